@@ -1,0 +1,183 @@
+//! What a game does through `Commands`.
+
+use bevy_ecs::prelude::*;
+
+use crate::{
+    ClientConfig, ClientRpc, RoomRef, ServerCommand, ServerConfig, To,
+    app::sealed::Sealed,
+    client,
+    rooms::{self, Move},
+    schema::{
+        bounds::{WithEntity, WithoutEntity},
+        call::Outgoing,
+    },
+    server,
+    session::{self, Role},
+};
+
+/// Starts and stops connections, and sends calls that are about no entity.
+///
+/// A start that fails triggers [`Disconnected`](crate::Disconnected). Any other misuse, such as
+/// starting twice or sending an unregistered type, logs an error that names it and does nothing.
+pub trait NetSyncCommandsExt: Sealed {
+    /// Starts a server with a player of its own.
+    fn start_host(&mut self, config: impl Into<ServerConfig>);
+
+    /// Starts a dedicated server.
+    fn start_server(&mut self, config: impl Into<ServerConfig>);
+
+    /// Starts a host that nobody can join, for single player.
+    fn start_solo(&mut self);
+
+    /// Joins a server.
+    fn connect(&mut self, config: impl Into<ClientConfig>);
+
+    /// Leaves the server, or stops the one that runs here, after sending what is still waiting.
+    /// Replicas and [`Networked`](crate::Networked) entities are despawned.
+    fn disconnect(&mut self);
+
+    /// Asks for the snapshot that [`ClientConfig::with_held_snapshot`] held back.
+    fn release_snapshot(&mut self);
+
+    /// Answers [`LoadRoom`](crate::LoadRoom): asks for the room's contents.
+    fn room_loaded(&mut self, room: Entity);
+
+    /// On the server: drops a client at the next tick, after the RPCs already sent to it. Its
+    /// commands are ignored from now on.
+    fn kick(&mut self, client: Entity, message: impl Into<String>);
+
+    /// On the server: the next tick sends every change, whatever its interval.
+    fn flush_sync(&mut self);
+
+    /// Sends a command to the server. One sent while connecting waits for the connection.
+    fn send_command<C: ServerCommand<Target: WithoutEntity<C>>>(&mut self, command: C);
+
+    /// On the server: sends an RPC with the next tick.
+    fn send_rpc<R: ClientRpc<Target: WithoutEntity<R>>>(&mut self, to: To, rpc: R);
+}
+
+impl NetSyncCommandsExt for Commands<'_, '_> {
+    fn start_host(&mut self, config: impl Into<ServerConfig>) {
+        start(self, Role::Host(config.into()));
+    }
+
+    fn start_server(&mut self, config: impl Into<ServerConfig>) {
+        start(self, Role::Server(config.into()));
+    }
+
+    fn start_solo(&mut self) {
+        start(self, Role::Host(ServerConfig::closed()));
+    }
+
+    fn connect(&mut self, config: impl Into<ClientConfig>) {
+        start(self, Role::Client(config.into()));
+    }
+
+    fn disconnect(&mut self) {
+        self.queue(session::leave);
+    }
+
+    fn release_snapshot(&mut self) {
+        self.queue(client::send::release_snapshot);
+    }
+
+    fn room_loaded(&mut self, room: Entity) {
+        self.queue(move |world: &mut World| client::send::room_loaded(world, room));
+    }
+
+    fn kick(&mut self, client: Entity, message: impl Into<String>) {
+        let message = message.into();
+        self.queue(move |world: &mut World| server::peers::kick(world, client, message));
+    }
+
+    fn flush_sync(&mut self) {
+        self.queue(server::flush_sync);
+    }
+
+    fn send_command<C: ServerCommand<Target: WithoutEntity<C>>>(&mut self, command: C) {
+        send_command(self, Outgoing::new(command, None));
+    }
+
+    fn send_rpc<R: ClientRpc<Target: WithoutEntity<R>>>(&mut self, to: To, rpc: R) {
+        send_rpc(self, to, Outgoing::new(rpc, None));
+    }
+}
+
+/// Sends calls about an entity, and moves clients and entities between rooms.
+///
+/// Misuse logs an error that names it and does nothing.
+pub trait NetSyncEntityCommandsExt: Sealed {
+    /// Sends a command about this entity, which the player must own unless the command has
+    /// `any_client`.
+    fn send_command<C: ServerCommand<Target: WithEntity<C>>>(&mut self, command: C) -> &mut Self;
+
+    /// On the server: sends an RPC about this entity to those of `to` who can see it.
+    fn send_rpc<R: ClientRpc<Target: WithEntity<R>>>(&mut self, to: To, rpc: R) -> &mut Self;
+
+    /// On a client's entity: adds a room to those it is in.
+    fn join_room(&mut self, room: impl Into<RoomRef>) -> &mut Self;
+
+    /// On a client's entity: takes it out of a room.
+    fn leave_room(&mut self, room: impl Into<RoomRef>) -> &mut Self;
+
+    /// On a client's entity: makes this its only room, and brings along what it owns in the rooms
+    /// that it leaves. On any other entity: inserts [`InRoom`](crate::InRoom).
+    fn move_to_room(&mut self, room: impl Into<RoomRef>) -> &mut Self;
+
+    /// On a client's entity: as [`move_to_room`](Self::move_to_room), but the client first gets
+    /// [`LoadRoom`](crate::LoadRoom), and the contents only once it has answered.
+    fn load_room(&mut self, room: impl Into<RoomRef>) -> &mut Self;
+}
+
+// These queue on the world rather than on the entity, whose absence would panic.
+impl NetSyncEntityCommandsExt for EntityCommands<'_> {
+    fn send_command<C: ServerCommand<Target: WithEntity<C>>>(&mut self, command: C) -> &mut Self {
+        let call = Outgoing::new(command, Some(self.id()));
+        send_command(self.commands_mut(), call);
+        self
+    }
+
+    fn send_rpc<R: ClientRpc<Target: WithEntity<R>>>(&mut self, to: To, rpc: R) -> &mut Self {
+        let call = Outgoing::new(rpc, Some(self.id()));
+        send_rpc(self.commands_mut(), to, call);
+        self
+    }
+
+    fn join_room(&mut self, room: impl Into<RoomRef>) -> &mut Self {
+        change_room(self, Move::Join, room.into())
+    }
+
+    fn leave_room(&mut self, room: impl Into<RoomRef>) -> &mut Self {
+        change_room(self, Move::Leave, room.into())
+    }
+
+    fn move_to_room(&mut self, room: impl Into<RoomRef>) -> &mut Self {
+        change_room(self, Move::Only, room.into())
+    }
+
+    fn load_room(&mut self, room: impl Into<RoomRef>) -> &mut Self {
+        change_room(self, Move::Load, room.into())
+    }
+}
+
+fn start(commands: &mut Commands, role: Role) {
+    commands.queue(|world: &mut World| session::start(world, role));
+}
+
+fn send_command(commands: &mut Commands, call: Outgoing) {
+    commands.queue(|world: &mut World| client::send::command(world, call));
+}
+
+fn send_rpc(commands: &mut Commands, to: To, call: Outgoing) {
+    commands.queue(move |world: &mut World| server::rpc::send(world, to, call));
+}
+
+fn change_room<'a, 'e>(
+    entity: &'a mut EntityCommands<'e>,
+    how: Move,
+    room: RoomRef,
+) -> &'a mut EntityCommands<'e> {
+    let id = entity.id();
+    entity.commands_mut().queue(move |world: &mut World| rooms::change(world, id, how, room));
+    entity
+}

@@ -1,0 +1,131 @@
+//! Synced fields for Bevy: mark a component's field, write to it as usual, and every player has it.
+//!
+//! ```
+//! # use bevy_app::prelude::*;
+//! # use bevy_ecs::prelude::*;
+//! use netsync::prelude::*;
+//! use serde::{Deserialize, Serialize};
+//!
+//! #[derive(Component, NetSync, Default)]
+//! struct Counter {
+//!     #[sync(hook = show_count)]
+//!     count: u32,
+//! }
+//!
+//! #[derive(ServerCommand, Serialize, Deserialize)]
+//! #[sync(on = Counter)]
+//! struct CountUp;
+//!
+//! fn game(app: &mut App) {
+//!     app.add_plugins(NetSyncPlugin::default())
+//!         .sync_component::<Counter>()
+//!         .add_server_command(count_up)
+//!         .add_observer(spawn_player);
+//! }
+//!
+//! // On the server.
+//! fn spawn_player(joined: On<ClientJoined>, mut commands: Commands) {
+//!     commands.spawn((Counter::default(), OwnedBy(joined.client)));
+//! }
+//!
+//! // On the server, when an owner calls `commands.entity(counter).send_command(CountUp)`.
+//! fn count_up(command: FromClient<CountUp>, mut counters: Query<&mut Counter>) -> Result {
+//!     counters.get_mut(command.target())?.count += 1;
+//!     Ok(())
+//! }
+//!
+//! // For every player, from the first value on.
+//! fn show_count(change: FieldChange<u32>) {
+//!     println!("{}: {:?} -> {}", change.entity, change.old, change.new);
+//! }
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | Host, join, leave | [`NetSyncCommandsExt`], [`NetSyncPlugin`], [`DisconnectReason`] |
+//! | Sync state | [`NetSync`](trait@NetSync), [`Networked`], [`FieldChange`], [`InScope`] |
+//! | Call the other side | [`ServerCommand`](trait@ServerCommand), [`ClientRpc`](trait@ClientRpc) |
+//! | Give players things | [`OwnedBy`], [`LocallyOwned`] |
+//! | Limit who sees what | [`Room`] |
+//! | Test a game | `netsync::testing`, with the `testing` feature |
+//!
+//! The manual is in the repository's `docs` folder.
+
+#![forbid(unsafe_code)]
+
+// The derives name this crate, here as anywhere else.
+extern crate self as netsync;
+
+mod app;
+mod calls;
+mod client;
+mod commands;
+mod components;
+mod config;
+mod lifecycle;
+mod plugin;
+mod reason;
+mod report;
+mod rooms;
+mod schema;
+mod server;
+mod session;
+mod slot;
+#[cfg(feature = "testing")]
+pub mod testing;
+pub mod transport;
+mod wire;
+
+pub use app::NetSyncAppExt;
+pub use calls::{ClientRpc, FromClient, FromServer, ServerCommand, To};
+pub use commands::{NetSyncCommandsExt, NetSyncEntityCommandsExt};
+pub use components::{
+    ClientId, InScope, KeepOnLeave, LocalClient, LocallyOwned, Networked, OwnedBy, Owner, Owns,
+    SendInterval,
+};
+pub use config::{ClientConfig, ServerConfig};
+pub use lifecycle::{
+    ClientJoined, ClientLeft, ConnectionState, Disconnected, JoinProgress, WorldReady, is_client,
+    is_server,
+};
+pub use netsync_derive::{ClientRpc, NetSync, ServerCommand};
+pub use plugin::{NetSyncPlugin, NetSyncSystems};
+pub use reason::DisconnectReason;
+pub use rooms::{InRoom, LoadRoom, Room, RoomContents, RoomReady, RoomRef, Rooms};
+pub use schema::{component::NetSync, field::FieldRef, hook::FieldChange};
+#[cfg(feature = "udp")]
+pub use transport::udp::{Address, ListeningOn};
+
+/// What a game needs: `use netsync::prelude::*`.
+pub mod prelude {
+    #[cfg(feature = "udp")]
+    pub use crate::ListeningOn;
+    pub use crate::{
+        ClientConfig, ClientId, ClientJoined, ClientLeft, ClientRpc, ConnectionState,
+        DisconnectReason, Disconnected, FieldChange, FromClient, FromServer, InRoom, InScope,
+        JoinProgress, KeepOnLeave, LoadRoom, LocalClient, LocallyOwned, NetSync, NetSyncAppExt,
+        NetSyncCommandsExt, NetSyncEntityCommandsExt, NetSyncPlugin, NetSyncSystems, Networked,
+        OwnedBy, Owner, Owns, Room, RoomContents, RoomReady, Rooms, SendInterval, ServerCommand,
+        ServerConfig, To, WorldReady, field, is_client, is_server,
+    };
+}
+
+/// For generated code only. Anything in here may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use inventory;
+    pub use serde;
+
+    pub use crate::{
+        lifecycle::ServerRunning,
+        schema::{
+            bounds::*,
+            call::{Call, Subject},
+            component::{Description, Row},
+            field::{Field, field_ref},
+            forgotten::Derived,
+            layout, renamed, short_name,
+        },
+        wire::value::{Codec, With},
+    };
+}

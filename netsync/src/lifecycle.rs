@@ -1,0 +1,95 @@
+//! What a game can observe of its connections.
+
+use bevy_ecs::prelude::*;
+
+use crate::{ClientId, DisconnectReason, LocalClient};
+
+/// How far along this machine is.
+#[derive(Resource, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ConnectionState {
+    /// Neither a server nor a client is running.
+    #[default]
+    Offline,
+    /// Waiting for the server to admit this client.
+    Connecting,
+    /// Admitted, and receiving or holding back the snapshot; see [`JoinProgress`].
+    Joining,
+    /// The player has the whole world, or this is a running dedicated server.
+    Online,
+}
+
+/// How much of the latest snapshot has arrived, for a loading screen.
+#[derive(Resource, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct JoinProgress {
+    pub(crate) received: usize,
+    pub(crate) remaining: usize,
+    pub(crate) complete: bool,
+}
+
+impl JoinProgress {
+    /// Entities received so far.
+    pub fn received(&self) -> usize {
+        self.received
+    }
+
+    /// Entities in all, as far as the server knows yet; zero before it starts.
+    pub fn total(&self) -> usize {
+        self.received.saturating_add(self.remaining)
+    }
+
+    /// From 0 to 1.
+    pub fn fraction(&self) -> f32 {
+        if self.complete { 1.0 } else { self.received as f32 / self.total().max(1) as f32 }
+    }
+}
+
+/// A run condition: this machine is a dedicated server, a host or a solo game.
+pub fn is_server(server: Option<Res<ServerRunning>>) -> bool {
+    server.is_some()
+}
+
+/// A run condition: this machine has an admitted player, so [`LocalClient`] exists.
+pub fn is_client(client: Option<Res<LocalClient>>) -> bool {
+    client.is_some()
+}
+
+/// Stands for the server in the signature of [`is_server`], which can't name a private type.
+#[derive(Resource)]
+pub struct ServerRunning;
+
+/// On the server: a client was admitted. It fires for a host's own player too.
+#[derive(Event, Clone, Debug)]
+#[non_exhaustive]
+pub struct ClientJoined {
+    /// The client's entity, which lasts until it leaves.
+    pub client: Entity,
+    /// Its id.
+    pub id: ClientId,
+}
+
+/// On the server: a client is gone. Its entity and what it owns are despawned afterwards.
+#[derive(Event, Clone, Debug)]
+#[non_exhaustive]
+pub struct ClientLeft {
+    /// The client's entity.
+    pub client: Entity,
+    /// Its id.
+    pub id: ClientId,
+    /// Why it left.
+    pub reason: DisconnectReason,
+}
+
+/// For a player, once a connection: the snapshot has arrived and its hooks have run.
+#[derive(Event, Clone, Debug)]
+#[non_exhaustive]
+pub struct WorldReady;
+
+/// This machine is offline again, or failed to start. The clean-up is already done, so an observer
+/// may start anew.
+#[derive(Event, Clone, Debug)]
+#[non_exhaustive]
+pub struct Disconnected {
+    /// Why.
+    pub reason: DisconnectReason,
+}

@@ -1,0 +1,126 @@
+//! The plugin, its settings and its place in the frame.
+
+use std::time::Duration;
+
+use bevy_app::prelude::*;
+use bevy_ecs::prelude::*;
+use bevy_time::{Real, Time};
+
+use crate::{
+    ConnectionState, JoinProgress, NetSyncAppExt, Owner, Room, client::Client, report::Reports,
+    rooms, server, session, slot::Slot,
+};
+
+/// Adds netsync to an app. It needs `TimePlugin`, which `MinimalPlugins` and `DefaultPlugins` hold.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use netsync::prelude::*;
+/// let plugin = NetSyncPlugin::default()
+///     .with_version(env!("CARGO_PKG_VERSION"))
+///     .with_send_interval(Duration::from_millis(50));
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct NetSyncPlugin(Settings);
+
+#[derive(Resource, Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) send_interval: Duration,
+    pub(crate) version: String,
+    pub(crate) timeout: Duration,
+    pub(crate) connect_timeout: Duration,
+    pub(crate) resend_time: Duration,
+    pub(crate) max_backlog: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            send_interval: session::pace::FLUSH_INTERVAL,
+            version: String::new(),
+            timeout: Duration::from_secs(10),
+            connect_timeout: Duration::from_secs(5),
+            resend_time: Duration::from_millis(150),
+            max_backlog: 4 << 20,
+        }
+    }
+}
+
+impl NetSyncPlugin {
+    /// The real time between ticks, at which changes and RPCs are sent. The default is 1/30 s.
+    /// There is at most one tick a frame, so zero means every frame.
+    pub fn with_send_interval(mut self, interval: Duration) -> Self {
+        self.0.send_interval = interval;
+        self
+    }
+
+    /// The game's version. A client with another one is refused. The default is empty.
+    pub fn with_version(mut self, version: impl Into<String>) -> Self {
+        self.0.version = version.into();
+        self
+    }
+
+    /// How long a connection may be silent before it ends. The default is 10 s.
+    pub fn with_timeout(mut self, timeout: Duration) -> Self {
+        self.0.timeout = timeout;
+        self
+    }
+
+    /// How long joining may take until the server has admitted the client. The default is 5 s.
+    pub fn with_connect_timeout(mut self, timeout: Duration) -> Self {
+        self.0.connect_timeout = timeout;
+        self
+    }
+
+    /// How long reliable data waits for its acknowledgement before it is sent again. The default
+    /// is 150 ms. Less repairs a loss sooner, but on a longer round trip everything is sent twice.
+    pub fn with_resend_time(mut self, time: Duration) -> Self {
+        self.0.resend_time = time;
+        self
+    }
+
+    /// How many bytes may wait for one peer. The default is 4 MiB.
+    ///
+    /// A client that is further behind gets no more changes, and a snapshot once it has caught up.
+    /// If reliable calls alone pass the limit, the connection ends as
+    /// [`TooSlow`](crate::DisconnectReason::TooSlow).
+    pub fn with_max_backlog(mut self, bytes: usize) -> Self {
+        self.0.max_backlog = bytes;
+        self
+    }
+}
+
+/// netsync's systems, to order your own against.
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum NetSyncSystems {
+    /// In `PreUpdate`: applies what has arrived, and runs hooks and handlers.
+    Receive,
+    /// In `PostUpdate`: on a tick, finds what changed, runs server hooks, and sends.
+    Publish,
+}
+
+impl Plugin for NetSyncPlugin {
+    fn build(&self, app: &mut App) {
+        app.insert_resource(self.0.clone())
+            .init_resource::<ConnectionState>()
+            .init_resource::<JoinProgress>()
+            .init_resource::<Reports>()
+            .init_resource::<Slot<server::Server>>()
+            .init_resource::<Slot<Client>>()
+            .init_resource::<session::Session>()
+            .sync_component::<Owner>()
+            .sync_component::<Room>()
+            .add_plugins((server::watch::plugin, rooms::plugin))
+            .add_systems(PreUpdate, session::receive.in_set(NetSyncSystems::Receive))
+            .add_systems(PostUpdate, session::publish.in_set(NetSyncSystems::Publish))
+            .add_systems(Last, session::end_on_exit.run_if(on_message::<AppExit>));
+    }
+
+    fn finish(&self, app: &mut App) {
+        assert!(
+            app.world().contains_resource::<Time<Real>>(),
+            "`NetSyncPlugin` needs a clock; add `MinimalPlugins`, `DefaultPlugins` or `TimePlugin`",
+        );
+    }
+}

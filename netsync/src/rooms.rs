@@ -1,0 +1,290 @@
+//! Rooms: who is in which, and what is in them.
+
+use bevy_app::App;
+use bevy_ecs::{
+    entity_disabling::Disabled, lifecycle::HookContext, prelude::*, query::Allow,
+    system::SystemParam, world::DeferredWorld,
+};
+use bevy_platform::collections::HashMap;
+use smallvec::SmallVec;
+
+use crate::{NetSync, Networked, Owns, lifecycle::ServerRunning, report, server::watch};
+
+/// A part of the world that only its clients see.
+///
+/// The room's own entity is replicated to them too, so it can carry synced components. Despawning
+/// it despawns what is in it.
+#[derive(Component, NetSync, Clone, Debug, Default)]
+#[component(immutable, on_insert = index_room, on_discard = unindex_room, on_remove = empty_room)]
+#[require(Networked)]
+#[sync(name = "netsync::Room")]
+pub struct Room {
+    #[sync]
+    name: String,
+}
+
+impl Room {
+    /// A room that its name stands for, and that lasts until you despawn it. The default room has
+    /// no name.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into() }
+    }
+
+    /// Its name, which is empty if it has none.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+/// On the server: only the clients in this [`Room`], and the entity's owner, see the entity.
+/// Without it, everyone does.
+#[derive(Component, Clone, Copy, Debug, PartialEq, Eq)]
+#[relationship(relationship_target = RoomContents)]
+#[require(Networked)]
+pub struct InRoom(pub Entity);
+
+/// On a room on the server: what is in it. Absent while it is empty.
+#[derive(Component, Debug)]
+#[relationship_target(relationship = InRoom, linked_spawn)]
+pub struct RoomContents(Vec<Entity>);
+
+/// A room's entity or its name.
+///
+/// If no room has the name, one is made, and despawned again when its last client has left.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RoomRef(Result<Entity, String>);
+
+impl From<Entity> for RoomRef {
+    fn from(room: Entity) -> Self {
+        Self(Ok(room))
+    }
+}
+
+impl From<String> for RoomRef {
+    fn from(name: String) -> Self {
+        Self(Err(name))
+    }
+}
+
+impl From<&String> for RoomRef {
+    fn from(name: &String) -> Self {
+        name.clone().into()
+    }
+}
+
+impl From<&str> for RoomRef {
+    fn from(name: &str) -> Self {
+        name.to_owned().into()
+    }
+}
+
+/// For a player: the server called `load_room`. Load what the room needs, then call
+/// [`room_loaded`](crate::NetSyncCommandsExt::room_loaded). RPCs wait until then.
+#[derive(Event, Clone, Debug)]
+#[non_exhaustive]
+pub struct LoadRoom {
+    /// The room's entity, with its [`Room`] and other synced components.
+    pub room: Entity,
+}
+
+/// For a player: it is in a room, and all that is in there has arrived.
+#[derive(Event, Clone, Debug)]
+#[non_exhaustive]
+pub struct RoomReady {
+    /// The room's entity.
+    pub room: Entity,
+}
+
+/// Looks up rooms and their clients.
+#[derive(SystemParam)]
+pub struct Rooms<'w, 's> {
+    index: Res<'w, RoomIndex>,
+    clients: Query<'w, 's, (Entity, &'static Memberships)>,
+}
+
+impl Rooms<'_, '_> {
+    /// The room of this name. A client knows only those that it is in.
+    pub fn named(&self, name: &str) -> Option<Entity> {
+        self.index.by_name.get(name).copied()
+    }
+
+    /// On the server: the clients in a room.
+    pub fn clients_in(&self, room: Entity) -> impl Iterator<Item = Entity> {
+        self.clients.iter().filter(move |(_, of)| of.get(room).is_some()).map(|(client, _)| client)
+    }
+
+    /// On the server: the rooms that a client is in.
+    pub fn of_client(&self, client: Entity) -> impl Iterator<Item = Entity> {
+        self.clients.get(client).into_iter().flat_map(|(_, of)| of.rooms())
+    }
+}
+
+#[derive(Resource, Default)]
+struct RoomIndex {
+    by_name: HashMap<String, Entity>,
+    /// Rooms that a client has left since the last tick.
+    left: Vec<Entity>,
+    joins: u64,
+}
+
+/// A room that was made for its name.
+#[derive(Component)]
+struct Temporary;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Membership {
+    pub(crate) room: Entity,
+    pub(crate) loading: bool,
+    /// Tells one join of a room from the next, since each ends in its own event.
+    serial: u64,
+}
+
+/// The rooms of a client, on its entity.
+#[derive(Component, Clone, Default, PartialEq)]
+#[component(on_remove = leave_all)]
+pub(crate) struct Memberships(pub(crate) SmallVec<[Membership; 2]>);
+
+impl Memberships {
+    pub(crate) fn get(&self, room: Entity) -> Option<&Membership> {
+        self.0.iter().find(|membership| membership.room == room)
+    }
+
+    fn rooms(&self) -> impl Iterator<Item = Entity> {
+        self.0.iter().map(|membership| membership.room)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Move {
+    Join,
+    Leave,
+    Only,
+    Load,
+}
+
+pub(crate) fn plugin(app: &mut App) {
+    app.init_resource::<RoomIndex>().add_observer(check_room);
+}
+
+pub(crate) fn change(world: &mut World, entity: Entity, how: Move, room: RoomRef) {
+    if let Err(problem) = try_change(world, entity, how, room) {
+        report::error(world, problem, format_args!("can't change the room of {entity}: {problem}"));
+    }
+}
+
+fn try_change(
+    world: &mut World,
+    entity: Entity,
+    how: Move,
+    room: RoomRef,
+) -> Result<(), &'static str> {
+    if !world.contains_resource::<ServerRunning>() {
+        return Err("only a running server decides who is in which room");
+    }
+    // A client may leave at any moment, so one that is gone is no mistake.
+    let Ok(found) = world.get_entity(entity) else { return Ok(()) };
+    let is_client = found.contains::<Memberships>();
+    if !is_client && how != Move::Only {
+        return Err("it is not a client; use `move_to_room` or `InRoom` for other entities");
+    }
+    let room = match room.0 {
+        Ok(room) if how == Move::Leave || world.get::<Room>(room).is_some() => room,
+        Ok(_) => return Err("the entity given as the room has no `Room`"),
+        Err(name) if name.is_empty() => return Err("a room's name can't be empty"),
+        Err(name) => match world.resource::<RoomIndex>().by_name.get(&name) {
+            Some(&room) => room,
+            None if how == Move::Leave => return Ok(()),
+            None => world.spawn((Room { name }, Temporary)).id(),
+        },
+    };
+    if is_client {
+        change_memberships(world, entity, how, room);
+    } else if let Ok(mut entity) = world.get_entity_mut(entity) {
+        entity.insert(InRoom(room));
+    }
+    Ok(())
+}
+
+fn change_memberships(world: &mut World, client: Entity, how: Move, room: Entity) {
+    let mut index = world.resource_mut::<RoomIndex>();
+    index.joins += 1;
+    let joined = Membership { room, loading: how == Move::Load, serial: index.joins };
+    let Some(mut memberships) = world.get_mut::<Memberships>(client) else { return };
+    let exclusive = matches!(how, Move::Only | Move::Load);
+    let left: Vec<_> = memberships.rooms().filter(|&old| exclusive || old == room).collect();
+    memberships.0.retain(|old| !left.contains(&old.room));
+    if how != Move::Leave {
+        memberships.0.push(joined);
+    }
+    if exclusive {
+        for owned in world.get::<Owns>(client).map_or_else(Vec::new, |owns| owns.iter().collect()) {
+            if world.get::<InRoom>(owned).is_some_and(|old| old.0 != room && left.contains(&old.0))
+            {
+                world.entity_mut(owned).insert(InRoom(room));
+            }
+        }
+    }
+    world.resource_mut::<RoomIndex>().left.extend(left);
+}
+
+pub(crate) fn mark_loaded(world: &mut World, client: Entity, room: Entity) {
+    if let Some(mut memberships) = world.get_mut::<Memberships>(client) {
+        memberships.0.iter_mut().filter(|of| of.room == room).for_each(|of| of.loading = false);
+    }
+}
+
+/// Runs once a tick, so that a room survives being left and joined in between.
+pub(crate) fn despawn_deserted(world: &mut World) {
+    for room in std::mem::take(&mut world.resource_mut::<RoomIndex>().left) {
+        if world.get::<Temporary>(room).is_some()
+            && !world.query::<&Memberships>().iter(world).any(|of| of.get(room).is_some())
+        {
+            world.despawn(room);
+        }
+    }
+}
+
+fn index_room(mut world: DeferredWorld, context: HookContext) {
+    let (room, name) = (context.entity, room_name(&world, context.entity));
+    if let Some(mut index) = world.get_resource_mut::<RoomIndex>().filter(|_| !name.is_empty()) {
+        index.by_name.insert(name, room);
+    }
+    watch::audience_changed(world, context);
+}
+
+fn unindex_room(mut world: DeferredWorld, context: HookContext) {
+    let name = room_name(&world, context.entity);
+    if let Some(mut index) = world.get_resource_mut::<RoomIndex>()
+        && index.by_name.get(&name) == Some(&context.entity)
+    {
+        index.by_name.remove(&name);
+    }
+}
+
+fn room_name(world: &World, room: Entity) -> String {
+    world.get::<Room>(room).map(|room| room.name.clone()).unwrap_or_default()
+}
+
+fn empty_room(mut world: DeferredWorld, context: HookContext) {
+    world.commands().queue(move |world: &mut World| {
+        for mut of in world.query_filtered::<&mut Memberships, Allow<Disabled>>().iter_mut(world) {
+            of.0.retain(|membership| membership.room != context.entity);
+        }
+    });
+    watch::audience_changed(world, context);
+}
+
+fn leave_all(mut world: DeferredWorld, context: HookContext) {
+    let memberships = world.get::<Memberships>(context.entity).cloned().unwrap_or_default();
+    if let Some(mut index) = world.get_resource_mut::<RoomIndex>() {
+        index.left.extend(memberships.rooms());
+    }
+}
+
+/// Bevy drops a relationship to a despawned entity, which would make this one public.
+fn check_room(inserted: On<Insert, InRoom>, mut world: DeferredWorld) {
+    let entity = inserted.entity;
+    if world.get::<InRoom>(entity).is_some_and(|room| world.get_entity(room.0).is_err()) {
+        world.commands().entity(entity).try_despawn();
+    }
+}

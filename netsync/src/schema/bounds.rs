@@ -1,0 +1,186 @@
+//! What the derives ask of users' types. Each trait exists for its error message.
+//!
+//! They have no supertraits, because the compiler would report each missing one separately.
+
+use bevy_ecs::{
+    component::{Immutable, Mutable},
+    prelude::*,
+    system::{BoxedSystem, IntoSystem},
+};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{call::Subject, hook::FieldChange, short_name};
+use crate::wire::value::{self, Codec, Plain, With};
+
+/// All that netsync does with a field's value.
+pub struct Value<T> {
+    pub(crate) clone: fn(&T) -> T,
+    pub(crate) same: fn(&T, &T) -> bool,
+    pub(crate) codec: Codec<T>,
+}
+
+impl<T> Clone for Value<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Value<T> {}
+
+/// The type of a `#[sync]` field.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` can't be synced",
+    label = "needs `Serialize`, `Deserialize`, `Clone` and `PartialEq`",
+    note = "derive those four on it, use `#[sync(with = module)]` in place of the first two, or remove `#[sync]`"
+)]
+pub trait SyncedField: Sized {
+    /// Its operations.
+    fn value() -> Value<Self>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + DeserializeOwned + Clone + PartialEq> SyncedField for T {
+    fn value() -> Value<Self> {
+        <T as Comparable>::value::<Plain, 0>()
+    }
+}
+
+/// The type of a `#[sync(with = ...)]` field.
+#[diagnostic::on_unimplemented(
+    message = "netsync can't tell when a `{Self}` changes",
+    label = "needs `Clone` and `PartialEq`",
+    note = "derive those two on it, or remove `#[sync]`"
+)]
+pub trait Comparable: Sized {
+    /// Its operations.
+    fn value<W: With<Self, N>, const N: usize>() -> Value<Self>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Clone + PartialEq> Comparable for T {
+    fn value<W: With<Self, N>, const N: usize>() -> Value<Self> {
+        Value { clone: T::clone, same: value::same::<T, W, N>, codec: Codec::new::<W, N>() }
+    }
+}
+
+/// The type of a field without `#[sync]`.
+#[diagnostic::on_unimplemented(
+    message = "a field without `#[sync]` starts at its `Default` on clients, and `{Self}` has none",
+    label = "needs `Default`",
+    note = "implement `Default`, wrap it in an `Option`, or add `#[sync]`"
+)]
+pub trait LocalField {
+    /// Its value on a client.
+    fn initial() -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Default> LocalField for T {
+    fn initial() -> Self {
+        T::default()
+    }
+}
+
+/// A system that can be the hook of a `T` field.
+#[diagnostic::on_unimplemented(
+    message = "this can't be the hook of a `{T}` field",
+    label = "its first parameter must be `FieldChange<{T}>`",
+    note = "a hook is a system: `fn hook(change: FieldChange<{T}>, /* system parameters */)`, returning `()` or `Result`"
+)]
+pub trait Hook<T: 'static, M> {
+    /// The system.
+    fn boxed(self) -> BoxedSystem<FieldChange<'static, T>>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: 'static, M, S: IntoSystem<FieldChange<'static, T>, (), M>> Hook<T, M> for S {
+    fn boxed(self) -> BoxedSystem<FieldChange<'static, T>> {
+        Box::new(IntoSystem::into_system(self))
+    }
+}
+
+/// A command or an RPC.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` can't be sent",
+    label = "needs `Serialize` and `Deserialize`",
+    note = "add `#[derive(serde::Serialize, serde::Deserialize)]`"
+)]
+pub trait Payload: Sized {
+    /// Its encoding.
+    fn codec() -> Codec<Self>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + DeserializeOwned> Payload for T {
+    fn codec() -> Codec<Self> {
+        Codec::plain()
+    }
+}
+
+/// What `on = ...` names.
+#[diagnostic::on_unimplemented(
+    message = "`on` names a component that the target must have, and `{Self}` is not one",
+    label = "needs `#[derive(Component)]`"
+)]
+pub trait CallSubject {
+    /// How to check a target.
+    fn subject() -> Subject;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Component> CallSubject for T {
+    fn subject() -> Subject {
+        Subject { name: short_name::<T>(), is_on: |world, entity| world.get::<T>(entity).is_some() }
+    }
+}
+
+/// The target of a call without `on`.
+pub enum NoEntity {}
+/// The target of a call with `on`.
+pub enum OnEntity {}
+/// The target of a call whose derive failed, which fits everywhere.
+pub enum AnyTarget {}
+
+/// Holds for the target of a call `C` that is about an entity.
+#[diagnostic::on_unimplemented(
+    message = "`{C}` is not about an entity",
+    label = "this needs a call with `#[sync(on = MyComponent)]`",
+    note = "add that to `{C}`, or send it through `commands` itself"
+)]
+pub trait WithEntity<C> {}
+
+#[diagnostic::do_not_recommend]
+impl<C> WithEntity<C> for OnEntity {}
+#[diagnostic::do_not_recommend]
+impl<C> WithEntity<C> for AnyTarget {}
+
+/// Holds for the target of a call `C` that is about no entity.
+#[diagnostic::on_unimplemented(
+    message = "`{C}` is about an entity",
+    label = "send it through `commands.entity(target)`",
+    note = "or remove `on = ...` from `{C}`"
+)]
+pub trait WithoutEntity<C> {}
+
+#[diagnostic::do_not_recommend]
+impl<C> WithoutEntity<C> for NoEntity {}
+#[diagnostic::do_not_recommend]
+impl<C> WithoutEntity<C> for AnyTarget {}
+
+/// Holds for the mutability of every component `C`.
+pub trait InPlace<C> {
+    /// `None` also for a component that can change only by being inserted again.
+    fn get_mut(world: &mut World, entity: Entity) -> Option<Mut<'_, C>>;
+}
+
+impl<C: Component<Mutability = Mutable>> InPlace<C> for Mutable {
+    fn get_mut(world: &mut World, entity: Entity) -> Option<Mut<'_, C>> {
+        world.get_mut(entity)
+    }
+}
+
+impl<C> InPlace<C> for Immutable {
+    fn get_mut(_: &mut World, _: Entity) -> Option<Mut<'_, C>> {
+        None
+    }
+}

@@ -1,0 +1,149 @@
+//! A command or an RPC, and what netsync does with one without knowing its type.
+
+use std::{
+    any::{Any, TypeId, type_name},
+    sync::Arc,
+};
+
+use bevy_ecs::prelude::*;
+use disqualified::ShortName;
+
+use super::{Deferred, Identity, Registered};
+use crate::{
+    ClientId,
+    wire::{
+        message::MAX_UNRELIABLE_CALL,
+        value::{Codec, EntityMap, ValueError},
+    },
+};
+
+/// The component that `on` names.
+#[derive(Clone)]
+pub struct Subject {
+    pub(crate) name: String,
+    pub(crate) is_on: fn(&World, Entity) -> bool,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct CallOptions {
+    pub(crate) on: Option<Subject>,
+    pub(crate) any_client: bool,
+    pub(crate) unreliable: bool,
+}
+
+/// A call as the derive describes it.
+pub struct Call<C> {
+    name: String,
+    layout: Vec<String>,
+    pub(crate) codec: Codec<C>,
+    options: CallOptions,
+}
+
+impl<C> Call<C> {
+    /// A call with no options yet.
+    pub fn new(name: String, layout: Vec<String>, codec: Codec<C>) -> Self {
+        Self { name, layout, codec, options: CallOptions::default() }
+    }
+
+    /// `on = Component`.
+    pub fn on(mut self, subject: Subject) -> Self {
+        self.options.on = Some(subject);
+        self
+    }
+
+    /// `any_client`.
+    pub fn any_client(mut self) -> Self {
+        self.options.any_client = true;
+        self
+    }
+
+    /// `unreliable`.
+    pub fn unreliable(mut self) -> Self {
+        self.options.unreliable = true;
+        self
+    }
+}
+
+/// Who sent a call, and about what. An RPC has no sender.
+#[derive(Clone, Copy)]
+pub(crate) struct Envelope {
+    pub(crate) sender: Option<(Entity, ClientId)>,
+    pub(crate) target: Option<Entity>,
+}
+
+/// Decodes a call and returns the run of its handler.
+pub(crate) type Handler =
+    Arc<dyn Fn(&[u8], EntityMap, Envelope) -> Result<Deferred, ValueError> + Send + Sync>;
+
+type Encode =
+    dyn Fn(&dyn Any, &mut Vec<u8>, usize, EntityMap) -> Result<(), ValueError> + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) struct CallType {
+    pub(crate) identity: Identity,
+    pub(crate) options: CallOptions,
+    /// `None` in a build that only declares the call.
+    pub(crate) handler: Option<Handler>,
+    layout: Vec<String>,
+    limit: usize,
+    encode: Arc<Encode>,
+}
+
+impl CallType {
+    pub(crate) fn new<C: 'static>(call: Call<C>, reliable_limit: usize) -> Self {
+        let Call { name, layout, codec, options } = call;
+        Self {
+            identity: Identity::of::<C>(name),
+            limit: if options.unreliable { MAX_UNRELIABLE_CALL } else { reliable_limit },
+            options,
+            handler: None,
+            layout,
+            encode: Arc::new(move |value, out, limit, map| {
+                let value = value.downcast_ref().expect("a call is looked up by its own type");
+                codec.encode(value, out, limit, map)
+            }),
+        }
+    }
+
+    pub(crate) fn encode(&self, value: &dyn Any, map: EntityMap) -> Result<Vec<u8>, ValueError> {
+        let mut bytes = Vec::new();
+        (self.encode)(value, &mut bytes, self.limit, map).map(|()| bytes)
+    }
+}
+
+impl Registered for CallType {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn parts(&self) -> Vec<String> {
+        let CallOptions { on, any_client, unreliable } = &self.options;
+        let options =
+            [("on", on.is_some()), ("any_client", *any_client), ("unreliable", *unreliable)];
+        let options = options.into_iter().filter(|(_, set)| *set);
+        self.layout
+            .iter()
+            .cloned()
+            .chain(options.map(|(name, _)| format!("#[sync({name})]")))
+            .collect()
+    }
+}
+
+/// A call that the game is sending.
+pub(crate) struct Outgoing {
+    pub(crate) value: Box<dyn Any + Send + Sync>,
+    pub(crate) type_id: TypeId,
+    pub(crate) name: ShortName<'static>,
+    pub(crate) target: Option<Entity>,
+}
+
+impl Outgoing {
+    pub(crate) fn new<C: Send + Sync + 'static>(value: C, target: Option<Entity>) -> Self {
+        Self {
+            value: Box::new(value),
+            type_id: TypeId::of::<C>(),
+            name: ShortName(type_name::<C>()),
+            target,
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Warns of a component that derives `NetSync` but was never registered.
+
+use std::any::TypeId;
+
+use bevy_ecs::{component::ComponentId, prelude::*};
+
+use super::{Schema, short_name};
+use crate::Networked;
+
+/// A type that derives `NetSync`. The derive lists all but generic ones at link time.
+pub struct Derived {
+    type_id: fn() -> TypeId,
+    name: fn() -> String,
+}
+
+impl Derived {
+    /// The entry for `T`.
+    pub const fn of<T: 'static>() -> Self {
+        Self { type_id: TypeId::of::<T>, name: short_name::<T> }
+    }
+}
+
+inventory::collect!(Derived);
+
+pub(crate) struct Forgotten {
+    unregistered: Vec<&'static Derived>,
+    archetypes_seen: usize,
+}
+
+impl Forgotten {
+    pub(crate) fn new(schema: &Schema) -> Self {
+        let is_unknown = |ty: &&Derived| schema.components.index_of((ty.type_id)()).is_none();
+        let unregistered = inventory::iter::<Derived>().filter(is_unknown).collect();
+        Self { unregistered, archetypes_seen: 0 }
+    }
+
+    /// Warns once of each that has been on a networked entity.
+    pub(crate) fn check(&mut self, world: &World) {
+        let Some(networked) = world.component_id::<Networked>() else { return };
+        let seen = std::mem::replace(&mut self.archetypes_seen, world.archetypes().len());
+        for archetype in world.archetypes().iter().skip(seen).filter(|a| a.contains(networked)) {
+            let is_here = |id: ComponentId| archetype.contains(id);
+            let found =
+                |ty: &mut &Derived| world.components().get_id((ty.type_id)()).is_some_and(is_here);
+            for ty in self.unregistered.extract_if(.., found) {
+                let name = (ty.name)();
+                log::warn!("`{name}` is not synced; call `app.sync_component::<{name}>()`");
+            }
+        }
+    }
+}

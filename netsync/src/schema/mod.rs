@@ -1,0 +1,170 @@
+//! What the game registered: its components, their fields, and its calls.
+
+pub(crate) mod bounds;
+pub(crate) mod call;
+pub(crate) mod column;
+pub(crate) mod component;
+pub(crate) mod field;
+pub(crate) mod forgotten;
+pub(crate) mod hook;
+pub(crate) mod store;
+
+use std::{
+    any::{TypeId, type_name},
+    sync::Arc,
+};
+
+use bevy_ecs::prelude::*;
+use disqualified::ShortName;
+
+use crate::wire::message::TypeSummary;
+use call::CallType;
+use component::ComponentType;
+
+/// Game code to run once netsync has let go of its own state, which that code may call into.
+pub(crate) type Deferred = Box<dyn FnOnce(&mut World) + Send + Sync>;
+
+/// The schema so far. A session keeps the one that it started with.
+#[derive(Resource, Default)]
+pub(crate) struct Registry(pub(crate) Arc<Schema>);
+
+impl Registry {
+    pub(crate) fn edit(world: &mut World) -> &mut Schema {
+        Arc::make_mut(&mut world.get_resource_or_init::<Self>().into_inner().0)
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Schema {
+    pub(crate) components: Types<ComponentType>,
+    pub(crate) commands: Types<CallType>,
+    pub(crate) rpcs: Types<CallType>,
+}
+
+/// How a registered type is known: by name on the wire, by id in the program.
+#[derive(Clone)]
+pub(crate) struct Identity {
+    pub(crate) name: String,
+    pub(crate) type_id: TypeId,
+    path: &'static str,
+}
+
+impl Identity {
+    pub(crate) fn of<T: 'static>(name: String) -> Self {
+        Self { name, type_id: TypeId::of::<T>(), path: type_name::<T>() }
+    }
+}
+
+pub(crate) trait Registered {
+    fn identity(&self) -> &Identity;
+    /// Everything that both sides must agree on.
+    fn parts(&self) -> Vec<String>;
+}
+
+/// Types sorted by name, so that an index means the same whatever the order of registration.
+#[derive(Clone)]
+pub(crate) struct Types<T> {
+    types: Vec<T>,
+    indices: bevy_platform::collections::HashMap<TypeId, usize>,
+}
+
+impl<T> Default for Types<T> {
+    fn default() -> Self {
+        Self { types: Vec::new(), indices: Default::default() }
+    }
+}
+
+impl<T> std::ops::Deref for Types<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.types
+    }
+}
+
+impl<T: Registered> Types<T> {
+    pub(crate) fn index_of(&self, type_id: TypeId) -> Option<usize> {
+        self.indices.get(&type_id).copied()
+    }
+
+    pub(crate) fn find_mut(&mut self, type_id: TypeId) -> Option<&mut T> {
+        self.index_of(type_id).map(|index| &mut self.types[index])
+    }
+
+    pub(crate) fn insert(&mut self, new: T) {
+        let Identity { name, path, .. } = new.identity();
+        match self.types.binary_search_by_key(&name, |known| &known.identity().name) {
+            Ok(index) => panic!(
+                "`{path}` and `{}` are both called `{name}` on the network; \
+                 give one of them `#[sync(name = \"...\")]`",
+                self.types[index].identity().path,
+            ),
+            Err(index) => self.types.insert(index, new),
+        }
+        self.indices = self.types.iter().map(|known| known.identity().type_id).zip(0..).collect();
+    }
+
+    fn summaries(&self, kind: &str) -> impl Iterator<Item = TypeSummary> {
+        self.types.iter().map(move |known| TypeSummary {
+            name: format!("{kind} `{}`", known.identity().name),
+            parts: known.parts(),
+        })
+    }
+}
+
+impl Schema {
+    pub(crate) fn summary(&self) -> Vec<TypeSummary> {
+        let calls = self.commands.summaries("command").chain(self.rpcs.summaries("RPC"));
+        self.components.summaries("component").chain(calls).collect()
+    }
+
+    /// FNV-1a, which unlike the standard hashers is the same in every build.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let summary = self.summary();
+        let lines = summary.iter().flat_map(|ty| std::iter::once(&ty.name).chain(&ty.parts));
+        lines.flat_map(|line| line.bytes().chain([0])).fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+            (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+        })
+    }
+
+    /// Names the first way in which the server's types differ from these.
+    pub(crate) fn difference(&self, server: &[TypeSummary]) -> String {
+        let client = self.summary();
+        for theirs in server {
+            let name = &theirs.name;
+            let Some(ours) = client.iter().find(|ours| ours.name == *name) else {
+                return format!("{name} is registered only on the server");
+            };
+            let len = ours.parts.len().max(theirs.parts.len());
+            if let Some(at) = (0..len).find(|&at| ours.parts.get(at) != theirs.parts.get(at)) {
+                let part = |ty: &TypeSummary| match ty.parts.get(at) {
+                    Some(part) => format!("`{part}`"),
+                    None => "nothing".into(),
+                };
+                let (theirs, ours) = (part(theirs), part(ours));
+                return format!("{name} has {theirs} on the server and {ours} on the client");
+            }
+        }
+        match client.iter().find(|ours| !server.contains(ours)) {
+            Some(ours) => format!("{} is registered only on the client", ours.name),
+            None => "the server gave no details".into(),
+        }
+    }
+}
+
+/// A type's name without its modules.
+pub fn short_name<T: ?Sized>() -> String {
+    ShortName::of::<T>().to_string()
+}
+
+/// A name from `#[sync(name = "...")]`, with the type's arguments if it has any.
+pub fn renamed<T>(name: &str) -> String {
+    let short = short_name::<T>();
+    format!("{name}{}", short.find('<').map_or("", |at| &short[at..]))
+}
+
+/// The variants and fields of a type that is sent whole.
+pub fn layout(variants: &[&str], fields: &[(&str, String)]) -> Vec<String> {
+    let fields = fields.iter().map(|(name, ty)| format!("{name}: {ty}"));
+    variants.iter().map(ToString::to_string).chain(fields).collect()
+}

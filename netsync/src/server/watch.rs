@@ -1,0 +1,68 @@
+//! Records structural changes as they happen. A slow tick would miss them in `RemovedComponents`.
+
+use std::any::TypeId;
+
+use bevy_app::App;
+use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
+
+use super::Server;
+use crate::{
+    ClientId, InRoom, OwnedBy, Owner, components::refresh_locally_owned, report, slot::Slot,
+};
+
+pub(crate) fn plugin(app: &mut App) {
+    app.add_observer(|on: On<Insert, InRoom>, mut world: DeferredWorld| {
+        mark(&mut world, on.entity)
+    })
+    .add_observer(|on: On<Remove, InRoom>, mut world: DeferredWorld| mark(&mut world, on.entity))
+    .add_observer(|on: On<Insert, OwnedBy>, world: DeferredWorld| owner_changed(world, on.entity))
+    .add_observer(|on: On<Remove, OwnedBy>, world: DeferredWorld| owner_changed(world, on.entity));
+}
+
+fn mark(world: &mut DeferredWorld, entity: Entity) {
+    Slot::<Server>::with_deferred(world, |server, _| server.audiences.mark(entity));
+}
+
+pub(crate) fn audience_changed(mut world: DeferredWorld, context: HookContext) {
+    mark(&mut world, context.entity);
+}
+
+/// Runs while the components are still there, so that their last values can be sent.
+pub(crate) fn despawned(mut world: DeferredWorld, context: HookContext) {
+    Slot::<Server>::with_deferred(&mut world, |server, world| {
+        if server.audiences.note_despawn(world, context.entity) {
+            server.published.capture_entity(world, context.entity);
+        }
+    });
+}
+
+pub(crate) fn removed<C: Component>(removed: On<Remove, C>, server: Option<ResMut<Slot<Server>>>) {
+    if let Some(server) = server.and_then(|slot| slot.into_inner().inner())
+        && !server.audiences.is_despawned(removed.entity)
+        && let Some(table) = server.schema.components.index_of(TypeId::of::<C>())
+    {
+        server.published.note_removal(removed.entity, table);
+    }
+}
+
+fn owner_changed(mut world: DeferredWorld, entity: Entity) {
+    mark(&mut world, entity);
+    world.commands().queue(move |world: &mut World| refresh_owner(world, entity));
+}
+
+fn refresh_owner(world: &mut World, entity: Entity) {
+    let client = world.get::<OwnedBy>(entity).map(|owned_by| owned_by.0);
+    let owner = client.and_then(|client| world.get::<ClientId>(client)).map(|&id| Owner(id));
+    if let (Some(client), None) = (client, &owner) {
+        let message =
+            format_args!("`OwnedBy({client})` on {entity} doesn't name a client's entity");
+        report::error(world, (), message);
+    }
+    let Ok(mut found) = world.get_entity_mut(entity) else { return };
+    match owner {
+        Some(owner) if found.get::<Owner>() == Some(&owner) => {}
+        Some(owner) => _ = found.insert(owner),
+        None => _ = found.remove::<Owner>(),
+    }
+    refresh_locally_owned(world, entity);
+}

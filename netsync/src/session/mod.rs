@@ -1,0 +1,247 @@
+//! Starts, drives and ends the server and the client.
+//!
+//! A host runs both, joined by a transport in memory. Its player thus gets hooks, RPCs and scope
+//! from the same frames and the same code as any other.
+
+pub(crate) mod pace;
+
+use std::time::Duration;
+
+use bevy_ecs::prelude::*;
+use bevy_time::{Real, Time};
+
+use crate::{
+    ClientConfig, ConnectionState, DisconnectReason, Disconnected, JoinProgress, LocalClient,
+    ServerConfig,
+    client::{self, Client},
+    config::Route,
+    lifecycle::ServerRunning,
+    plugin::Settings,
+    schema::Registry,
+    server::{self, Server},
+    slot::Slot,
+    transport::{
+        endpoint::{Endpoint, Side},
+        memory::MemoryTransport,
+        simulator::Simulated,
+    },
+};
+use pace::{FLUSH_INTERVAL, Span, Ticker};
+
+pub(crate) enum Role {
+    Server(ServerConfig),
+    Host(ServerConfig),
+    Client(ClientConfig),
+}
+
+#[derive(Resource)]
+pub(crate) struct Session {
+    /// Changes when a session starts or ends, so that work left from one never runs in the next.
+    generation: u64,
+    ending: bool,
+    tick: Ticker,
+    /// Only beside a slow tick.
+    flush: Option<Ticker>,
+    span: Span,
+    /// Endpoints of ended sessions that are still saying goodbye.
+    lingering: Vec<(Side, Endpoint)>,
+}
+
+impl FromWorld for Session {
+    fn from_world(world: &mut World) -> Self {
+        let interval = world.resource::<Settings>().send_interval;
+        Self {
+            generation: 0,
+            ending: false,
+            tick: Ticker::new(interval),
+            flush: (interval > FLUSH_INTERVAL).then(|| Ticker::new(FLUSH_INTERVAL)),
+            span: Span::default(),
+            lingering: Vec::new(),
+        }
+    }
+}
+
+/// Tells whether the session is still the one in which it was made.
+#[derive(Clone, Copy)]
+pub(crate) struct Current(u64);
+
+impl Current {
+    pub(crate) fn of(world: &World) -> Self {
+        Self(world.resource::<Session>().generation)
+    }
+
+    pub(crate) fn holds(self, world: &World) -> bool {
+        Self::of(world).0 == self.0
+    }
+
+    /// Runs game code, and stops if it ends the session.
+    pub(crate) fn run<F: FnOnce(&mut World)>(
+        self,
+        world: &mut World,
+        work: impl IntoIterator<Item = F>,
+    ) {
+        for work in work {
+            if self.holds(world) {
+                work(world);
+                world.flush();
+            }
+        }
+    }
+}
+
+pub(crate) fn start(world: &mut World, role: Role) {
+    let Some(state) = world.get_resource::<ConnectionState>() else {
+        panic!("netsync can't start without its plugin; add `NetSyncPlugin::default()`");
+    };
+    if *state != ConnectionState::Offline {
+        log::error!("netsync is already running; call `disconnect()` before starting again");
+        return;
+    }
+    world.resource_mut::<Session>().generation += 1;
+    let started = match role {
+        Role::Server(config) => start_server(world, config, None),
+        Role::Host(config) => {
+            let (server_end, client_end) = MemoryTransport::pair();
+            start_server(world, config, Some(server_end))
+                .and_then(|()| start_client(world, ClientConfig::from_transport(client_end), true))
+        }
+        Role::Client(config) => start_client(world, config, false),
+    };
+    if let Err(reason) = started {
+        announce_end(world, reason);
+    }
+}
+
+fn start_server(
+    world: &mut World,
+    config: ServerConfig,
+    player: Option<MemoryTransport>,
+) -> Result<(), DisconnectReason> {
+    // The last server may still hold the port.
+    world.resource_mut::<Session>().lingering.retain(|(side, _)| *side == Side::Client);
+    let settings = world.resource::<Settings>().clone();
+    let mut endpoint = Endpoint::new(Side::Server, &settings);
+    if let Some(player) = player {
+        endpoint.add(Box::new(player), true);
+    }
+    #[cfg(feature = "udp")]
+    let mut addresses = Vec::new();
+    for route in config.routes {
+        match route {
+            #[cfg(feature = "udp")]
+            Route::Udp(address) => {
+                for socket in crate::transport::udp::listen(&address, config.max_clients)? {
+                    addresses.push(socket.address);
+                    endpoint.add(Box::new(socket), false);
+                }
+            }
+            Route::Custom(transport) => endpoint.add(transport, false),
+        }
+    }
+    #[cfg(feature = "udp")]
+    if !addresses.is_empty() {
+        world.insert_resource(crate::ListeningOn(addresses));
+    }
+    let schema = world.resource::<Registry>().0.clone();
+    let server = Server::new(world, schema, settings, endpoint, config.max_clients);
+    Slot::put(world, Box::new(server));
+    world.insert_resource(ServerRunning);
+    world.insert_resource(ConnectionState::Online);
+    Ok(())
+}
+
+fn start_client(
+    world: &mut World,
+    config: ClientConfig,
+    on_host: bool,
+) -> Result<(), DisconnectReason> {
+    let settings = world.resource::<Settings>().clone();
+    let mut endpoint = Endpoint::new(Side::Client, &settings);
+    let mut transport = config.route.dial()?;
+    if let Some(link) = config.simulated_link {
+        transport = Box::new(Simulated::new(transport, link));
+    }
+    endpoint.add(transport, on_host);
+    let schema = world.resource::<Registry>().0.clone();
+    let client = Client::new(world, schema, settings, endpoint, on_host, config.hold_snapshot);
+    Slot::put(world, Box::new(client));
+    world.insert_resource(ConnectionState::Connecting);
+    if on_host {
+        // The hello goes out now, so that the next frame already has its player.
+        client::receive(world, Duration::ZERO);
+        client::flush(world, false);
+    }
+    Ok(())
+}
+
+pub(crate) fn leave(world: &mut World) {
+    end(world, DisconnectReason::Left);
+}
+
+pub(crate) fn end(world: &mut World, reason: DisconnectReason) {
+    let running = world
+        .get_resource::<ConnectionState>()
+        .is_some_and(|state| *state != ConnectionState::Offline);
+    // The observers that the clean-up triggers may call `disconnect` again.
+    if !running || std::mem::replace(&mut world.resource_mut::<Session>().ending, true) {
+        return;
+    }
+    world.resource_mut::<Session>().generation += 1;
+    let endpoints = [
+        server::stop(world).map(|endpoint| (Side::Server, endpoint)),
+        client::stop(world, &reason).map(|endpoint| (Side::Client, endpoint)),
+    ];
+    world.remove_resource::<ServerRunning>();
+    world.remove_resource::<LocalClient>();
+    #[cfg(feature = "udp")]
+    world.remove_resource::<crate::ListeningOn>();
+    world.insert_resource(JoinProgress::default());
+    world.insert_resource(ConnectionState::Offline);
+    let mut session = world.resource_mut::<Session>();
+    session.ending = false;
+    session.lingering.extend(endpoints.into_iter().flatten().filter(|(_, end)| !end.is_idle()));
+    announce_end(world, reason);
+}
+
+fn announce_end(world: &mut World, reason: DisconnectReason) {
+    if reason != DisconnectReason::Left {
+        log::warn!("{reason}");
+    }
+    world.trigger(Disconnected { reason });
+    world.flush();
+}
+
+pub(crate) fn end_on_exit(world: &mut World) {
+    leave(world);
+    world.resource_mut::<Session>().lingering.clear();
+}
+
+pub(crate) fn receive(world: &mut World) {
+    let elapsed = world.resource::<Time<Real>>().delta();
+    world.resource_mut::<Session>().lingering.retain_mut(|(_, endpoint)| endpoint.linger(elapsed));
+    server::receive::run(world, elapsed);
+    client::receive(world, elapsed);
+}
+
+pub(crate) fn publish(world: &mut World) {
+    let time = *world.resource::<Time<Real>>();
+    let session = world.resource_mut::<Session>().into_inner();
+    let tick = session.tick.fires(time.delta());
+    let flush = session.flush.as_mut().is_some_and(|flush| flush.fires(time.delta())) || tick;
+    if flush {
+        session.lingering.iter_mut().for_each(|(_, endpoint)| endpoint.flush(true));
+    }
+    if tick {
+        // The time at which the tick was due has no jitter. The offset keeps multiples of the tick
+        // away from the edges of a span, where rounding would decide.
+        let due = time.elapsed().saturating_sub(session.tick.lateness());
+        session.span = session.span.followed_until(due + Duration::from_micros(500));
+        let span = session.span;
+        server::tick(world, span);
+        client::tick(world);
+    }
+    if let Some(server) = Slot::<Server>::get_mut(world) {
+        server.endpoint.flush(flush);
+    }
+    client::flush(world, flush);
+}

@@ -1,0 +1,288 @@
+//! Links over transports: opening, timing out and saying goodbye, alike for both sides.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use bytes::Bytes;
+
+use super::{PeerId, Transport, TransportEvent};
+use crate::{
+    DisconnectReason,
+    plugin::Settings,
+    wire::{
+        Malformed, Reader,
+        link::{Capacity, Link, MAX_PIECE},
+        message::{self, Farewell, Kind, MAX_COMMAND},
+    },
+};
+
+const TO_CLIENT: Capacity = Capacity { per_flush: 60_000, message: 256 << 20, waiting: 32 << 20 };
+const TO_SERVER: Capacity =
+    Capacity { per_flush: 16_000, message: MAX_COMMAND + 64, waiting: 4 << 20 };
+/// A host's own player has no network to wait for.
+const IN_PROCESS: Capacity = Capacity { per_flush: 16 << 20, ..TO_CLIENT };
+
+/// How long a goodbye may wait for its acknowledgement.
+const LINGER: Duration = Duration::from_secs(1);
+/// A long frame of our own is no sign that the peer is gone.
+pub(crate) const LONGEST_STEP: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Side {
+    Server,
+    Client,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct LinkId {
+    transport: usize,
+    peer: PeerId,
+}
+
+pub(crate) enum Incoming {
+    Opened(LinkId),
+    Reliable(LinkId, Bytes),
+    Unreliable(LinkId, Bytes),
+    Closed(LinkId, Ending),
+    Failed(DisconnectReason),
+}
+
+pub(crate) enum Ending {
+    /// The peer said why.
+    Told(Farewell),
+    Noticed(DisconnectReason),
+}
+
+struct Connection {
+    link: Link,
+    silence: Duration,
+    /// Once set, the owner of the endpoint hears no more of this connection.
+    closing: Option<Closing>,
+}
+
+struct Closing {
+    farewell: Bytes,
+    time_left: Duration,
+}
+
+struct Carrier {
+    transport: Box<dyn Transport>,
+    in_process: bool,
+}
+
+pub(crate) struct Endpoint {
+    side: Side,
+    timeout: Duration,
+    resend_time: Duration,
+    carriers: Vec<Carrier>,
+    connections: BTreeMap<LinkId, Connection>,
+}
+
+impl Endpoint {
+    pub(crate) fn new(side: Side, settings: &Settings) -> Self {
+        Self {
+            side,
+            timeout: settings.timeout,
+            resend_time: settings.resend_time,
+            carriers: Vec::new(),
+            connections: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn add(&mut self, transport: Box<dyn Transport>, in_process: bool) {
+        self.carriers.push(Carrier { transport, in_process });
+    }
+
+    pub(crate) fn is_in_process(&self, id: LinkId) -> bool {
+        self.carriers[id.transport].in_process
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.connections.is_empty()
+    }
+
+    #[cfg(feature = "testing")]
+    pub(crate) fn has_backlog(&self) -> bool {
+        self.connections.values().any(|connection| connection.link.backlog() > 0)
+    }
+
+    pub(crate) fn link(&mut self, id: LinkId) -> Option<&mut Link> {
+        let connection = self.connections.get_mut(&id)?;
+        connection.closing.is_none().then_some(&mut connection.link)
+    }
+
+    pub(crate) fn receive(&mut self, elapsed: Duration) -> Vec<Incoming> {
+        let mut incoming = Vec::new();
+        for connection in self.connections.values_mut() {
+            connection.link.advance(elapsed);
+            connection.silence += elapsed.min(LONGEST_STEP);
+        }
+        for index in 0..self.carriers.len() {
+            self.poll(index, elapsed, &mut incoming);
+        }
+        self.connections.retain(|&id, connection| {
+            let Carrier { transport, in_process } = &mut self.carriers[id.transport];
+            if connection.silence > self.timeout && !*in_process {
+                let ending = Ending::Noticed(DisconnectReason::TimedOut);
+                connection.end(id, ending, Some(&Farewell::TimedOut), &mut incoming);
+            }
+            let Some(closing) = &mut connection.closing else { return true };
+            closing.time_left = closing.time_left.saturating_sub(elapsed);
+            let waiting = !closing.time_left.is_zero() && connection.link.backlog() > 0;
+            if !waiting {
+                connection.hang_up(id.peer, transport.as_mut());
+            }
+            waiting
+        });
+        incoming
+    }
+
+    fn poll(&mut self, index: usize, elapsed: Duration, incoming: &mut Vec<Incoming>) {
+        let Self { carriers, connections, side, resend_time, .. } = self;
+        let carrier = &mut carriers[index];
+        let (sending, receiving) = match side {
+            _ if carrier.in_process => (IN_PROCESS, IN_PROCESS),
+            Side::Server => (TO_CLIENT, TO_SERVER),
+            Side::Client => (TO_SERVER, TO_CLIENT),
+        };
+        let id = |peer| LinkId { transport: index, peer };
+        carrier.transport.poll(elapsed, &mut |event| match event {
+            TransportEvent::Opened(peer) => {
+                connections.entry(id(peer)).or_insert_with(|| {
+                    incoming.push(Incoming::Opened(id(peer)));
+                    let link = Link::new(sending, receiving, *resend_time);
+                    Connection { link, silence: Duration::ZERO, closing: None }
+                });
+            }
+            TransportEvent::Packet(peer, packet) => {
+                let Some(connection) = connections.get_mut(&id(peer)) else { return };
+                if let Err(error) = connection.receive(id(peer), packet, incoming) {
+                    let farewell = Farewell::Malformed(error.to_string());
+                    let ending = Ending::Noticed(error.into());
+                    connection.end(id(peer), ending, Some(&farewell), incoming);
+                }
+            }
+            TransportEvent::Closed(peer, reason) => {
+                if connections.remove(&id(peer)).is_some_and(|c| c.closing.is_none()) {
+                    incoming.push(Incoming::Closed(id(peer), Ending::Noticed(reason)));
+                }
+            }
+            TransportEvent::Failed(reason) => incoming.push(Incoming::Failed(reason)),
+        });
+    }
+
+    /// Sends what is due; over a network only if `paced` says that it is time.
+    pub(crate) fn flush(&mut self, paced: bool) {
+        for (id, connection) in &mut self.connections {
+            let carrier = &mut self.carriers[id.transport];
+            if paced || carrier.in_process {
+                connection.link.flush(|packet| carrier.transport.send(id.peer, packet));
+            }
+        }
+    }
+
+    /// Says goodbye after what was already sent, and hangs up once the peer has it all.
+    pub(crate) fn close(&mut self, id: LinkId, farewell: &Farewell) {
+        let in_process = self.is_in_process(id);
+        if let Some(connection) = self.connections.get_mut(&id).filter(|c| c.closing.is_none()) {
+            let farewell = Bytes::from(message::encode(Kind::Farewell, farewell));
+            connection.link.send(&farewell);
+            connection.closing = Some(Closing { farewell, time_left: LINGER });
+            if in_process {
+                self.connections.remove(&id);
+            }
+        }
+    }
+
+    /// Carries on with the goodbyes after the session has ended. Returns whether any are left.
+    pub(crate) fn linger(&mut self, elapsed: Duration) -> bool {
+        self.receive(elapsed);
+        // Whoever connects now must not keep the endpoint alive.
+        self.connections.retain(|_, connection| connection.closing.is_some());
+        !self.is_idle()
+    }
+
+    pub(crate) fn close_all(&mut self, farewell: &Farewell) {
+        for id in self.connections.keys().copied().collect::<Vec<_>>() {
+            self.close(id, farewell);
+        }
+    }
+}
+
+/// An app that ends without a word would leave its peers to time out.
+impl Drop for Endpoint {
+    fn drop(&mut self) {
+        self.close_all(match self.side {
+            Side::Server => &Farewell::Shutdown,
+            Side::Client => &Farewell::Left,
+        });
+        for (id, connection) in &mut self.connections {
+            connection.hang_up(id.peer, self.carriers[id.transport].transport.as_mut());
+        }
+    }
+}
+
+impl Connection {
+    fn receive(
+        &mut self,
+        id: LinkId,
+        packet: &[u8],
+        incoming: &mut Vec<Incoming>,
+    ) -> Result<(), Malformed> {
+        self.link.receive(packet)?;
+        self.silence = Duration::ZERO;
+        while let Some(message) = self.link.next_message()? {
+            self.deliver(id, message, Incoming::Reliable, incoming)?;
+        }
+        while let Some(message) = self.link.next_unreliable() {
+            self.deliver(id, message, Incoming::Unreliable, incoming)?;
+        }
+        Ok(())
+    }
+
+    fn deliver(
+        &mut self,
+        id: LinkId,
+        message: Bytes,
+        lane: fn(LinkId, Bytes) -> Incoming,
+        incoming: &mut Vec<Incoming>,
+    ) -> Result<(), Malformed> {
+        let mut reader = Reader::new(&message);
+        if Kind::read(&mut reader)? == Kind::Farewell {
+            self.end(id, Ending::Told(message::decode(reader)?), None, incoming);
+        } else if self.closing.is_none() {
+            incoming.push(lane(id, message));
+        }
+        Ok(())
+    }
+
+    /// Ends a connection whose peer is not worth waiting for.
+    fn end(
+        &mut self,
+        id: LinkId,
+        ending: Ending,
+        reply: Option<&Farewell>,
+        incoming: &mut Vec<Incoming>,
+    ) {
+        if self.closing.is_none() {
+            incoming.push(Incoming::Closed(id, ending));
+        }
+        let farewell =
+            reply.map(|reply| message::encode(Kind::Farewell, reply)).unwrap_or_default();
+        let closing = Closing { farewell: farewell.into(), time_left: Duration::ZERO };
+        self.closing.get_or_insert(closing).time_left = Duration::ZERO;
+    }
+
+    fn hang_up(&mut self, peer: PeerId, transport: &mut dyn Transport) {
+        const LAST_TRIES: usize = 3;
+        self.link.flush(|packet| transport.send(peer, packet));
+        // The reliable goodbye may be lost, or stuck behind a backlog.
+        let farewell = self.closing.as_ref().map(|closing| &closing.farewell);
+        if let Some(farewell) = farewell.filter(|bytes| (1..=MAX_PIECE).contains(&bytes.len())) {
+            for _ in 0..LAST_TRIES {
+                self.link.send_unreliable(farewell.clone());
+                self.link.flush(|packet| transport.send(peer, packet));
+            }
+        }
+        transport.close(peer);
+    }
+}

@@ -1,0 +1,50 @@
+//! How packets travel. UDP comes with the `udp` feature; implement [`Transport`] for anything else
+//! and hand it to [`ServerConfig`](crate::ServerConfig) or [`ClientConfig`](crate::ClientConfig).
+
+pub(crate) mod endpoint;
+pub(crate) mod memory;
+pub(crate) mod simulator;
+#[cfg(feature = "udp")]
+pub(crate) mod udp;
+
+use std::time::Duration;
+
+use crate::DisconnectReason;
+pub use crate::wire::link::MAX_PACKET;
+pub use simulator::Link;
+
+/// Carries packets between a server and its clients.
+///
+/// A packet holds at most [`MAX_PACKET`] bytes. It may be lost, repeated or reordered, but must
+/// not be altered. netsync does the rest: reliability, keep-alives, timeouts and the hello. No
+/// method may block.
+///
+/// A server's transport has a peer for each client. A client's has one, the server.
+pub trait Transport: Send + Sync + 'static {
+    /// Reports what happened since the last call, which was `elapsed` ago. Called every frame.
+    fn poll(&mut self, elapsed: Duration, report: &mut dyn FnMut(TransportEvent<'_>));
+
+    /// Sends a packet, or drops it if it can't.
+    fn send(&mut self, peer: PeerId, packet: &[u8]);
+
+    /// Forgets a peer, and if possible tells it. No event needs to follow.
+    fn close(&mut self, peer: PeerId);
+}
+
+/// One connection of a [`Transport`], which chooses the number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PeerId(pub u64);
+
+/// What a [`Transport`] reports.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum TransportEvent<'a> {
+    /// Packets can now be exchanged with this peer.
+    Opened(PeerId),
+    /// A packet arrived.
+    Packet(PeerId, &'a [u8]),
+    /// The connection to this peer is over.
+    Closed(PeerId, DisconnectReason),
+    /// The transport can't go on, as when a client's host name doesn't resolve.
+    Failed(DisconnectReason),
+}

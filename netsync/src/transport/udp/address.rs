@@ -1,0 +1,65 @@
+//! Addresses, as a game gives and reads them.
+
+use std::net::{IpAddr, SocketAddr};
+
+use bevy_ecs::prelude::*;
+
+/// A UDP address: a port, `"host:port"` or a `SocketAddr`.
+///
+/// A port alone means every interface to a server, and this machine to a client.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address(pub(crate) Place);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    Port(u16),
+    Text(String),
+}
+
+impl From<u16> for Address {
+    fn from(port: u16) -> Self {
+        Self(Place::Port(port))
+    }
+}
+
+impl From<&str> for Address {
+    fn from(text: &str) -> Self {
+        let text = text.trim();
+        Self(text.parse().map_or_else(|_| Place::Text(text.into()), Place::Port))
+    }
+}
+
+impl From<String> for Address {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl From<&String> for Address {
+    fn from(text: &String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl From<SocketAddr> for Address {
+    fn from(address: SocketAddr) -> Self {
+        address.to_string().into()
+    }
+}
+
+impl From<(IpAddr, u16)> for Address {
+    fn from(address: (IpAddr, u16)) -> Self {
+        SocketAddr::from(address).into()
+    }
+}
+
+/// The UDP addresses that the server has bound. It exists while a server that has some runs.
+#[derive(Resource, Debug)]
+pub struct ListeningOn(pub(crate) Vec<SocketAddr>);
+
+impl ListeningOn {
+    /// The addresses, in the order of the config. There is at least one.
+    pub fn addresses(&self) -> &[SocketAddr] {
+        &self.0
+    }
+}

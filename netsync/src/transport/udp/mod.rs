@@ -1,0 +1,87 @@
+//! UDP with netcode's handshake and encryption. We run the socket loop ourselves, so that every
+//! datagram is checked before renetcode sees it.
+
+mod address;
+mod client;
+mod server;
+
+use std::{
+    io::{self, ErrorKind},
+    net::{SocketAddr, ToSocketAddrs, UdpSocket},
+};
+
+use socket2::{Domain, Socket, Type};
+
+pub use address::{Address, ListeningOn};
+pub(crate) use client::UdpClient;
+pub(crate) use server::listen;
+
+use crate::DisconnectReason;
+
+/// Constant, because netcode answers a wrong one with silence. The hello compares versions.
+const PROTOCOL_ID: u64 = u64::from_le_bytes(*b"netsync\0");
+/// A flood must not keep a frame from ending.
+const DATAGRAMS_PER_POLL: usize = 16_384;
+/// Linux's default holds only a few hundred datagrams. The system may grant less.
+const SOCKET_BUFFER: usize = 4 << 20;
+
+fn bind(address: SocketAddr) -> io::Result<UdpSocket> {
+    let socket = Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
+    if address.is_ipv6() {
+        // Each family has a socket of its own, on every system alike.
+        socket.set_only_v6(true)?;
+    }
+    let _ = socket.set_recv_buffer_size(SOCKET_BUFFER);
+    let _ = socket.set_send_buffer_size(SOCKET_BUFFER);
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    Ok(socket.into())
+}
+
+/// Hands over each waiting datagram that is safe to give to renetcode.
+fn drain(socket: &UdpSocket, mut handle: impl FnMut(SocketAddr, &mut [u8])) {
+    let mut buffer = [0; renetcode::NETCODE_MAX_PACKET_BYTES];
+    for _ in 0..DATAGRAMS_PER_POLL {
+        match socket.recv_from(&mut buffer) {
+            Ok((len, from)) if is_well_formed(&buffer[..len]) => handle(from, &mut buffer[..len]),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+            // An error concerns one earlier datagram, such as one that found no listener.
+            Ok(_) | Err(_) => {}
+        }
+    }
+}
+
+/// renetcode panics, before it checks any key, on a long sequence number or a missing tag.
+fn is_well_formed(datagram: &[u8]) -> bool {
+    const PREFIX_AND_TAG: usize = 17;
+    datagram.first().is_some_and(|prefix| {
+        let sequence_len = usize::from(prefix >> 4);
+        sequence_len <= 7 && datagram.len() >= PREFIX_AND_TAG + sequence_len
+    })
+}
+
+/// The first address of each family that `text` names, IPv4 first. This may block.
+fn resolve(text: &str) -> Result<Vec<SocketAddr>, DisconnectReason> {
+    let has_port = |(host, port): &(&str, &str)| {
+        port.parse::<u16>().is_ok()
+            && !host.is_empty()
+            && host.contains(':') == host.starts_with('[')
+    };
+    let Some((host, _)) = text.rsplit_once(':').filter(has_port) else {
+        return Err(DisconnectReason::InvalidAddress { address: text.into() });
+    };
+    let mut addresses: Vec<_> = text.to_socket_addrs().into_iter().flatten().collect();
+    addresses.sort_by_key(SocketAddr::is_ipv6);
+    addresses.dedup_by_key(|address| address.is_ipv6());
+    if addresses.is_empty() {
+        return Err(DisconnectReason::UnknownHost { host: host.into() });
+    }
+    Ok(addresses)
+}
+
+fn socket_error(address: SocketAddr, error: &io::Error) -> DisconnectReason {
+    match error.kind() {
+        ErrorKind::AddrInUse => DisconnectReason::AddressInUse { address: address.to_string() },
+        _ => DisconnectReason::Transport { detail: format!("can't use {address}: {error}") },
+    }
+}

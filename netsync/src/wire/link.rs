@@ -1,0 +1,197 @@
+//! Two lanes to one peer, over renet: an ordered stream of messages of any size, and small
+//! messages that may be lost.
+
+use std::time::Duration;
+
+use bytes::{Buf, Bytes, BytesMut};
+use renet::{ChannelConfig, ConnectionConfig, RenetClient, SendType};
+
+use super::{
+    Malformed, Reader, Writer,
+    packet::{self, Kind, RELIABLE, Recent, UNRELIABLE},
+};
+
+/// The longest packet that netsync hands to a [`Transport`](crate::transport::Transport), in bytes.
+pub const MAX_PACKET: usize = 1232;
+/// The longest message that fits a packet.
+pub(crate) const MAX_PIECE: usize = 1180;
+
+/// What one direction of a link may carry.
+#[derive(Clone, Copy)]
+pub(crate) struct Capacity {
+    /// New reliable bytes in one flush.
+    pub(crate) per_flush: usize,
+    /// The longest reliable message.
+    pub(crate) message: usize,
+    /// Bytes that the receiver keeps behind a lost packet. It must cover many resends.
+    pub(crate) waiting: usize,
+}
+
+impl Capacity {
+    fn channels(self, resend_time: Duration) -> Vec<ChannelConfig> {
+        let channel = |channel_id, send_type| ChannelConfig {
+            channel_id,
+            max_memory_usage_bytes: self.waiting,
+            send_type,
+        };
+        // The order is renet's priority.
+        vec![
+            channel(RELIABLE, SendType::ReliableOrdered { resend_time }),
+            channel(UNRELIABLE, SendType::Unreliable),
+        ]
+    }
+
+    fn in_flight(self) -> usize {
+        (8 * self.per_flush).min(self.waiting / 2)
+    }
+
+    /// renet counts only payload, so the number of waiting pieces needs a bound of its own.
+    fn pieces_ahead(self) -> u64 {
+        (self.waiting / 256) as u64
+    }
+}
+
+pub(crate) struct Link {
+    renet: RenetClient,
+    sending: Capacity,
+    receiving: Capacity,
+    /// The reliable stream that renet has not been given yet.
+    outgoing: BytesMut,
+    /// The reliable stream that doesn't make a whole message yet.
+    incoming: BytesMut,
+    next_piece: u64,
+    recent: Recent,
+    scratch: Vec<u8>,
+}
+
+impl Link {
+    pub(crate) fn new(sending: Capacity, receiving: Capacity, resend_time: Duration) -> Self {
+        let mut renet = RenetClient::new(ConnectionConfig {
+            // Room for resends and the unreliable lane beside the new bytes.
+            available_bytes_per_tick: 3 * sending.per_flush as u64,
+            client_channels_config: sending.channels(resend_time),
+            server_channels_config: receiving.channels(resend_time),
+        });
+        renet.set_connected();
+        Self {
+            renet,
+            sending,
+            receiving,
+            outgoing: BytesMut::new(),
+            incoming: BytesMut::new(),
+            next_piece: 0,
+            recent: Recent::new(),
+            scratch: Vec::new(),
+        }
+    }
+
+    pub(crate) fn advance(&mut self, elapsed: Duration) {
+        self.renet.update(elapsed);
+    }
+
+    pub(crate) fn send(&mut self, message: &[u8]) {
+        self.scratch.clear();
+        self.scratch.varint(message.len() as u64);
+        self.outgoing.extend_from_slice(&self.scratch);
+        self.outgoing.extend_from_slice(message);
+    }
+
+    pub(crate) fn send_unreliable(&mut self, message: Bytes) {
+        debug_assert!((1..=MAX_PIECE).contains(&message.len()));
+        if self.renet.can_send_message(UNRELIABLE, message.len()) {
+            self.renet.send_message(UNRELIABLE, message);
+        }
+    }
+
+    /// Reliable bytes that the peer has not acknowledged.
+    pub(crate) fn backlog(&self) -> usize {
+        self.outgoing.len() + self.in_flight()
+    }
+
+    fn in_flight(&self) -> usize {
+        self.sending.waiting - self.renet.channel_available_memory(RELIABLE)
+    }
+
+    /// Emits what is due. Small packets share a datagram, since each one costs a system call.
+    pub(crate) fn flush(&mut self, mut emit: impl FnMut(&[u8])) {
+        let room = self.sending.in_flight().saturating_sub(self.in_flight());
+        let len = self.outgoing.len().min(room).min(self.sending.per_flush);
+        let mut fresh = self.outgoing.split_to(len).freeze();
+        while !fresh.is_empty() {
+            self.renet.send_message(RELIABLE, fresh.split_to(fresh.len().min(MAX_PIECE)));
+        }
+
+        let datagram = &mut self.scratch;
+        datagram.clear();
+        // Only a list of acknowledgements can be too long, and a later one repeats it.
+        for packet in self.renet.get_packets_to_send().iter().filter(|p| p.len() <= MAX_PACKET) {
+            if datagram.len() + packet.len() > MAX_PACKET {
+                emit(datagram);
+                datagram.clear();
+            }
+            datagram.extend_from_slice(packet);
+        }
+        if !datagram.is_empty() {
+            emit(datagram);
+        }
+    }
+
+    pub(crate) fn receive(&mut self, mut datagram: &[u8]) -> Result<(), Malformed> {
+        while !datagram.is_empty() {
+            let packet = packet::inspect(datagram)?;
+            let wanted = match packet.kind {
+                Kind::Reliable { newest_message }
+                    if newest_message > self.next_piece + self.receiving.pieces_ahead() =>
+                {
+                    return Err(Malformed::new("too many messages wait behind a missing one"));
+                }
+                Kind::Unreliable { sequence } => self.recent.first_sight(sequence),
+                Kind::Reliable { .. } | Kind::Ack => true,
+            };
+            if wanted {
+                self.renet.process_packet(&datagram[..packet.len]);
+            }
+            datagram = &datagram[packet.len..];
+        }
+        while let Some(piece) = self.renet.receive_message(RELIABLE) {
+            self.next_piece += 1;
+            self.incoming.extend_from_slice(&piece);
+        }
+        match self.renet.disconnect_reason() {
+            Some(reason) => Err(Malformed(reason.to_string().into())),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn next_message(&mut self) -> Result<Option<Bytes>, Malformed> {
+        const LONGEST_VARINT: usize = 10;
+        let mut reader = Reader::new(&self.incoming);
+        let len: usize = match reader.varint() {
+            Ok(len) => len,
+            Err(_) if self.incoming.len() < LONGEST_VARINT => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        if len > self.receiving.message {
+            let limit = self.receiving.message;
+            return Err(Malformed(format!("a message of {len} bytes is over {limit}").into()));
+        }
+        if reader.rest().len() < len {
+            return Ok(None);
+        }
+        self.incoming.advance(self.incoming.len() - reader.rest().len());
+        Ok(Some(self.incoming.split_to(len).freeze()))
+    }
+
+    pub(crate) fn next_unreliable(&mut self) -> Option<Bytes> {
+        self.renet.receive_message(UNRELIABLE)
+    }
+}
+
+/// The bytes of a datagram that carry messages rather than keep the link alive.
+#[cfg(feature = "testing")]
+pub(crate) fn payload_len(datagram: &[u8]) -> usize {
+    match packet::inspect(datagram) {
+        Ok(packet::Packet { kind: Kind::Ack, .. }) | Err(_) => 0,
+        Ok(packet) => packet.len + payload_len(&datagram[packet.len..]),
+    }
+}

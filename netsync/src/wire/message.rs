@@ -1,0 +1,122 @@
+//! The messages of a connection. Each starts with a [`Kind`].
+
+use bevy_ecs::entity::Entity;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{
+    Malformed, Reader, Writer,
+    link::MAX_PIECE,
+    value::{Codec, MAX_VALUE},
+};
+
+/// Raised whenever the wire format changes.
+pub(crate) const PROTOCOL: u32 = 1;
+/// The most that a command may take, in bytes.
+pub(crate) const MAX_COMMAND: usize = 64 << 10;
+/// The most that an unreliable call may take: a packet, less the headers.
+pub(crate) const MAX_UNRELIABLE_CALL: usize = MAX_PIECE - 80;
+
+/// Declares an enum that is written as one byte.
+macro_rules! tags {
+    ($(#[$meta:meta])* enum $name:ident { $($(#[$doc:meta])* $variant:ident,)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub(crate) enum $name { $($(#[$doc])* $variant,)* }
+
+        impl $name {
+            pub(crate) fn read(reader: &mut Reader) -> Result<Self, Malformed> {
+                let tag = [$(Self::$variant),*].get(usize::from(reader.byte()?)).copied();
+                tag.ok_or(Malformed::new("a message holds an unknown tag"))
+            }
+        }
+    };
+}
+pub(super) use tags;
+
+tags! {
+    enum Kind {
+        /// A [`Farewell`].
+        Farewell,
+        /// A [`ToServer`] or a [`ToClient`].
+        Control,
+        /// One tick of state and RPCs; see [`frame`](super::frame).
+        Frame,
+        /// A command; or a tick and the unreliable RPC that follows its frame.
+        Call,
+    }
+}
+
+/// The first variant and its first field never change, so any two releases can refuse each other.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum ToServer {
+    Protocol(u32),
+    Hello { version: String, schema: u64, hold: bool },
+    ReleaseSnapshot,
+    RoomLoaded(Entity),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum ToClient {
+    Welcome { id: u64 },
+}
+
+/// Why the sender ends the connection. The first variant never changes.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Farewell {
+    Protocol(u32),
+    Version(String),
+    /// The server's types, for the client to find the difference.
+    Schema(Vec<TypeSummary>),
+    Full,
+    Kicked(String),
+    Shutdown,
+    Left,
+    TimedOut,
+    TooSlow,
+    Malformed(String),
+}
+
+/// A registered type as the hello compares it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TypeSummary {
+    /// Such as "component `Door`".
+    pub(crate) name: String,
+    /// Its fields and options, in order.
+    pub(crate) parts: Vec<String>,
+}
+
+pub(crate) fn encode<T: Serialize + DeserializeOwned>(kind: Kind, message: &T) -> Vec<u8> {
+    let mut bytes = vec![kind as u8];
+    // Only a length could fail, and then the peer reports an empty message as malformed.
+    let _ = Codec::plain().encode(message, &mut bytes, MAX_VALUE, &mut Some);
+    bytes
+}
+
+pub(crate) fn decode<T: Serialize + DeserializeOwned>(reader: Reader) -> Result<T, Malformed> {
+    Ok(Codec::plain().decode_all(reader.rest(), &mut Some)?)
+}
+
+/// A command or an RPC.
+pub(crate) struct CallMessage<'a> {
+    /// The type's place in the schema.
+    pub(crate) index: usize,
+    pub(crate) target: Option<Entity>,
+    pub(crate) payload: &'a [u8],
+}
+
+impl<'a> CallMessage<'a> {
+    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+        out.varint((self.index as u64) << 1 | u64::from(self.target.is_some()));
+        if let Some(target) = self.target {
+            out.entity(target);
+        }
+        out.varint(self.payload.len() as u64);
+        out.extend_from_slice(self.payload);
+    }
+
+    pub(crate) fn read(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
+        let head: usize = reader.varint()?;
+        let target = (head & 1 == 1).then(|| reader.entity()).transpose()?;
+        Ok(Self { index: head >> 1, target, payload: reader.sized()? })
+    }
+}

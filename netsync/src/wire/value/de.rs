@@ -1,0 +1,235 @@
+//! The deserializing adapter.
+
+use std::fmt;
+
+use serde::{
+    Deserializer,
+    de::{DeserializeSeed, EnumAccess, Error, MapAccess, SeqAccess, VariantAccess, Visitor},
+};
+
+use super::Position;
+use crate::wire::entity_from_parts;
+
+/// A seed, a deserializer or an enum's access, seen through the adapter.
+pub(super) struct Checked<'w, 'm, T>(pub(super) T, pub(super) Position<'w, 'm>);
+
+/// A visitor or the elements that it visits.
+struct Visiting<'w, 'm, T> {
+    inner: T,
+    at: Position<'w, 'm>,
+    /// The peer chose the length, as it does for a `Vec` and not for a tuple.
+    counted: bool,
+}
+
+fn deeper<'w, 'm, D, E: Error>(inner: D, at: Position<'w, 'm>) -> Result<Checked<'w, 'm, D>, E> {
+    Ok(Checked(inner, at.deeper().map_err(E::custom)?))
+}
+
+impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Checked<'_, '_, S> {
+    type Value = S::Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<S::Value, D::Error> {
+        self.0.deserialize(deeper(deserializer, self.1)?)
+    }
+}
+
+macro_rules! forward {
+    ($($method:ident($($arg:ident: $ty:ty),*);)*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'de>>(self, $($arg: $ty,)* visitor: V) -> Result<V::Value, D::Error> {
+            self.0.$method($($arg,)* visitor)
+        }
+    )*};
+}
+
+macro_rules! forward_visiting {
+    (counted: $counted:literal; $($method:ident($($arg:ident: $ty:ty),*);)*) => {$(
+        fn $method<V: Visitor<'de>>(self, $($arg: $ty,)* inner: V) -> Result<V::Value, D::Error> {
+            self.0.$method($($arg,)* Visiting { inner, at: self.1, counted: $counted })
+        }
+    )*};
+}
+
+type Name = &'static str;
+
+impl<'de, D: Deserializer<'de>> Deserializer<'de> for Checked<'_, '_, D> {
+    type Error = D::Error;
+
+    forward! {
+        deserialize_bool(); deserialize_char(); deserialize_str(); deserialize_bytes();
+        deserialize_i8(); deserialize_i16(); deserialize_i32(); deserialize_i64();
+        deserialize_u8(); deserialize_u16(); deserialize_u32();
+        deserialize_i128(); deserialize_u128(); deserialize_f32(); deserialize_f64();
+        deserialize_unit(); deserialize_unit_struct(name: Name);
+        deserialize_any(); deserialize_identifier(); deserialize_ignored_any();
+    }
+
+    forward_visiting! { counted: true; deserialize_seq(); deserialize_map(); }
+
+    forward_visiting! {
+        counted: false;
+        deserialize_option();
+        deserialize_newtype_struct(name: Name);
+        deserialize_tuple(len: usize);
+        deserialize_tuple_struct(name: Name, len: usize);
+        deserialize_struct(name: Name, fields: &'static [Name]);
+        deserialize_enum(name: Name, variants: &'static [Name]);
+    }
+
+    // The borrowing forms check the claimed length before anything is allocated.
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        self.0.deserialize_str(visitor)
+    }
+
+    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        self.0.deserialize_bytes(visitor)
+    }
+
+    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        self.0.deserialize_tuple(2, WordVisitor(self.1)).and_then(|word| visitor.visit_u64(word))
+    }
+
+    fn is_human_readable(&self) -> bool {
+        false
+    }
+}
+
+impl<'de, V: Visitor<'de>> Visitor<'de> for Visiting<'_, '_, V> {
+    type Value = V::Value;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.inner.expecting(formatter)
+    }
+
+    fn visit_none<E: Error>(self) -> Result<V::Value, E> {
+        self.inner.visit_none()
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, inner: D) -> Result<V::Value, D::Error> {
+        self.inner.visit_some(deeper(inner, self.at)?)
+    }
+
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, inner: D) -> Result<V::Value, D::Error> {
+        self.inner.visit_newtype_struct(deeper(inner, self.at)?)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, inner: A) -> Result<V::Value, A::Error> {
+        self.inner.visit_seq(Visiting { inner, at: self.at, counted: self.counted })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, inner: A) -> Result<V::Value, A::Error> {
+        self.inner.visit_map(Visiting { inner, at: self.at, counted: self.counted })
+    }
+
+    fn visit_enum<A: EnumAccess<'de>>(self, access: A) -> Result<V::Value, A::Error> {
+        self.inner.visit_enum(Checked(access, self.at))
+    }
+}
+
+impl<A> Visiting<'_, '_, A> {
+    fn count<T, E: Error>(&self, element: Option<T>) -> Result<Option<T>, E> {
+        if self.counted && element.is_some() {
+            self.at.count_element().map_err(E::custom)?;
+        }
+        Ok(element)
+    }
+
+    /// A claimed length must not decide how much is allocated.
+    fn believable(&self, hint: Option<usize>) -> Option<usize> {
+        hint.map(|len| len.min(self.at.walk.elements_left.get()))
+    }
+}
+
+impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Visiting<'_, '_, A> {
+    type Error = A::Error;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, A::Error> {
+        let element = self.inner.next_element_seed(Checked(seed, self.at))?;
+        self.count(element)
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        self.believable(self.inner.size_hint())
+    }
+}
+
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for Visiting<'_, '_, A> {
+    type Error = A::Error;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, A::Error> {
+        let key = self.inner.next_key_seed(Checked(seed, self.at))?;
+        self.count(key)
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
+        self.inner.next_value_seed(Checked(seed, self.at))
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        self.believable(self.inner.size_hint())
+    }
+}
+
+impl<'de, 'w, 'm, A: EnumAccess<'de>> EnumAccess<'de> for Checked<'w, 'm, A> {
+    type Error = A::Error;
+    type Variant = Checked<'w, 'm, A::Variant>;
+
+    fn variant_seed<S: DeserializeSeed<'de>>(
+        self,
+        seed: S,
+    ) -> Result<(S::Value, Self::Variant), A::Error> {
+        let (tag, variant) = self.0.variant_seed(seed)?;
+        Ok((tag, Checked(variant, self.1)))
+    }
+}
+
+impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Checked<'_, '_, A> {
+    type Error = A::Error;
+
+    fn unit_variant(self) -> Result<(), A::Error> {
+        self.0.unit_variant()
+    }
+
+    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, A::Error> {
+        self.0.newtype_variant_seed(Checked(seed, self.1))
+    }
+
+    fn tuple_variant<V: Visitor<'de>>(self, len: usize, inner: V) -> Result<V::Value, A::Error> {
+        self.0.tuple_variant(len, Visiting { inner, at: self.1, counted: false })
+    }
+
+    fn struct_variant<V: Visitor<'de>>(
+        self,
+        fields: &'static [Name],
+        inner: V,
+    ) -> Result<V::Value, A::Error> {
+        self.0.struct_variant(fields, Visiting { inner, at: self.1, counted: false })
+    }
+}
+
+/// Reads a `u64` or an entity, as the serializing adapter wrote it.
+struct WordVisitor<'w, 'm>(Position<'w, 'm>);
+
+impl<'de> Visitor<'de> for WordVisitor<'_, '_> {
+    type Value = u64;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a u64 or an entity")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut parts: A) -> Result<u64, A::Error> {
+        let invalid = || A::Error::custom("it holds an invalid u64 or entity");
+        if let Some(plain) = parts.next_element::<u128>()?.ok_or_else(invalid)?.checked_sub(1) {
+            return u64::try_from(plain).map_err(|_| invalid());
+        }
+        let (index, generation) = parts.next_element()?.ok_or_else(invalid)?;
+        let entity = entity_from_parts(index, generation).ok_or_else(invalid)?;
+        Ok(self.0.map(entity).map_err(A::Error::custom)?.to_bits())
+    }
+}

@@ -1,0 +1,269 @@
+//! Users' values as bytes. This is the only module that knows bincode.
+//!
+//! Both directions run through a serde adapter, which maps each `Entity` and bounds the nesting
+//! and the element count. The sender applies the same bounds, so it hears of a bad value first.
+
+mod de;
+mod ser;
+
+use std::{
+    any::type_name,
+    cell::{Cell, RefCell},
+    marker::PhantomData,
+};
+
+use bevy_ecs::entity::Entity;
+use bincode::{config, enc::write::Writer, error::EncodeError};
+use serde::{
+    Deserializer, Serialize, Serializer,
+    de::{DeserializeOwned, DeserializeSeed},
+};
+use smallvec::SmallVec;
+
+use super::Reader;
+
+/// The most that one field or one RPC may take, in bytes.
+pub(crate) const MAX_VALUE: usize = 1 << 20;
+/// Counts every level of the serde data model, an `Option` or a newtype too.
+const MAX_DEPTH: u32 = 128;
+/// How many more elements than bytes a value may hold. Only zero-sized ones need any.
+const SPARE_ELEMENTS: usize = 4096;
+/// bincode counts in-memory width, which is up to 16 bytes for one on the wire.
+const DECODE_LIMIT: usize = 16 * MAX_VALUE;
+
+/// Translates an entity for the other side; `None` refuses the value.
+pub(crate) type EntityMap<'a> = &'a mut dyn FnMut(Entity) -> Option<Entity>;
+
+/// Why a value could not be written or read.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ValueError {
+    #[error("it takes {size} bytes, and the limit is {limit}")]
+    TooLarge { size: usize, limit: usize },
+    #[error("it holds over {SPARE_ELEMENTS} zero-sized elements")]
+    TooManyElements,
+    #[error("bytes are left over after the value")]
+    Leftover,
+    #[error(
+        "its serde impl needs a self-describing format; avoid `flatten`, `untagged`, `tag` and \
+         `skip_serializing_if`"
+    )]
+    SelfDescribing,
+    #[error("{0}")]
+    Other(String),
+}
+
+impl From<EncodeError> for ValueError {
+    fn from(error: EncodeError) -> Self {
+        match error {
+            EncodeError::Serde(_) => Self::SelfDescribing,
+            EncodeError::OtherString(text) => Self::Other(text),
+            other => Self::Other(other.to_string()),
+        }
+    }
+}
+
+impl From<bincode::error::DecodeError> for ValueError {
+    fn from(error: bincode::error::DecodeError) -> Self {
+        use bincode::error::DecodeError;
+        match error {
+            DecodeError::Serde(_) => Self::SelfDescribing,
+            DecodeError::OtherString(text) => Self::Other(text),
+            DecodeError::UnexpectedEnd { .. } => Self::Other("its bytes end too early".into()),
+            other => Self::Other(other.to_string()),
+        }
+    }
+}
+
+/// A way to serialize `T`. The derive implements it for field number `N` of a type to call the
+/// module that `with` names.
+pub trait With<T, const N: usize> {
+    /// As `Serialize::serialize`.
+    fn serialize<S: Serializer>(value: &T, serializer: S) -> Result<S::Ok, S::Error>;
+    /// As `Deserialize::deserialize`.
+    fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error>;
+}
+
+/// The type's own serde impls.
+pub(crate) struct Plain;
+
+impl<T: Serialize + DeserializeOwned> With<T, 0> for Plain {
+    fn serialize<S: Serializer>(value: &T, serializer: S) -> Result<S::Ok, S::Error> {
+        value.serialize(serializer)
+    }
+
+    fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
+        T::deserialize(deserializer)
+    }
+}
+
+/// Presents a [`With`] to serde: as a value around `&T`, and as a seed around `PhantomData<T>`.
+struct Via<V, W, const N: usize>(V, PhantomData<W>);
+
+impl<T, W: With<T, N>, const N: usize> Serialize for Via<&T, W, N> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        W::serialize(self.0, serializer)
+    }
+}
+
+impl<'de, T, W: With<T, N>, const N: usize> DeserializeSeed<'de> for Via<PhantomData<T>, W, N> {
+    type Value = T;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<T, D::Error> {
+        W::deserialize(deserializer)
+    }
+}
+
+/// How to write and read a `T`, with no bounds left on `T`.
+pub struct Codec<T> {
+    encode: fn(&T, &mut Vec<u8>, EntityMap) -> Result<(), ValueError>,
+    decode: fn(&[u8], EntityMap) -> Result<(T, usize), ValueError>,
+}
+
+impl<T> Clone for Codec<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Codec<T> {}
+
+impl<T> Codec<T> {
+    pub(crate) fn new<W: With<T, N>, const N: usize>() -> Self {
+        Self { encode: encode::<T, W, N>, decode: decode::<T, W, N> }
+    }
+
+    pub(crate) fn plain() -> Self
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        Self::new::<Plain, 0>()
+    }
+
+    /// Appends the value, or on an error nothing.
+    pub(crate) fn encode(
+        &self,
+        value: &T,
+        out: &mut Vec<u8>,
+        limit: usize,
+        map: EntityMap,
+    ) -> Result<(), ValueError> {
+        let start = out.len();
+        (self.encode)(value, out, map)
+            .and_then(|()| match out.len() - start {
+                size if size > limit => Err(ValueError::TooLarge { size, limit }),
+                _ => Ok(()),
+            })
+            .inspect_err(|_| out.truncate(start))
+    }
+
+    pub(crate) fn decode(&self, reader: &mut Reader, map: EntityMap) -> Result<T, ValueError> {
+        let rest = reader.rest();
+        let (value, len) = (self.decode)(&rest[..rest.len().min(MAX_VALUE)], map)?;
+        *reader = Reader::new(&rest[len..]);
+        Ok(value)
+    }
+
+    /// Reads a value that must fill `bytes`.
+    pub(crate) fn decode_all(&self, bytes: &[u8], map: EntityMap) -> Result<T, ValueError> {
+        let mut reader = Reader::new(bytes);
+        let value = self.decode(&mut reader, map)?;
+        if reader.is_empty() { Ok(value) } else { Err(ValueError::Leftover) }
+    }
+}
+
+fn encode<T, W: With<T, N>, const N: usize>(
+    value: &T,
+    out: &mut Vec<u8>,
+    map: EntityMap,
+) -> Result<(), ValueError> {
+    let start = out.len();
+    let walk = Walk::new(map, usize::MAX);
+    let value = ser::Root(Via::<_, W, N>(value, PhantomData), walk.start(), type_name::<T>());
+    bincode::serde::encode_into_writer(value, Append(out), config::standard())?;
+    if usize::MAX - walk.elements_left.get() > out.len() - start + SPARE_ELEMENTS {
+        return Err(ValueError::TooManyElements);
+    }
+    Ok(())
+}
+
+fn decode<T, W: With<T, N>, const N: usize>(
+    bytes: &[u8],
+    map: EntityMap,
+) -> Result<(T, usize), ValueError> {
+    let walk = Walk::new(map, bytes.len() + SPARE_ELEMENTS);
+    let seed = de::Checked(Via::<_, W, N>(PhantomData, PhantomData), walk.start());
+    let config = config::standard().with_limit::<DECODE_LIMIT>();
+    Ok(bincode::serde::seed_decode_from_slice(seed, bytes, config)?)
+}
+
+/// Whether a receiver that holds `a` has nothing to learn from `b`.
+pub(crate) fn same<T: PartialEq, W: With<T, N>, const N: usize>(a: &T, b: &T) -> bool {
+    // Equal hash maps may encode differently, so `==` settles it for a value that owns memory.
+    // For plain data only the bytes do, which tells -0.0 from 0.0. Either way NaN equals NaN.
+    if std::mem::needs_drop::<T>() && a == b {
+        return true;
+    }
+    let write = |value, out: &mut SmallVec<[u8; 32]>| {
+        let value = Via::<&T, W, N>(value, PhantomData);
+        bincode::serde::encode_into_writer(value, Append(out), config::standard()).is_ok()
+    };
+    let (mut first, mut second) = (SmallVec::new(), SmallVec::new());
+    write(a, &mut first) && write(b, &mut second) && first == second
+}
+
+struct Append<'a, B>(&'a mut B);
+
+impl<B: std::io::Write> Writer for Append<'_, B> {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
+        self.0.write_all(bytes).map_err(|_| EncodeError::UnexpectedEnd)
+    }
+}
+
+/// What the adapters share during one value.
+struct Walk<'m> {
+    map: RefCell<EntityMap<'m>>,
+    elements_left: Cell<usize>,
+}
+
+impl<'m> Walk<'m> {
+    fn new(map: EntityMap<'m>, elements: usize) -> Self {
+        Self { map: RefCell::new(map), elements_left: Cell::new(elements) }
+    }
+
+    fn start(&self) -> Position<'_, 'm> {
+        Position { walk: self, depth: 0 }
+    }
+}
+
+/// A place inside a value.
+#[derive(Clone, Copy)]
+struct Position<'w, 'm> {
+    walk: &'w Walk<'m>,
+    depth: u32,
+}
+
+impl Position<'_, '_> {
+    #[inline]
+    fn deeper(self) -> Result<Self, &'static str> {
+        if self.depth == MAX_DEPTH {
+            return Err("it is nested over 128 levels deep");
+        }
+        Ok(Self { depth: self.depth + 1, ..self })
+    }
+
+    #[inline]
+    fn count_element(self) -> Result<(), &'static str> {
+        let left = self.walk.elements_left.get().checked_sub(1);
+        self.walk.elements_left.set(left.ok_or("it claims more elements than it has bytes")?);
+        Ok(())
+    }
+
+    fn map(self, entity: Entity) -> Result<Entity, String> {
+        if entity == Entity::PLACEHOLDER {
+            return Ok(entity);
+        }
+        (self.walk.map.borrow_mut())(entity)
+            .ok_or_else(|| format!("it names {entity}, which is not a networked entity"))
+    }
+}

@@ -1,0 +1,158 @@
+//! The serializing adapter.
+
+use std::any::type_name;
+
+use bevy_ecs::entity::Entity;
+use serde::{
+    Serialize, Serializer,
+    ser::{self, Error},
+};
+
+use super::Position;
+
+/// A value or a serializer's compound state, seen through the adapter.
+struct Checked<'w, 'm, T>(T, Position<'w, 'm>);
+
+/// The serializer for one value, and the name of that value's type.
+struct Adapter<'w, 'm, S>(S, Position<'w, 'm>, Name);
+
+/// A whole field or call, and the name of its type.
+pub(super) struct Root<'w, 'm, T>(pub(super) T, pub(super) Position<'w, 'm>, pub(super) Name);
+
+impl<T: Serialize> Serialize for Root<'_, '_, T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize(Adapter(serializer, self.1.deeper().map_err(S::Error::custom)?, self.2))
+    }
+}
+
+impl<T: Serialize + ?Sized> Serialize for Checked<'_, '_, &T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Root(self.0, self.1, type_name::<T>()).serialize(serializer)
+    }
+}
+
+/// `Entity` serializes as a bare `u64`, so only the Rust type gives it away.
+fn is_entity(name: Name) -> bool {
+    // serde sees through references and the standard library's pointers and cells.
+    let mut name = name.trim_start_matches('&').trim_end_matches('>');
+    while name.starts_with("alloc::") || name.starts_with("core::") {
+        let Some((_, inner)) = name.split_once('<') else { break };
+        name = inner;
+    }
+    name == type_name::<Entity>()
+}
+
+macro_rules! forward {
+    ($($method:ident($($arg:ident: $ty:ty),*);)*) => {$(
+        #[inline]
+        fn $method(self $(, $arg: $ty)*) -> Result<S::Ok, S::Error> {
+            self.0.$method($($arg),*)
+        }
+    )*};
+}
+
+macro_rules! forward_wrapper {
+    ($($method:ident($($arg:ident: $ty:ty),*);)*) => {$(
+        fn $method<T: Serialize + ?Sized>(self, $($arg: $ty,)* value: &T) -> Result<S::Ok, S::Error> {
+            self.0.$method($($arg,)* &Checked(value, self.1))
+        }
+    )*};
+}
+
+macro_rules! forward_compound {
+    ($($method:ident($($arg:ident: $ty:ty),*) -> $state:ident;)*) => {$(
+        type $state = Checked<'w, 'm, S::$state>;
+
+        fn $method(self $(, $arg: $ty)*) -> Result<Self::$state, S::Error> {
+            Ok(Checked(self.0.$method($($arg),*)?, self.1))
+        }
+    )*};
+}
+
+type Name = &'static str;
+
+impl<'w, 'm, S: Serializer> Serializer for Adapter<'w, 'm, S> {
+    type Ok = S::Ok;
+    type Error = S::Error;
+
+    forward! {
+        serialize_bool(v: bool); serialize_char(v: char); serialize_str(v: &str);
+        serialize_i8(v: i8); serialize_i16(v: i16); serialize_i32(v: i32); serialize_i64(v: i64);
+        serialize_u8(v: u8); serialize_u16(v: u16); serialize_u32(v: u32);
+        serialize_i128(v: i128); serialize_u128(v: u128);
+        serialize_f32(v: f32); serialize_f64(v: f64); serialize_bytes(v: &[u8]);
+        serialize_none(); serialize_unit(); serialize_unit_struct(name: Name);
+        serialize_unit_variant(name: Name, index: u32, variant: Name);
+    }
+
+    forward_wrapper! {
+        serialize_some();
+        serialize_newtype_struct(name: Name);
+        serialize_newtype_variant(name: Name, index: u32, variant: Name);
+    }
+
+    forward_compound! {
+        serialize_seq(len: Option<usize>) -> SerializeSeq;
+        serialize_map(len: Option<usize>) -> SerializeMap;
+        serialize_tuple(len: usize) -> SerializeTuple;
+        serialize_struct(name: Name, len: usize) -> SerializeStruct;
+        serialize_tuple_struct(name: Name, len: usize) -> SerializeTupleStruct;
+        serialize_tuple_variant(name: Name, i: u32, variant: Name, len: usize) -> SerializeTupleVariant;
+        serialize_struct_variant(name: Name, i: u32, variant: Name, len: usize) -> SerializeStructVariant;
+    }
+
+    // The reader can't see a type through a newtype, so a zero tells it that an entity follows.
+    fn serialize_u64(self, value: u64) -> Result<S::Ok, S::Error> {
+        if !is_entity(self.2) {
+            return self.0.serialize_u128(u128::from(value) + 1);
+        }
+        let entity = Entity::try_from_bits(value).unwrap_or(Entity::PLACEHOLDER);
+        let entity = self.1.map(entity).map_err(S::Error::custom)?;
+        (0_u8, entity.index_u32(), entity.generation().to_bits()).serialize(self.0)
+    }
+
+    fn is_human_readable(&self) -> bool {
+        false
+    }
+}
+
+macro_rules! compound {
+    ($state:ident { $($method:ident($($key:ident)?) $($count:ident)?;)* } $($extra:item)?) => {
+        impl<S: ser::$state> ser::$state for Checked<'_, '_, S> {
+            type Ok = S::Ok;
+            type Error = S::Error;
+
+            $(fn $method<T: Serialize + ?Sized>(
+                &mut self,
+                $($key: Name,)?
+                value: &T,
+            ) -> Result<(), S::Error> {
+                $(self.1.$count().map_err(S::Error::custom)?;)?
+                self.0.$method($($key,)? &Checked(value, self.1))
+            })*
+
+            $($extra)?
+
+            fn end(self) -> Result<S::Ok, S::Error> {
+                self.0.end()
+            }
+        }
+    };
+    ($state:ident with named fields) => {
+        compound! {
+            $state { serialize_field(key); }
+            // The reader can't tell that a field is missing, and would take the next for it.
+            fn skip_field(&mut self, key: Name) -> Result<(), S::Error> {
+                Err(S::Error::custom(format!("`skip_serializing_if` on `{key}` is not supported")))
+            }
+        }
+    };
+}
+
+compound!(SerializeSeq { serialize_element() count_element; });
+compound!(SerializeMap { serialize_key() count_element; serialize_value(); });
+compound!(SerializeTuple { serialize_element(); });
+compound!(SerializeTupleStruct { serialize_field(); });
+compound!(SerializeTupleVariant { serialize_field(); });
+compound!(SerializeStruct with named fields);
+compound!(SerializeStructVariant with named fields);

@@ -1,0 +1,74 @@
+//! Who owns what, as each machine sees it.
+
+use crate::support::*;
+
+#[test]
+fn every_machine_knows_the_owner_and_only_the_owner_has_the_marker() {
+    let (mut net, players @ [host, guest]) = host_and_guest(base);
+    let ids = players.map(|player| net.client(player).resource::<LocalClient>().id());
+    assert_eq!(ids.map(ClientId::get), [1, 2]);
+    let unit = net.spawn(health(1));
+    for owner in [Some(guest), Some(host), None, Some(guest)] {
+        match owner.map(|owner| net.client_entity(owner)) {
+            Some(client) => net.server().entity_mut(unit).insert(OwnedBy(client)),
+            None => net.server().entity_mut(unit).remove::<OwnedBy>(),
+        };
+        net.settle();
+        let id = owner.map(|owner| net.client(owner).resource::<LocalClient>().id());
+        for player in players {
+            assert_eq!(net.seen::<Owner>(player, unit).map(Owner::id), id);
+            assert_eq!(net.seen::<LocallyOwned>(player, unit).is_some(), owner == Some(player));
+        }
+    }
+}
+
+#[test]
+fn an_observer_of_scope_already_knows_whose_the_entity_is() {
+    let (mut net, players) = host_and_guest(game(|app| {
+        app.add_observer(
+            |on: On<Add, InScope>,
+             units: Query<(&Health, Has<LocallyOwned>), With<Owner>>,
+             mut journal: ResMut<Journal>| {
+                let (health, mine) = units.get(on.entity).unwrap();
+                journal.0.extend(mine.then(|| format!("mine: {}", health.hp)));
+            },
+        )
+    }));
+    net.spawn_for(players[0], health(1));
+    net.spawn_for(players[1], health(2));
+    net.settle();
+    assert_eq!(players.map(|player| net.journal(player)), [["mine: 1"], ["mine: 2"]]);
+}
+
+#[test]
+fn owned_entities_leave_with_their_owner_unless_kept() {
+    let (mut net, [a, b]) = serve(game(|app| {
+        app.add_observer(
+            |left: On<ClientLeft>, owners: Query<&Owns>, mut journal: ResMut<Journal>| {
+                journal.note(format!(
+                    "{} left with {}",
+                    left.id,
+                    owners.get(left.client).unwrap().len()
+                ));
+            },
+        )
+    }));
+    let client = net.client_entity(a);
+    let (avatar, house) = (net.spawn_for(a, health(1)), net.spawn_for(a, KeepOnLeave));
+    net.settle();
+    net.client(a).commands().disconnect();
+    net.settle();
+    assert_eq!(take_journal(net.server()), ["1 left with 2"]);
+    assert!(net.server().get_entity(client).is_err());
+    assert_eq!(net.replica(b, avatar), None);
+    assert!(net.replica(b, house).is_some() && net.seen::<Owner>(b, house).is_none());
+}
+
+#[test]
+fn an_owner_that_is_not_a_client_is_an_error() {
+    let (mut net, []) = serve(base);
+    let parent = net.spawn(());
+    net.spawn(OwnedBy(parent));
+    net.step();
+    assert_logged_once("doesn't name a client's entity");
+}

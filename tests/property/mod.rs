@@ -1,0 +1,59 @@
+//! Random edits over random bad links, against the guarantees.
+//!
+//! `NETSYNC_SEEDS=5000` runs more seeds, and `NETSYNC_SEEDS=17..18` just one.
+
+mod game;
+mod script;
+
+use crate::support::*;
+use game::{History, Seen};
+use script::Script;
+
+fn seeds() -> std::ops::Range<u64> {
+    let text = std::env::var("NETSYNC_SEEDS").unwrap_or_else(|_| "60".into());
+    let (start, end) = text.split_once("..").unwrap_or(("0", &text));
+    start.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn the_guarantees_hold_for_random_edits_on_random_links() {
+    let mut checked = 0;
+    for seed in seeds() {
+        match std::panic::catch_unwind(|| run(seed)) {
+            Ok(hooks) => checked += hooks,
+            Err(_) => panic!("seed {seed} failed"),
+        }
+    }
+    assert!(checked > 0);
+}
+
+/// Whole ticks, hooks and the order of calls are checked by the game as they happen.
+fn run(seed: u64) -> usize {
+    let mut script = Script::new(seed);
+    for _ in 0..150 {
+        script.step();
+    }
+    script.calm_down();
+    let Script { mut net, players, .. } = script;
+
+    // Convergence.
+    net.settle();
+    net.assert_in_sync();
+    let history = net.server().resource::<History>().clone();
+    for player in &players {
+        assert_eq!(net.state(player.client), ConnectionState::Online);
+        game::assert_final(net.client(player.client), player.rpcs);
+        assert_eq!(history.commands_from(player.number), player.commands);
+    }
+
+    // Only changes.
+    let bytes =
+        |net: &TestNet| players.iter().map(|p| net.bytes_received(p.client)).collect::<Vec<_>>();
+    let before = bytes(&net);
+    for _ in 0..20 {
+        game::touch_everything(net.server());
+        net.step();
+    }
+    assert_eq!(bytes(&net), before);
+    players.iter().map(|player| net.client(player.client).resource::<Seen>().hooks).sum()
+}

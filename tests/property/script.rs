@@ -1,0 +1,178 @@
+//! The random things that a run does.
+
+use fastrand::Rng;
+
+use super::game::*;
+use crate::support::*;
+
+pub struct Player {
+    pub client: TestClient,
+    pub number: usize,
+    /// Reliable calls sent to it, and by it.
+    pub rpcs: u32,
+    pub commands: u32,
+}
+
+pub struct Script {
+    pub net: TestNet,
+    pub players: Vec<Player>,
+    rng: Rng,
+    history: History,
+    units: Vec<Entity>,
+    tags: u32,
+    small_backlog: bool,
+}
+
+impl Script {
+    pub fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let (history, small_backlog, on_host) = (History::default(), rng.bool(), rng.bool());
+        let plugin = NetSyncPlugin::default()
+            .with_send_interval([Duration::ZERO, secs(1) / 30, millis(100)][rng.usize(..3)])
+            .with_connect_timeout(secs(60))
+            .with_timeout(secs(60))
+            .with_max_backlog(if small_backlog { 20_000 } else { 4 << 20 });
+        let shared = history.clone();
+        let game = move |app: &mut App| build(app.add_plugins(plugin.clone()), &shared);
+        let mut net = if on_host { TestNet::host(game) } else { TestNet::new(game) };
+        net.spawn(Frame(0));
+        let mut script = Self {
+            net,
+            players: Vec::new(),
+            rng,
+            history,
+            units: Vec::new(),
+            tags: 0,
+            small_backlog,
+        };
+        if on_host {
+            script.add_player(script.net.host_player());
+        }
+        script.join();
+        script
+    }
+
+    fn add_player(&mut self, client: TestClient) {
+        self.net.client(client).resource_mut::<Seen>().may_be_stale = self.small_backlog;
+        self.players.push(Player { client, number: self.players.len(), rpcs: 0, commands: 0 });
+    }
+
+    fn join(&mut self) {
+        let client = self.net.add_client();
+        self.spoil_link(client);
+        self.add_player(client);
+    }
+
+    fn spoil_link(&mut self, client: TestClient) {
+        let rng = &mut self.rng;
+        let link = Link::ideal()
+            .with_delay(millis(rng.u64(..150)))
+            .with_jitter(millis(rng.u64(..100)))
+            .with_loss(rng.f64() * 0.25)
+            .with_duplicates(rng.f64() * 0.2)
+            .with_bursts(rng.f64() * 0.02, rng.u32(..12))
+            .with_seed(rng.u64(..));
+        self.net.set_link(client, link);
+    }
+
+    pub fn step(&mut self) {
+        for _ in 0..self.rng.usize(..8) {
+            self.edit_world();
+        }
+        self.disturb_player();
+        self.net.server().flush();
+        record(self.net.server());
+        self.net.set_frame_time(millis(self.rng.u64(5..50)));
+        self.net.step();
+    }
+
+    pub fn calm_down(&mut self) {
+        for player in &self.players {
+            self.net.set_frozen(player.client, false);
+        }
+    }
+
+    fn edit_world(&mut self) {
+        let rng = &mut self.rng;
+        if self.units.is_empty() || rng.u8(..10) == 0 {
+            self.tags += 1;
+            // Ballast makes a snapshot take several ticks.
+            let ballast = Blob(vec![0; if rng.u8(..4) == 0 { 9000 } else { 0 }]);
+            return self.units.push(self.net.spawn((
+                Tag(self.tags),
+                Stats::default(),
+                Slow(0, 0.0),
+                ballast,
+            )));
+        }
+        let at = rng.usize(..self.units.len());
+        let other = self.units[rng.usize(..self.units.len())];
+        let mut unit = self.net.server().entity_mut(self.units[at]);
+        let stats = unit.get::<Stats>().cloned().unwrap_or_default();
+        let slow = unit.get::<Slow>().unwrap().0;
+        match rng.u8(..22) {
+            0..=3 => _ = unit.insert(Stats { a: rng.u32(..3), b: rng.u32(..3), ..stats }),
+            4..=5 => _ = unit.insert(Stats { a: rng.u32(..), ..stats }),
+            6 => _ = unit.insert(Stats { text: "é".repeat(rng.usize(..900)), ..stats }),
+            7 => _ = unit.remove::<Stats>(),
+            8 => _ = unit.insert(Shield),
+            9 => _ = unit.remove::<Shield>(),
+            10..=12 => _ = unit.insert(Slow(slow + 1, if rng.bool() { f32::NAN } else { 1.0 })),
+            13..=14 => _ = unit.insert(Links(vec![other; rng.usize(..3)])),
+            15 => _ = unit.remove::<Networked>(),
+            16..=17 => _ = unit.insert(Networked),
+            18 => {
+                // Bevy is slow to reuse an index by itself.
+                self.units[at] = unit.despawn_no_free();
+                self.tags += 1;
+                let successor = (Networked, Tag(self.tags), Slow(0, 0.0));
+                self.net.server().spawn_at(self.units[at], successor).unwrap();
+            }
+            19 => _ = self.net.server().despawn(self.units.swap_remove(at)),
+            _ if unit.contains::<Networked>() => {
+                self.net
+                    .server()
+                    .commands()
+                    .entity(self.units[at])
+                    .send_rpc(To::All, About { slow });
+            }
+            _ => self.net.server().commands().flush_sync(),
+        }
+    }
+
+    fn disturb_player(&mut self) {
+        let at = self.rng.usize(..self.players.len());
+        let Player { client, number, .. } = self.players[at];
+        let remote = client != self.net.host_player();
+        let frame = self.history.next_frame();
+        let admitted = self.net.client(client).contains_resource::<LocalClient>();
+        match self.rng.u8(..40) {
+            0 if self.players.len() < 4 => self.join(),
+            1 if remote => self.spoil_link(client),
+            2 if remote => self.net.set_frozen(client, true),
+            3..=5 => self.net.set_frozen(client, false),
+            6..=15 => {
+                let command = Counted { player: number, number: self.players[at].commands };
+                self.net.client(client).commands().send_command(command);
+                self.players[at].commands += 1;
+            }
+            16..=25 if admitted => {
+                let to = To::Client(self.net.client_entity(client));
+                self.net
+                    .server()
+                    .commands()
+                    .send_rpc(to, Numbered { number: self.players[at].rpcs, frame });
+                self.players[at].rpcs += 1;
+            }
+            26..=30 => self.net.server().commands().send_rpc(To::All, Loose { frame }),
+            31..=33 if admitted && !self.units.is_empty() => {
+                let (owner, unit) = (
+                    self.net.client_entity(client),
+                    self.units[self.rng.usize(..self.units.len())],
+                );
+                self.net.server().entity_mut(unit).insert(OwnedBy(owner));
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The test kit notices what it promises to.
+
+use crate::support::*;
+
+fn one_unit() -> (TestNet, TestClient, Entity) {
+    let (mut net, [a]) = serve(base);
+    let unit = net.spawn(health(1));
+    net.settle();
+    (net, a, unit)
+}
+
+#[test]
+#[should_panic = "is out of sync: `Health.max` differs on the server's entity"]
+fn assert_in_sync_names_a_field_that_differs() {
+    let (mut net, _, unit) = one_unit();
+    net.edit::<Health>(unit).max = 5;
+    net.assert_in_sync();
+}
+
+#[test]
+#[should_panic = "it lacks `Shield` on the server's entity"]
+fn assert_in_sync_names_a_missing_component() {
+    let (mut net, _, unit) = one_unit();
+    net.server().entity_mut(unit).insert(Shield);
+    net.assert_in_sync();
+}
+
+#[test]
+#[should_panic = "it still has the server's entity"]
+fn assert_in_sync_names_an_entity_too_many() {
+    let (mut net, _, unit) = one_unit();
+    net.server().despawn(unit);
+    net.assert_in_sync();
+}
+
+#[test]
+#[should_panic = "the net did not settle"]
+fn settle_gives_up_on_a_game_that_never_rests() {
+    let (mut net, []) = serve(game(|app| {
+        app.add_systems(
+            Update,
+            (|mut all: Query<&mut Health>| all.iter_mut().for_each(|mut h| h.hp += 1))
+                .run_if(is_server),
+        )
+    }));
+    net.spawn(health(0));
+    net.add_client();
+    net.settle();
+}
+
+#[test]
+fn a_link_delays_by_what_it_says() {
+    let (mut net, a, unit) = one_unit();
+    net.set_link(a, Link::wan().with_loss(0.0));
+    net.edit::<Health>(unit).hp = 2;
+    let seen = [(); 3].map(|()| {
+        net.step();
+        net.seen::<Health>(a, unit).unwrap().hp
+    });
+    assert_eq!(seen, [1, 1, 2]);
+}
+
+#[test]
+fn a_seed_decides_a_bad_links_luck() {
+    let arrivals = |seed| {
+        let (mut net, a, unit) = one_unit();
+        net.set_link(a, Link::wan().with_jitter(millis(50)).with_bursts(0.05, 4).with_seed(seed));
+        let step = |_| {
+            net.edit::<Health>(unit).hp += 1;
+            net.step();
+            net.seen::<Health>(a, unit).unwrap().hp
+        };
+        (0..100).map(step).collect::<Vec<_>>()
+    };
+    assert_eq!(arrivals(1), arrivals(1));
+    assert_ne!(arrivals(1), arrivals(2));
+}

@@ -1,0 +1,172 @@
+//! Real sockets, on loopback.
+
+use std::net::{SocketAddr, UdpSocket};
+
+use crate::support::*;
+
+/// Steps until `done`, giving the system a moment to deliver packets and look up names.
+#[track_caller]
+fn step_until(net: &mut TestNet, mut done: impl FnMut(&mut TestNet) -> bool) {
+    for _ in 0..5000 {
+        if done(net) {
+            return;
+        }
+        net.step();
+        std::thread::sleep(millis(1));
+    }
+    panic!("it never happened");
+}
+
+fn restart(net: &mut TestNet, config: impl Into<ServerConfig>) -> SocketAddr {
+    net.server().commands().disconnect();
+    net.server().commands().start_server(config);
+    net.step();
+    net.server().resource::<ListeningOn>().addresses()[0]
+}
+
+fn listen(config: impl Into<ServerConfig>) -> (TestNet, SocketAddr) {
+    let mut net = TestNet::new(base);
+    let address = restart(&mut net, config);
+    (net, address)
+}
+
+/// Returns once the client is online, or has given up.
+fn dial(net: &mut TestNet, config: impl Into<ClientConfig>) -> TestClient {
+    let client = net.add_app(base);
+    net.client(client).commands().connect(config);
+    net.step();
+    step_until(net, |net| {
+        matches!(net.state(client), ConnectionState::Online | ConnectionState::Offline)
+    });
+    client
+}
+
+#[test]
+fn clients_join_by_address_name_or_port_and_get_the_world() {
+    let (mut net, address) = listen("127.0.0.1:0");
+    let blob = net.spawn(Blob(vec![7; 100_000]));
+    let port = address.port();
+    for config in [ClientConfig::new(address), format!("localhost:{port}").into(), port.into()] {
+        let client = dial(&mut net, config);
+        assert!(net.seen::<Blob>(client, blob).is_some());
+    }
+    net.assert_in_sync();
+}
+
+#[test]
+fn one_server_takes_both_ipv4_and_ipv6() {
+    if UdpSocket::bind("[::1]:0").is_err() {
+        return eprintln!("skipped: this machine has no IPv6 loopback");
+    }
+    let (mut net, _) = listen(ServerConfig::new("127.0.0.1:0").with_address("[::1]:0"));
+    for address in net.server().resource::<ListeningOn>().addresses().to_vec() {
+        dial(&mut net, address);
+    }
+    assert_eq!(count::<ClientId>(net.server()), 2);
+}
+
+#[test]
+fn a_port_in_use_is_a_reason_and_loses_no_entity() {
+    let taken = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap();
+    let mut net = TestNet::new(base);
+    let host = net.add_app(base);
+    let level = net.client(host).spawn(Networked).id();
+    net.client(host).commands().start_host(address);
+    net.step();
+    assert_eq!(
+        net.endings(host)[0].to_string(),
+        format!("The address {address} is already in use.")
+    );
+    assert_eq!(net.state(host), ConnectionState::Offline);
+    assert!(net.client(host).get_entity(level).is_ok());
+}
+
+#[test]
+fn a_bad_address_or_a_silent_one_is_a_reason() {
+    let silent = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let mut net = TestNet::new(base);
+    let mut reason = |address: &str| {
+        let client = dial(&mut net, address);
+        net.endings(client).remove(0)
+    };
+    assert_eq!(reason(&silent.local_addr().unwrap().to_string()), DisconnectReason::NoServer);
+    // The resolver refuses an empty label without asking any name server.
+    assert_eq!(reason("no..host:5000").to_string(), r#"No host called "no..host" was found."#);
+    for address in ["localhost", "localhost:99999", "::1:5000", ""] {
+        assert!(matches!(reason(address), DisconnectReason::InvalidAddress { .. }), "{address}");
+    }
+}
+
+#[test]
+fn a_full_server_and_a_kick_give_their_reasons() {
+    let (mut net, address) = listen(ServerConfig::new("127.0.0.1:0").with_max_clients(1));
+    let [a, b] = [(); 2].map(|()| dial(&mut net, address));
+    assert_eq!(net.endings(b), [DisconnectReason::ServerFull]);
+    let client = net.client_entity(a);
+    net.server().commands().kick(client, "bye");
+    step_until(&mut net, |net| net.state(a) == ConnectionState::Offline);
+    assert_eq!(net.endings(a)[0].to_string(), "Kicked from the server: bye");
+}
+
+#[test]
+fn more_clients_than_udp_holds_is_a_reason() {
+    let mut net = TestNet::new(base);
+    let host = net.add_app(base);
+    net.client(host).commands().start_host(ServerConfig::new("127.0.0.1:0").with_max_clients(5000));
+    net.step();
+    assert_eq!(
+        net.endings(host)[0].to_string(),
+        "The network failed: UDP holds at most 1024 clients, not 5000."
+    );
+}
+
+#[test]
+fn a_server_can_restart_on_its_port_within_a_frame() {
+    let (mut net, address) = listen("127.0.0.1:0");
+    let a = dial(&mut net, address);
+    assert_eq!(restart(&mut net, address), address);
+    step_until(&mut net, |net| net.state(a) == ConnectionState::Offline);
+    assert_eq!(net.endings(a), [DisconnectReason::ServerShutdown]);
+    let b = dial(&mut net, address);
+    assert_eq!(net.state(b), ConnectionState::Online);
+}
+
+#[test]
+fn a_simulated_link_delays_a_real_connection() {
+    let (mut net, address) = listen("127.0.0.1:0");
+    let unit = net.spawn(health(1));
+    let link = Link::ideal().with_delay(millis(300));
+    let [near, far] = [Link::ideal(), link]
+        .map(|link| dial(&mut net, ClientConfig::new(address).with_simulated_link(link)));
+    net.edit::<Health>(unit).hp = 2;
+    step_until(&mut net, |net| net.seen(near, unit) == Some(&health(2)));
+    net.run_for(millis(200));
+    assert_eq!(net.seen(far, unit), Some(&health(1)));
+    step_until(&mut net, |net| net.seen(far, unit) == Some(&health(2)));
+}
+
+#[test]
+fn datagrams_that_would_panic_netcode_are_dropped_on_both_sides() {
+    // netcode reads them only from a known address, so they come from a relay between the two.
+    let (mut net, server) = listen("127.0.0.1:0");
+    let relay = UdpSocket::bind("127.0.0.1:0").unwrap();
+    relay.set_nonblocking(true).unwrap();
+    let a = net.add_app(base);
+    net.client(a).commands().connect(relay.local_addr().unwrap());
+    let unit = net.spawn(health(0));
+    let mut client = server;
+    step_until(&mut net, |net| {
+        let mut buffer = [0; 1500];
+        while let Ok((len, from)) = relay.recv_from(&mut buffer) {
+            let to = if from == server { client } else { server };
+            client = if from == server { client } else { from };
+            relay.send_to(&buffer[..len], to).unwrap();
+            for (prefix, len) in [(0xf5, 40), (0x85, 40), (0x75, 18), (0x05, 1)] {
+                relay.send_to(&[&[prefix][..], &[0xff; 40][..len - 1]].concat(), to).unwrap();
+            }
+        }
+        net.edit::<Health>(unit).hp += 1;
+        net.seen::<Health>(a, unit).is_some_and(|health| health.hp > 30)
+    });
+}
