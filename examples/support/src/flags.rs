@@ -1,0 +1,83 @@
+//! The command line that every example takes.
+
+use std::{
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    time::Duration,
+};
+
+use clap::{Args, ValueEnum};
+
+const DEFAULT_PORT: u16 = 5000;
+
+/// The part that this process plays.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Mode {
+    /// Run a server, and play on it.
+    Host,
+    /// Run a dedicated server.
+    Server,
+    /// Play on the server at ADDR.
+    Join,
+}
+
+/// The flags that every example takes.
+#[derive(Args, Clone)]
+pub struct Flags {
+    /// The part that this process plays.
+    #[arg(default_value = "host")]
+    pub mode: Mode,
+    /// The server to join, as HOST or HOST:PORT.
+    #[arg(value_name = "ADDR", required_if_eq("mode", "join"))]
+    pub address: Option<String>,
+    /// The port to listen on, or to join if ADDR has none; 0 picks a free one [default: 5000].
+    #[arg(long, value_name = "N")]
+    pub port: Option<u16>,
+    /// The address to listen on; 0.0.0.0 lets other machines join [default: 127.0.0.1].
+    #[arg(long, value_name = "IP")]
+    pub bind: Option<IpAddr>,
+    /// Run in the terminal, with no window.
+    #[arg(long)]
+    pub headless: bool,
+    /// Exit after this long.
+    #[arg(long, value_name = "N", value_parser = seconds)]
+    pub seconds: Option<Duration>,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.ok_or("expected a number of seconds, such as 10 or 0.5")
+}
+
+impl Flags {
+    /// Exits with a usage error for what clap can't check.
+    pub fn check(&self) {
+        if let Some(address) = self.address.as_ref().filter(|_| self.mode != Mode::Join) {
+            let message =
+                format!("'{address}' goes only with `join`; a server takes --bind and --port\n");
+            clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, message).exit();
+        }
+    }
+
+    /// Where a server listens.
+    pub fn bind_address(&self) -> SocketAddr {
+        SocketAddr::new(
+            self.bind.unwrap_or(Ipv4Addr::LOCALHOST.into()),
+            self.port.unwrap_or(DEFAULT_PORT),
+        )
+    }
+
+    /// Where a client connects.
+    pub fn join_address(&self) -> String {
+        self.with_port(self.address.as_deref().unwrap_or("127.0.0.1"))
+    }
+
+    /// Adds the port to an address that has none.
+    pub fn with_port(&self, address: &str) -> String {
+        let (address, port) = (address.trim(), self.port.unwrap_or(DEFAULT_PORT));
+        match address.trim_matches(['[', ']']).parse::<IpAddr>() {
+            Ok(ip) => SocketAddr::new(ip, port).to_string(),
+            Err(_) if address.contains(':') || address.parse::<u16>().is_ok() => address.into(),
+            Err(_) => format!("{address}:{port}"),
+        }
+    }
+}
