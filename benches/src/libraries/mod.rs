@@ -1,0 +1,42 @@
+//! Each library's server and client, on the benchmark's network.
+
+mod netsync;
+mod replicon;
+
+use std::time::Duration;
+
+use bevy::{
+    prelude::*,
+    time::{TimePlugin, TimeUpdateStrategy},
+};
+use clap::ValueEnum;
+use serde::Serialize;
+
+use crate::{link::Network, workloads::Game};
+
+pub(crate) const TICK: Duration = Duration::from_nanos(1_000_000_000 / 30);
+
+#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Library {
+    Netsync,
+    /// As its guide would write it.
+    Replicon,
+    /// The best that a user can do with it by hand.
+    RepliconTuned,
+}
+
+impl Library {
+    /// The server's app, or that of the client with this number.
+    pub(crate) fn app(self, game: &Game, network: &Network, client: Option<usize>) -> App {
+        let mut app = App::new();
+        app.add_plugins(TimePlugin).insert_resource(TimeUpdateStrategy::ManualDuration(TICK));
+        match self {
+            Self::Netsync => netsync::set_up(&mut app, game, network, client),
+            Self::Replicon | Self::RepliconTuned => {
+                replicon::set_up(&mut app, game, network, client)
+            }
+        }
+        app
+    }
+}

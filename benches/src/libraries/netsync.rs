@@ -1,0 +1,58 @@
+//! netsync, through its public transport trait.
+
+use std::time::Duration;
+
+use bevy::prelude::*;
+use netsync::{
+    prelude::*,
+    transport::{PeerId, Transport, TransportEvent},
+};
+
+use crate::{link::Network, workloads::Game};
+
+pub(super) fn set_up(app: &mut App, game: &Game, network: &Network, client: Option<usize>) {
+    app.add_plugins(NetSyncPlugin::default());
+    (game.register)(app);
+    app.finish();
+    let end = End { network: network.clone(), client, opened: 0 };
+    let mut commands = app.world_mut().commands();
+    match client {
+        None => {
+            commands.start_server(ServerConfig::from_transport(end).with_max_clients(usize::MAX))
+        }
+        Some(_) => commands.connect(ClientConfig::from_transport(end)),
+    }
+    app.world_mut().flush();
+}
+
+struct End {
+    network: Network,
+    client: Option<usize>,
+    opened: usize,
+}
+
+impl Transport for End {
+    fn poll(&mut self, _: Duration, report: &mut dyn FnMut(TransportEvent<'_>)) {
+        let mut wires = self.network.wires();
+        let mine = self.client.map_or(0..wires.len(), |client| client..client + 1);
+        for number in mine {
+            let peer = PeerId(number as u64);
+            if number >= self.opened {
+                self.opened = number + 1;
+                report(TransportEvent::Opened(peer));
+            }
+            let wire = &mut wires[number];
+            let lane = if self.client.is_some() { &mut wire.down } else { &mut wire.up };
+            while let Some(packet) = lane.receive() {
+                report(TransportEvent::Packet(peer, &packet));
+            }
+        }
+    }
+
+    fn send(&mut self, peer: PeerId, packet: &[u8]) {
+        let wire = &mut self.network.wires()[peer.0 as usize];
+        if self.client.is_some() { wire.up.send(packet) } else { wire.down.send(packet) }
+    }
+
+    fn close(&mut self, _: PeerId) {}
+}

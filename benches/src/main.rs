@@ -1,0 +1,90 @@
+//! Runs netsync and bevy_replicon side by side. `docs/performance.md` has the method.
+
+mod latency;
+mod libraries;
+mod link;
+mod report;
+mod run;
+mod targets;
+mod workloads;
+
+use std::alloc::System;
+
+use cap::Cap;
+use clap::{Parser, ValueEnum};
+
+use link::LinkKind;
+use run::Case;
+use workloads::Workload;
+
+#[global_allocator]
+static HEAP: Cap<System> = Cap::new(System, usize::MAX);
+
+/// Runs netsync and bevy_replicon side by side.
+#[derive(Parser)]
+struct Args {
+    /// What to run; all by default.
+    workloads: Vec<Workload>,
+    /// Print one JSON object a line.
+    #[arg(long)]
+    json: bool,
+    /// Run only on this link.
+    #[arg(long)]
+    link: Option<LinkKind>,
+    /// Run only with this many clients.
+    #[arg(long)]
+    clients: Option<usize>,
+    /// Run only this library, as for a profile.
+    #[arg(long)]
+    library: Option<libraries::Library>,
+}
+
+fn main() {
+    let mut args = Args::parse();
+    if args.workloads.is_empty() {
+        args.workloads = Workload::value_variants().to_vec();
+    }
+    if !args.json {
+        println!("{}", report::HEADER);
+    }
+    let mut results = Vec::new();
+    for &workload in &args.workloads {
+        for link in args.link.map_or(LinkKind::value_variants().to_vec(), |link| vec![link]) {
+            for clients in args.clients.map_or(workload.clients().to_vec(), |clients| vec![clients])
+            {
+                for &library in workload
+                    .libraries()
+                    .iter()
+                    .filter(|&&l| args.library.is_none_or(|only| only == l))
+                {
+                    let case = Case { workload, link, clients, library };
+                    let result = run::measure(case, workload.entities());
+                    println!(
+                        "{}",
+                        if args.json { report::json(&result) } else { report::row(&result) }
+                    );
+                    results.push(result);
+                }
+            }
+        }
+    }
+    if !args.json {
+        targets::print(&results);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each run ends by comparing every client with the server.
+    #[test]
+    fn every_workload_converges_under_every_library() {
+        for &workload in Workload::value_variants() {
+            for &library in workload.libraries() {
+                let case = Case { workload, link: LinkKind::Wan, clients: 2, library };
+                assert!(run::measure(case, 30).down_bytes > 0.0);
+            }
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! One server and its clients, stepped and timed.
+
+use bevy::prelude::*;
+use cpu_time::ThreadTime;
+use serde::Serialize;
+
+use crate::{
+    HEAP,
+    latency::Watch,
+    libraries::Library,
+    link::{LinkKind, Network},
+    workloads::{Game, Workload},
+};
+
+const WARM_UP_TICKS: u32 = 30;
+/// Enough for any link to deliver the last write.
+const DRAIN_TICKS: u32 = 30;
+const JOIN_LIMIT_TICKS: u32 = 3000;
+/// Latency is taken on this many clients at most, since following every write is slow.
+const WATCHED_CLIENTS: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+pub(crate) struct Case {
+    pub(crate) workload: Workload,
+    pub(crate) link: LinkKind,
+    pub(crate) clients: usize,
+    pub(crate) library: Library,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Measured {
+    #[serde(flatten)]
+    pub(crate) case: Case,
+    /// For one client: in one tick, or in all of a join.
+    pub(crate) down_bytes: f64,
+    pub(crate) up_bytes: f64,
+    pub(crate) server_us: f64,
+    pub(crate) server_worst_us: f64,
+    pub(crate) client_us: f64,
+    pub(crate) heap_bytes: usize,
+    pub(crate) latency_p50_ms: Option<f64>,
+    pub(crate) latency_p99_ms: Option<f64>,
+}
+
+struct Client {
+    app: App,
+    /// By key, once it has joined.
+    replicas: Vec<Entity>,
+    watch: Watch,
+}
+
+#[derive(Default)]
+struct Samples {
+    server_us: Vec<f64>,
+    client_us: Vec<f64>,
+    latency_ms: Vec<f64>,
+}
+
+struct Run {
+    game: Game,
+    network: Network,
+    server: App,
+    entities: Vec<Entity>,
+    clients: Vec<Client>,
+    tick: u32,
+    samples: Samples,
+}
+
+pub(crate) fn measure(case: Case, entities: usize) -> Measured {
+    let mut run = Run::new(case, entities);
+    run.join(case);
+    let (bytes, mut samples) = match case.workload {
+        Workload::Join => {
+            (run.network.bytes().map(|bytes| bytes as f64), std::mem::take(&mut run.samples))
+        }
+        // An idle tick of bevy_replicon takes a large part of a second, and they are all alike.
+        Workload::Idle => run.play(case.workload, 30),
+        _ => run.play(case.workload, 300),
+    };
+    run.assert_clients_equal_server();
+
+    let with_server = HEAP.allocated();
+    drop(run.server);
+    Measured {
+        case,
+        heap_bytes: with_server.saturating_sub(HEAP.allocated()),
+        down_bytes: bytes[0] / case.clients as f64,
+        up_bytes: bytes[1] / case.clients as f64,
+        server_us: percentile(&mut samples.server_us, 0.5).unwrap(),
+        server_worst_us: percentile(&mut samples.server_us, 1.0).unwrap(),
+        client_us: percentile(&mut samples.client_us, 0.5).unwrap_or(0.0),
+        latency_p50_ms: percentile(&mut samples.latency_ms, 0.5),
+        latency_p99_ms: percentile(&mut samples.latency_ms, 0.99),
+    }
+}
+
+fn percentile(samples: &mut [f64], fraction: f64) -> Option<f64> {
+    samples.sort_by(f64::total_cmp);
+    Some(samples[(samples.len().checked_sub(1)? as f64 * fraction).round() as usize])
+}
+
+fn timed_update(app: &mut App) -> f64 {
+    let start = ThreadTime::now();
+    app.update();
+    start.elapsed().as_secs_f64() * 1e6
+}
+
+impl Run {
+    /// A server whose world has existed for a while.
+    fn new(case: Case, entities: usize) -> Self {
+        let (game, network) = (case.workload.game(case.library), Network::default());
+        let mut server = case.library.app(&game, &network, None);
+        let entities = (0..entities).map(|key| (game.spawn)(server.world_mut(), key)).collect();
+        (0..3).for_each(|_| server.update());
+        Self {
+            game,
+            network,
+            server,
+            entities,
+            clients: Vec::new(),
+            tick: 0,
+            samples: Samples::default(),
+        }
+    }
+
+    /// Connects all clients at once, and steps until each has the world.
+    fn join(&mut self, case: Case) {
+        for _ in 0..case.clients {
+            let number = self.network.add_wire(case.link);
+            let app = case.library.app(&self.game, &self.network, Some(number));
+            self.clients.push(Client { app, replicas: Vec::new(), watch: Watch::default() });
+        }
+        while self.clients.iter().any(|client| client.replicas.is_empty()) {
+            assert!(self.tick < JOIN_LIMIT_TICKS, "the clients never finish joining");
+            self.step();
+            for client in self.clients.iter_mut().filter(|client| client.replicas.is_empty()) {
+                let world = client.app.world();
+                if (world.entities().count_spawned() as usize) < self.entities.len() {
+                    continue;
+                }
+                let mut found: Vec<_> = world
+                    .iter_entities()
+                    .filter_map(|e| Some(((self.game.key)(e)?, e.id())))
+                    .collect();
+                found.sort();
+                if found.iter().map(|&(key, _)| key).eq(0..self.entities.len()) {
+                    client.replicas = found.into_iter().map(|(_, replica)| replica).collect();
+                }
+            }
+        }
+    }
+
+    /// Returns the bytes of a tick, down and up, and the samples after the warm-up.
+    fn play(&mut self, workload: Workload, ticks: u32) -> ([f64; 2], Samples) {
+        let mut script = workload.script(self.entities.len());
+        let mut before = [0; 2];
+        for tick in 0..WARM_UP_TICKS + ticks {
+            if tick == WARM_UP_TICKS {
+                (before, self.samples) = (self.network.bytes(), Samples::default());
+            }
+            let writes = script();
+            for &write in &writes {
+                (self.game.write)(
+                    self.server.world_mut().entity_mut(self.entities[write.key]),
+                    write,
+                );
+            }
+            self.clients
+                .iter_mut()
+                .take(WATCHED_CLIENTS)
+                .for_each(|client| client.watch.expect(self.tick, &writes));
+            self.step();
+        }
+        let (after, samples) = (self.network.bytes(), std::mem::take(&mut self.samples));
+        if workload != Workload::Idle {
+            (0..DRAIN_TICKS).for_each(|_| self.step());
+        }
+        ([0, 1].map(|way| (after[way] - before[way]) as f64 / f64::from(ticks)), samples)
+    }
+
+    fn step(&mut self) {
+        self.samples.server_us.push(timed_update(&mut self.server));
+        for Client { app, replicas, watch } in &mut self.clients {
+            self.samples.client_us.push(timed_update(app));
+            let shows = |key: usize, field, value| {
+                (self.game.agrees)(
+                    (self.game.read)(app.world().entity(replicas[key]), field),
+                    value,
+                )
+            };
+            watch.check(self.tick, shows, &mut self.samples.latency_ms);
+        }
+        self.network.advance();
+        self.tick += 1;
+    }
+
+    fn assert_clients_equal_server(&self) {
+        let Game { read, agrees, fields, .. } = self.game;
+        for client in &self.clients {
+            for (&entity, &replica) in self.entities.iter().zip(&client.replicas) {
+                for field in 0..fields {
+                    let ours = read(client.app.world().entity(replica), field);
+                    let theirs = read(self.server.world().entity(entity), field);
+                    assert!(
+                        agrees(ours, theirs),
+                        "field {field} of {entity} is {ours:?}, not {theirs:?}"
+                    );
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! What netsync has to reach on the `wan` link, as ratios within one run.
+
+use crate::{
+    libraries::Library::{self, Netsync, Replicon, RepliconTuned},
+    link::LinkKind,
+    report::name,
+    run::{Case, Measured},
+    workloads::Workload::{self, Idle, Join, Stats},
+};
+
+type Figure = (&'static str, fn(&Measured) -> Option<f64>);
+
+const BYTES: Figure = ("bytes", |result| Some(result.down_bytes));
+const SERVER: Figure = ("server CPU", |result| Some(result.server_us));
+const WORST: Figure = ("worst server tick", |result| Some(result.server_worst_us));
+const CLIENT: Figure = ("client CPU", |result| Some(result.client_us));
+const HEAP: Figure = ("heap", |result| Some(result.heap_bytes as f64));
+const P50: Figure = ("p50 latency", |result| result.latency_p50_ms);
+
+const BEST: &[Library] = &[Replicon, RepliconTuned];
+
+/// The workload, its clients, the figure, the rivals, and how many times less netsync must take
+/// than the best of them.
+const TARGETS: &[(Workload, usize, Figure, &[Library], f64)] = &[
+    (Stats, 32, BYTES, &[Replicon], 20.0),
+    (Stats, 32, BYTES, &[RepliconTuned], 3.5),
+    (Stats, 1, SERVER, BEST, 1.0),
+    (Stats, 32, SERVER, BEST, 10.0),
+    (Stats, 256, SERVER, BEST, 25.0),
+    (Stats, 32, CLIENT, BEST, 1.0),
+    (Stats, 32, P50, BEST, 1.0),
+    (Idle, 32, SERVER, BEST, 300.0),
+    (Idle, 32, HEAP, BEST, 8.0),
+    (Join, 1, BYTES, BEST, 1.0 / 1.05),
+    (Join, 20, BYTES, BEST, 1.0 / 1.05),
+    (Join, 20, WORST, BEST, 4.0),
+];
+
+/// Prints each target that `results` cover.
+pub(crate) fn print(results: &[Measured]) {
+    println!();
+    for &(workload, clients, (what, figure), rivals, target) in TARGETS {
+        let of = |library| {
+            let case = Case { workload, link: LinkKind::Wan, clients, library };
+            Some((figure(results.iter().find(|result| result.case == case)?)?, library))
+        };
+        let best = rivals.iter().filter_map(|&rival| of(rival)).min_by(|a, b| a.0.total_cmp(&b.0));
+        if let (Some((ours, _)), Some((theirs, rival))) = (of(Netsync), best) {
+            let ratio = theirs / ours;
+            let verdict = if ratio >= target { "met   " } else { "MISSED" };
+            let (workload, rival) = (name(workload), name(rival));
+            println!(
+                "{verdict} {workload} at {clients}, {what}: {rival} takes {ratio:.2}x as much; the target is {target:.2}x"
+            );
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The worlds, and how each library's user would write them.
+
+mod stats;
+
+use bevy::prelude::*;
+use clap::ValueEnum;
+use serde::Serialize;
+
+use crate::libraries::Library;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Workload {
+    /// 1,000 entities of 12 fields; each tick a tenth of them change one number.
+    Stats,
+    /// 100,000 such entities, and nothing changes.
+    Idle,
+    /// Clients join 10,000 such entities.
+    Join,
+}
+
+impl Workload {
+    pub(crate) fn entities(self) -> usize {
+        match self {
+            Self::Stats => 1_000,
+            Self::Idle => 100_000,
+            Self::Join => 10_000,
+        }
+    }
+
+    pub(crate) fn clients(self) -> &'static [usize] {
+        match self {
+            Self::Stats => &[1, 32, 256],
+            Self::Idle => &[32],
+            Self::Join => &[1, 20],
+        }
+    }
+
+    pub(crate) fn libraries(self) -> &'static [Library] {
+        Library::value_variants()
+    }
+
+    pub(crate) fn game(self, library: Library) -> Game {
+        stats::game(library)
+    }
+
+    /// What the game writes in each tick, which is the same for every library.
+    pub(crate) fn script(self, entities: usize) -> Box<dyn FnMut() -> Vec<Write>> {
+        match self {
+            Self::Stats => Box::new(stats::script(entities)),
+            Self::Idle | Self::Join => Box::new(Vec::new),
+        }
+    }
+}
+
+/// One thing that an entity holds, as numbers.
+pub(crate) type Value = [f32; 3];
+
+#[derive(Clone, Copy)]
+pub(crate) struct Write {
+    /// The entity's number.
+    pub(crate) key: usize,
+    pub(crate) field: usize,
+    pub(crate) value: Value,
+}
+
+/// A workload's components under one library.
+pub(crate) struct Game {
+    pub(crate) register: fn(&mut App),
+    pub(crate) spawn: fn(&mut World, key: usize) -> Entity,
+    /// The number of a replica, before the first write.
+    pub(crate) key: fn(EntityRef) -> Option<usize>,
+    pub(crate) fields: usize,
+    pub(crate) read: fn(EntityRef, field: usize) -> Value,
+    pub(crate) write: fn(EntityWorldMut, Write),
+    /// Whether a client's value is as near to the server's as the workload asks.
+    pub(crate) agrees: fn(Value, Value) -> bool,
+}
