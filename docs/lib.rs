@@ -1,0 +1,18 @@
+//! Compiles and runs the code in the README and the manual.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[cfg(doctest)]
+        #[doc = include_str!($path)]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme: "../README.md",
+    getting_started: "getting-started.md",
+    fields: "fields.md",
+    calls: "calls.md",
+    connections: "connections.md",
+    testing: "testing.md",
+}
