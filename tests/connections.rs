@@ -230,3 +230,24 @@ fn dropping_returning_hosting_and_joining_again_leave_nothing_over() {
     assert_eq!(count::<Health>(net.client(a)), 1);
     assert!(take_journal(net.server()).is_empty() && net.journal(a).is_empty());
 }
+
+#[test]
+fn a_kick_from_a_server_hook_still_delivers_its_rpc() {
+    #[derive(Component, NetSync)]
+    struct Strikes(#[sync(server_hook = kick_owner)] u8);
+
+    fn kick_owner(
+        change: FieldChange<u8>,
+        owners: Query<&OwnedBy>,
+        mut commands: Commands,
+    ) -> Result {
+        commands.send_rpc(To::All, Note("three strikes".into()));
+        commands.kick(owners.get(change.entity)?.0, "out");
+        Ok(())
+    }
+
+    let (mut net, [a]) = serve(|app: &mut App| noted(app.sync_component::<Strikes>()));
+    net.spawn_for(a, Strikes(3));
+    net.settle();
+    assert_eq!((net.journal(a), net.endings(a).len()), (vec!["three strikes".into()], 1));
+}

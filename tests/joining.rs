@@ -215,3 +215,14 @@ fn a_stalled_client_is_sent_a_bounded_amount_and_catches_up() {
     assert_eq!(net.journal(b), ["news 1"]);
     assert!(net.bytes_received(b) - before < 80_000, "of the 1,200,000 bytes that changed");
 }
+
+#[test]
+fn an_entity_larger_than_the_backlog_limit_does_not_keep_a_client_from_joining() {
+    let mut net = TestNet::new(small_backlog);
+    net.spawn(Blob(vec![1; 300_000]));
+    populate(&mut net, 10);
+    let a = net.add_client();
+    net.set_link(a, Link::wan());
+    net.run_for(secs(3));
+    assert_eq!(net.journal(a), ["ready with 10"]);
+}

@@ -72,3 +72,14 @@ fn an_owner_that_is_not_a_client_is_an_error() {
     net.step();
     assert_logged_once("doesn't name a client's entity");
 }
+
+#[test]
+fn what_is_given_to_a_client_that_just_left_leaves_with_it() {
+    let (mut net, [a]) = serve(base);
+    let client = net.client_entity(a);
+    net.client(a).commands().disconnect();
+    net.settle();
+    net.spawn((OwnedBy(client), health(1)));
+    net.spawn((OwnedBy(client), KeepOnLeave, Shield));
+    assert_eq!((count::<Health>(net.server()), count::<Shield>(net.server())), (0, 1));
+}

@@ -4,7 +4,9 @@ use std::cell::RefCell;
 pub use std::time::Duration;
 
 pub use bevy_app::prelude::*;
-pub use bevy_ecs::prelude::*;
+pub use bevy_ecs::{component::Mutable, prelude::*};
+pub use bevy_math::prelude::*;
+pub use bevy_transform::prelude::*;
 pub use netsync::{prelude::*, testing::*};
 pub use serde::{Deserialize, Serialize};
 
@@ -90,6 +92,8 @@ pub fn secs(secs: u64) -> Duration {
     Duration::from_secs(secs)
 }
 
+pub const FRAME_60: Duration = Duration::from_nanos(1_000_000_000 / 60);
+
 pub fn dead_link() -> Link {
     Link::ideal().with_loss(1.0)
 }
@@ -115,10 +119,7 @@ pub trait NetExt {
     /// Spawns an entity that `owner` owns.
     fn spawn_for(&mut self, owner: TestClient, bundle: impl Bundle) -> Entity;
     /// The server's component, to write to.
-    fn edit<C: Component<Mutability = bevy_ecs::component::Mutable>>(
-        &mut self,
-        entity: Entity,
-    ) -> Mut<'_, C>;
+    fn edit<C: Component<Mutability = Mutable>>(&mut self, entity: Entity) -> Mut<'_, C>;
     /// The component on a client's replica of the server's entity.
     fn seen<C: Component>(&mut self, client: TestClient, entity: Entity) -> Option<&C>;
     /// A client's replica of the server's entity, to send commands about.
@@ -128,6 +129,14 @@ pub trait NetExt {
         entity: Entity,
         act: impl FnOnce(&mut EntityCommands),
     );
+    /// The component on a client's replica, to write to.
+    fn edit_on<C: Component<Mutability = Mutable>>(
+        &mut self,
+        client: TestClient,
+        entity: Entity,
+    ) -> Mut<'_, C>;
+    /// Commands for a client's entity on the server.
+    fn on_client(&mut self, client: TestClient, act: impl FnOnce(&mut EntityCommands));
     fn journal(&mut self, client: TestClient) -> Vec<String>;
     fn endings(&mut self, client: TestClient) -> Vec<DisconnectReason>;
     fn state(&mut self, client: TestClient) -> ConnectionState;
@@ -145,10 +154,7 @@ impl NetExt for TestNet {
         self.spawn((OwnedBy(owner), bundle))
     }
 
-    fn edit<C: Component<Mutability = bevy_ecs::component::Mutable>>(
-        &mut self,
-        entity: Entity,
-    ) -> Mut<'_, C> {
+    fn edit<C: Component<Mutability = Mutable>>(&mut self, entity: Entity) -> Mut<'_, C> {
         self.server().get_mut(entity).unwrap()
     }
 
@@ -165,6 +171,21 @@ impl NetExt for TestNet {
     ) {
         let replica = self.replica(client, entity).unwrap();
         act(&mut self.client(client).commands().entity(replica));
+    }
+
+    fn edit_on<C: Component<Mutability = Mutable>>(
+        &mut self,
+        client: TestClient,
+        entity: Entity,
+    ) -> Mut<'_, C> {
+        let replica = self.replica(client, entity).unwrap();
+        self.client(client).get_mut(replica).unwrap()
+    }
+
+    fn on_client(&mut self, client: TestClient, act: impl FnOnce(&mut EntityCommands)) {
+        let entity = self.client_entity(client);
+        act(&mut self.server().commands().entity(entity));
+        self.server().flush();
     }
 
     fn journal(&mut self, client: TestClient) -> Vec<String> {

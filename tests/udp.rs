@@ -170,3 +170,20 @@ fn datagrams_that_would_panic_netcode_are_dropped_on_both_sides() {
         net.seen::<Health>(a, unit).is_some_and(|health| health.hp > 30)
     });
 }
+
+#[test]
+fn an_observer_that_retries_a_failed_start_does_so_once_a_frame() {
+    let taken = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap();
+    let mut net = TestNet::new(base);
+    let host = net.add_app(base);
+    net.client(host).add_observer(move |_: On<Disconnected>, mut commands: Commands| {
+        commands.start_host(address)
+    });
+    net.client(host).commands().start_host(address);
+    (0..3).for_each(|_| net.step());
+    assert_eq!(net.endings(host).len(), 3);
+    drop(taken);
+    net.settle();
+    assert_eq!(net.state(host), ConnectionState::Online);
+}

@@ -21,10 +21,31 @@ impl Place {
     fn options(self) -> &'static [&'static str] {
         match self {
             Self::Struct => &["name", "interval"],
-            Self::Enum => &["name", "hook", "server_hook", "interval", "with"],
-            Self::Field => &["hook", "server_hook", "interval", "with"],
-            Self::Command => &["name", "on", "any_client", "unreliable"],
-            Self::Rpc => &["name", "on", "unreliable"],
+            Self::Enum => &[
+                "name",
+                "hook",
+                "server_hook",
+                "interval",
+                "with",
+                "from_owner",
+                "validate",
+                "unreliable",
+                "interpolate",
+            ],
+            Self::Field => &[
+                "hook",
+                "server_hook",
+                "interval",
+                "with",
+                "from_owner",
+                "validate",
+                "unreliable",
+                "interpolate",
+                "precision",
+                "angle",
+            ],
+            Self::Command => &["name", "on", "any_client", "unreliable", "reply", "refusal"],
+            Self::Rpc => &["name", "on", "unreliable", "timed"],
         }
     }
 
@@ -50,6 +71,14 @@ pub(crate) struct Options {
     pub(crate) on: Option<Type>,
     pub(crate) any_client: Option<Ident>,
     pub(crate) unreliable: Option<Ident>,
+    pub(crate) from_owner: Option<Ident>,
+    pub(crate) validate: Option<ExprPath>,
+    pub(crate) interpolate: Option<Ident>,
+    pub(crate) precision: Option<f64>,
+    pub(crate) angle: Option<Ident>,
+    pub(crate) timed: Option<Ident>,
+    pub(crate) reply: Option<Type>,
+    pub(crate) refusal: Option<Type>,
 }
 
 pub(crate) fn find(attrs: &[Attribute]) -> impl Iterator<Item = &Attribute> {
@@ -87,6 +116,14 @@ impl Options {
             "on" => set(&mut self.on, key, path(meta, key, "MyComponent")?),
             "any_client" => set(&mut self.any_client, key, flag(meta, key)?),
             "unreliable" => set(&mut self.unreliable, key, flag(meta, key)?),
+            "from_owner" => set(&mut self.from_owner, key, flag(meta, key)?),
+            "validate" => set(&mut self.validate, key, path(meta, key, "my_system")?),
+            "interpolate" => set(&mut self.interpolate, key, flag(meta, key)?),
+            "precision" => set(&mut self.precision, key, step(meta, key)?),
+            "angle" => set(&mut self.angle, key, flag(meta, key)?),
+            "timed" => set(&mut self.timed, key, flag(meta, key)?),
+            "reply" => set(&mut self.reply, key, path(meta, key, "MyReply")?),
+            "refusal" => set(&mut self.refusal, key, path(meta, key, "MyReason")?),
             _ => unreachable!("`{name}` is listed in `Place::options` but not read"),
         }
     }
@@ -128,6 +165,13 @@ fn seconds(meta: &ParseNestedMeta, key: &Ident) -> Result<f64> {
     number(&literal).filter(|seconds| (0.0..=DAY).contains(seconds)).ok_or_else(|| {
         let message = format!("`{key}` is a number of seconds from 0 to {DAY}: `{key} = 0.5`");
         Error::new(literal.span(), message)
+    })
+}
+
+fn step(meta: &ParseNestedMeta, key: &Ident) -> Result<f64> {
+    let literal: Lit = value(meta, key, "0.01")?;
+    number(&literal).filter(|step| (1e-12..=1e12).contains(step)).ok_or_else(|| {
+        Error::new(literal.span(), format!("`{key}` is a step above zero: `{key} = 0.01`"))
     })
 }
 

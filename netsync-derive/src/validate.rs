@@ -1,5 +1,6 @@
 //! Rejects what parses but can't work.
 
+use quote::ToTokens;
 use syn::{DeriveInput, Error, Result};
 
 use crate::{
@@ -40,15 +41,46 @@ pub(crate) fn state(state: &State) -> Result<()> {
             format!("a type holds at most {MAX_FIELDS} synced fields; move the rest to another"),
         ));
     }
-    Ok(())
+    state.synced().try_for_each(|(_, options)| field(options))?;
+    let mut interpolated =
+        state.synced().filter_map(|(_, of)| Some((of.interpolate.as_ref()?, of)));
+    let Some((_, first)) = interpolated.next() else { return Ok(()) };
+    let differs = |(_, other): &(_, &Options)| {
+        other.interval != first.interval || other.from_owner.is_some() != first.from_owner.is_some()
+    };
+    refuse(
+        interpolated.find(differs).map(|(flag, _)| flag),
+        "a type's `interpolate` fields are sampled together; give them the same `interval` and \
+         `from_owner`, or move this one to another component",
+    )
+}
+
+fn field(options: &Options) -> Result<()> {
+    refuse(
+        options.validate.as_ref().filter(|_| options.from_owner.is_none()),
+        "`validate` checks an owner's writes; add `from_owner`, or remove it",
+    )?;
+    refuse(
+        options.with.as_ref().filter(|_| options.precision.is_some() || options.angle.is_some()),
+        "a field with `precision` or `angle` is not serialized; remove `with`",
+    )
 }
 
 pub(crate) fn call(options: &Options) -> Result<()> {
-    if let (Some(flag), None) = (&options.any_client, &options.on) {
-        return Err(Error::new(
-            flag.span(),
-            "`any_client` is for a command about an entity; add `on = MyComponent`, or remove it",
-        ));
-    }
-    Ok(())
+    refuse(
+        options.any_client.as_ref().filter(|_| options.on.is_none()),
+        "`any_client` is for a command about an entity; add `on = MyComponent`, or remove it",
+    )?;
+    refuse(
+        options.refusal.as_ref().filter(|_| options.reply.is_none()),
+        "`refusal` is for a request; add `reply = MyReply`, or `reply = ()`",
+    )?;
+    refuse(
+        options.unreliable.as_ref().filter(|_| options.reply.is_some()),
+        "a request always gets its answer, so it can't be `unreliable`; remove one",
+    )
+}
+
+fn refuse(offender: Option<impl ToTokens>, message: &str) -> Result<()> {
+    offender.map_or(Ok(()), |tokens| Err(Error::new_spanned(tokens, message)))
 }

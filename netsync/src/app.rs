@@ -4,12 +4,13 @@ use std::any::{Any, TypeId};
 
 use bevy_app::App;
 use bevy_ecs::prelude::*;
+use bevy_transform::components::Transform;
 
 use crate::{
     ClientRpc, FieldRef, FromClient, FromServer, NetSync, ServerCommand,
     schema::{
         Registry, Types,
-        bounds::{Hook, InPlace},
+        bounds::{Hook, InPlace, Validate},
         call::{Call, CallType, Handler},
         column::TypedColumn,
         component::ComponentType,
@@ -43,6 +44,12 @@ pub trait NetSyncAppExt: sealed::Sealed {
         field: FieldRef<C, T>,
         hook: impl Hook<T, M>,
     ) -> &mut Self;
+
+    /// Adds a check of the owner's writes to every [`SyncTransform::from_owner`], as
+    /// `#[sync(validate = ...)]` does for a field. Each check gets what the one before let through.
+    ///
+    /// [`SyncTransform::from_owner`]: crate::SyncTransform::from_owner
+    fn add_transform_validator<M>(&mut self, validator: impl Validate<Transform, M>) -> &mut Self;
 
     /// Registers a command with its one handler: a system that takes [`FromClient<C>`] first. An
     /// error from it is logged.
@@ -103,6 +110,11 @@ impl NetSyncAppExt for App {
                 field.name,
             ),
         }
+        self
+    }
+
+    fn add_transform_validator<M>(&mut self, validator: impl Validate<Transform, M>) -> &mut Self {
+        crate::transform::add_validator(self, validator.boxed());
         self
     }
 

@@ -1,11 +1,12 @@
 //! Commands and RPCs: their traits, what their handlers receive, and their recipients.
 
-use std::{ops::Deref, sync::Arc};
+use std::{marker::PhantomData, ops::Deref, sync::Arc};
 
 use bevy_ecs::{prelude::*, system::SystemId};
 
 use crate::{
-    ClientId,
+    ClientId, Request, Responder,
+    requests::{Finish, Ticket},
     schema::{
         bounds::WithEntity,
         call::{Call, Envelope, Handler},
@@ -37,6 +38,10 @@ pub trait ServerCommand: Sized + Send + Sync + 'static {
     type Target;
     #[doc(hidden)]
     fn describe() -> Call<Self>;
+    #[doc(hidden)]
+    fn finish() -> Option<Finish> {
+        None
+    }
 }
 
 /// A call from the server to clients. Derive it, and register its handler with
@@ -81,6 +86,7 @@ const HAS_TARGET: &str = "a call with `on` is delivered only with a target";
 pub struct FromClient<C> {
     command: C,
     sender: (Entity, ClientId),
+    ticket: Option<Arc<Ticket>>,
     target: Option<Entity>,
 }
 
@@ -110,7 +116,7 @@ impl<C: ServerCommand> FromClient<C> {
 
     pub(crate) fn handler(system: SystemId<Self>) -> Handler {
         let (codec, name) = (C::describe().codec, Arc::<str>::from(short_name::<C>()));
-        Arc::new(move |bytes, map, Envelope { sender, target }| {
+        Arc::new(move |bytes, map, Envelope { sender, target, ticket }| {
             let command = codec.decode_all(bytes, map)?;
             // A forged command can pass an entity off as a plain number, and so avoid the map.
             // Encoding finds every entity, and honest ones are by now their own image.
@@ -118,11 +124,32 @@ impl<C: ServerCommand> FromClient<C> {
                 map(e).filter(|&m| m == e)
             })?;
             let sender = sender.expect("a command has a sender");
-            let (input, name) = (Self { command, sender, target }, name.clone());
+            let (input, name) = (Self { command, sender, target, ticket }, name.clone());
             Ok(Box::new(move |world| {
                 hook::run(world, system, input, format_args!("the handler of `{name}`"));
             }))
         })
+    }
+}
+
+/// A request takes its first answer and ignores the rest. With none, it fails.
+impl<C: Request> FromClient<C> {
+    /// Answers the request. The reply arrives after the state that is published with it.
+    pub fn reply(&self, reply: C::Reply) {
+        self.responder().reply(reply);
+    }
+
+    /// Refuses the request.
+    pub fn refuse(&self, refusal: impl Into<C::Refusal>) {
+        self.responder().refuse(refusal);
+    }
+
+    /// Keeps the request open, to be answered later.
+    pub fn responder(&self) -> Responder<C> {
+        Responder(
+            self.ticket.clone().expect("a request is delivered only with a ticket"),
+            PhantomData,
+        )
     }
 }
 

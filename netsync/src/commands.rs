@@ -11,7 +11,7 @@ use crate::{
         bounds::{WithEntity, WithoutEntity},
         call::Outgoing,
     },
-    server,
+    server::{self, tracks::Force},
     session::{self, Role},
 };
 
@@ -49,7 +49,8 @@ pub trait NetSyncCommandsExt: Sealed {
     /// On the server: the next tick sends every change, whatever its interval.
     fn flush_sync(&mut self);
 
-    /// Sends a command to the server. One sent while connecting waits for the connection.
+    /// Sends a command to the server. One sent while connecting waits for the connection. A
+    /// [`Request`](crate::Request) always ends in [`Replied`](crate::Replied).
     fn send_command<C: ServerCommand<Target: WithoutEntity<C>>>(&mut self, command: C);
 
     /// On the server: sends an RPC with the next tick.
@@ -95,7 +96,7 @@ impl NetSyncCommandsExt for Commands<'_, '_> {
     }
 
     fn send_command<C: ServerCommand<Target: WithoutEntity<C>>>(&mut self, command: C) {
-        send_command(self, Outgoing::new(command, None));
+        send_command(self, command, None);
     }
 
     fn send_rpc<R: ClientRpc<Target: WithoutEntity<R>>>(&mut self, to: To, rpc: R) {
@@ -103,7 +104,7 @@ impl NetSyncCommandsExt for Commands<'_, '_> {
     }
 }
 
-/// Sends calls about an entity, and moves clients and entities between rooms.
+/// Sends calls about an entity, overrules its owner, and moves clients and entities between rooms.
 ///
 /// Misuse logs an error that names it and does nothing.
 pub trait NetSyncEntityCommandsExt: Sealed {
@@ -113,6 +114,14 @@ pub trait NetSyncEntityCommandsExt: Sealed {
 
     /// On the server: sends an RPC about this entity to those of `to` who can see it.
     fn send_rpc<R: ClientRpc<Target: WithEntity<R>>>(&mut self, to: To, rpc: R) -> &mut Self;
+
+    /// On the server: inserts `bundle`, and sets the owner's `from_owner` fields to the server's
+    /// values, whatever writes are on their way.
+    fn overrule(&mut self, bundle: impl Bundle) -> &mut Self;
+
+    /// On the server: as [`overrule`](Self::overrule), and interpolated fields jump to their new
+    /// values instead of sliding there.
+    fn teleport(&mut self, bundle: impl Bundle) -> &mut Self;
 
     /// On a client's entity: adds a room to those it is in.
     fn join_room(&mut self, room: impl Into<RoomRef>) -> &mut Self;
@@ -132,8 +141,8 @@ pub trait NetSyncEntityCommandsExt: Sealed {
 // These queue on the world rather than on the entity, whose absence would panic.
 impl NetSyncEntityCommandsExt for EntityCommands<'_> {
     fn send_command<C: ServerCommand<Target: WithEntity<C>>>(&mut self, command: C) -> &mut Self {
-        let call = Outgoing::new(command, Some(self.id()));
-        send_command(self.commands_mut(), call);
+        let target = Some(self.id());
+        send_command(self.commands_mut(), command, target);
         self
     }
 
@@ -141,6 +150,14 @@ impl NetSyncEntityCommandsExt for EntityCommands<'_> {
         let call = Outgoing::new(rpc, Some(self.id()));
         send_rpc(self.commands_mut(), to, call);
         self
+    }
+
+    fn overrule(&mut self, bundle: impl Bundle) -> &mut Self {
+        force(self, Force::Overrule, bundle)
+    }
+
+    fn teleport(&mut self, bundle: impl Bundle) -> &mut Self {
+        force(self, Force::Teleport, bundle)
     }
 
     fn join_room(&mut self, room: impl Into<RoomRef>) -> &mut Self {
@@ -164,8 +181,19 @@ fn start(commands: &mut Commands, role: Role) {
     commands.queue(|world: &mut World| session::start(world, role));
 }
 
-fn send_command(commands: &mut Commands, call: Outgoing) {
-    commands.queue(|world: &mut World| client::send::command(world, call));
+fn force<'a, 'e>(
+    entity: &'a mut EntityCommands<'e>,
+    force: Force,
+    bundle: impl Bundle,
+) -> &'a mut EntityCommands<'e> {
+    let id = entity.id();
+    entity.commands_mut().queue(move |world: &mut World| server::force(world, id, force, bundle));
+    entity
+}
+
+fn send_command<C: ServerCommand>(commands: &mut Commands, command: C, target: Option<Entity>) {
+    let call = Outgoing::new(command, target);
+    commands.queue(|world: &mut World| client::send::command(world, call, C::finish()));
 }
 
 fn send_rpc(commands: &mut Commands, to: To, call: Outgoing) {

@@ -23,9 +23,12 @@ pub struct Networked;
 #[non_exhaustive]
 pub struct InScope;
 
-/// Overrides the intervals of all the entity's fields. Set it on the server, at any time.
-#[derive(Component, Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SendInterval(pub Duration);
+/// Overrides the intervals of all the entity's fields, an owner's too. Insert it on the server, at
+/// any time.
+#[derive(Component, NetSync, Clone, Copy, Debug, PartialEq, Eq)]
+#[component(immutable, on_insert = watch::audience_changed)]
+#[sync(name = "netsync::SendInterval")]
+pub struct SendInterval(#[sync] pub Duration);
 
 /// A player's id: the same on every machine, and never reused while the server runs.
 ///

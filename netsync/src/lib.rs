@@ -44,8 +44,10 @@
 //! |---|---|
 //! | Host, join, leave | [`NetSyncCommandsExt`], [`NetSyncPlugin`], [`DisconnectReason`] |
 //! | Sync state | [`NetSync`](trait@NetSync), [`Networked`], [`FieldChange`], [`InScope`] |
-//! | Call the other side | [`ServerCommand`](trait@ServerCommand), [`ClientRpc`](trait@ClientRpc) |
+//! | Call the other side | [`ServerCommand`](trait@ServerCommand), [`ClientRpc`](trait@ClientRpc), [`Request`] |
 //! | Give players things | [`OwnedBy`], [`LocallyOwned`] |
+//! | Let an owner write | [`OwnerWrite`], [`SyncTransform::from_owner`] |
+//! | Move things smoothly | [`SyncTransform`], [`Interpolate`], [`NetClock`] |
 //! | Limit who sees what | [`Room`] |
 //! | Test a game | `netsync::testing`, with the `testing` feature |
 //!
@@ -57,15 +59,19 @@
 extern crate self as netsync;
 
 mod app;
+mod authority;
 mod calls;
 mod client;
+mod clock;
 mod commands;
 mod components;
 mod config;
+mod interpolate;
 mod lifecycle;
 mod plugin;
 mod reason;
 mod report;
+mod requests;
 mod rooms;
 mod schema;
 mod server;
@@ -73,17 +79,21 @@ mod session;
 mod slot;
 #[cfg(feature = "testing")]
 pub mod testing;
+mod transform;
 pub mod transport;
 mod wire;
 
 pub use app::NetSyncAppExt;
+pub use authority::{OwnerWrite, Verdict};
 pub use calls::{ClientRpc, FromClient, FromServer, ServerCommand, To};
+pub use clock::NetClock;
 pub use commands::{NetSyncCommandsExt, NetSyncEntityCommandsExt};
 pub use components::{
     ClientId, InScope, KeepOnLeave, LocalClient, LocallyOwned, Networked, OwnedBy, Owner, Owns,
     SendInterval,
 };
 pub use config::{ClientConfig, ServerConfig};
+pub use interpolate::Interpolate;
 pub use lifecycle::{
     ClientJoined, ClientLeft, ConnectionState, Disconnected, JoinProgress, WorldReady, is_client,
     is_server,
@@ -91,8 +101,10 @@ pub use lifecycle::{
 pub use netsync_derive::{ClientRpc, NetSync, ServerCommand};
 pub use plugin::{NetSyncPlugin, NetSyncSystems};
 pub use reason::DisconnectReason;
+pub use requests::{Replied, Request, RequestError, Responder};
 pub use rooms::{InRoom, LoadRoom, Room, RoomContents, RoomReady, RoomRef, Rooms};
 pub use schema::{component::NetSync, field::FieldRef, hook::FieldChange};
+pub use transform::SyncTransform;
 #[cfg(feature = "udp")]
 pub use transport::udp::{Address, ListeningOn};
 
@@ -103,10 +115,11 @@ pub mod prelude {
     pub use crate::{
         ClientConfig, ClientId, ClientJoined, ClientLeft, ClientRpc, ConnectionState,
         DisconnectReason, Disconnected, FieldChange, FromClient, FromServer, InRoom, InScope,
-        JoinProgress, KeepOnLeave, LoadRoom, LocalClient, LocallyOwned, NetSync, NetSyncAppExt,
-        NetSyncCommandsExt, NetSyncEntityCommandsExt, NetSyncPlugin, NetSyncSystems, Networked,
-        OwnedBy, Owner, Owns, Room, RoomContents, RoomReady, Rooms, SendInterval, ServerCommand,
-        ServerConfig, To, WorldReady, field, is_client, is_server,
+        Interpolate, JoinProgress, KeepOnLeave, LoadRoom, LocalClient, LocallyOwned, NetClock,
+        NetSync, NetSyncAppExt, NetSyncCommandsExt, NetSyncEntityCommandsExt, NetSyncPlugin,
+        NetSyncSystems, Networked, OwnedBy, Owner, OwnerWrite, Owns, Replied, RequestError,
+        Responder, Room, RoomContents, RoomReady, Rooms, SendInterval, ServerCommand, ServerConfig,
+        SyncTransform, To, Verdict, WorldReady, field, is_client, is_server,
     };
 }
 
@@ -118,13 +131,16 @@ pub mod __private {
 
     pub use crate::{
         lifecycle::ServerRunning,
+        requests::Finish,
         schema::{
             bounds::*,
             call::{Call, Subject},
             component::{Description, Row},
             field::{Field, field_ref},
             forgotten::Derived,
-            layout, renamed, short_name,
+            layout,
+            quantize::{Angle, Grid, Quantize, Quantizer, quantizer},
+            renamed, short_name,
         },
         wire::value::{Codec, With},
     };

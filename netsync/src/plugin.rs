@@ -5,10 +5,16 @@ use std::time::Duration;
 use bevy_app::prelude::*;
 use bevy_ecs::prelude::*;
 use bevy_time::{Real, Time};
+use bevy_transform::TransformSystems;
 
 use crate::{
-    ConnectionState, JoinProgress, NetSyncAppExt, Owner, Room, client::Client, report::Reports,
-    rooms, server, session, slot::Slot,
+    ConnectionState, JoinProgress, NetClock, NetSyncAppExt, Owner, Room, SendInterval,
+    client::{self, Client},
+    is_client, is_server,
+    report::Reports,
+    rooms, server, session,
+    slot::Slot,
+    transform,
 };
 
 /// Adds netsync to an app. It needs `TimePlugin`, which `MinimalPlugins` and `DefaultPlugins` hold.
@@ -29,6 +35,7 @@ pub(crate) struct Settings {
     pub(crate) version: String,
     pub(crate) timeout: Duration,
     pub(crate) connect_timeout: Duration,
+    pub(crate) request_timeout: Duration,
     pub(crate) resend_time: Duration,
     pub(crate) max_backlog: usize,
 }
@@ -40,6 +47,7 @@ impl Default for Settings {
             version: String::new(),
             timeout: Duration::from_secs(10),
             connect_timeout: Duration::from_secs(5),
+            request_timeout: Duration::from_secs(10),
             resend_time: Duration::from_millis(150),
             max_backlog: 4 << 20,
         }
@@ -72,6 +80,13 @@ impl NetSyncPlugin {
         self
     }
 
+    /// How long a request waits for its answer. The default is 10 s. Time does not count while the
+    /// player loads or receives a snapshot, since answers wait for that.
+    pub fn with_request_timeout(mut self, timeout: Duration) -> Self {
+        self.0.request_timeout = timeout;
+        self
+    }
+
     /// How long reliable data waits for its acknowledgement before it is sent again. The default
     /// is 150 ms. Less repairs a loss sooner, but on a longer round trip everything is sent twice.
     pub fn with_resend_time(mut self, time: Duration) -> Self {
@@ -96,25 +111,50 @@ impl NetSyncPlugin {
 pub enum NetSyncSystems {
     /// In `PreUpdate`: applies what has arrived, and runs hooks and handlers.
     Receive,
+    /// Writes the smoothed values of `interpolate` fields.
+    ///
+    /// A client does so in `PreUpdate`, after `Receive`. A host, whose game must see only accepted
+    /// values, does so in `PostUpdate`, after `Publish` and before transforms propagate, and takes
+    /// them back in `Last`. So what follows an entity, such as a camera, belongs in `PostUpdate`
+    /// after this set.
+    Interpolate,
     /// In `PostUpdate`: on a tick, finds what changed, runs server hooks, and sends.
     Publish,
 }
 
 impl Plugin for NetSyncPlugin {
     fn build(&self, app: &mut App) {
+        let smooth = || {
+            let systems = (client::smoothing::show, transform::measure_velocity).chain();
+            systems.run_if(is_client).in_set(NetSyncSystems::Interpolate)
+        };
         app.insert_resource(self.0.clone())
             .init_resource::<ConnectionState>()
             .init_resource::<JoinProgress>()
+            .init_resource::<NetClock>()
             .init_resource::<Reports>()
             .init_resource::<Slot<server::Server>>()
             .init_resource::<Slot<Client>>()
             .init_resource::<session::Session>()
             .sync_component::<Owner>()
             .sync_component::<Room>()
-            .add_plugins((server::watch::plugin, rooms::plugin))
+            .sync_component::<SendInterval>()
+            .add_plugins((server::watch::plugin, rooms::plugin, transform::plugin))
             .add_systems(PreUpdate, session::receive.in_set(NetSyncSystems::Receive))
             .add_systems(PostUpdate, session::publish.in_set(NetSyncSystems::Publish))
-            .add_systems(Last, session::end_on_exit.run_if(on_message::<AppExit>));
+            .add_systems(PreUpdate, smooth().run_if(not(is_server)).after(NetSyncSystems::Receive))
+            .add_systems(PostUpdate, smooth().run_if(is_server))
+            .configure_sets(
+                PostUpdate,
+                NetSyncSystems::Interpolate
+                    .after(NetSyncSystems::Publish)
+                    .before(TransformSystems::Propagate),
+            )
+            .add_systems(
+                Last,
+                (client::smoothing::take_back, session::end_on_exit.run_if(on_message::<AppExit>))
+                    .chain(),
+            );
     }
 
     fn finish(&self, app: &mut App) {

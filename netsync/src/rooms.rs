@@ -8,15 +8,17 @@ use bevy_ecs::{
 use bevy_platform::collections::HashMap;
 use smallvec::SmallVec;
 
-use crate::{NetSync, Networked, Owns, lifecycle::ServerRunning, report, server::watch};
+use crate::{
+    NetSync, Networked, Owns, client::Client, is_server, lifecycle::ServerRunning, report,
+    server::watch, slot::Slot,
+};
 
 /// A part of the world that only its clients see.
 ///
 /// The room's own entity is replicated to them too, so it can carry synced components. Despawning
-/// it despawns what is in it.
+/// it, or removing this component, despawns what is in it.
 #[derive(Component, NetSync, Clone, Debug, Default)]
-#[component(immutable, on_insert = index_room, on_discard = unindex_room, on_remove = empty_room)]
-#[require(Networked)]
+#[component(immutable, on_insert = index_room, on_discard = unindex_room, on_remove = end_room)]
 #[sync(name = "netsync::Room")]
 pub struct Room {
     #[sync]
@@ -122,21 +124,23 @@ impl Rooms<'_, '_> {
 #[derive(Resource, Default)]
 struct RoomIndex {
     by_name: HashMap<String, Entity>,
-    /// Rooms that a client has left since the last tick.
+    /// Rooms that a client or their last entity has left since the last tick.
     left: Vec<Entity>,
     joins: u64,
 }
 
 /// A room that was made for its name.
-#[derive(Component)]
-struct Temporary;
+#[derive(Component, Default)]
+struct Temporary {
+    visited: bool,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Membership {
     pub(crate) room: Entity,
     pub(crate) loading: bool,
     /// Tells one join of a room from the next, since each ends in its own event.
-    serial: u64,
+    pub(crate) serial: u64,
 }
 
 /// The rooms of a client, on its entity.
@@ -163,12 +167,21 @@ pub(crate) enum Move {
 }
 
 pub(crate) fn plugin(app: &mut App) {
-    app.init_resource::<RoomIndex>().add_observer(check_room);
+    app.init_resource::<RoomIndex>()
+        .add_observer(check_room)
+        .add_observer(note_emptied.run_if(is_server));
 }
 
 pub(crate) fn change(world: &mut World, entity: Entity, how: Move, room: RoomRef) {
-    if let Err(problem) = try_change(world, entity, how, room) {
-        report::error(world, problem, format_args!("can't change the room of {entity}: {problem}"));
+    let Err(problem) = try_change(world, entity, how, room) else { return };
+    report::error(world, problem, format_args!("can't change the room of {entity}: {problem}"));
+    // What was meant for a room must not be public instead.
+    if how == Move::Only
+        && world.contains_resource::<ServerRunning>()
+        && let Ok(mut entity) = world.get_entity_mut(entity)
+        && !entity.contains::<InRoom>()
+    {
+        entity.remove::<Networked>();
     }
 }
 
@@ -194,7 +207,7 @@ fn try_change(
         Err(name) => match world.resource::<RoomIndex>().by_name.get(&name) {
             Some(&room) => room,
             None if how == Move::Leave => return Ok(()),
-            None => world.spawn((Room { name }, Temporary)).id(),
+            None => world.spawn((Room { name }, Temporary::default())).id(),
         },
     };
     if is_client {
@@ -216,6 +229,9 @@ fn change_memberships(world: &mut World, client: Entity, how: Move, room: Entity
     if how != Move::Leave {
         memberships.0.push(joined);
     }
+    if let Some(mut temporary) = world.get_mut::<Temporary>(room).filter(|_| how != Move::Leave) {
+        temporary.visited = true;
+    }
     if exclusive {
         for owned in world.get::<Owns>(client).map_or_else(Vec::new, |owns| owns.iter().collect()) {
             if world.get::<InRoom>(owned).is_some_and(|old| old.0 != room && left.contains(&old.0))
@@ -227,16 +243,17 @@ fn change_memberships(world: &mut World, client: Entity, how: Move, room: Entity
     world.resource_mut::<RoomIndex>().left.extend(left);
 }
 
-pub(crate) fn mark_loaded(world: &mut World, client: Entity, room: Entity) {
+pub(crate) fn mark_loaded(world: &mut World, client: Entity, join: u64) {
     if let Some(mut memberships) = world.get_mut::<Memberships>(client) {
-        memberships.0.iter_mut().filter(|of| of.room == room).for_each(|of| of.loading = false);
+        memberships.0.iter_mut().filter(|of| of.serial == join).for_each(|of| of.loading = false);
     }
 }
 
 /// Runs once a tick, so that a room survives being left and joined in between.
 pub(crate) fn despawn_deserted(world: &mut World) {
     for room in std::mem::take(&mut world.resource_mut::<RoomIndex>().left) {
-        if world.get::<Temporary>(room).is_some()
+        let is_empty = world.get::<RoomContents>(room).is_none();
+        if world.get::<Temporary>(room).is_some_and(|temporary| temporary.visited || is_empty)
             && !world.query::<&Memberships>().iter(world).any(|of| of.get(room).is_some())
         {
             world.despawn(room);
@@ -247,7 +264,14 @@ pub(crate) fn despawn_deserted(world: &mut World) {
 fn index_room(mut world: DeferredWorld, context: HookContext) {
     let (room, name) = (context.entity, room_name(&world, context.entity));
     if let Some(mut index) = world.get_resource_mut::<RoomIndex>().filter(|_| !name.is_empty()) {
-        index.by_name.insert(name, room);
+        let first = *index.by_name.entry(name.clone()).or_insert(room);
+        if first != room {
+            log::error!("there are two rooms called {name:?}; the name stays with {first}");
+        }
+    }
+    // Not a required component, which a replica would get too.
+    if Slot::<Client>::get(&world).is_none() || world.contains_resource::<ServerRunning>() {
+        world.commands().entity(room).try_insert_if_new(Networked);
     }
     watch::audience_changed(world, context);
 }
@@ -265,8 +289,22 @@ fn room_name(world: &World, room: Entity) -> String {
     world.get::<Room>(room).map(|room| room.name.clone()).unwrap_or_default()
 }
 
-fn empty_room(mut world: DeferredWorld, context: HookContext) {
+fn note_emptied(emptied: On<Remove, RoomContents>, mut index: ResMut<RoomIndex>) {
+    index.left.push(emptied.entity);
+}
+
+fn end_room(mut world: DeferredWorld, context: HookContext) {
+    let contents: Vec<_> = world
+        .get::<RoomContents>(context.entity)
+        .into_iter()
+        .flat_map(RoomContents::iter)
+        .collect();
     world.commands().queue(move |world: &mut World| {
+        // Neither the room nor what was in it may become public.
+        contents.into_iter().for_each(|entity| _ = world.try_despawn(entity));
+        if let Ok(mut former) = world.get_entity_mut(context.entity) {
+            former.remove::<Networked>();
+        }
         for mut of in world.query_filtered::<&mut Memberships, Allow<Disabled>>().iter_mut(world) {
             of.0.retain(|membership| membership.room != context.entity);
         }

@@ -17,6 +17,13 @@ pub struct Frame(#[sync] pub usize);
 #[derive(Component, NetSync)]
 pub struct Tag(#[sync] pub u32);
 
+impl Tag {
+    /// These change rooms, so a player need not have them.
+    pub fn roams(tag: u32) -> bool {
+        tag.is_multiple_of(3)
+    }
+}
+
 #[derive(Component, NetSync, Clone, Debug, Default, PartialEq)]
 pub struct Stats {
     #[sync(hook = check_hook::<0>)]
@@ -111,6 +118,7 @@ fn states<F: QueryFilter>(units: &Query<Unit, F>) -> BTreeMap<u32, State> {
 pub fn build(app: &mut App, history: &History) {
     base(app);
     app.insert_resource(history.clone())
+        .add_plugins(super::movers::plugin)
         .init_resource::<Seen>()
         .sync_component::<Frame>()
         .sync_component::<Tag>()
@@ -151,7 +159,8 @@ fn check_whole_tick(
     for (tag, state) in &ours {
         assert_eq!(Some(state), theirs.get(tag), "tag {tag}");
     }
-    assert!(!complete || ours.len() == theirs.len(), "{ours:?} lacks some of {theirs:?}");
+    let missing = theirs.keys().find(|&&tag| !Tag::roams(tag) && !ours.contains_key(&tag));
+    assert!(!complete || missing.is_none(), "tag {missing:?} is missing");
 }
 
 /// Each call continues from the last one, and is for a real change.

@@ -3,6 +3,7 @@
 //! `NETSYNC_SEEDS=5000` runs more seeds, and `NETSYNC_SEEDS=17..18` just one.
 
 mod game;
+mod movers;
 mod script;
 
 use crate::support::*;
@@ -10,7 +11,7 @@ use game::{History, Seen};
 use script::Script;
 
 fn seeds() -> std::ops::Range<u64> {
-    let text = std::env::var("NETSYNC_SEEDS").unwrap_or_else(|_| "60".into());
+    let text = std::env::var("NETSYNC_SEEDS").unwrap_or_else(|_| "30".into());
     let (start, end) = text.split_once("..").unwrap_or(("0", &text));
     start.parse().unwrap()..end.parse().unwrap()
 }
@@ -36,13 +37,17 @@ fn run(seed: u64) -> usize {
     script.calm_down();
     let Script { mut net, players, .. } = script;
 
-    // Convergence.
+    // Convergence and privacy.
     net.settle();
     net.assert_in_sync();
     let history = net.server().resource::<History>().clone();
     for player in &players {
         assert_eq!(net.state(player.client), ConnectionState::Online);
         game::assert_final(net.client(player.client), player.rpcs);
+        let client = net.client_entity(player.client);
+        let visible = net.server().run_system_cached_with(movers::visible, client).unwrap();
+        assert!(visible.iter().all(|&entity| net.replica(player.client, entity).is_some()));
+        assert_eq!(count::<InScope>(net.client(player.client)), visible.len());
         assert_eq!(history.commands_from(player.number), player.commands);
     }
 

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::game::*;
+use super::{game::*, movers};
 use crate::support::*;
 
 pub struct Player {
@@ -19,6 +19,7 @@ pub struct Script {
     rng: Rng,
     history: History,
     units: Vec<Entity>,
+    rooms: [Entity; 3],
     tags: u32,
     small_backlog: bool,
 }
@@ -36,12 +37,14 @@ impl Script {
         let game = move |app: &mut App| build(app.add_plugins(plugin.clone()), &shared);
         let mut net = if on_host { TestNet::host(game) } else { TestNet::new(game) };
         net.spawn(Frame(0));
+        let rooms = [(); 3].map(|()| net.server().spawn(Room::default()).id());
         let mut script = Self {
             net,
             players: Vec::new(),
             rng,
             history,
             units: Vec::new(),
+            rooms,
             tags: 0,
             small_backlog,
         };
@@ -79,6 +82,16 @@ impl Script {
         for _ in 0..self.rng.usize(..8) {
             self.edit_world();
         }
+        self.net.server().flush();
+        let server = self.net.server();
+        let clients: Vec<_> =
+            server.query_filtered::<Entity, With<ClientId>>().iter(server).collect();
+        for _ in 0..self.rng.usize(..6) {
+            movers::edit(server, &mut self.rng, &self.rooms, &clients);
+        }
+        for player in &self.players {
+            movers::steer(self.net.client(player.client), &mut self.rng);
+        }
         self.disturb_player();
         self.net.server().flush();
         record(self.net.server());
@@ -110,6 +123,7 @@ impl Script {
         let mut unit = self.net.server().entity_mut(self.units[at]);
         let stats = unit.get::<Stats>().cloned().unwrap_or_default();
         let slow = unit.get::<Slow>().unwrap().0;
+        let roams = Tag::roams(unit.get::<Tag>().unwrap().0);
         match rng.u8(..22) {
             0..=3 => _ = unit.insert(Stats { a: rng.u32(..3), b: rng.u32(..3), ..stats }),
             4..=5 => _ = unit.insert(Stats { a: rng.u32(..), ..stats }),
@@ -129,6 +143,8 @@ impl Script {
                 self.net.server().spawn_at(self.units[at], successor).unwrap();
             }
             19 => _ = self.net.server().despawn(self.units.swap_remove(at)),
+            _ if roams && rng.bool() => _ = unit.remove::<InRoom>(),
+            _ if roams => _ = unit.insert(InRoom(self.rooms[rng.usize(..3)])),
             _ if unit.contains::<Networked>() => {
                 self.net
                     .server()
@@ -171,6 +187,11 @@ impl Script {
                     self.units[self.rng.usize(..self.units.len())],
                 );
                 self.net.server().entity_mut(unit).insert(OwnedBy(owner));
+            }
+            34..=36 if admitted => {
+                self.net.on_client(client, |client| {
+                    movers::change_rooms(client, &mut self.rng, &self.rooms)
+                });
             }
             _ => {}
         }

@@ -2,7 +2,7 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
-use syn::{DeriveInput, Generics, parse_quote, spanned::Spanned};
+use syn::{DeriveInput, Generics, Type, WherePredicate, parse_quote, spanned::Spanned};
 
 use super::{generics, is_generic, layout, private, wire_name};
 use crate::{
@@ -75,6 +75,18 @@ fn bounded_generics(input: &DeriveInput, state: &State) -> Generics {
             Some(Options { with: Some(_), .. }) => parse_quote!(#ty: #private::Comparable),
             Some(_) => parse_quote!(#ty: #private::SyncedField),
         });
+        let Some(options) = &field.sync else { continue };
+        let bounds = &mut generics.make_where_clause().predicates;
+        if options.angle.is_some() {
+            bounds.push(parse_quote!(#ty: #private::Angle));
+            continue;
+        }
+        bounds.extend(
+            options.precision.map(|_| -> WherePredicate { parse_quote!(#ty: #private::Quantize) }),
+        );
+        if options.interpolate.is_some() {
+            bounds.push(parse_quote!(#ty: ::netsync::Interpolate));
+        }
     }
     generics
 }
@@ -127,8 +139,12 @@ fn describe_field(
         tokens.extend(quote!(.interval(#seconds)));
     }
     if let Some(module) = options.with.as_ref().and_then(|with| with.path.segments.last()) {
-        let module = module.ident.to_string();
-        tokens.extend(quote!(.with(#module)));
+        let option = format!("with = {}", module.ident);
+        tokens.extend(quote!(.option(#option)));
+    }
+    tokens.extend(motion(ty, options));
+    if let Some(validator) = &options.validate {
+        tokens.extend(quote_spanned!(validator.span()=> .validate(#validator)));
     }
     if let Some(hook) = &options.hook {
         tokens.extend(quote_spanned!(hook.span()=> .hook(#hook)));
@@ -136,6 +152,34 @@ fn describe_field(
     if let Some(hook) = &options.server_hook {
         tokens.extend(quote_spanned!(hook.span()=> .server_hook(#hook)));
     }
+    tokens
+}
+
+/// The options that say how a field is quantized, carried and shown.
+fn motion(ty: &Type, options: &Options) -> TokenStream {
+    let private = private(ty.span());
+    let mut tokens = TokenStream::new();
+    if let Some(step) = options.precision {
+        let option = format!("precision = {step}");
+        tokens.extend(quote!(.option(#option)));
+    }
+    let angle = quote_spanned!(ty.span()=> <#ty as #private::Angle>);
+    tokens.extend(match (&options.angle, options.precision) {
+        (Some(_), Some(step)) => quote!(.option("angle").quantized(#angle::quantizer(Some(#step)))),
+        (Some(_), None) => quote!(.option("angle").quantized(#angle::quantizer(None))),
+        (None, Some(step)) => {
+            quote_spanned!(ty.span()=> .quantized(#private::quantizer::<#ty>(#step)))
+        }
+        (None, None) => quote!(),
+    });
+    tokens.extend(match (&options.interpolate, &options.angle) {
+        (Some(_), Some(_)) => quote!(.interpolate(#angle::turn)),
+        (Some(_), None) => {
+            quote_spanned!(ty.span()=> .interpolate(<#ty as ::netsync::Interpolate>::interpolate))
+        }
+        (None, _) => options.unreliable.as_ref().map(|flag| quote!(.#flag())).unwrap_or_default(),
+    });
+    tokens.extend(options.from_owner.as_ref().map(|flag| quote!(.#flag())));
     tokens
 }
 

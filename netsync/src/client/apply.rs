@@ -4,7 +4,8 @@ use bevy_ecs::prelude::*;
 
 use super::{
     Client,
-    decode::{Decoder, Effects},
+    decode::{Decoder, Effects, Stamp},
+    pending,
 };
 use crate::{
     ConnectionState, InScope, LoadRoom, LocallyOwned, RoomReady, WorldReady,
@@ -19,40 +20,47 @@ pub(super) fn frame(
     mut reader: Reader,
     current: Current,
 ) -> Result<(), Malformed> {
-    let ticks = reader.varint()?;
-    decode_and_show(world, ticks, reader, current)
+    let (ticks, millis) = (reader.varint()?, reader.varint()?);
+    if let Some(Client { frame, .. }) = Slot::<Client>::get_mut(world) {
+        *frame = Stamp {
+            tick: frame.tick.saturating_add(ticks),
+            time: frame.time.saturating_add(millis),
+        };
+    }
+    step(world, current, |decoder| decoder.sections(&mut reader))
 }
 
 /// Runs the unreliable RPCs whose frame has been shown already.
 pub(super) fn due_rpcs(world: &mut World, current: Current) -> Result<(), Malformed> {
-    match Slot::<Client>::get(world) {
-        Some(client) if !client.early_rpcs.is_empty() => {
-            decode_and_show(world, 0, Reader::new(&[]), current)
-        }
-        _ => Ok(()),
-    }
+    let waiting = Slot::<Client>::get(world).is_some_and(|client| !client.early_rpcs.is_empty());
+    if waiting { step(world, current, |_| Ok(())) } else { Ok(()) }
 }
 
-fn decode_and_show(
+/// Decodes, and shows the game the result.
+pub(super) fn step(
     world: &mut World,
-    ticks: u64,
-    mut sections: Reader,
     current: Current,
+    decode: impl FnOnce(&mut Decoder) -> Result<(), Malformed>,
 ) -> Result<(), Malformed> {
-    let effects = Slot::<Client>::with(world, |client, world| {
-        client.tick = client.tick.saturating_add(ticks);
-        let mut decoder = Decoder::new(&mut client.replicas, world);
-        decoder.sections(&mut sections)?;
-        for (after, rpc) in std::mem::take(&mut client.early_rpcs) {
-            if after <= client.tick {
-                decoder.sections(&mut Reader::new(&rpc))?;
-            } else {
-                client.early_rpcs.push_back((after, rpc));
-            }
+    if !current.holds(world) {
+        return Ok(());
+    }
+    let decoded = Slot::<Client>::with(world, |client, world| {
+        let tick = client.frame.tick;
+        let rpcs: Vec<_> = client.early_rpcs.extract_if(.., |(after, _)| *after <= tick).collect();
+        let mut decoder = Decoder::new(client, world);
+        let result = decode(&mut decoder).and_then(|()| {
+            rpcs.iter().try_for_each(|(_, rpc)| decoder.sections(&mut Reader::new(rpc)))
+        });
+        match result {
+            Ok(()) => (decoder.finish(), Ok(())),
+            Err(error) => (decoder.abandon(), Err(error)),
         }
-        Ok(decoder.finish())
     });
-    effects.transpose().map(|effects| effects.into_iter().for_each(|e| show(world, e, current)))
+    decoded.map_or(Ok(()), |(effects, result)| {
+        show(world, effects, current);
+        result
+    })
 }
 
 fn show(world: &mut World, mut effects: Effects, current: Current) {
@@ -67,7 +75,12 @@ fn show(world: &mut World, mut effects: Effects, current: Current) {
     );
     current.run(world, effects.hooks.into_calls());
     current.run(world, effects.caught_up.then_some(announce_world));
-    current.run(world, effects.calls);
+    for (call, ends_request) in effects.calls {
+        match ends_request {
+            true => pending::announce(world, [call]),
+            false => current.run(world, [call]),
+        }
+    }
     let depart = |world: &mut World| {
         if let Some(client) = Slot::<Client>::get_mut(world) {
             client.replicas.depart(&effects.departures).apply(world);

@@ -2,8 +2,9 @@
 
 use bevy_ecs::prelude::*;
 
+use super::replicas::Replicas;
 use crate::{
-    schema::{Schema, component::Scanner, store::Store},
+    schema::{Schema, component::Scanner},
     transport::endpoint::Side,
     wire::frame::Mask,
 };
@@ -18,28 +19,36 @@ impl LocalWrites {
         let components = schema.components.iter();
         Self {
             tables: components
-                .map(|c| ((c.scanner)(world, Side::Client), c.all_fields()))
+                .map(|c| {
+                    (
+                        (c.storage.scanner)(world, Side::Client),
+                        c.all_fields().without(c.roles.interpolated),
+                    )
+                })
                 .collect(),
         }
     }
 
-    pub(super) fn check(&mut self, world: &World, schema: &Schema, received: &Store) {
+    pub(super) fn check(&mut self, world: &World, replicas: &Replicas) {
         let mut written = Vec::new();
         for (table, (scanner, unwarned)) in self.tables.iter_mut().enumerate() {
-            let (ty, columns) = (&schema.components[table], &received.tables[table].columns);
+            let (ty, copies) = (&replicas.schema.components[table], &replicas.store.tables[table]);
             scanner(world, &mut written);
             for entity in written.drain(..) {
-                let Some((row, component)) =
-                    received.row(entity, table).zip((ty.get)(world, entity))
-                else {
-                    continue;
+                let Some(row) = replicas.store.row(entity, table) else { continue };
+                let allowed = if replicas.claims.holds(entity, table) {
+                    ty.roles.from_owner
+                } else {
+                    Mask::NONE
                 };
-                let edited: Mask =
-                    unwarned.iter().filter(|&f| columns[f].differs(row, component)).collect();
+                let edited = ty.read(world, entity, |live| {
+                    ty.differing(unwarned.without(allowed), copies.row(row), live)
+                });
+                let edited = edited.unwrap_or_default();
                 for field in edited.iter() {
                     log::warn!(
                         "this client wrote to `{}` on {entity}, which only the server can change; \
-                         send a command, or run that system only if `is_server`",
+                         send a command, mark it `from_owner`, or run that system only if `is_server`",
                         ty.fields[field].label,
                     );
                 }

@@ -1,22 +1,29 @@
 //! A player's side of the connection, on a client and on a host alike.
 
 mod apply;
+mod claims;
+mod clock;
 mod decode;
 mod local_writes;
+pub(crate) mod pending;
+mod playback;
 mod references;
 pub(crate) mod replicas;
 pub(crate) mod send;
+mod sheets;
+pub(crate) mod smoothing;
+mod timeline;
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bevy_ecs::prelude::*;
 use bytes::Bytes;
 
 use crate::{
-    ClientId, ConnectionState, DisconnectReason, LocalClient,
+    ClientId, ConnectionState, DisconnectReason, JoinProgress, LocalClient, NetClock,
     plugin::Settings,
-    schema::Schema,
-    session::{self, Current},
+    schema::{Deferred, Schema},
+    session::{self, Current, pace::Span},
     slot::Slot,
     transport::endpoint::{Ending, Endpoint, Incoming, LONGEST_STEP, LinkId},
     wire::{
@@ -25,11 +32,15 @@ use crate::{
         message::{self, Farewell, Kind, PROTOCOL, ToClient, ToServer},
     },
 };
+use clock::ClockSync;
+use decode::{Schedule, Stamp};
 use local_writes::LocalWrites;
+use pending::Pending;
 use replicas::Replicas;
 
-/// Unreliable RPCs that may wait for a late frame; older ones are dropped.
+/// Unreliable RPCs that may wait for a late frame; further ones are dropped.
 const MAX_EARLY_RPCS: usize = 4096;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(crate) struct Client {
     endpoint: Endpoint,
@@ -40,10 +51,14 @@ pub(crate) struct Client {
     unsent: Vec<Vec<u8>>,
     /// Until the server's welcome: how long it has left.
     patience: Option<Duration>,
-    /// The tick of the latest frame.
-    tick: u64,
+    /// Of the latest frame.
+    frame: Stamp,
+    clock: ClockSync,
+    schedule: Schedule,
+    pending: Pending,
+    sweep: session::pace::Ticker,
     /// Unreliable RPCs, as sections, and the frame that each follows.
-    early_rpcs: VecDeque<(u64, Bytes)>,
+    early_rpcs: Vec<(u64, Bytes)>,
     pub(crate) replicas: Replicas,
     local_writes: Option<LocalWrites>,
 }
@@ -69,9 +84,13 @@ impl Client {
             link: None,
             unsent: unsent.into(),
             patience: Some(settings.connect_timeout),
-            tick: 0,
-            early_rpcs: VecDeque::new(),
-            replicas: Replicas::new(schema.clone(), on_host),
+            frame: Stamp::default(),
+            clock: ClockSync::default(),
+            schedule: Schedule::default(),
+            pending: Pending::default(),
+            sweep: session::pace::Ticker::new(SWEEP_INTERVAL),
+            early_rpcs: Vec::new(),
+            replicas: Replicas::new(schema.clone(), on_host, settings.send_interval),
             local_writes: (cfg!(debug_assertions) && !on_host)
                 .then(|| LocalWrites::new(world, &schema)),
             settings,
@@ -80,8 +99,12 @@ impl Client {
     }
 
     #[cfg(feature = "testing")]
-    pub(crate) fn is_busy(&self) -> bool {
+    pub(crate) fn is_busy(&self, world: &World) -> bool {
+        let Replicas { smoothing, claims, .. } = &self.replicas;
         self.endpoint.has_backlog()
+            || !self.schedule.is_empty()
+            || smoothing.is_busy()
+            || claims.is_busy(world, &self.schema)
     }
 
     fn link(&mut self) -> Option<&mut Link> {
@@ -100,16 +123,34 @@ impl Client {
         std::mem::take(&mut self.unsent).into_iter().for_each(|message| self.send(message));
     }
 
-    fn hold_rpc(&mut self, message: &Bytes) -> Result<(), Malformed> {
+    /// Returns a motion message, which is best read after the frames.
+    fn sort_unreliable(&mut self, message: &Bytes) -> Result<Option<Bytes>, Malformed> {
         let mut reader = Reader::new(message);
-        if Kind::read(&mut reader)? != Kind::Call {
-            return Err(Malformed::new("a reliable message came unreliably"));
+        match Kind::read(&mut reader)? {
+            Kind::Motion => return Ok(Some(message.slice_ref(reader.rest()))),
+            Kind::Clock => self.clock.pong(&mut reader)?,
+            Kind::Call if self.early_rpcs.len() == MAX_EARLY_RPCS => {}
+            Kind::Call => {
+                self.early_rpcs.push((reader.varint()?, message.slice_ref(reader.rest())))
+            }
+            _ => return Err(Malformed::new("a reliable message came unreliably")),
         }
-        if self.early_rpcs.len() == MAX_EARLY_RPCS {
-            self.early_rpcs.pop_front();
+        Ok(None)
+    }
+
+    /// Brings the shared clock and the timelines up to this frame.
+    fn keep_time(&mut self, world: &mut World, elapsed: Duration) {
+        let clock = world.resource_mut::<NetClock>().into_inner();
+        let timelines = &mut self.replicas.smoothing.timelines;
+        if !self.replicas.on_host {
+            (clock.now, clock.round_trip) = (self.clock.now(), self.clock.round_trip);
         }
-        self.early_rpcs.push_back((reader.varint()?, message.slice_ref(reader.rest())));
-        Ok(())
+        timelines.advance(clock);
+        let shown = Duration::try_from_secs_f64(timelines.times(timelines.common()).0 / 1000.0);
+        clock.shown = clock.shown.max(shown.unwrap_or_default());
+        if self.sweep.fires(elapsed) {
+            self.replicas.sweep(self.frame.tick);
+        }
     }
 
     fn why_it_ended(&self, ending: Ending) -> DisconnectReason {
@@ -154,14 +195,14 @@ fn try_receive(
     current: Current,
 ) -> Result<(), DisconnectReason> {
     let Some(client) = Slot::<Client>::get_mut(world) else { return Ok(()) };
-    let mut messages = Vec::new();
-    let mut ending = None;
+    client.clock.advance(elapsed);
+    let (mut messages, mut motion, mut ending) = (Vec::new(), Vec::new(), None);
     // Unreliable RPCs are set aside first, so that each can run within the frame that it follows.
     for event in client.endpoint.receive(elapsed) {
         match event {
             Incoming::Opened(link) => client.open(link),
             Incoming::Reliable(_, message) => messages.push(message),
-            Incoming::Unreliable(_, message) => client.hold_rpc(&message)?,
+            Incoming::Unreliable(_, message) => motion.extend(client.sort_unreliable(&message)?),
             Incoming::Closed(_, how) => _ = ending.get_or_insert(client.why_it_ended(how)),
             Incoming::Failed(reason) => _ = ending.get_or_insert(reason),
         }
@@ -169,14 +210,43 @@ fn try_receive(
     if let Some(patience) = &mut client.patience {
         *patience = patience.saturating_sub(elapsed.min(LONGEST_STEP));
     }
+    Slot::<Client>::with(world, |client, world| client.keep_time(world, elapsed));
     apply::due_rpcs(world, current)?;
     for message in messages {
         if current.holds(world) {
             read(world, Reader::new(&message), current)?;
         }
     }
-    let gave_up =
-        Slot::<Client>::get(world).is_some_and(|client| client.patience == Some(Duration::ZERO));
+    let mut latest = 0;
+    if !motion.is_empty()
+        || Slot::<Client>::get(world).is_some_and(|client| !client.schedule.is_empty())
+    {
+        apply::step(world, current, |decoder| {
+            for message in &motion {
+                latest = latest.max(decoder.motion(&mut Reader::new(message), false)?);
+            }
+            decoder.play_due();
+            Ok(())
+        })?;
+    }
+
+    let (caught_up, still_current) =
+        (world.resource::<JoinProgress>().complete, current.holds(world));
+    let Some(client) = Slot::<Client>::get_mut(world).filter(|_| still_current) else {
+        return Ok(());
+    };
+    let (latest, gave_up) =
+        (latest.max(client.frame.tick), client.patience == Some(Duration::ZERO));
+    // Answers wait while the player loads, and so does their deadline.
+    let waited = if caught_up && client.replicas.loading.is_empty() {
+        elapsed.min(LONGEST_STEP)
+    } else {
+        Duration::ZERO
+    };
+    let expired = if waited.is_zero() { Vec::new() } else { client.pending.expire(waited) };
+    let mut clock = world.resource_mut::<NetClock>();
+    clock.tick = clock.tick.max(latest);
+    pending::announce(world, expired);
     ending.or(gave_up.then_some(DisconnectReason::NoServer)).map_or(Ok(()), Err)
 }
 
@@ -184,45 +254,69 @@ fn read(world: &mut World, mut reader: Reader, current: Current) -> Result<(), M
     let Some(client) = Slot::<Client>::get_mut(world) else { return Ok(()) };
     match (Kind::read(&mut reader)?, client.patience.take()) {
         (Kind::Control, Some(_)) => {
-            let ToClient::Welcome { id } = message::decode(reader)?;
+            let ToClient::Welcome { id, time } = message::decode(reader)?;
+            client.replicas.player =
+                Some(id).filter(|&id| id != 0).ok_or(Malformed::new("a player id of zero"))?;
+            if !client.replicas.on_host {
+                client.clock.start(time);
+                Slot::<Client>::with(world, |client, world| {
+                    client.keep_time(world, Duration::ZERO)
+                });
+            }
             world.insert_resource(LocalClient(ClientId(id)));
             world.insert_resource(ConnectionState::Joining);
             Ok(())
         }
         (Kind::Frame, None) => apply::frame(world, reader, current),
+        (Kind::Motion, None) => {
+            apply::step(world, current, |decoder| decoder.motion(&mut reader, true).map(drop))
+        }
         _ => Err(Malformed::new("a message came out of turn")),
     }
 }
 
-pub(crate) fn tick(world: &mut World) {
+pub(crate) fn tick(world: &mut World, span: Span) {
     Slot::<Client>::with(world, |client, world| {
+        client.send_writes(world, Some(span));
         if let Some(local_writes) = &mut client.local_writes {
-            local_writes.check(world, &client.schema, &client.replicas.store);
+            local_writes.check(world, &client.replicas);
         }
     });
 }
 
 pub(crate) fn flush(world: &mut World, paced: bool) {
     let Some(client) = Slot::<Client>::get_mut(world) else { return };
+    let on_host = client.replicas.on_host;
+    if paced || on_host {
+        client.send_upkeep();
+    }
     client.endpoint.flush(paced);
-    if client.link().map_or(0, |link| link.backlog()) > client.settings.max_backlog {
+    if !on_host && client.link().map_or(0, |link| link.backlog()) > client.settings.max_backlog {
         session::end(world, DisconnectReason::TooSlow);
     }
 }
 
-/// Returns the endpoint, which still has a goodbye to deliver.
-pub(crate) fn stop(world: &mut World, reason: &DisconnectReason) -> Option<Endpoint> {
-    let Client { mut endpoint, replicas, .. } = *Slot::<Client>::take(world)?;
+/// Returns the endpoint if it still has a goodbye to deliver, and the endings of open requests.
+pub(crate) fn stop(
+    world: &mut World,
+    reason: &DisconnectReason,
+) -> (Option<Endpoint>, Vec<Deferred>) {
+    if *reason == DisconnectReason::Left {
+        Slot::<Client>::with(world, |client, world| client.send_writes(world, None));
+    }
+    let Some(client) = Slot::<Client>::take(world) else { return (None, Vec::new()) };
+    let Client { mut endpoint, replicas, pending, .. } = *client;
+    let endings = pending.abandon().collect();
     if replicas.on_host {
-        return None;
+        return (None, endings);
     }
     endpoint.close_all(&match reason {
         DisconnectReason::InvalidData { detail } => Farewell::Malformed(detail.clone()),
         DisconnectReason::TooSlow => Farewell::TooSlow,
         _ => Farewell::Left,
     });
-    for entity in replicas.into_entities() {
+    for entity in replicas.ids.into_entities() {
         let _ = world.try_despawn(entity);
     }
-    Some(endpoint)
+    (Some(endpoint), endings)
 }

@@ -1,15 +1,16 @@
 //! The server's entities as this player knows them.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*, world::CommandQueue};
 use bevy_platform::collections::HashMap;
 
-use super::references::References;
+use super::{claims::Claims, references::References, sheets::Sheets, smoothing::Smoothing};
 use crate::{
     InScope,
     schema::{Schema, hook::FieldKey, store::Store},
     transport::endpoint::Side,
+    wire::track::Track,
 };
 
 /// An entity under both of its names.
@@ -19,17 +20,20 @@ pub(super) struct Replica {
     pub(super) local: Entity,
 }
 
-struct Known {
-    server: Entity,
-    /// Otherwise it is only referred to.
-    in_scope: bool,
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Presence {
+    /// Only referred to.
+    Absent,
+    /// Received, but still empty to the game: it is being read, or waits for its time.
+    Veiled,
+    InScope,
 }
 
 /// The map between the server's entities and ours.
 #[derive(Default)]
-pub(super) struct Ids {
+pub(crate) struct Ids {
     locals: EntityHashMap<Entity>,
-    known: EntityHashMap<Known>,
+    known: EntityHashMap<(Entity, Presence)>,
 }
 
 impl Ids {
@@ -37,14 +41,54 @@ impl Ids {
     pub(super) fn resolve(&mut self, world: &mut World, server: Entity, on_host: bool) -> Entity {
         *self.locals.entry(server).or_insert_with(|| {
             let local = if on_host { server } else { world.spawn_empty().id() };
-            self.known.insert(local, Known { server, in_scope: false });
+            self.known.insert(local, (server, Presence::Absent));
             local
         })
     }
 
+    pub(crate) fn server_id(&self, local: Entity) -> Option<Entity> {
+        self.known.get(&local).map(|&(server, _)| server)
+    }
+
+    /// Our entity for the server's, in scope or not.
+    pub(crate) fn local(&self, server: Entity) -> Option<Entity> {
+        self.locals.get(&server).copied()
+    }
+
+    pub(super) fn presence(&self, local: Entity) -> Presence {
+        self.known.get(&local).map_or(Presence::Absent, |&(_, presence)| presence)
+    }
+
+    pub(super) fn set_presence(&mut self, replica: Replica, presence: Presence) {
+        self.known.insert(replica.local, (replica.server, presence));
+    }
+
+    /// One that is veiled or in scope.
+    pub(super) fn received(&self, server: Entity) -> Option<Replica> {
+        let local = self.local(server).filter(|&local| self.presence(local) != Presence::Absent)?;
+        Some(Replica { server, local })
+    }
+
+    /// The server's ids of all that are veiled or in scope.
+    pub(crate) fn all_received(&self) -> impl Iterator<Item = Entity> {
+        self.known
+            .values()
+            .filter(|(_, presence)| *presence != Presence::Absent)
+            .map(|&(server, _)| server)
+    }
+
+    #[cfg(feature = "testing")]
+    pub(crate) fn in_scope(&self, server: Entity) -> Option<Entity> {
+        self.local(server).filter(|&local| self.presence(local) == Presence::InScope)
+    }
+
+    pub(super) fn into_entities(self) -> impl Iterator<Item = Entity> {
+        self.known.into_iter().map(|(local, _)| local)
+    }
+
     fn forget(&mut self, local: Entity) {
-        if let Some(known) = self.known.remove(&local) {
-            self.locals.remove(&known.server);
+        if let Some((server, _)) = self.known.remove(&local) {
+            self.locals.remove(&server);
         }
     }
 }
@@ -57,75 +101,82 @@ pub(super) enum Departure {
     Hidden,
 }
 
+#[derive(Clone, Copy, Default)]
+pub(super) struct ClientTrack {
+    pub(super) shared: Track,
+    /// Of its unreliable fields. Whichever lane brings a later one wins.
+    pub(super) tick: u64,
+}
+
 pub(crate) struct Replicas {
     pub(super) schema: Arc<Schema>,
     /// The world already holds the server's entities and values, so only scope and hooks apply.
     pub(super) on_host: bool,
-    pub(super) ids: Ids,
-    /// By the server's index: those in scope, but for the stale and the departing.
+    /// This player's id, which until the welcome is nobody's.
+    pub(super) player: u64,
+    pub(crate) ids: Ids,
+    /// By the server's index: those received, but for the stale and the departing.
     pub(super) current: HashMap<u32, Replica>,
     /// The values as received, by local entity. The game's own writes never reach them.
     pub(super) store: Store,
+    /// By table and row; empty for a table that is not tracked.
+    pub(super) tracks: Vec<Vec<ClientTrack>>,
     pub(super) references: References,
+    pub(super) sheets: Sheets,
+    pub(super) smoothing: Smoothing,
+    pub(super) claims: Claims,
+    /// The rooms that the game is to load, and the server's number for each join.
+    pub(super) loading: EntityHashMap<u64>,
 }
 
 impl Replicas {
-    pub(super) fn new(schema: Arc<Schema>, on_host: bool) -> Self {
+    pub(super) fn new(schema: Arc<Schema>, on_host: bool, tick: Duration) -> Self {
         Self {
             store: Store::new(&schema, Side::Client),
+            tracks: vec![Vec::new(); schema.components.len()],
             schema,
             on_host,
+            player: u64::MAX,
             ids: Ids::default(),
             current: HashMap::default(),
             references: References::default(),
+            sheets: Sheets::default(),
+            smoothing: Smoothing::new(tick),
+            claims: Claims::default(),
+            loading: EntityHashMap::default(),
         }
-    }
-
-    pub(super) fn server_id(&self, local: Entity) -> Option<Entity> {
-        self.ids.known.get(&local).map(|known| known.server)
-    }
-
-    /// Our entity for the server's, in scope or not.
-    pub(crate) fn local(&self, server: Entity) -> Option<Entity> {
-        self.ids.locals.get(&server).copied()
-    }
-
-    pub(crate) fn in_scope(&self, server: Entity) -> Option<Entity> {
-        self.local(server).filter(|local| self.ids.known.get(local).is_some_and(|k| k.in_scope))
-    }
-
-    /// The server's ids of all that is in scope.
-    pub(crate) fn scope(&self) -> impl Iterator<Item = Entity> {
-        self.ids.known.values().filter(|known| known.in_scope).map(|known| known.server)
     }
 
     pub(super) fn is_current(&self, server: Entity) -> bool {
         self.current.get(&server.index_u32()).is_some_and(|replica| replica.server == server)
     }
 
-    pub(super) fn into_entities(self) -> impl Iterator<Item = Entity> {
-        self.ids.known.into_iter().map(|(local, _)| local)
-    }
-
-    /// Brings an entity into scope, and returns whether it was out of it.
+    /// Takes an entity that the server sends whole. Returns whether it is new, and so veiled.
     pub(super) fn enter(&mut self, world: &mut World, server: Entity) -> (Replica, bool) {
         // The game may have despawned our entity for it.
         if let Some(dead) =
-            self.local(server).filter(|&e| !self.on_host && world.get_entity(e).is_err())
+            self.ids.local(server).filter(|&e| !self.on_host && world.get_entity(e).is_err())
         {
             self.drop_values(dead);
             self.ids.forget(dead);
         }
         let replica = Replica { server, local: self.ids.resolve(world, server, self.on_host) };
         self.current.insert(server.index_u32(), replica);
-        let before = self.ids.known.insert(replica.local, Known { server, in_scope: true });
-        (replica, !before.is_some_and(|known| known.in_scope))
+        let is_new = self.ids.presence(replica.local) == Presence::Absent;
+        if is_new {
+            self.ids.set_presence(replica, Presence::Veiled);
+        }
+        (replica, is_new)
     }
 
     /// Returns whether the entity had the component.
     pub(super) fn drop_component(&mut self, entity: Entity, table: usize) -> bool {
         for field in 0..self.store.tables[table].columns.len() {
             self.references.set(FieldKey { entity, table, field }, &[]);
+        }
+        if self.schema.components[table].roles.is_tracked() {
+            self.smoothing.stop(entity, table);
+            self.claims.revoke(entity, table);
         }
         self.store.remove(entity, table)
     }
@@ -134,17 +185,30 @@ impl Replicas {
         let tables: smallvec::SmallVec<[_; 8]> = self.store.rows(entity).collect();
         tables.into_iter().for_each(|(table, _)| _ = self.drop_component(entity, table));
         self.store.remove_entity(entity);
+        self.loading.remove(&entity);
+    }
+
+    /// Lets go of what the motion lane and interpolation no longer need.
+    pub(super) fn sweep(&mut self, frame_tick: u64) {
+        self.smoothing.drop_unused_timelines();
+        self.sheets.drop_unused(frame_tick, |replica, block| {
+            let mut tracks = self
+                .store
+                .rows(replica.local)
+                .filter_map(|(table, row)| self.tracks[table].get(row));
+            tracks.any(|track| track.shared.slot.is_some_and(|slot| slot.block == block))
+        });
     }
 
     /// Takes entities out of scope, and lets go of those that nothing refers to any more.
     pub(super) fn depart(&mut self, departures: &[(Entity, Departure)]) -> CommandQueue {
         let mut leaving = Vec::with_capacity(departures.len());
         for &(server, how) in departures {
-            if let Some(local) = self.in_scope(server).filter(|_| !self.is_current(server)) {
-                self.ids.known.insert(local, Known { server, in_scope: false });
-                self.drop_values(local);
-                self.references.loose.push(local);
-                leaving.push((local, how));
+            if let Some(replica) = self.ids.received(server).filter(|_| !self.is_current(server)) {
+                self.ids.set_presence(replica, Presence::Absent);
+                self.drop_values(replica.local);
+                self.references.loose.push(replica.local);
+                leaving.push((replica.local, how));
             }
         }
         let mut queue = CommandQueue::default();
@@ -162,8 +226,12 @@ impl Replicas {
             }
         }
         for local in std::mem::take(&mut self.references.loose) {
-            let out_of_scope = self.ids.known.get(&local).is_some_and(|known| !known.in_scope);
-            if out_of_scope && !self.references.is_referred_to(local) {
+            let absent = self
+                .ids
+                .known
+                .get(&local)
+                .is_some_and(|(_, presence)| *presence == Presence::Absent);
+            if absent && !self.references.is_referred_to(local) {
                 self.ids.forget(local);
                 if !self.on_host {
                     on_entity(&mut queue, local, |entity| entity.despawn());

@@ -2,20 +2,37 @@
 
 use bevy_ecs::prelude::*;
 
-use super::Client;
+use super::{Client, claims::Sender, sheets::write_acknowledgements};
 use crate::{
     Networked, report,
+    requests::{Ending, Finish},
     schema::call::Outgoing,
+    session::pace::Span,
     slot::Slot,
     wire::message::{self, CallMessage, Kind, ToServer},
 };
 
-pub(crate) fn command(world: &mut World, call: Outgoing) {
-    let sent = Slot::<Client>::with(world, |client, world| client.send_command(world, &call));
-    if let Err(problem) = sent.unwrap_or_else(|| Err("this machine has no connected player".into()))
+pub(crate) fn command(world: &mut World, call: Outgoing, finish: Option<Finish>) {
+    let sent = Slot::<Client>::with(world, |client, world| {
+        client.send_command(world, &call, finish.is_some())
+    });
+    if let Some(problem) =
+        sent.as_ref().map_or(Some("this machine has no connected player"), |sent| {
+            sent.as_ref().err().map(String::as_str)
+        })
     {
         report::error(world, call.type_id, format_args!("can't send `{}`: {problem}", call.name));
     }
+    let Some(finish) = finish else { return };
+    let ending = match (sent, Slot::<Client>::get_mut(world)) {
+        (Some(Ok(())), Some(client)) => {
+            return client.pending.add(call, finish, client.settings.request_timeout);
+        }
+        (Some(Err(problem)), _) => Ending::Failed(problem),
+        _ => Ending::Disconnected,
+    };
+    // In the next frame, so that an observer which tries again can't recurse without end.
+    crate::session::later(world, finish.0(call.value, call.target, ending));
 }
 
 pub(crate) fn release_snapshot(world: &mut World) {
@@ -24,12 +41,12 @@ pub(crate) fn release_snapshot(world: &mut World) {
     }
 }
 
-/// The player may have been moved on meanwhile, so an unknown room is no mistake.
+/// The player may have been moved on meanwhile, so a room that it isn't loading is no mistake.
 pub(crate) fn room_loaded(world: &mut World, room: Entity) {
     if let Some(client) = Slot::<Client>::get_mut(world)
-        && let Some(room) = client.replicas.server_id(room)
+        && let Some(join) = client.replicas.loading.remove(&room)
     {
-        client.send(message::encode(Kind::Control, &ToServer::RoomLoaded(room)));
+        client.send(message::encode(Kind::Control, &ToServer::RoomLoaded(join)));
     }
 }
 
@@ -38,10 +55,15 @@ impl Client {
     fn to_server(&self, world: &World, entity: Entity) -> Option<Entity> {
         // A host's game can name an entity before it is published.
         let unpublished = || self.replicas.on_host && world.get::<Networked>(entity).is_some();
-        self.replicas.server_id(entity).or_else(|| unpublished().then_some(entity))
+        self.replicas.ids.server_id(entity).or_else(|| unpublished().then_some(entity))
     }
 
-    fn send_command(&mut self, world: &World, call: &Outgoing) -> Result<(), String> {
+    fn send_command(
+        &mut self,
+        world: &mut World,
+        call: &Outgoing,
+        is_request: bool,
+    ) -> Result<(), String> {
         let Some(index) = self.schema.commands.index_of(call.type_id) else {
             let name = call.name;
             return Err(format!(
@@ -57,12 +79,42 @@ impl Client {
         let payload = payload.map_err(|error| error.to_string())?;
 
         let mut message = vec![Kind::Call as u8];
-        CallMessage { index, target, payload: &payload }.write(&mut message);
+        let stamp = is_request.then(|| self.pending.next_number());
+        CallMessage { index, target, stamp, payload: &payload }.write(&mut message);
         if !command.options.unreliable {
+            self.send_writes(world, None);
             self.send(message);
         } else if let Some(link) = self.link() {
             link.send_unreliable(message.into());
         }
         Ok(())
+    }
+
+    pub(super) fn send_writes(&mut self, world: &mut World, span: Option<Span>) {
+        let Some(link) = self.link.and_then(|link| self.endpoint.link(link)) else { return };
+        let tick_interval = self.settings.send_interval;
+        let sender =
+            Sender { schema: &self.schema, ids: &self.replicas.ids, link, tick_interval, span };
+        self.replicas.claims.send(world, sender);
+    }
+
+    /// Acknowledges motion, and asks the time.
+    pub(super) fn send_upkeep(&mut self) {
+        /// As many as fit a packet, however large the numbers.
+        const PER_MESSAGE: usize = 58;
+        let Some(link) = self.link.and_then(|link| self.endpoint.link(link)) else { return };
+        for (reliable, blocks) in
+            [false, true].into_iter().zip(&mut self.replicas.sheets.acknowledgements)
+        {
+            for blocks in blocks.chunks(PER_MESSAGE) {
+                let mut message = vec![Kind::Motion as u8];
+                write_acknowledgements(blocks, &mut message);
+                if reliable { link.send(&message) } else { link.send_unreliable(message.into()) }
+            }
+            blocks.clear();
+        }
+        if let Some(ping) = self.clock.ping() {
+            link.send_clock(ping);
+        }
     }
 }

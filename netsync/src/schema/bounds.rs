@@ -9,23 +9,17 @@ use bevy_ecs::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{call::Subject, hook::FieldChange, short_name};
-use crate::wire::value::{self, Codec, Plain, With};
+use super::{call::Subject, format::Format, hook::FieldChange, short_name};
+use crate::{
+    OwnerWrite, Verdict,
+    wire::value::{self, Codec, Plain, With},
+};
 
 /// All that netsync does with a field's value.
 pub struct Value<T> {
     pub(crate) clone: fn(&T) -> T,
-    pub(crate) same: fn(&T, &T) -> bool,
-    pub(crate) codec: Codec<T>,
+    pub(crate) format: Format<T>,
 }
-
-impl<T> Clone for Value<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Value<T> {}
 
 /// The type of a `#[sync]` field.
 #[diagnostic::on_unimplemented(
@@ -59,7 +53,8 @@ pub trait Comparable: Sized {
 #[diagnostic::do_not_recommend]
 impl<T: Clone + PartialEq> Comparable for T {
     fn value<W: With<Self, N>, const N: usize>() -> Value<Self> {
-        Value { clone: T::clone, same: value::same::<T, W, N>, codec: Codec::new::<W, N>() }
+        let format = Format::Serde { same: value::same::<T, W, N>, codec: Codec::new::<W, N>() };
+        Value { clone: T::clone, format }
     }
 }
 
@@ -99,7 +94,25 @@ impl<T: 'static, M, S: IntoSystem<FieldChange<'static, T>, (), M>> Hook<T, M> fo
     }
 }
 
-/// A command or an RPC.
+/// A system that can be the validator of a `T` field.
+#[diagnostic::on_unimplemented(
+    message = "this can't validate a `{T}` field",
+    label = "it must take `OwnerWrite<{T}>` first, and return `Verdict<{T}>`",
+    note = "a validator is a system: `fn check(write: OwnerWrite<{T}>, /* system parameters */) -> Verdict<{T}>`"
+)]
+pub trait Validate<T: 'static, M> {
+    /// The system.
+    fn boxed(self) -> BoxedSystem<OwnerWrite<'static, T>, Verdict<T>>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: 'static, M, S: IntoSystem<OwnerWrite<'static, T>, Verdict<T>, M>> Validate<T, M> for S {
+    fn boxed(self) -> BoxedSystem<OwnerWrite<'static, T>, Verdict<T>> {
+        Box::new(IntoSystem::into_system(self))
+    }
+}
+
+/// A command, an RPC or an answer.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` can't be sent",
     label = "needs `Serialize` and `Deserialize`",

@@ -8,9 +8,10 @@ use std::{
 use bevy_ecs::prelude::*;
 use disqualified::ShortName;
 
-use super::{Deferred, Identity, Registered};
+use super::{Deferred, Identity, Registered, access::Boxed, short_name};
 use crate::{
-    ClientId,
+    ClientId, Request,
+    requests::Ticket,
     wire::{
         message::MAX_UNRELIABLE_CALL,
         value::{Codec, EntityMap, ValueError},
@@ -29,6 +30,9 @@ pub(crate) struct CallOptions {
     pub(crate) on: Option<Subject>,
     pub(crate) any_client: bool,
     pub(crate) unreliable: bool,
+    pub(crate) timed: bool,
+    /// The types of a request's reply and refusal.
+    pub(crate) answers: Option<String>,
 }
 
 /// A call as the derive describes it.
@@ -62,11 +66,27 @@ impl<C> Call<C> {
         self.options.unreliable = true;
         self
     }
+
+    /// `timed`.
+    pub fn timed(mut self) -> Self {
+        self.options.timed = true;
+        self
+    }
+
+    /// `reply = Type`.
+    pub fn request(mut self) -> Self
+    where
+        C: Request,
+    {
+        let (reply, refusal) = (short_name::<C::Reply>(), short_name::<C::Refusal>());
+        self.options.answers = Some(format!("reply = {reply}, refusal = {refusal}"));
+        self
+    }
 }
 
 /// Who sent a call, and about what. An RPC has no sender.
-#[derive(Clone, Copy)]
 pub(crate) struct Envelope {
+    pub(crate) ticket: Option<Arc<Ticket>>,
     pub(crate) sender: Option<(Entity, ClientId)>,
     pub(crate) target: Option<Entity>,
 }
@@ -117,21 +137,28 @@ impl Registered for CallType {
     }
 
     fn parts(&self) -> Vec<String> {
-        let CallOptions { on, any_client, unreliable } = &self.options;
-        let options =
-            [("on", on.is_some()), ("any_client", *any_client), ("unreliable", *unreliable)];
-        let options = options.into_iter().filter(|(_, set)| *set);
+        let CallOptions { on, any_client, unreliable, timed, answers } = &self.options;
+        let flags = [
+            ("on", on.is_some()),
+            ("any_client", *any_client),
+            ("unreliable", *unreliable),
+            ("timed", *timed),
+        ];
+        let options = flags
+            .into_iter()
+            .filter_map(|(name, set)| set.then_some(name))
+            .chain(answers.as_deref());
         self.layout
             .iter()
             .cloned()
-            .chain(options.map(|(name, _)| format!("#[sync({name})]")))
+            .chain(options.map(|option| format!("#[sync({option})]")))
             .collect()
     }
 }
 
 /// A call that the game is sending.
 pub(crate) struct Outgoing {
-    pub(crate) value: Box<dyn Any + Send + Sync>,
+    pub(crate) value: Boxed,
     pub(crate) type_id: TypeId,
     pub(crate) name: ShortName<'static>,
     pub(crate) target: Option<Entity>,

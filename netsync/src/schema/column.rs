@@ -6,63 +6,58 @@ use bevy_ecs::system::SystemId;
 
 use super::{
     Deferred,
-    bounds::Value,
+    access::{Access, Boxed},
+    format::{Format, read_codes, write_codes},
     hook::{self, FieldChange, Occasion},
 };
 use crate::{
     transport::endpoint::Side,
     wire::{
         Reader,
-        value::{EntityMap, MAX_VALUE, ValueError},
+        value::{EntityMap, ValueError},
     },
 };
 
 /// What storing a value did.
 pub(crate) enum Stored {
     Unchanged,
-    /// With the call of its hooks, if it has any.
+    /// With the call of its hooks, if it has any and there was an occasion.
     Changed(Option<Deferred>),
 }
 
-/// `component` is always of the type that the field belongs to, and `row` one that is in use.
+/// `component` is always of the type that the field belongs to. Only the methods that store a
+/// value take a `row` that has none yet.
 pub(crate) trait Column: Any + Send + Sync {
     /// Keeps the hooks of one side, or of both.
     fn empty_copy(&self, side: Option<Side>) -> Box<dyn Column>;
-    fn differs(&self, row: usize, component: &dyn Any) -> bool;
-    /// Encodes the component's own value.
-    fn encode_live(
-        &self,
+    /// Copies the component's value in if it differs. One that can't be sent is refused, so that
+    /// encoding the copy never fails.
+    fn capture(
+        &mut self,
+        row: usize,
         component: &dyn Any,
-        out: &mut Vec<u8>,
-        map: EntityMap,
-    ) -> Result<(), ValueError>;
-    /// Copies the component's value in.
-    fn capture(&mut self, row: usize, component: &dyn Any, occasion: Occasion) -> Option<Deferred>;
-    /// Copies the stored value out.
-    fn restore(&self, row: usize, component: &mut dyn Any);
-    fn encode(&self, row: usize, out: &mut Vec<u8>);
+        occasion: Occasion,
+        scratch: &mut Vec<u8>,
+    ) -> Result<Stored, ValueError>;
     fn decode(
         &mut self,
         row: usize,
         reader: &mut Reader,
         map: EntityMap,
-        occasion: Occasion,
+        occasion: Option<Occasion>,
     ) -> Result<Stored, ValueError>;
-    fn skip(&self, reader: &mut Reader) -> Result<(), ValueError>;
-    /// Calls the hooks with the stored value as both old and new.
-    fn repeat_hooks(&self, row: usize, occasion: Occasion) -> Option<Deferred>;
-    /// Moves a clone of the stored value into `out`, an `Option` of the field's type.
-    fn clone_into(&self, row: usize, out: &mut dyn Any);
+    /// Stores the value of a quantized field.
+    fn set_codes(&mut self, row: usize, codes: &[i64], occasion: Option<Occasion>) -> Stored;
+    /// Empty unless the field is quantized.
+    fn codes(&self, row: usize) -> &[i64];
+    fn encode(&self, row: usize, out: &mut Vec<u8>);
+    /// Copies the stored value out.
+    fn restore(&self, row: usize, component: &mut dyn Any);
+    fn get(&self, row: usize) -> &dyn Any;
+    fn boxed(&self, row: usize) -> Boxed;
+    /// Calls the hooks with the stored value: as the first, or as both old and new.
+    fn announce(&self, row: usize, first: bool, occasion: Occasion) -> Option<Deferred>;
     fn clear(&mut self, row: usize);
-    /// Whether `replica` holds what a client would make of `original`.
-    #[cfg(feature = "testing")]
-    fn arrived(&self, original: &dyn Any, replica: &dyn Any, map: EntityMap) -> bool;
-}
-
-pub(crate) struct Access<C, T> {
-    pub(crate) get: fn(&C) -> &T,
-    pub(crate) get_mut: fn(&mut C) -> &mut T,
-    pub(crate) value: Value<T>,
 }
 
 type HookId<T> = SystemId<FieldChange<'static, T>>;
@@ -72,33 +67,56 @@ pub(crate) struct TypedColumn<C, T: 'static> {
     label: Arc<str>,
     hooks: Arc<[(Side, HookId<T>)]>,
     values: Vec<Option<T>>,
+    /// A quantized field's values again, as they are sent.
+    codes: Vec<i64>,
 }
-
-const WRONG_COMPONENT: &str = "a column is given only its own component";
 
 impl<C: 'static, T: Send + Sync + 'static> TypedColumn<C, T> {
     pub(crate) fn new(access: Access<C, T>, label: &str) -> Self {
-        Self { access, label: label.into(), hooks: Arc::new([]), values: Vec::new() }
+        Self {
+            access,
+            label: label.into(),
+            hooks: Arc::new([]),
+            values: Vec::new(),
+            codes: Vec::new(),
+        }
     }
 
     pub(crate) fn add_hook(&mut self, side: Side, hook: HookId<T>) {
         self.hooks = self.hooks.iter().copied().chain([(side, hook)]).collect();
     }
 
-    fn live<'a>(&self, component: &'a dyn Any) -> &'a T {
-        (self.access.get)(component.downcast_ref().expect(WRONG_COMPONENT))
+    fn old(&self, row: usize) -> Option<&T> {
+        self.values.get(row)?.as_ref()
     }
 
     fn stored(&self, row: usize) -> &T {
-        self.values[row].as_ref().expect("a row in use has a value in every column")
+        self.old(row).expect("a row in use has a value in every column")
     }
 
-    fn store(&mut self, row: usize, value: T, occasion: Occasion) -> Option<Deferred> {
+    fn cloned(&self, row: usize) -> T {
+        (self.access.clone)(self.stored(row))
+    }
+
+    /// Returns whether they are new.
+    fn store_codes(&mut self, row: usize, codes: &[i64]) -> bool {
+        let range = row * codes.len()..(row + 1) * codes.len();
+        if self.codes.len() < range.end {
+            self.codes.resize(range.end, 0);
+        }
+        let mut changed = self.old(row).is_none();
+        for (old, &new) in self.codes[range].iter_mut().zip(codes) {
+            changed |= std::mem::replace(old, new) != new;
+        }
+        changed
+    }
+
+    fn store(&mut self, row: usize, value: T, occasion: Option<Occasion>) -> Stored {
         if self.values.len() <= row {
             self.values.resize_with(row + 1, || None);
         }
         let old = self.values[row].replace(value);
-        self.call_hooks(row, || old, occasion)
+        Stored::Changed(occasion.and_then(|occasion| self.call_hooks(row, || old, occasion)))
     }
 
     fn call_hooks(
@@ -110,7 +128,7 @@ impl<C: 'static, T: Send + Sync + 'static> TypedColumn<C, T> {
         if self.hooks.is_empty() {
             return None;
         }
-        let (old, new) = (old(), (self.access.value.clone)(self.stored(row)));
+        let (old, new) = (old(), self.cloned(row));
         let (hooks, label) = (self.hooks.clone(), self.label.clone());
         Some(Box::new(move |world| {
             for &(_, system) in hooks.iter() {
@@ -124,38 +142,34 @@ impl<C: 'static, T: Send + Sync + 'static> TypedColumn<C, T> {
 impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
     fn empty_copy(&self, side: Option<Side>) -> Box<dyn Column> {
         let hooks = self.hooks.iter().filter(|(of, _)| side.is_none_or(|side| side == *of));
-        let access = Access { ..self.access };
-        Box::new(Self { hooks: hooks.copied().collect(), ..Self::new(access, &self.label) })
+        Box::new(Self { hooks: hooks.copied().collect(), ..Self::new(self.access, &self.label) })
     }
 
-    fn differs(&self, row: usize, component: &dyn Any) -> bool {
-        !(self.access.value.same)(self.stored(row), self.live(component))
-    }
-
-    fn encode_live(
-        &self,
+    fn capture(
+        &mut self,
+        row: usize,
         component: &dyn Any,
-        out: &mut Vec<u8>,
-        map: EntityMap,
-    ) -> Result<(), ValueError> {
-        self.access.value.codec.encode(self.live(component), out, MAX_VALUE, map)
-    }
-
-    fn capture(&mut self, row: usize, component: &dyn Any, occasion: Occasion) -> Option<Deferred> {
-        self.store(row, (self.access.value.clone)(self.live(component)), occasion)
-    }
-
-    fn restore(&self, row: usize, component: &mut dyn Any) {
-        let field = (self.access.get_mut)(component.downcast_mut().expect(WRONG_COMPONENT));
-        *field = (self.access.value.clone)(self.stored(row));
-    }
-
-    fn encode(&self, row: usize, out: &mut Vec<u8>) {
-        // Only values that encoded once are captured.
-        let result = self.access.value.codec.encode(self.stored(row), out, MAX_VALUE, &mut Some);
-        if let Err(error) = result {
-            log::error!("`{}` no longer serializes: {error}", self.label);
-        }
+        occasion: Occasion,
+        scratch: &mut Vec<u8>,
+    ) -> Result<Stored, ValueError> {
+        let live = self.access.live(component);
+        let changed = match &self.access.format {
+            Format::Quantized(quantizer) => {
+                let (codes, len) =
+                    (quantizer.codes(live).ok_or(ValueError::NotFinite)?, quantizer.len);
+                self.store_codes(row, &codes[..len])
+            }
+            Format::Serde { same, .. } if self.old(row).is_some_and(|old| same(old, live)) => false,
+            format => {
+                scratch.clear();
+                format.encode(live, scratch, &mut Some).map(|()| true)?
+            }
+        };
+        Ok(if changed {
+            self.store(row, (self.access.clone)(live), Some(occasion))
+        } else {
+            Stored::Unchanged
+        })
     }
 
     fn decode(
@@ -163,40 +177,66 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
         row: usize,
         reader: &mut Reader,
         map: EntityMap,
-        occasion: Occasion,
+        occasion: Option<Occasion>,
     ) -> Result<Stored, ValueError> {
-        let value = self.access.value.codec.decode(reader, map)?;
-        Ok(match self.values.get(row) {
-            Some(Some(old)) if (self.access.value.same)(old, &value) => Stored::Unchanged,
-            _ => Stored::Changed(self.store(row, value, occasion)),
-        })
-    }
-
-    fn skip(&self, reader: &mut Reader) -> Result<(), ValueError> {
-        self.access.value.codec.decode(reader, &mut Some).map(drop)
-    }
-
-    fn repeat_hooks(&self, row: usize, occasion: Occasion) -> Option<Deferred> {
-        self.call_hooks(row, || Some((self.access.value.clone)(self.stored(row))), occasion)
-    }
-
-    fn clone_into(&self, row: usize, out: &mut dyn Any) {
-        if let Some(out) = out.downcast_mut::<Option<T>>() {
-            *out = Some((self.access.value.clone)(self.stored(row)));
+        match self.access.format {
+            Format::Quantized(quantizer) => Ok(self.set_codes(
+                row,
+                &read_codes(quantizer.len, reader)?[..quantizer.len],
+                occasion,
+            )),
+            Format::Serde { same, codec } => {
+                let value = codec.decode(reader, map)?;
+                let unchanged = self.old(row).is_some_and(|old| same(old, &value));
+                Ok(if unchanged { Stored::Unchanged } else { self.store(row, value, occasion) })
+            }
         }
+    }
+
+    fn set_codes(&mut self, row: usize, codes: &[i64], occasion: Option<Occasion>) -> Stored {
+        match self.access.format {
+            Format::Quantized(quantizer) => match self.store_codes(row, codes) {
+                true => self.store(row, quantizer.value(codes), occasion),
+                false => Stored::Unchanged,
+            },
+            Format::Serde { .. } => Stored::Unchanged,
+        }
+    }
+
+    fn codes(&self, row: usize) -> &[i64] {
+        match &self.access.format {
+            Format::Quantized(quantizer) => &self.codes[row * quantizer.len..][..quantizer.len],
+            Format::Serde { .. } => &[],
+        }
+    }
+
+    fn encode(&self, row: usize, out: &mut Vec<u8>) {
+        if let Format::Quantized(_) = self.access.format {
+            write_codes(self.codes(row), out);
+        } else if let Err(error) = self.access.format.encode(self.stored(row), out, &mut Some) {
+            log::error!("`{}` no longer serializes: {error}", self.label);
+        }
+    }
+
+    fn restore(&self, row: usize, component: &mut dyn Any) {
+        *self.access.live_mut(component) = self.cloned(row);
+    }
+
+    fn get(&self, row: usize) -> &dyn Any {
+        self.stored(row)
+    }
+
+    fn boxed(&self, row: usize) -> Boxed {
+        Box::new(self.cloned(row))
+    }
+
+    fn announce(&self, row: usize, first: bool, occasion: Occasion) -> Option<Deferred> {
+        self.call_hooks(row, || (!first).then(|| self.cloned(row)), occasion)
     }
 
     fn clear(&mut self, row: usize) {
         if let Some(value) = self.values.get_mut(row) {
             *value = None;
         }
-    }
-
-    #[cfg(feature = "testing")]
-    fn arrived(&self, original: &dyn Any, replica: &dyn Any, map: EntityMap) -> bool {
-        let mut bytes = Vec::new();
-        self.encode_live(original, &mut bytes, &mut Some)
-            .and_then(|()| self.access.value.codec.decode_all(&bytes, map))
-            .is_ok_and(|expected| (self.access.value.same)(&expected, self.live(replica)))
     }
 }

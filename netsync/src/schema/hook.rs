@@ -80,19 +80,32 @@ impl Occasion {
 
 /// The hook calls of one tick.
 #[derive(Default)]
-pub(crate) struct HookQueue(Vec<((u64, usize, usize), Deferred)>);
+pub(crate) struct HookQueue(Vec<((u64, usize, usize), bool, Deferred)>);
 
 impl HookQueue {
     /// `key` holds the server's entity, so that every peer sorts alike.
+    #[inline]
     pub(crate) fn push(&mut self, key: FieldKey, call: Option<Deferred>) {
-        self.0.extend(call.map(|call| ((entity_order(key.entity), key.table, key.field), call)));
+        self.add(key, false, call);
     }
 
-    /// In declaration order, and only the first for each field.
+    /// As `push`, but dropped if the field has another call.
+    pub(crate) fn push_unless_called(&mut self, key: FieldKey, call: Option<Deferred>) {
+        self.add(key, true, call);
+    }
+
+    #[inline]
+    fn add(&mut self, key: FieldKey, spare: bool, call: Option<Deferred>) {
+        if let Some(call) = call {
+            self.0.push(((entity_order(key.entity), key.table, key.field), spare, call));
+        }
+    }
+
+    /// In declaration order.
     pub(crate) fn into_calls(mut self) -> impl Iterator<Item = Deferred> {
-        self.0.sort_by_key(|(key, _)| *key);
-        self.0.dedup_by_key(|(key, _)| *key);
-        self.0.into_iter().map(|(_, call)| call)
+        self.0.sort_by_key(|&(key, spare, _)| (key, spare));
+        self.0.dedup_by(|(key, spare, _), (kept, ..)| *spare && key == kept);
+        self.0.into_iter().map(|(.., call)| call)
     }
 }
 

@@ -1,12 +1,15 @@
 //! What the game registered: its components, their fields, and its calls.
 
+pub(crate) mod access;
 pub(crate) mod bounds;
 pub(crate) mod call;
 pub(crate) mod column;
 pub(crate) mod component;
 pub(crate) mod field;
 pub(crate) mod forgotten;
+pub(crate) mod format;
 pub(crate) mod hook;
+pub(crate) mod quantize;
 pub(crate) mod store;
 
 use std::{

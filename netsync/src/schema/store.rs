@@ -18,6 +18,10 @@ impl Table {
         Row { columns: &self.columns, row }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.free.len() == self.len as usize
+    }
+
     fn release(&mut self, row: u32) {
         self.columns.iter_mut().for_each(|column| column.clear(row as usize));
         self.free.push(row);

@@ -148,7 +148,11 @@ impl Audiences {
 
     /// Returns whether those who see the entity may have its last values.
     pub(crate) fn note_despawn(&mut self, world: &World, entity: Entity) -> bool {
-        let unmoved = self.audience(entity) == Audience::of(world, entity);
+        let owner = world.get::<OwnedBy>(entity).map(|owner| owner.0);
+        let unmoved =
+            self.audience(entity).zip(Audience::of(world, entity)).is_some_and(|(old, new)| {
+                old.place == new.place && (old.guest.is_none() || old.guest == owner)
+            });
         let Some(record) = self.records.get_mut(&entity) else { return false };
         record.despawned = true;
         if !unmoved {
@@ -179,6 +183,7 @@ impl Audiences {
                     group.members.remove(&entity_order(entity));
                 }
                 if !record.despawned {
+                    published.vacate(entity);
                     record.quiet_until = tick;
                 }
                 // Its record stays for this tick's RPCs only if it was seen to the end.
@@ -193,6 +198,7 @@ impl Audiences {
                 let (id, group) = self.group_for(audience);
                 group.members.insert(entity_order(entity), Member { entity, sent_live_to });
                 self.traffic.push((section, id, entity));
+                published.place(entity, id);
                 self.records
                     .insert(entity, Record { group: id, quiet_until: tick, despawned: false });
             }
@@ -223,11 +229,12 @@ impl Audiences {
     /// Writes this tick's sections of each group that somebody watches.
     pub(crate) fn encode(&mut self, tick: u64, published: &mut Published) {
         published.drain_changes(|published, change| {
-            if let Some(record) = self.records.get(&change.entity).filter(|r| r.quiet_until < tick)
-                && let Some(group) = self.groups.get_mut(&record.group).filter(|g| g.watched)
-            {
-                published.write_change(change, &mut group.changes);
-            }
+            let Some(record) = self.records.get(&change.entity) else { return };
+            let group = self
+                .groups
+                .get_mut(&record.group)
+                .filter(|g| g.watched && record.quiet_until < tick);
+            published.write_change(change, record.group, group.map(|group| &mut group.changes));
         });
         self.traffic.sort_by_key(|&(section, ..)| section);
         for &(section, id, entity) in &self.traffic {

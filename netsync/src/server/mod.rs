@@ -1,41 +1,57 @@
 //! The server: who is connected, what is published, and who gets which part of it.
 
 pub(crate) mod audience;
+mod blocks;
+mod feed;
+mod outbox;
+mod owner_writes;
 pub(crate) mod peers;
-pub(crate) mod published;
+mod published;
 pub(crate) mod receive;
 pub(crate) mod rpc;
 mod stream;
+pub(crate) mod tracks;
 pub(crate) mod watch;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bevy_ecs::{entity_disabling::Disabled, prelude::*, query::Allow};
 
 use crate::{
-    DisconnectReason, Networked,
+    DisconnectReason, NetClock, Networked,
     plugin::Settings,
+    report,
+    requests::Answers,
     rooms,
     schema::{Schema, forgotten::Forgotten, hook::HookQueue},
     session::{Current, pace::Span},
     slot::Slot,
-    transport::endpoint::Endpoint,
-    wire::message::Farewell,
+    transform,
+    transport::endpoint::{Endpoint, LinkId},
+    wire::{
+        Writer,
+        message::{Farewell, Kind},
+        track::millis,
+    },
 };
 use audience::Audiences;
 use peers::Peers;
 use published::Published;
+use tracks::Force;
 
 pub(crate) struct Server {
-    pub(crate) endpoint: Endpoint,
+    endpoint: Endpoint,
     pub(crate) schema: Arc<Schema>,
     settings: Settings,
     /// Counts from 1, and is too wide to wrap.
     tick: u64,
     pub(crate) peers: Peers,
-    pub(crate) audiences: Audiences,
-    pub(crate) published: Published,
+    audiences: Audiences,
+    published: Published,
     forgotten: Forgotten,
+    answers: Answers,
+    /// For each client that asked the time: its own, and ours when it came.
+    pings: BTreeMap<LinkId, (u64, Duration)>,
     frame: Vec<u8>,
 }
 
@@ -49,11 +65,13 @@ impl Server {
     ) -> Self {
         Self {
             endpoint,
-            settings,
             tick: 0,
             peers: Peers::new(max_clients, schema.fingerprint()),
             audiences: Audiences::new(networked(world)),
-            published: Published::new(world, schema.clone()),
+            published: Published::new(world, schema.clone(), settings.send_interval),
+            settings,
+            answers: Answers::default(),
+            pings: BTreeMap::new(),
             forgotten: Forgotten::new(&schema),
             schema,
             frame: Vec::new(),
@@ -62,7 +80,8 @@ impl Server {
 
     #[cfg(feature = "testing")]
     pub(crate) fn is_busy(&self) -> bool {
-        let has_snapshot = self.peers.iter().any(|peer| peer.stream.is_busy());
+        let has_snapshot =
+            self.peers.iter().any(|peer| peer.stream.is_busy() || peer.feed.is_busy());
         has_snapshot || self.published.is_waiting() || self.endpoint.has_backlog()
     }
 
@@ -70,6 +89,7 @@ impl Server {
     fn publish(&mut self, world: &World, span: Span) -> HookQueue {
         self.tick += 1;
         self.forgotten.check(world);
+        self.queue_answers();
         // Audiences come first, so that nobody gets this tick's fields of what they lose sight of.
         for peer in self.peers.iter_mut() {
             peer.stream.update_view(world, &mut self.audiences);
@@ -83,6 +103,7 @@ impl Server {
         }
         self.audiences.encode(self.tick, &mut self.published);
         self.send_frames();
+        self.send_motion();
         self.audiences.end_tick(&mut self.published);
         self.published.take_hooks()
     }
@@ -94,6 +115,7 @@ impl Server {
             let Some(link) = self.endpoint.link(peer.link) else { continue };
             let tick = stream::Tick {
                 number: self.tick,
+                time: millis(self.published.tracks.now),
                 limits: stream::Limits::new(&self.settings, joiners, in_process),
                 audiences: &self.audiences,
                 published: &self.published,
@@ -103,6 +125,37 @@ impl Server {
             }
         }
     }
+
+    fn send_motion(&mut self) {
+        let tracks::Tracks { blocks, now, last_tick, .. } = &mut self.published.tracks;
+        *last_tick = *now;
+        blocks.seal(self.tick, *now, |group| {
+            self.audiences.group(group).is_some_and(|group| group.watched)
+        });
+        let quiet = !blocks.has_news();
+        for peer in self.peers.iter_mut().filter(|peer| !quiet || peer.feed.is_busy()) {
+            if let Some(link) = self.endpoint.link(peer.link) {
+                peer.feed.send(&peer.stream, blocks, link, *now, self.settings.resend_time);
+            }
+        }
+        blocks.ended.clear();
+    }
+
+    pub(crate) fn flush(&mut self, paced: bool) {
+        let now = self.published.tracks.now;
+        while let Some((id, (theirs, received))) = paced.then(|| self.pings.pop_first()).flatten() {
+            let mut pong = vec![Kind::Clock as u8];
+            pong.varint(theirs);
+            [now - received, now].into_iter().for_each(|time| pong.varint(time.as_micros() as u64));
+            self.endpoint.link(id).into_iter().for_each(|link| link.send_clock(pong.clone()));
+        }
+        self.endpoint.flush(paced);
+    }
+}
+
+/// A client must not point the game at the server's own entities.
+fn networked_only(world: &World, entity: Entity) -> Entity {
+    world.get::<Networked>(entity).map_or(Entity::PLACEHOLDER, |_| entity)
 }
 
 fn networked(world: &mut World) -> Vec<Entity> {
@@ -112,9 +165,31 @@ fn networked(world: &mut World) -> Vec<Entity> {
 pub(crate) fn tick(world: &mut World, span: Span) {
     let current = Current::of(world);
     rooms::despawn_deserted(world);
-    if let Some(hooks) = Slot::<Server>::with(world, |server, world| server.publish(world, span)) {
-        current.run(world, hooks.into_calls());
-        peers::drop_dismissed(world);
+    let Some(hooks) = Slot::<Server>::with(world, |server, world| {
+        world.resource_mut::<NetClock>().tick = server.tick + 1;
+        server.publish(world, span)
+    }) else {
+        return;
+    };
+    // Before the hooks, as a client that one of them kicks is owed another frame.
+    peers::drop_dismissed(world);
+    current.run(world, hooks.into_calls());
+}
+
+pub(crate) fn force(world: &mut World, entity: Entity, force: Force, bundle: impl Bundle) {
+    let Some(server) = Slot::<Server>::get_mut(world) else {
+        return report::error(
+            world,
+            (),
+            format_args!("only a server can overrule or teleport {entity}"),
+        );
+    };
+    server.published.force(entity, force);
+    if force == Force::Teleport {
+        transform::note_jump(world, entity);
+    }
+    if let Ok(mut entity) = world.get_entity_mut(entity) {
+        entity.insert(bundle);
     }
 }
 

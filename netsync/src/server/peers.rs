@@ -1,10 +1,10 @@
 //! Clients, from their hello to their leaving.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, ops::Bound, time::Duration};
 
 use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
 
-use super::{Server, stream::Stream};
+use super::{Server, feed::Feed, stream::Stream};
 use crate::{
     ClientId, ClientJoined, ClientLeft, DisconnectReason, KeepOnLeave, LocalClient, OwnedBy, Owns,
     report,
@@ -24,7 +24,8 @@ pub(crate) struct Peer {
     pub(crate) client: Entity,
     pub(crate) id: ClientId,
     pub(crate) link: LinkId,
-    pub(crate) stream: Stream,
+    pub(super) stream: Stream,
+    pub(super) feed: Feed,
     /// Set when the client is to be dropped after this tick's frame.
     pub(super) dismissal: Option<(Farewell, DisconnectReason)>,
 }
@@ -57,6 +58,11 @@ impl Peers {
 
     pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Peer> {
         self.peers.values_mut()
+    }
+
+    pub(super) fn one_or_all(&mut self, only: Option<Entity>) -> impl Iterator<Item = &mut Peer> {
+        let bound = only.map_or(Bound::Unbounded, Bound::Included);
+        self.peers.range_mut((bound, bound)).map(|(_, peer)| peer)
     }
 
     pub(super) fn get(&self, client: Entity) -> Option<&Peer> {
@@ -130,20 +136,32 @@ pub(super) fn greet(world: &mut World, link: LinkId, message: ToServer) {
     let Some(held) = server.check_hello(link, message) else { return };
     server.peers.admitted += 1;
     let id = ClientId(server.peers.admitted);
-    let client = world.spawn((id, Connected)).id();
+    let client = world.spawn_empty().id();
 
     let Some(server) = Slot::<Server>::get_mut(world) else { return };
-    let peer = Peer { client, id, link, stream: Stream::new(client, held), dismissal: None };
+    let peer = Peer {
+        client,
+        id,
+        link,
+        stream: Stream::new(client, held),
+        feed: Feed::default(),
+        dismissal: None,
+    };
     server.peers.peers.insert(client, peer);
     server.peers.clients.insert(link, client);
+    let time = server.published.tracks.now;
     if let Some(link) = server.endpoint.link(link) {
-        link.send(&message::encode(Kind::Control, &ToClient::Welcome { id: id.0 }));
+        link.send(&message::encode(Kind::Control, &ToClient::Welcome { id: id.0, time }));
     }
     if server.endpoint.is_in_process(link) {
         world.insert_resource(LocalClient(id));
     }
-    world.trigger(ClientJoined { client, id });
-    world.flush();
+    // Only now that it is a peer, as an observer of these may despawn it.
+    world.entity_mut(client).insert((id, Connected));
+    if world.get_entity(client).is_ok() {
+        world.trigger(ClientJoined { client, id });
+        world.flush();
+    }
 }
 
 pub(crate) fn kick(world: &mut World, client: Entity, message: String) {
@@ -168,11 +186,11 @@ pub(crate) fn kick(world: &mut World, client: Entity, message: String) {
 }
 
 pub(super) fn drop_dismissed(world: &mut World) {
-    let Some(server) = Slot::<Server>::get_mut(world) else { return };
-    let peers = server.peers.iter_mut();
-    let dismissed: Vec<_> =
-        peers.filter_map(|peer| Some((peer.client, peer.dismissal.take()?))).collect();
-    for (client, (farewell, reason)) in dismissed {
+    // One at a time, as an observer of one's leaving may stop the server.
+    while let Some(server) = Slot::<Server>::get_mut(world) {
+        let next =
+            server.peers.iter_mut().find_map(|peer| Some((peer.client, peer.dismissal.take()?)));
+        let Some((client, (farewell, reason))) = next else { return };
         remove(world, client, Some(&farewell), reason);
     }
 }

@@ -1,6 +1,6 @@
 //! The published copy: finds which fields differ from it, and when they are due.
 
-use std::{any::Any, sync::Arc};
+use std::{any::Any, sync::Arc, time::Duration};
 
 use bevy_ecs::{
     component::ComponentId,
@@ -9,11 +9,16 @@ use bevy_ecs::{
 };
 use bevy_platform::collections::HashMap;
 
+use super::{
+    audience::GroupId,
+    tracks::{Capture, Force, Tracks},
+};
 use crate::{
     SendInterval, report,
     schema::{
         Schema,
-        component::Scanner,
+        column::Stored,
+        component::{ComponentType, Scanner},
         hook::{FieldKey, HookQueue, Occasion},
         store::Store,
     },
@@ -22,12 +27,13 @@ use crate::{
     wire::{
         entity_order,
         frame::{Lists, Mask, Section},
+        value::ValueError,
     },
 };
 
-/// A change to the copy that clients have not been sent yet.
-pub(crate) struct Change {
-    pub(crate) entity: Entity,
+/// A change to the copy that the state lane has yet to carry.
+pub(super) struct Change {
+    pub(super) entity: Entity,
     section: Section,
     table: usize,
     fields: Mask,
@@ -35,29 +41,36 @@ pub(crate) struct Change {
 
 pub(crate) struct Published {
     schema: Arc<Schema>,
-    store: Store,
+    pub(super) store: Store,
+    pub(super) tracks: Tracks,
     tables: HashMap<ComponentId, usize>,
     scanners: Vec<Scanner>,
     /// For each table, the fields that may have changed but are not due yet.
     waiting: Vec<EntityHashMap<Mask>>,
+    /// To be added to `waiting` once this tick has gone through it.
+    moving: Vec<(usize, Entity)>,
     /// Entities that send everything this tick, whatever its interval.
     urgent: EntityHashSet,
+    pub(super) forced: EntityHashMap<Force>,
     flush: bool,
     changes: Vec<Change>,
-    hooks: HookQueue,
+    pub(super) hooks: HookQueue,
     written: Vec<Entity>,
     scratch: Vec<u8>,
 }
 
 impl Published {
-    pub(crate) fn new(world: &mut World, schema: Arc<Schema>) -> Self {
+    pub(super) fn new(world: &mut World, schema: Arc<Schema>, tick_interval: Duration) -> Self {
         let components = &schema.components;
         Self {
             store: Store::new(&schema, Side::Server),
+            tracks: Tracks::new(components.len(), tick_interval),
             tables: components.iter().map(|component| component.id).zip(0..).collect(),
-            scanners: components.iter().map(|c| (c.scanner)(world, Side::Server)).collect(),
+            scanners: components.iter().map(|c| (c.storage.scanner)(world, Side::Server)).collect(),
             waiting: vec![EntityHashMap::default(); components.len()],
+            moving: Vec::new(),
             urgent: EntityHashSet::default(),
+            forced: EntityHashMap::default(),
             flush: false,
             changes: Vec::new(),
             hooks: HookQueue::default(),
@@ -67,21 +80,28 @@ impl Published {
         }
     }
 
-    pub(crate) fn flush(&mut self) {
+    pub(super) fn flush(&mut self) {
         self.flush = true;
     }
 
-    pub(crate) fn make_urgent(&mut self, entity: Entity) {
+    pub(super) fn make_urgent(&mut self, entity: Entity) {
         self.urgent.insert(entity);
     }
 
+    pub(super) fn force(&mut self, entity: Entity, force: Force) {
+        let known = self.forced.entry(entity).or_insert(force);
+        *known = force.max(*known);
+    }
+
     #[cfg(feature = "testing")]
-    pub(crate) fn is_waiting(&self) -> bool {
+    pub(super) fn is_waiting(&self) -> bool {
         self.waiting.iter().any(|waiting| !waiting.is_empty())
     }
 
-    pub(crate) fn note_removal(&mut self, entity: Entity, table: usize) {
-        if self.store.remove(entity, table) {
+    pub(super) fn note_removal(&mut self, entity: Entity, table: usize) {
+        if let Some(row) = self.store.row(entity, table) {
+            self.tracks.vacate(table, row);
+            self.store.remove(entity, table);
             self.changes.push(Change {
                 entity,
                 section: Section::Remove,
@@ -92,143 +112,257 @@ impl Published {
         }
     }
 
-    pub(crate) fn forget(&mut self, entity: Entity) {
+    /// Takes the entity out of its group's blocks.
+    pub(super) fn vacate(&mut self, entity: Entity) {
+        self.store.rows(entity).for_each(|(table, row)| self.tracks.vacate(table, row));
+    }
+
+    /// Puts the entity into its group's blocks.
+    pub(super) fn place(&mut self, entity: Entity, group: GroupId) {
+        for (table, row) in self.store.rows(entity) {
+            self.tracks.place(
+                &self.schema.components[table],
+                table,
+                self.store.tables[table].row(row),
+                group,
+            );
+        }
+    }
+
+    pub(super) fn forget(&mut self, entity: Entity) {
+        self.vacate(entity);
         self.store.remove_entity(entity);
         self.waiting.iter_mut().filter(|of| !of.is_empty()).for_each(|of| _ = of.remove(&entity));
     }
 
     /// Brings the copy of each of the entity's components up to date, written or not.
-    pub(crate) fn capture_entity(&mut self, world: &World, entity: Entity) {
+    pub(super) fn capture_entity(&mut self, world: &World, entity: Entity) {
+        let force = if self.forced.is_empty() { None } else { self.forced.remove(&entity) };
         let Ok(found) = world.get_entity(entity) else { return };
+        let schema = self.schema.clone();
         for id in found.archetype().components() {
             if let Some(&table) = self.tables.get(id) {
-                self.capture(world, entity, table, self.schema.components[table].all_fields());
+                let ty = &schema.components[table];
+                self.capture(world, entity, (ty, table), ty.all_fields(), force);
             }
         }
     }
 
-    pub(crate) fn capture_changes(&mut self, world: &World, span: Span) {
+    pub(super) fn capture_changes(&mut self, world: &World, span: Span) {
         let schema = self.schema.clone();
+        // An entity that is not published has nothing to overrule.
+        for entity in self.forced.keys().copied().collect::<Vec<_>>() {
+            if self.store.rows(entity).next().is_some() {
+                self.capture_entity(world, entity);
+            }
+        }
+        self.forced.clear();
+
+        let interval_table = schema.components.index_of(std::any::TypeId::of::<SendInterval>());
+        let any_override = interval_table.is_none_or(|table| !self.store.tables[table].is_empty());
         let mut written = std::mem::take(&mut self.written);
-        for (table, component) in schema.components.iter().enumerate() {
-            let has_intervals = component.fields.iter().any(|field| field.interval.is_some());
+        for (table, ty) in schema.components.iter().enumerate() {
+            let has_intervals = ty.has_intervals();
             (self.scanners[table])(world, &mut written);
             for entity in written.drain(..) {
-                let slow = has_intervals || world.get::<SendInterval>(entity).is_some();
-                if slow && self.store.row(entity, table).is_some() {
-                    self.waiting[table].insert(entity, component.all_fields());
-                } else if self.capture(world, entity, table, component.all_fields())
-                    == Some(Section::Insert)
-                {
-                    self.make_urgent(entity);
+                let slow =
+                    has_intervals || any_override && world.get::<SendInterval>(entity).is_some();
+                if let Some(row) = slow.then(|| self.store.row(entity, table)).flatten() {
+                    self.waiting[table].insert(entity, ty.all_fields());
+                    if !ty.roles.interpolated.is_empty() {
+                        self.tracks.watch_for_start(
+                            world,
+                            entity,
+                            ty,
+                            table,
+                            self.store.tables[table].row(row),
+                        );
+                    }
+                } else {
+                    self.capture(world, entity, (ty, table), ty.all_fields(), None);
                 }
             }
         }
         self.written = written;
 
-        for (table, component) in schema.components.iter().enumerate() {
-            let intervals = component.fields.iter().map(|field| field.interval.unwrap_or_default());
-            let due: Mask = (0..)
-                .zip(intervals)
-                .filter(|(_, of)| span.is_due(*of))
-                .map(|(field, _)| field)
-                .collect();
+        for (table, ty) in schema.components.iter().enumerate() {
             let mut waiting = std::mem::take(&mut self.waiting[table]);
+            let by_default = if waiting.is_empty() { Mask::NONE } else { ty.due_by_default(span) };
             waiting.retain(|&entity, fields| {
-                let due = match world.get::<SendInterval>(entity) {
-                    _ if self.flush || self.urgent.contains(&entity) => *fields,
-                    Some(interval) if span.is_due(interval.0) => *fields,
-                    Some(_) => Mask::NONE,
-                    None => fields.and(due),
+                let hurried = self.flush || self.urgent.contains(&entity);
+                let due = if hurried {
+                    *fields
+                } else {
+                    fields.and(ty.due(world, entity, span, by_default))
                 };
-                if !due.is_empty() {
-                    self.capture(world, entity, table, due);
+                // Without a row it was removed, and what came back has been captured whole.
+                if !due.is_empty() && self.store.row(entity, table).is_some() {
+                    self.capture(world, entity, (ty, table), due, None);
                 }
                 *fields = fields.without(due);
                 !fields.is_empty()
             });
             self.waiting[table] = waiting;
         }
+        for (table, entity) in self.moving.drain(..) {
+            let fields = self.waiting[table].entry(entity).or_default();
+            *fields = fields.or(schema.components[table].roles.interpolated);
+        }
         self.urgent.clear();
         self.flush = false;
     }
 
-    /// Copies those of `wanted` that differ, or all of a new component.
+    /// Copies those of `examined` that differ, or all of a new component.
     fn capture(
         &mut self,
         world: &World,
         entity: Entity,
-        table: usize,
-        wanted: Mask,
-    ) -> Option<Section> {
-        let component = (self.schema.components[table].get)(world, entity)?;
-        let (section, row, fields) = match self.store.row(entity, table) {
-            Some(row) => {
-                let columns = &self.store.tables[table].columns;
-                let changed = wanted.iter().filter(|&field| columns[field].differs(row, component));
-                let fields = self.sendable(world, table, component, changed.collect());
-                (!fields.is_empty()).then_some((Section::Update, row, fields))?
-            }
-            None => {
-                let all = self.schema.components[table].all_fields();
-                let whole = self.sendable(world, table, component, all) == all;
-                whole.then(|| (Section::Insert, self.store.insert(entity, table), all))?
-            }
-        };
-        for field in fields.iter() {
-            let column = &mut self.store.tables[table].columns[field];
-            let call = column.capture(row, component, Occasion { entity, live: true });
-            self.hooks.push(FieldKey { entity, table, field }, call);
+        (ty, table): (&ComponentType, usize),
+        examined: Mask,
+        force: Option<Force>,
+    ) {
+        let known = self.store.row(entity, table);
+        let copied = ty.read(world, entity, |component| {
+            let row = known.or_else(|| self.new_row(world, entity, (ty, table), component))?;
+            Some((row, self.copy(world, entity, (table, row), component, examined)))
+        });
+        let Some((row, changed)) = copied.flatten() else { return };
+        let mut whole = known.is_none();
+        if ty.roles.is_tracked() {
+            let capture = Capture { entity, is_new: whole, examined, changed, force };
+            let sequel =
+                self.tracks.follow(world, ty, table, self.store.tables[table].row(row), capture);
+            whole |= sequel.send_whole;
+            self.moving.extend(sequel.look_again.then_some((table, entity)));
         }
-        self.changes.push(Change { entity, section, table, fields });
-        Some(section)
+        if whole {
+            self.changes.push(Change {
+                entity,
+                section: Section::Insert,
+                table,
+                fields: ty.all_fields(),
+            });
+        } else {
+            self.note_update(entity, table, changed.without(ty.roles.unreliable));
+        }
     }
 
-    /// Those of `fields` that encode. The copy takes no other, so a snapshot can't fail.
-    fn sendable(&mut self, world: &World, table: usize, component: &dyn Any, fields: Mask) -> Mask {
-        let encodes = |&field: &usize| {
+    /// A component is published only once all its fields can be.
+    fn new_row(
+        &mut self,
+        world: &World,
+        entity: Entity,
+        (ty, table): (&ComponentType, usize),
+        component: &dyn Any,
+    ) -> Option<usize> {
+        for field in &ty.fields {
             self.scratch.clear();
-            let column = &self.store.tables[table].columns[field];
-            let result = column.encode_live(component, &mut self.scratch, &mut Some);
-            if let Err(error) = &result {
-                let label = &self.schema.components[table].fields[field].label;
-                report::error(world, label, format_args!("`{label}` can't be sent: {error}"));
+            let encoded =
+                field.access.encode(field.access.get(component), &mut self.scratch, &mut Some);
+            encoded.inspect_err(|error| unsendable(world, &field.label, error)).ok()?;
+        }
+        if self.store.rows(entity).next().is_some() {
+            self.make_urgent(entity);
+        }
+        Some(self.store.insert(entity, table))
+    }
+
+    /// Returns the fields that changed.
+    pub(super) fn copy(
+        &mut self,
+        world: &World,
+        entity: Entity,
+        (table, row): (usize, usize),
+        component: &dyn Any,
+        fields: Mask,
+    ) -> Mask {
+        let mut changed = Mask::NONE;
+        for field in fields.iter() {
+            let column = &mut self.store.tables[table].columns[field];
+            match column.capture(row, component, Occasion { entity, live: true }, &mut self.scratch)
+            {
+                Ok(Stored::Unchanged) => {}
+                Ok(Stored::Changed(call)) => {
+                    changed.insert(field);
+                    self.hooks.push(FieldKey { entity, table, field }, call);
+                }
+                Err(error) => {
+                    unsendable(world, &self.schema.components[table].fields[field].label, &error)
+                }
             }
-            result.is_ok()
-        };
-        fields.iter().filter(encodes).collect()
+        }
+        changed
+    }
+
+    pub(super) fn note_update(&mut self, entity: Entity, table: usize, fields: Mask) {
+        if !fields.is_empty() {
+            self.changes.push(Change { entity, section: Section::Update, table, fields });
+        }
     }
 
     /// Hands over the changes in the order in which a frame lists them.
-    pub(crate) fn drain_changes(&mut self, mut each: impl FnMut(&Self, &Change)) {
-        self.changes.sort_unstable_by_key(|c| (c.section, c.table, entity_order(c.entity)));
-        self.changes.iter().for_each(|change| each(self, change));
-        self.changes.clear();
+    pub(super) fn drain_changes(&mut self, mut each: impl FnMut(&mut Self, &Change)) {
+        let key = |change: &Change| (change.section, change.table, entity_order(change.entity));
+        let mut changes = std::mem::take(&mut self.changes);
+        changes.sort_unstable_by_key(key);
+        // An owner may write several times in a tick.
+        changes.dedup_by(|next, kept| {
+            let repeats = key(next) == key(kept);
+            kept.fields = kept.fields.or(if repeats { next.fields } else { Mask::NONE });
+            repeats
+        });
+        changes.drain(..).for_each(|change| each(self, &change));
         // A level's worth of spawns must not hold its memory for good.
-        self.changes.shrink_to(4096);
+        changes.shrink_to(4096);
+        self.changes = changes;
     }
 
-    pub(crate) fn write_change(&self, change: &Change, lists: &mut Lists) {
+    /// Has effect without `lists` too, as a new component needs its slot whoever watches.
+    pub(super) fn write_change(
+        &mut self,
+        change: &Change,
+        group: GroupId,
+        lists: Option<&mut Lists>,
+    ) {
         let Change { entity, section, table, fields } = *change;
-        let columns = &self.store.tables[table].columns;
-        let out = lists.entry(section, Some(table), entity);
-        if section == Section::Update {
-            fields.write(columns.len(), out);
+        if section == Section::Insert {
+            self.place(entity, group);
         }
-        if let Some(row) = self.store.row(entity, table) {
-            fields.iter().for_each(|field| columns[field].encode(row, out));
+        let Some(lists) = lists else { return };
+        match (section, self.store.row(entity, table)) {
+            (Section::Remove, _) => _ = lists.entry(section, Some(table), entity),
+            (Section::Insert, Some(row)) => {
+                self.write_component(table, row, lists.entry(section, Some(table), entity))
+            }
+            (_, Some(row)) => {
+                let (columns, out) =
+                    (&self.store.tables[table].columns, lists.entry(section, Some(table), entity));
+                fields.write(columns.len(), out);
+                fields.iter().for_each(|field| columns[field].encode(row, out));
+            }
+            // It was removed after its owner's write.
+            (_, None) => {}
         }
     }
 
-    pub(crate) fn write_entity(&self, section: Section, entity: Entity, lists: &mut Lists) {
+    pub(super) fn write_entity(&self, section: Section, entity: Entity, lists: &mut Lists) {
         let rows = self.store.rows(entity);
         let out = lists.arrival(section, entity, rows.clone().map(|(table, _)| table));
-        for (table, row) in rows {
-            self.store.tables[table].columns.iter().for_each(|column| column.encode(row, out));
-        }
+        rows.for_each(|(table, row)| self.write_component(table, row, out));
     }
 
-    pub(crate) fn take_hooks(&mut self) -> HookQueue {
+    fn write_component(&self, table: usize, row: usize, out: &mut Vec<u8>) {
+        if let Some(track) = self.tracks.get(table, row) {
+            track.shared.write(self.schema.components[table].roles, out);
+        }
+        self.store.tables[table].columns.iter().for_each(|column| column.encode(row, out));
+    }
+
+    pub(super) fn take_hooks(&mut self) -> HookQueue {
         std::mem::take(&mut self.hooks)
     }
+}
+
+fn unsendable(world: &World, label: &str, error: &ValueError) {
+    report::error(world, label, format_args!("`{label}` can't be sent: {error}"));
 }

@@ -4,9 +4,14 @@ use std::time::Duration;
 
 use bevy_ecs::prelude::*;
 
-use super::{Server, peers};
+use super::{
+    Server, networked_only, owner_writes,
+    peers::{self, Peer},
+};
 use crate::{
-    DisconnectReason, Networked, OwnedBy, report, rooms,
+    DisconnectReason, NetClock, Networked, OwnedBy, report,
+    requests::Ticket,
+    rooms,
     schema::{
         Deferred,
         call::{CallType, Envelope},
@@ -22,11 +27,16 @@ use crate::{
 
 pub(crate) fn run(world: &mut World, elapsed: Duration) {
     let Some(server) = Slot::<Server>::get_mut(world) else { return };
+    server.published.tracks.now += elapsed;
+    let now = server.published.tracks.now;
     let incoming = server.endpoint.receive(elapsed);
+    let mut clock = world.resource_mut::<NetClock>();
+    (clock.now, clock.shown) = (now, now);
     let current = Current::of(world);
     current.run(world, incoming.into_iter().map(|event| |world: &mut World| handle(world, event)));
     if let Some(server) = Slot::<Server>::get_mut(world) {
         server.expire_greetings(elapsed);
+        // A host's player hears its welcome in this same frame.
         server.endpoint.flush(false);
     }
 }
@@ -73,16 +83,23 @@ fn read(world: &mut World, link: LinkId, mut reader: Reader) -> Result<(), Malfo
         (Kind::Control, None) => peers::greet(world, link, message::decode(reader)?),
         (Kind::Control, Some(peer)) => match message::decode(reader)? {
             ToServer::ReleaseSnapshot => peer.stream.release(),
-            ToServer::RoomLoaded(room) => {
+            ToServer::RoomLoaded(join) => {
                 let client = peer.client;
-                rooms::mark_loaded(world, client, room);
+                rooms::mark_loaded(world, client, join);
             }
             ToServer::Protocol(_) | ToServer::Hello { .. } => {
                 return Err(Malformed::new("a second hello"));
             }
         },
         // An unreliable command can overtake the hello, and any can follow a refusal.
-        (Kind::Call, None) => {}
+        (Kind::Call | Kind::Motion | Kind::Write | Kind::Clock, None) => {}
+        (Kind::Motion, Some(peer)) => peer.feed.acknowledge(&mut reader)?,
+        (Kind::Clock, Some(_)) => {
+            _ = server.pings.insert(link, (reader.varint()?, server.published.tracks.now))
+        }
+        (Kind::Write, Some(&mut Peer { client, id, .. })) => {
+            owner_writes::receive(world, client, id, reader)?
+        }
         (Kind::Call, Some(peer)) => {
             let (client, call) = (peer.client, CallMessage::read(&mut reader)?);
             let prepared =
@@ -109,16 +126,22 @@ impl Server {
         let command = self.schema.commands.get(call.index);
         let command =
             command.filter(|command| command.options.on.is_some() == call.target.is_some());
+        let command =
+            command.filter(|command| command.options.answers.is_some() == call.stamp.is_some());
         let command = command.ok_or(Malformed::new("an unknown command"))?;
         let Some(peer) = self.peers.get(client) else { return Ok(None) };
         let (name, id) = (&command.identity.name, peer.id);
+        let ticket = call.stamp.map(|number| Ticket::new(&self.answers, client, number));
+        let fail = |problem: &str| ticket.iter().for_each(|ticket| ticket.fail(problem));
         let refuse = |problem: &dyn std::fmt::Display| {
+            fail(&format!("the server refused it: {problem}"));
             report::warn(world, name, format_args!("refused `{name}` from client {id}: {problem}"));
         };
 
         if let Some(target) = call.target {
             // A despawn may cross any command on its way.
             if world.get_entity(target).is_err() {
+                fail("its target is gone");
                 return Ok(None);
             }
             let sees = peer.stream.sees(&self.audiences, target);
@@ -131,10 +154,9 @@ impl Server {
             refuse(&"it is only declared here; call `add_server_command`");
             return Ok(None);
         };
-        // A client must not point a handler at the server's own entities.
-        let mut map =
-            |entity| Some(world.get::<Networked>(entity).map_or(Entity::PLACEHOLDER, |_| entity));
-        let envelope = Envelope { sender: Some((client, id)), target: call.target };
+        let mut map = |entity| Some(networked_only(world, entity));
+        let envelope =
+            Envelope { sender: Some((client, id)), target: call.target, ticket: ticket.clone() };
         Ok(handler(call.payload, &mut map, envelope).inspect_err(|error| refuse(error)).ok())
     }
 }

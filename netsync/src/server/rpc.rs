@@ -1,42 +1,56 @@
-//! Sending RPCs.
+//! Sending RPCs, and the answers to requests.
 
 use std::sync::Arc;
 
 use bevy_ecs::prelude::*;
 use bytes::Bytes;
 
-use super::{Server, audience::Audiences};
+use super::{
+    Server,
+    audience::{Audience, Audiences},
+};
 use crate::{
-    Networked, OwnedBy, To, report,
+    OwnedBy, To, report,
+    requests::Answer,
     rooms::Memberships,
     schema::call::Outgoing,
     slot::Slot,
+    transport::memory::lock,
     wire::{
         Writer,
         frame::Section,
         message::{CallMessage, Kind},
+        track::millis,
     },
 };
 
-/// An RPC, encoded once for all who get it.
+/// An RPC or an answer, encoded once for all who get it.
 pub(super) struct Rpc {
     target: Option<Entity>,
     pub(super) unreliable: bool,
     pub(super) section: Vec<u8>,
 }
 
-impl Rpc {
+/// An [`Rpc`] on its way to one client.
+pub(super) struct Delivery {
+    pub(super) rpc: Arc<Rpc>,
+    /// The client has the target until this tick's frame ends, even if it is moving out of sight.
+    pub(super) in_sight: bool,
+}
+
+impl Delivery {
     pub(super) fn is_for(
         &self,
         client: Entity,
         rooms: &Memberships,
         audiences: &Audiences,
     ) -> bool {
-        self.target.is_none_or(|target| {
-            audiences.audience(target).is_some_and(|audience| audience.will_include(client, rooms))
-        })
+        let reaches = |audience: Audience| self.in_sight || audience.will_include(client, rooms);
+        self.rpc.target.is_none_or(|target| audiences.audience(target).is_some_and(reaches))
     }
+}
 
+impl Rpc {
     /// As an unreliable message, which the client holds until it has the frame of `tick`.
     pub(super) fn after_frame(&self, tick: u64) -> Bytes {
         let mut message = vec![Kind::Call as u8];
@@ -47,14 +61,33 @@ impl Rpc {
 }
 
 pub(crate) fn send(world: &mut World, to: To, call: Outgoing) {
-    let sent = Slot::<Server>::with(world, |server, world| server.queue_rpc(world, to, &call));
-    if let Err(problem) = sent.unwrap_or_else(|| Err("no server is running here".into())) {
+    let sent = Slot::<Server>::with(world, |server, world| {
+        server.queue_answers();
+        let rpc = server.encode_rpc(world, to, &call)?;
+        server.address(world, to, rpc);
+        Ok(())
+    });
+    if let Err(problem) = sent.unwrap_or_else(|| Err(String::from("no server is running here"))) {
         report::error(world, call.type_id, format_args!("can't send `{}`: {problem}", call.name));
     }
 }
 
 impl Server {
-    fn queue_rpc(&mut self, world: &World, to: To, call: &Outgoing) -> Result<(), String> {
+    pub(super) fn queue_answers(&mut self) {
+        for Answer { client, request, outcome, payload, named } in lock(&self.answers).drain(..) {
+            let Some(peer) = self.peers.get_mut(client) else { continue };
+            named.into_iter().for_each(|entity| self.published.make_urgent(entity));
+            let mut section = vec![Section::Answer as u8];
+            section.varint(request);
+            section.push(outcome as u8);
+            section.varint(payload.len() as u64);
+            section.extend_from_slice(&payload);
+            let rpc = Arc::new(Rpc { target: None, unreliable: false, section });
+            peer.stream.calls.push(Delivery { rpc, in_sight: false });
+        }
+    }
+
+    fn encode_rpc(&mut self, world: &World, to: To, call: &Outgoing) -> Result<Arc<Rpc>, String> {
         let Outgoing { name, target, .. } = *call;
         let Some(index) = self.schema.rpcs.index_of(call.type_id) else {
             return Err(format!(
@@ -63,7 +96,7 @@ impl Server {
         };
         let rpc = &self.schema.rpcs[index];
         match target.zip(rpc.options.on.as_ref()) {
-            Some((target, _)) if world.get::<Networked>(target).is_none() => {
+            Some((target, _)) if Audience::of(world, target).is_none() => {
                 return Err(format!("{target} is not a networked entity"));
             }
             Some((target, on)) if !(on.is_on)(world, target) => {
@@ -83,38 +116,38 @@ impl Server {
         target.map(&mut name_entity);
         let payload =
             rpc.encode(&*call.value, &mut name_entity).map_err(|error| error.to_string())?;
+        let stamp = rpc.options.timed.then(|| millis(self.published.tracks.now));
         let mut section = vec![Section::Call as u8];
-        CallMessage { index, target, payload: &payload }.write(&mut section);
-        let rpc = Arc::new(Rpc { target, unreliable: rpc.options.unreliable, section });
+        CallMessage { index, target, stamp, payload: &payload }.write(&mut section);
+        Ok(Arc::new(Rpc { target, unreliable: rpc.options.unreliable, section }))
+    }
 
-        let is_in = |client, room| {
-            world.get::<Memberships>(client).is_some_and(|of| of.get(room).is_some())
-        };
+    /// Fixes the recipients now, so that a move later in the tick doesn't carry the RPC along.
+    fn address(&mut self, world: &World, to: To, rpc: Arc<Rpc>) {
+        let audience = rpc.target.and_then(|target| Audience::of(world, target));
         let only = match to {
             To::Client(client) => Some(client),
             To::Owner => {
-                target.and_then(|target| world.get::<OwnedBy>(target)).map(|owner| owner.0)
+                rpc.target.and_then(|target| world.get::<OwnedBy>(target)).map(|owner| owner.0)
             }
             _ => None,
         };
-        if let Some(peer) = only.and_then(|client| self.peers.get_mut(client)) {
-            peer.stream.rpcs.push(rpc);
-            return Ok(());
-        }
-        for peer in self.peers.iter_mut() {
+        for peer in self.peers.one_or_all(only) {
+            let Some(rooms) = world.get::<Memberships>(peer.client) else { continue };
             let wanted = match to {
                 To::All => true,
                 To::AllExcept(client) => peer.client != client,
-                To::Room(room) => is_in(peer.client, room),
+                To::Room(room) => rooms.get(room).is_some(),
                 To::RoomExcept { room, client } => {
-                    peer.client != client && is_in(peer.client, room)
+                    peer.client != client && rooms.get(room).is_some()
                 }
-                To::Client(_) | To::Owner => break,
+                To::Client(_) | To::Owner => only.is_some(),
             };
-            if wanted {
-                peer.stream.rpcs.push(rpc.clone());
+            if wanted && audience.is_none_or(|audience| audience.will_include(peer.client, rooms)) {
+                let in_sight =
+                    rpc.target.is_some_and(|target| peer.stream.sees(&self.audiences, target));
+                peer.stream.calls.push(Delivery { rpc: rpc.clone(), in_sight });
             }
         }
-        Ok(())
     }
 }

@@ -4,14 +4,15 @@
 //! doesn't have yet. Each piece of its snapshot is cut from the copy as of that same tick, so what
 //! it has is always current and nothing needs to be kept per entity.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use bevy_ecs::prelude::*;
 
 use super::{
     audience::{Audiences, Group, GroupId},
+    outbox::Outbox,
     published::Published,
-    rpc::Rpc,
+    rpc::Delivery,
 };
 use crate::{
     Owns,
@@ -60,6 +61,8 @@ impl Limits {
 
 pub(super) struct Tick<'a> {
     pub(super) number: u64,
+    /// In milliseconds.
+    pub(super) time: u64,
     pub(super) limits: Limits,
     pub(super) audiences: &'a Audiences,
     pub(super) published: &'a Published,
@@ -98,11 +101,11 @@ pub(crate) struct Stream {
     /// The client has yet to hear that a snapshot is complete.
     catching_up: bool,
     lists: Lists,
-    /// RPCs sent since the last tick, when it will be known who sees their targets.
-    pub(super) rpcs: Vec<Arc<Rpc>>,
-    /// Reliable RPCs, as sections, that wait for the state they follow.
-    calls: Vec<u8>,
-    last_frame: u64,
+    pub(super) calls: Outbox,
+    /// The tick and the time of the last frame.
+    last_frame: (u64, u64),
+    /// How much of the link's backlog may be the snapshot's own, which is no sign of falling behind.
+    excused: usize,
 }
 
 impl Stream {
@@ -116,9 +119,9 @@ impl Stream {
             subscriptions: Vec::new(),
             catching_up: false,
             lists: Lists::default(),
-            rpcs: Vec::new(),
-            calls: Vec::new(),
-            last_frame: 0,
+            calls: Outbox::default(),
+            last_frame: (0, 0),
+            excused: 0,
         }
     }
 
@@ -137,6 +140,11 @@ impl Stream {
         self.has_snapshot_to_send() || matches!(self.phase, Phase::Behind | Phase::Starting)
     }
 
+    /// The groups that it watches, and since which tick.
+    pub(super) fn groups(&self) -> impl Iterator<Item = (GroupId, u64)> {
+        self.subscriptions.iter().map(|subscription| (subscription.group, subscription.since))
+    }
+
     /// Whether the client has been sent the entity, or is being.
     pub(super) fn sees(&self, audiences: &Audiences, entity: Entity) -> bool {
         self.phase != Phase::Held
@@ -151,13 +159,21 @@ impl Stream {
         if !self.rooms_changed {
             return;
         }
+        // A room that was despawned is watched to its end, for its last values and RPCs.
+        let ended = self
+            .rooms
+            .0
+            .iter()
+            .filter(|of| audiences.is_despawned(of.room) && rooms.get(of.room).is_none());
+        let ended: Vec<_> = ended.copied().collect();
         self.rooms = rooms.clone();
+        self.rooms.0.extend(ended);
         for owned in world.get::<Owns>(self.client).into_iter().flat_map(Owns::iter) {
             audiences.mark(owned);
         }
         self.subscriptions.retain(|subscription| {
             let Some(group) = audiences.group(subscription.group) else { return false };
-            let stays = group.audience.includes(self.client, rooms);
+            let stays = group.audience.includes(self.client, &self.rooms);
             for member in group.members.values().filter(|_| !stays) {
                 self.lists.entry(Section::Leave, None, member.entity);
             }
@@ -207,11 +223,13 @@ impl Stream {
     ) -> Result<(), Overflow> {
         frame.clear();
         frame.push(Kind::Frame as u8);
-        frame.varint(tick.number - self.last_frame);
+        frame.varint(tick.number - self.last_frame.0);
+        frame.varint(tick.time - self.last_frame.1);
+        self.excused = self.excused.min(link.backlog());
         let header = frame.len();
         if matches!(self.phase, Phase::Starting | Phase::Live) {
             self.write_changes(tick, frame);
-            if link.backlog() > tick.limits.backlog || frame.len() > MAX_TICK {
+            if link.backlog() - self.excused > tick.limits.backlog || frame.len() > MAX_TICK {
                 self.phase = Phase::Behind;
                 self.subscriptions.clear();
                 frame.truncate(header);
@@ -223,22 +241,26 @@ impl Stream {
 
         let loading = self.rooms.0.iter().any(|membership| membership.loading);
         let current = self.phase == Phase::Live && !self.catching_up && !loading;
-        let mut rpcs = std::mem::take(&mut self.rpcs);
-        rpcs.retain(|rpc| rpc.is_for(self.client, &self.rooms, tick.audiences));
-        for rpc in rpcs.iter().filter(|rpc| !rpc.unreliable) {
-            self.calls.extend_from_slice(&rpc.section);
-        }
+        let is_wanted =
+            |delivery: &Delivery| delivery.is_for(self.client, &self.rooms, tick.audiences);
+        let (mut waiting, mut unreliable) = (0, Vec::new());
         if current {
-            frame.extend_from_slice(&std::mem::take(&mut self.calls));
+            for Delivery { rpc, .. } in self.calls.release().filter(is_wanted) {
+                if rpc.unreliable {
+                    unreliable.push(rpc)
+                } else {
+                    frame.extend_from_slice(&rpc.section)
+                }
+            }
+        } else {
+            waiting = self.calls.hold(is_wanted);
         }
         if frame.len() > header {
             link.send(frame);
-            self.last_frame = tick.number;
+            self.last_frame = (tick.number, tick.time);
         }
-        for rpc in rpcs.iter().filter(|rpc| rpc.unreliable && current) {
-            link.send_unreliable(rpc.after_frame(self.last_frame));
-        }
-        if self.calls.len() > tick.limits.backlog { Err(Overflow) } else { Ok(()) }
+        unreliable.iter().for_each(|rpc| link.send_unreliable(rpc.after_frame(self.last_frame.0)));
+        if waiting > tick.limits.backlog { Err(Overflow) } else { Ok(()) }
     }
 
     fn write_changes(&mut self, tick: &Tick, frame: &mut Vec<u8>) {
@@ -279,6 +301,7 @@ impl Stream {
             self.lists.close();
             let remaining =
                 self.subscriptions.iter().filter_map(|of| of.cursor).map(|(_, left)| left);
+            self.excused += self.lists.bytes().len();
             frame.push(Section::Remaining as u8);
             frame.varint(remaining.sum::<usize>() as u64);
             frame.extend_from_slice(self.lists.bytes());
@@ -293,6 +316,7 @@ impl Stream {
             for new in self.rooms.0.iter().filter(|room| !self.announced.0.contains(room)) {
                 frame.push(if new.loading { Section::LoadRoom } else { Section::RoomReady } as u8);
                 frame.entity(new.room);
+                frame.varint(new.serial);
             }
             self.announced = self.rooms.clone();
         }

@@ -5,9 +5,10 @@ use std::any::TypeId;
 use bevy_app::App;
 use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
 
-use super::Server;
+use super::{Server, tracks::Force};
 use crate::{
-    ClientId, InRoom, OwnedBy, Owner, components::refresh_locally_owned, report, slot::Slot,
+    ClientId, InRoom, KeepOnLeave, OwnedBy, Owner, components::refresh_locally_owned, report,
+    slot::Slot,
 };
 
 pub(crate) fn plugin(app: &mut App) {
@@ -15,7 +16,7 @@ pub(crate) fn plugin(app: &mut App) {
         mark(&mut world, on.entity)
     })
     .add_observer(|on: On<Remove, InRoom>, mut world: DeferredWorld| mark(&mut world, on.entity))
-    .add_observer(|on: On<Insert, OwnedBy>, world: DeferredWorld| owner_changed(world, on.entity))
+    .add_observer(owner_inserted)
     .add_observer(|on: On<Remove, OwnedBy>, world: DeferredWorld| owner_changed(world, on.entity));
 }
 
@@ -31,6 +32,7 @@ pub(crate) fn audience_changed(mut world: DeferredWorld, context: HookContext) {
 pub(crate) fn despawned(mut world: DeferredWorld, context: HookContext) {
     Slot::<Server>::with_deferred(&mut world, |server, world| {
         if server.audiences.note_despawn(world, context.entity) {
+            server.published.force(context.entity, Force::Despawn);
             server.published.capture_entity(world, context.entity);
         }
     });
@@ -43,6 +45,17 @@ pub(crate) fn removed<C: Component>(removed: On<Remove, C>, server: Option<ResMu
     {
         server.published.note_removal(removed.entity, table);
     }
+}
+
+fn owner_inserted(inserted: On<Insert, OwnedBy>, mut world: DeferredWorld) {
+    let entity = inserted.entity;
+    // A client can leave at any moment, and what it was about to get leaves with it.
+    let too_late =
+        world.get::<OwnedBy>(entity).is_some_and(|owner| world.get_entity(owner.0).is_err());
+    if too_late && world.get::<KeepOnLeave>(entity).is_none() {
+        world.commands().entity(entity).try_despawn();
+    }
+    owner_changed(world, entity);
 }
 
 fn owner_changed(mut world: DeferredWorld, entity: Entity) {

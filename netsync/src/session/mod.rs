@@ -12,12 +12,12 @@ use bevy_time::{Real, Time};
 
 use crate::{
     ClientConfig, ConnectionState, DisconnectReason, Disconnected, JoinProgress, LocalClient,
-    ServerConfig,
+    NetClock, ServerConfig,
     client::{self, Client},
     config::Route,
     lifecycle::ServerRunning,
     plugin::Settings,
-    schema::Registry,
+    schema::{Deferred, Registry},
     server::{self, Server},
     slot::Slot,
     transport::{
@@ -45,6 +45,8 @@ pub(crate) struct Session {
     span: Span,
     /// Endpoints of ended sessions that are still saying goodbye.
     lingering: Vec<(Side, Endpoint)>,
+    /// Events for the next frame.
+    later: Vec<Deferred>,
 }
 
 impl FromWorld for Session {
@@ -57,6 +59,7 @@ impl FromWorld for Session {
             flush: (interval > FLUSH_INTERVAL).then(|| Ticker::new(FLUSH_INTERVAL)),
             span: Span::default(),
             lingering: Vec::new(),
+            later: Vec::new(),
         }
     }
 }
@@ -108,7 +111,14 @@ pub(crate) fn start(world: &mut World, role: Role) {
         Role::Client(config) => start_client(world, config, false),
     };
     if let Err(reason) = started {
-        announce_end(world, reason);
+        // In the next frame, so that an observer which tries again can't recurse without end.
+        later(world, Box::new(|world| announce_end(world, reason)));
+    }
+}
+
+pub(crate) fn later(world: &mut World, event: Deferred) {
+    if let Some(mut session) = world.get_resource_mut::<Session>() {
+        session.later.push(event);
     }
 }
 
@@ -187,19 +197,20 @@ pub(crate) fn end(world: &mut World, reason: DisconnectReason) {
         return;
     }
     world.resource_mut::<Session>().generation += 1;
-    let endpoints = [
-        server::stop(world).map(|endpoint| (Side::Server, endpoint)),
-        client::stop(world, &reason).map(|endpoint| (Side::Client, endpoint)),
-    ];
+    let server = server::stop(world);
+    let (client, open_requests) = client::stop(world, &reason);
+    let endpoints = [Some(Side::Server).zip(server), Some(Side::Client).zip(client)];
     world.remove_resource::<ServerRunning>();
     world.remove_resource::<LocalClient>();
     #[cfg(feature = "udp")]
     world.remove_resource::<crate::ListeningOn>();
     world.insert_resource(JoinProgress::default());
+    world.insert_resource(NetClock::default());
     world.insert_resource(ConnectionState::Offline);
     let mut session = world.resource_mut::<Session>();
     session.ending = false;
     session.lingering.extend(endpoints.into_iter().flatten().filter(|(_, end)| !end.is_idle()));
+    client::pending::announce(world, open_requests);
     announce_end(world, reason);
 }
 
@@ -219,6 +230,8 @@ pub(crate) fn end_on_exit(world: &mut World) {
 pub(crate) fn receive(world: &mut World) {
     let elapsed = world.resource::<Time<Real>>().delta();
     world.resource_mut::<Session>().lingering.retain_mut(|(_, endpoint)| endpoint.linger(elapsed));
+    let later = std::mem::take(&mut world.resource_mut::<Session>().later);
+    client::pending::announce(world, later);
     server::receive::run(world, elapsed);
     client::receive(world, elapsed);
 }
@@ -238,10 +251,10 @@ pub(crate) fn publish(world: &mut World) {
         session.span = session.span.followed_until(due + Duration::from_micros(500));
         let span = session.span;
         server::tick(world, span);
-        client::tick(world);
+        client::tick(world, span);
     }
     if let Some(server) = Slot::<Server>::get_mut(world) {
-        server.endpoint.flush(flush);
+        server.flush(flush);
     }
     client::flush(world, flush);
 }

@@ -1,13 +1,17 @@
 //! Finds where a player's world differs from the server's.
 
+use std::any::Any;
+
 use bevy_ecs::prelude::*;
 
 use crate::{
     InScope,
-    client::Client,
+    client::{Client, replicas::Ids},
     rooms::Memberships,
+    schema::access::AnyAccess,
     server::{Server, audience::Audience},
     slot::Slot,
+    wire::{Reader, value::EntityMap},
 };
 
 /// `client` is the player's entity on the server.
@@ -18,14 +22,14 @@ pub(super) fn difference(server_world: &World, client: Entity, world: &World) ->
     let sees =
         |entity| Audience::of(server_world, entity).is_some_and(|of| of.includes(client, rooms));
 
-    if let Some(extra) = replicas.scope().find(|&entity| !sees(entity)) {
+    if let Some(extra) = replicas.ids.all_received().find(|&entity| !sees(entity)) {
         return Some(format!("it still has the server's entity {extra}"));
     }
     for entity in
         server_world.iter_entities().map(|entity| entity.id()).filter(|&entity| sees(entity))
     {
         let Some(replica) =
-            replicas.in_scope(entity).filter(|&e| world.get::<InScope>(e).is_some())
+            replicas.ids.in_scope(entity).filter(|&e| world.get::<InScope>(e).is_some())
         else {
             return Some(format!("it lacks the server's entity {entity}"));
         };
@@ -34,30 +38,40 @@ pub(super) fn difference(server_world: &World, client: Entity, world: &World) ->
         }
         for (ty, own_ty) in schema.components.iter().zip(own_schema.components.iter()) {
             let name = &ty.identity.name;
-            let (original, copy) =
-                match ((ty.get)(server_world, entity), (own_ty.get)(world, replica)) {
-                    (Some(original), Some(copy)) => (original, copy),
-                    (Some(_), None) => {
-                        return Some(format!("it lacks `{name}` on the server's entity {entity}"));
-                    }
-                    (None, Some(_)) => {
-                        return Some(format!(
-                            "it still has `{name}` on the server's entity {entity}"
-                        ));
-                    }
-                    (None, None) => continue,
-                };
-            // A client of another build may have another Rust type under the same name.
-            if ty.identity.type_id != own_ty.identity.type_id {
-                continue;
-            }
-            let mut map = |entity| replicas.local(entity);
-            if let Some(field) =
-                ty.fields.iter().find(|f| !f.column.arrived(original, copy, &mut map))
-            {
-                return Some(format!("`{}` differs on the server's entity {entity}", field.label));
-            }
+            let compared = ty.read(server_world, entity, |original| {
+                own_ty.read(world, replica, |copy| {
+                    // A client of another build may have another Rust type under the same name.
+                    let mut fields =
+                        ty.fields.iter().filter(|_| ty.identity.type_id == own_ty.identity.type_id);
+                    fields.find(|field| !arrived(&*field.access, original, copy, &replicas.ids))
+                })
+            });
+            let difference = match compared {
+                Some(Some(Some(field))) => format!("`{}` differs", field.label),
+                Some(None) => format!("it lacks `{name}`"),
+                None if world.entity(replica).contains_id(own_ty.id) => {
+                    format!("it still has `{name}`")
+                }
+                Some(Some(None)) | None => continue,
+            };
+            return Some(format!("{difference} on the server's entity {entity}"));
         }
     }
     None
+}
+
+/// Whether `copy` holds what a client makes of `original`, or an owner what makes `original`.
+fn arrived(access: &dyn AnyAccess, original: &dyn Any, copy: &dyn Any, ids: &Ids) -> bool {
+    let send = |value, map: EntityMap| {
+        let mut bytes = Vec::new();
+        access
+            .encode(value, &mut bytes, &mut Some)
+            .and_then(|()| access.decode(&mut Reader::new(&bytes), map))
+            .ok()
+    };
+    let (original, copy) = (access.get(original), access.get(copy));
+    send(original, &mut |entity| ids.local(entity))
+        .is_some_and(|expected| access.same(&*expected, copy))
+        || send(copy, &mut |entity| ids.server_id(entity))
+            .is_some_and(|sent| access.same(&*sent, original))
 }

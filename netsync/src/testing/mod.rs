@@ -219,13 +219,14 @@ impl TestNet {
 
     fn unrest(&self) -> Option<&'static str> {
         let worlds = || self.machines.iter().map(|machine| machine.app.world());
-        let mut clients = worlds().filter_map(Slot::<Client>::get);
+        let is_busy =
+            |world| Slot::<Client>::get(world).is_some_and(|client| client.is_busy(world));
         if worlds().any(|world| *world.resource::<ConnectionState>() == ConnectionState::Connecting)
         {
             Some("a client is still connecting")
         } else if worlds().filter_map(Slot::<Server>::get).any(Server::is_busy) {
             Some("the server still has changes to deliver")
-        } else if clients.any(Client::is_busy) {
+        } else if worlds().any(is_busy) {
             Some("a client still has something to send or show")
         } else {
             lock(&self.network).carries_messages().then_some("packets are still on their way")
@@ -234,7 +235,7 @@ impl TestNet {
 
     /// The client's entity for one of the server's, if that is in its scope.
     pub fn replica(&self, client: TestClient, entity: Entity) -> Option<Entity> {
-        Slot::<Client>::get(self.world(client.0))?.replicas.in_scope(entity)
+        Slot::<Client>::get(self.world(client.0))?.replicas.ids.in_scope(entity)
     }
 
     /// The entity that stands for a client on the server.

@@ -172,9 +172,12 @@ impl Endpoint {
 
     /// Sends what is due; over a network only if `paced` says that it is time.
     pub(crate) fn flush(&mut self, paced: bool) {
-        for (id, connection) in &mut self.connections {
-            let carrier = &mut self.carriers[id.transport];
-            if paced || carrier.in_process {
+        for (index, carrier) in
+            self.carriers.iter_mut().enumerate().filter(|(_, c)| paced || c.in_process)
+        {
+            let [first, last] =
+                [0, u64::MAX].map(|peer| LinkId { transport: index, peer: PeerId(peer) });
+            for (id, connection) in self.connections.range_mut(first..=last) {
                 connection.link.flush(|packet| carrier.transport.send(id.peer, packet));
             }
         }

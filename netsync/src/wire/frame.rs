@@ -1,4 +1,5 @@
-//! A frame: one tick for one client, as a tick number and then sections.
+//! A frame: one tick for one client, as the ticks and milliseconds since its last, and then
+//! sections.
 //!
 //! Most sections are lists of entities in index order, written as gaps and ended by a zero. Only
 //! an arrival gives an entity's generation. Bevy may reuse an index within a tick, so a frame puts
@@ -12,7 +13,7 @@ tags! {
     enum Section {
         /// A component type, and the entities that lost it.
         Remove,
-        /// A component type, and for each entity all its fields.
+        /// A component type, and for each entity its [`Track`](super::track::Track) and all its fields.
         Insert,
         /// A component type, and for each entity a [`Mask`] and those fields.
         Update,
@@ -26,15 +27,17 @@ tags! {
         Enter,
         /// One RPC.
         Call,
+        /// The answer to a request: its number, an [`Outcome`](super::message::Outcome), and bytes.
+        Answer,
         /// All that the client holds is stale until it enters again.
         Reset,
         /// How many entities of the snapshot are still to come.
         Remaining,
         /// The snapshot is complete, so whatever is still stale is gone.
         CaughtUp,
-        /// A room that the client is to load.
+        /// A room that the client is to load, and the number of this join.
         LoadRoom,
-        /// A room whose contents the client now has.
+        /// A room whose contents the client now has, and the number of this join.
         RoomReady,
     }
 }
@@ -188,6 +191,18 @@ impl Mask {
 
     pub(crate) fn and(self, other: Self) -> Self {
         Self(self.0 & other.0)
+    }
+
+    pub(crate) fn or(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub(crate) fn meets(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    pub(crate) fn contains(self, field: usize) -> bool {
+        self.0 >> field & 1 == 1
     }
 
     pub(crate) fn without(self, other: Self) -> Self {

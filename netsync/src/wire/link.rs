@@ -8,7 +8,7 @@ use renet::{ChannelConfig, ConnectionConfig, RenetClient, SendType};
 
 use super::{
     Malformed, Reader, Writer,
-    packet::{self, Kind, RELIABLE, Recent, UNRELIABLE},
+    packet::{self, CLOCK, Kind, RELIABLE, Recent, UNRELIABLE},
 };
 
 /// The longest packet that netsync hands to a [`Transport`](crate::transport::Transport), in bytes.
@@ -37,6 +37,7 @@ impl Capacity {
         // The order is renet's priority.
         vec![
             channel(RELIABLE, SendType::ReliableOrdered { resend_time }),
+            channel(CLOCK, SendType::Unreliable),
             channel(UNRELIABLE, SendType::Unreliable),
         ]
     }
@@ -103,6 +104,10 @@ impl Link {
         }
     }
 
+    pub(crate) fn send_clock(&mut self, message: Vec<u8>) {
+        self.renet.send_message(CLOCK, message);
+    }
+
     /// Reliable bytes that the peer has not acknowledged.
     pub(crate) fn backlog(&self) -> usize {
         self.outgoing.len() + self.in_flight()
@@ -146,7 +151,7 @@ impl Link {
                     return Err(Malformed::new("too many messages wait behind a missing one"));
                 }
                 Kind::Unreliable { sequence } => self.recent.first_sight(sequence),
-                Kind::Reliable { .. } | Kind::Ack => true,
+                Kind::Reliable { .. } | Kind::Clock | Kind::Ack => true,
             };
             if wanted {
                 self.renet.process_packet(&datagram[..packet.len]);
@@ -183,7 +188,7 @@ impl Link {
     }
 
     pub(crate) fn next_unreliable(&mut self) -> Option<Bytes> {
-        self.renet.receive_message(UNRELIABLE)
+        self.renet.receive_message(UNRELIABLE).or_else(|| self.renet.receive_message(CLOCK))
     }
 }
 
@@ -192,6 +197,7 @@ impl Link {
 pub(crate) fn payload_len(datagram: &[u8]) -> usize {
     match packet::inspect(datagram) {
         Ok(packet::Packet { kind: Kind::Ack, .. }) | Err(_) => 0,
+        Ok(packet::Packet { kind: Kind::Clock, len }) => payload_len(&datagram[len..]),
         Ok(packet) => packet.len + payload_len(&datagram[packet.len..]),
     }
 }

@@ -1,5 +1,7 @@
 //! The messages of a connection. Each starts with a [`Kind`].
 
+use std::time::Duration;
+
 use bevy_ecs::entity::Entity;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -43,6 +45,23 @@ tags! {
         Frame,
         /// A command; or a tick and the unreliable RPC that follows its frame.
         Call,
+        /// From the server, blocks of the motion lane. From a client, for each block the version
+        /// that it holds, or zero if it lacks the base of the latest.
+        Motion,
+        /// An owner's write.
+        Write,
+        /// A client's time; or that time again, how long the server held it, and the server's.
+        Clock,
+    }
+}
+
+tags! {
+    /// How a request was answered.
+    enum Outcome {
+        Reply,
+        Refusal,
+        /// With a sentence that says why.
+        Failure,
     }
 }
 
@@ -50,14 +69,19 @@ tags! {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToServer {
     Protocol(u32),
-    Hello { version: String, schema: u64, hold: bool },
+    Hello {
+        version: String,
+        schema: u64,
+        hold: bool,
+    },
     ReleaseSnapshot,
-    RoomLoaded(Entity),
+    /// With the number that came with `LoadRoom`.
+    RoomLoaded(u64),
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToClient {
-    Welcome { id: u64 },
+    Welcome { id: u64, time: Duration },
 }
 
 /// Why the sender ends the connection. The first variant never changes.
@@ -101,15 +125,19 @@ pub(crate) struct CallMessage<'a> {
     /// The type's place in the schema.
     pub(crate) index: usize,
     pub(crate) target: Option<Entity>,
+    /// The number of a request, or the time of a timed RPC.
+    pub(crate) stamp: Option<u64>,
     pub(crate) payload: &'a [u8],
 }
 
 impl<'a> CallMessage<'a> {
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
-        out.varint((self.index as u64) << 1 | u64::from(self.target.is_some()));
+        let flags = u64::from(self.stamp.is_some()) << 1 | u64::from(self.target.is_some());
+        out.varint((self.index as u64) << 2 | flags);
         if let Some(target) = self.target {
             out.entity(target);
         }
+        self.stamp.into_iter().for_each(|stamp| out.varint(stamp));
         out.varint(self.payload.len() as u64);
         out.extend_from_slice(self.payload);
     }
@@ -117,6 +145,7 @@ impl<'a> CallMessage<'a> {
     pub(crate) fn read(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
         let head: usize = reader.varint()?;
         let target = (head & 1 == 1).then(|| reader.entity()).transpose()?;
-        Ok(Self { index: head >> 1, target, payload: reader.sized()? })
+        let stamp = (head & 2 == 2).then(|| reader.varint()).transpose()?;
+        Ok(Self { index: head >> 2, target, stamp, payload: reader.sized()? })
     }
 }

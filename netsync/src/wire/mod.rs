@@ -1,10 +1,13 @@
 //! Bytes: what goes over the network and how it is read back. Nothing here knows a `World`.
 
+pub(crate) mod bits;
 mod cursor;
 pub(crate) mod frame;
 pub(crate) mod link;
 pub(crate) mod message;
 mod packet;
+pub(crate) mod sheet;
+pub(crate) mod track;
 pub(crate) mod value;
 
 pub(crate) use cursor::{Reader, Writer, entity_from_parts, entity_order};

@@ -7,6 +7,8 @@ use super::Malformed;
 /// These two are renet's packet kinds, and also our channel for each.
 pub(super) const RELIABLE: u8 = 0;
 pub(super) const UNRELIABLE: u8 = 1;
+/// A second unreliable channel, so that keeping time can be told from the game's traffic.
+pub(super) const CLOCK: u8 = 2;
 const ACK: u8 = 4;
 
 /// One renet packet at the start of a datagram.
@@ -18,6 +20,7 @@ pub(crate) struct Packet {
 pub(crate) enum Kind {
     Reliable { newest_message: u64 },
     Unreliable { sequence: u64 },
+    Clock,
     Ack,
 }
 
@@ -38,7 +41,8 @@ pub(crate) fn inspect(datagram: &[u8]) -> Result<Packet, Malformed> {
         _ => return Err(Malformed::new("a packet is of a kind that netsync never sends")),
     }
     let sequence = bytes.get_varint()?;
-    if bytes.get_u8()? != kind {
+    let channel = bytes.get_u8()?;
+    if channel != kind && (kind, channel) != (UNRELIABLE, CLOCK) {
         return Err(Malformed::new("a packet is on the wrong channel"));
     }
     let mut newest_message = 0;
@@ -53,6 +57,7 @@ pub(crate) fn inspect(datagram: &[u8]) -> Result<Packet, Malformed> {
     }
     let kind = match kind {
         RELIABLE => Kind::Reliable { newest_message },
+        _ if channel == CLOCK => Kind::Clock,
         _ => Kind::Unreliable { sequence },
     };
     Ok(Packet { len: bytes.off(), kind })

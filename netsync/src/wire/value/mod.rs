@@ -41,6 +41,8 @@ pub(crate) enum ValueError {
     TooLarge { size: usize, limit: usize },
     #[error("it holds over {SPARE_ELEMENTS} zero-sized elements")]
     TooManyElements,
+    #[error("it holds NaN or infinity, or a rotation of length zero")]
+    NotFinite,
     #[error("bytes are left over after the value")]
     Leftover,
     #[error(
@@ -115,7 +117,10 @@ impl<'de, T, W: With<T, N>, const N: usize> DeserializeSeed<'de> for Via<Phantom
 
 /// How to write and read a `T`, with no bounds left on `T`.
 pub struct Codec<T> {
-    encode: fn(&T, &mut Vec<u8>, EntityMap) -> Result<(), ValueError>,
+    /// Refuses to encode NaN and infinity.
+    pub(crate) finite_only: bool,
+    /// Returns whether all its floats are finite.
+    encode: fn(&T, &mut Vec<u8>, EntityMap) -> Result<bool, ValueError>,
     decode: fn(&[u8], EntityMap) -> Result<(T, usize), ValueError>,
 }
 
@@ -129,7 +134,7 @@ impl<T> Copy for Codec<T> {}
 
 impl<T> Codec<T> {
     pub(crate) fn new<W: With<T, N>, const N: usize>() -> Self {
-        Self { encode: encode::<T, W, N>, decode: decode::<T, W, N> }
+        Self { finite_only: false, encode: encode::<T, W, N>, decode: decode::<T, W, N> }
     }
 
     pub(crate) fn plain() -> Self
@@ -149,7 +154,8 @@ impl<T> Codec<T> {
     ) -> Result<(), ValueError> {
         let start = out.len();
         (self.encode)(value, out, map)
-            .and_then(|()| match out.len() - start {
+            .and_then(|finite| match out.len() - start {
+                _ if self.finite_only && !finite => Err(ValueError::NotFinite),
                 size if size > limit => Err(ValueError::TooLarge { size, limit }),
                 _ => Ok(()),
             })
@@ -175,7 +181,7 @@ fn encode<T, W: With<T, N>, const N: usize>(
     value: &T,
     out: &mut Vec<u8>,
     map: EntityMap,
-) -> Result<(), ValueError> {
+) -> Result<bool, ValueError> {
     let start = out.len();
     let walk = Walk::new(map, usize::MAX);
     let value = ser::Root(Via::<_, W, N>(value, PhantomData), walk.start(), type_name::<T>());
@@ -183,7 +189,7 @@ fn encode<T, W: With<T, N>, const N: usize>(
     if usize::MAX - walk.elements_left.get() > out.len() - start + SPARE_ELEMENTS {
         return Err(ValueError::TooManyElements);
     }
-    Ok(())
+    Ok(walk.finite.get())
 }
 
 fn decode<T, W: With<T, N>, const N: usize>(
@@ -224,11 +230,12 @@ impl<B: std::io::Write> Writer for Append<'_, B> {
 struct Walk<'m> {
     map: RefCell<EntityMap<'m>>,
     elements_left: Cell<usize>,
+    finite: Cell<bool>,
 }
 
 impl<'m> Walk<'m> {
     fn new(map: EntityMap<'m>, elements: usize) -> Self {
-        Self { map: RefCell::new(map), elements_left: Cell::new(elements) }
+        Self { map: RefCell::new(map), elements_left: Cell::new(elements), finite: Cell::new(true) }
     }
 
     fn start(&self) -> Position<'_, 'm> {

@@ -80,7 +80,7 @@ impl<'w, 'm, S: Serializer> Serializer for Adapter<'w, 'm, S> {
         serialize_i8(v: i8); serialize_i16(v: i16); serialize_i32(v: i32); serialize_i64(v: i64);
         serialize_u8(v: u8); serialize_u16(v: u16); serialize_u32(v: u32);
         serialize_i128(v: i128); serialize_u128(v: u128);
-        serialize_f32(v: f32); serialize_f64(v: f64); serialize_bytes(v: &[u8]);
+        serialize_bytes(v: &[u8]);
         serialize_none(); serialize_unit(); serialize_unit_struct(name: Name);
         serialize_unit_variant(name: Name, index: u32, variant: Name);
     }
@@ -99,6 +99,16 @@ impl<'w, 'm, S: Serializer> Serializer for Adapter<'w, 'm, S> {
         serialize_tuple_struct(name: Name, len: usize) -> SerializeTupleStruct;
         serialize_tuple_variant(name: Name, i: u32, variant: Name, len: usize) -> SerializeTupleVariant;
         serialize_struct_variant(name: Name, i: u32, variant: Name, len: usize) -> SerializeStructVariant;
+    }
+
+    fn serialize_f32(self, value: f32) -> Result<S::Ok, S::Error> {
+        self.1.walk.finite.update(|finite| finite && value.is_finite());
+        self.0.serialize_f32(value)
+    }
+
+    fn serialize_f64(self, value: f64) -> Result<S::Ok, S::Error> {
+        self.1.walk.finite.update(|finite| finite && value.is_finite());
+        self.0.serialize_f64(value)
     }
 
     // The reader can't see a type through a newtype, so a zero tells it that an entity follows.

@@ -1,0 +1,207 @@
+//! The `from_owner` fields that this player writes.
+//!
+//! Unreliable fields go out unreliably while they change, and once more on the state lane when
+//! they have stopped. That needs no acknowledgements, and tells everyone that it is a stop.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use bevy_ecs::prelude::*;
+
+use super::replicas::{Ids, Replica};
+use crate::{
+    NetClock, report,
+    schema::{
+        Schema,
+        access::Boxed,
+        component::{ComponentType, Row},
+    },
+    session::pace::Span,
+    wire::{
+        frame::Mask,
+        link::{Link, MAX_PIECE},
+        message::{Kind, MAX_COMMAND},
+        track::{Timing, WriteHead, millis},
+        value::ValueError,
+    },
+};
+
+struct Claim {
+    server: Entity,
+    epoch: u64,
+    /// By field: what the server has, or is being sent.
+    sent: BTreeMap<usize, Boxed>,
+    /// Of the unreliable fields.
+    timing: Timing,
+    unchanged_at: u64,
+    /// The last of them went out unreliably.
+    may_be_lost: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Claims {
+    claims: BTreeMap<(Entity, usize), Claim>,
+    sequence: u64,
+}
+
+/// What a look at the claims needs.
+pub(super) struct Sender<'a> {
+    pub(super) schema: &'a Schema,
+    pub(super) ids: &'a Ids,
+    pub(super) link: &'a mut Link,
+    pub(super) tick_interval: Duration,
+    /// The tick's; or `None` to send everything now and reliably, ahead of a command.
+    pub(super) span: Option<Span>,
+}
+
+impl Claims {
+    /// Starts over from the server's values.
+    pub(super) fn grant(
+        &mut self,
+        replica: Replica,
+        (ty, table): (&ComponentType, usize),
+        epoch: u64,
+        row: Row,
+        now: u64,
+    ) {
+        let sent = ty
+            .roles
+            .from_owner
+            .iter()
+            .map(|field| (field, row.columns[field].boxed(row.row)))
+            .collect();
+        let claim = Claim {
+            server: replica.server,
+            epoch,
+            sent,
+            timing: Timing::default(),
+            unchanged_at: now,
+            may_be_lost: false,
+        };
+        self.claims.insert((replica.local, table), claim);
+    }
+
+    pub(super) fn revoke(&mut self, entity: Entity, table: usize) {
+        self.claims.remove(&(entity, table));
+    }
+
+    pub(super) fn holds(&self, entity: Entity, table: usize) -> bool {
+        self.claims.contains_key(&(entity, table))
+    }
+
+    #[cfg(feature = "testing")]
+    pub(super) fn is_busy(&self, world: &World, schema: &Schema) -> bool {
+        self.claims.iter().any(|(&(entity, table), claim)| {
+            let ty = &schema.components[table];
+            !claim.timing.is_at_rest()
+                || !claim.changed(world, entity, ty, ty.roles.from_owner).is_empty()
+        })
+    }
+
+    pub(super) fn send(&mut self, world: &mut World, mut sender: Sender) {
+        let now = millis(world.resource::<NetClock>().now());
+        for (&(entity, table), claim) in &mut self.claims {
+            let ty = &sender.schema.components[table];
+            let due = sender.span.map_or(ty.all_fields(), |span| {
+                ty.due(world, entity, span, ty.due_by_default(span))
+            });
+            let unreliable = ty.roles.from_owner.and(ty.roles.unreliable);
+            self.sequence += 1;
+            let timing = Timing { time: now, still_until: now, ..Timing::default() };
+            let head = WriteHead {
+                entity: claim.server,
+                table,
+                epoch: claim.epoch,
+                sequence: self.sequence,
+                timing,
+            };
+
+            let changed =
+                claim.changed(world, entity, ty, ty.roles.from_owner.without(unreliable).and(due));
+            if !changed.is_empty() {
+                claim.send(world, entity, ty, head, (changed, true), &mut sender);
+            }
+            // At rest it is looked at every tick, to know when it sets out.
+            if !due.meets(unreliable) && !claim.timing.is_at_rest() {
+                continue;
+            }
+            let moved = !claim.changed(world, entity, ty, unreliable).is_empty();
+            if !moved {
+                claim.unchanged_at = now;
+            }
+            if !due.meets(unreliable) {
+                continue;
+            }
+            let (ahead_of_command, tick) = (sender.span.is_none(), sender.tick_interval);
+            claim.timing.interval = ty.sample_interval(world, entity, unreliable, tick);
+            if moved {
+                claim.timing.moved(now, claim.unchanged_at);
+            }
+            let stopped = !moved && claim.timing.stayed(now);
+            if moved || stopped || ahead_of_command && claim.may_be_lost {
+                claim.may_be_lost = moved && !ahead_of_command;
+                let (head, reliably) =
+                    (WriteHead { timing: claim.timing, ..head }, !claim.may_be_lost);
+                claim.send(world, entity, ty, head, (unreliable, reliably), &mut sender);
+            }
+        }
+    }
+}
+
+impl Claim {
+    fn changed(&self, world: &World, entity: Entity, ty: &ComponentType, fields: Mask) -> Mask {
+        let changed = ty.read(world, entity, |component| {
+            let access = |field: usize| &ty.fields[field].access;
+            fields
+                .iter()
+                .filter(|&f| !access(f).same(&*self.sent[&f], access(f).get(component)))
+                .collect()
+        });
+        changed.unwrap_or_default()
+    }
+
+    fn send(
+        &mut self,
+        world: &mut World,
+        entity: Entity,
+        ty: &ComponentType,
+        head: WriteHead,
+        (fields, reliably): (Mask, bool),
+        sender: &mut Sender,
+    ) {
+        let mut message = vec![Kind::Write as u8];
+        head.write(&mut message);
+        fields.write(ty.fields.len(), &mut message);
+        for field in fields.iter() {
+            let (access, label) = (&ty.fields[field].access, &ty.fields[field].label);
+            let Some(value) =
+                ty.read(world, entity, |component| access.boxed(access.get(component)))
+            else {
+                return;
+            };
+            let (start, mut map) = (message.len(), |entity| sender.ids.server_id(entity));
+            let mut encoded = access.encode(&*value, &mut message, &mut map);
+            if message.len() > MAX_COMMAND {
+                encoded = Err(ValueError::TooLarge { size: message.len(), limit: MAX_COMMAND });
+            }
+            if let Err(error) = encoded {
+                // As the server would refuse it, so that the owner doesn't keep it alone.
+                report::error(world, label, format_args!("`{label}` can't be sent: {error}"));
+                ty.write(world, entity, |component| access.set(component, &*self.sent[&field]));
+                message.truncate(start);
+                let mut map = |entity| sender.ids.server_id(entity).or(Some(Entity::PLACEHOLDER));
+                if access.encode(&*self.sent[&field], &mut message, &mut map).is_err()
+                    || message.len() > MAX_COMMAND
+                {
+                    return;
+                }
+            } else {
+                self.sent.insert(field, value);
+            }
+        }
+        if reliably || message.len() > MAX_PIECE {
+            sender.link.send(&message);
+        } else {
+            sender.link.send_unreliable(message.into());
+        }
+    }
+}

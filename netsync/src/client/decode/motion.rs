@@ -1,0 +1,134 @@
+//! From the motion lane's blocks to their tenants.
+
+use super::{
+    Decoder,
+    values::{News, Place},
+};
+use crate::{
+    client::sheets::Block,
+    wire::{
+        Malformed, Reader,
+        sheet::{BlockHead, BlockId, Sheet},
+        track::{Slot, Timing},
+    },
+};
+
+impl Decoder<'_> {
+    /// Returns the latest tick in the message.
+    pub(in crate::client) fn motion(
+        &mut self,
+        reader: &mut Reader,
+        reliable: bool,
+    ) -> Result<u64, Malformed> {
+        let mut latest = 0;
+        while !reader.is_empty() {
+            let (head, body) = (BlockHead::read(reader)?, reader.sized()?);
+            let shape = self.replicas.schema.components[self.table(head.table)?].slot_shape();
+            if self.replicas.sheets.receive(&head, shape, body, reliable)? {
+                self.with_block(head.block, |decoder, block| decoder.spread(&head, block))?;
+                latest = latest.max(head.version);
+            }
+        }
+        Ok(latest)
+    }
+
+    /// For a component that has just been given this slot.
+    pub(super) fn catch_up_with_block(
+        &mut self,
+        place: Place,
+        slot: Slot,
+    ) -> Result<(), Malformed> {
+        self.with_block(slot.block, |decoder, block| match block.latest(place.table) {
+            [Some((version, sheet)), _] => decoder.take_slot(place, slot, *version, sheet),
+            _ => Ok(()),
+        })
+    }
+
+    fn with_block(
+        &mut self,
+        id: BlockId,
+        work: impl FnOnce(&mut Self, &Block) -> Result<(), Malformed>,
+    ) -> Result<(), Malformed> {
+        let Some(block) = self.replicas.sheets.blocks.remove(&id) else { return Ok(()) };
+        let result = work(self, &block);
+        self.replicas.sheets.blocks.insert(id, block);
+        result
+    }
+
+    fn spread(&mut self, head: &BlockHead, block: &Block) -> Result<(), Malformed> {
+        let (table, [Some((version, sheet)), previous]) = (head.table, block.latest(head.table))
+        else {
+            return Ok(());
+        };
+        for (index, replica) in
+            block.tenants.iter().enumerate().filter_map(|(at, tenant)| Some((at, (*tenant)?)))
+        {
+            let Some(row) = self.replicas.store.row(replica.local, table) else { continue };
+            let Some(track) = self.replicas.tracks[table].get(row) else { continue };
+            // If the state lane brought it after the version before, that is not what it holds.
+            let is_known = previous.is_some_and(|(before, old)| {
+                track.tick <= *before && old.slot(index) == sheet.slot(index)
+            });
+            if let Some(slot) = track
+                .shared
+                .slot
+                .filter(|slot| (slot.block, slot.index) == (head.block, index) && !is_known)
+            {
+                self.take_slot(Place { replica, table, row }, slot, *version, sheet)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn take_slot(
+        &mut self,
+        place: Place,
+        slot: Slot,
+        version: u64,
+        sheet: &Sheet,
+    ) -> Result<(), Malformed> {
+        let Place { replica, table, row } = place;
+        let (numbers, blobs) = sheet.slot(slot.index);
+        let track = &mut self.replicas.tracks[table][row];
+        let Some((_, mut numbers)) = numbers
+            .split_first()
+            .filter(|(tenant, _)| **tenant == slot.tenant && version > track.tick)
+        else {
+            return Ok(());
+        };
+        track.tick = version;
+        let roles = self.replicas.schema.components[table].roles;
+        let mut news = News::default();
+        if let Some((timing, rest)) =
+            numbers.split_first_chunk().filter(|_| !roles.interpolated.is_empty())
+        {
+            let timing = Timing::from_numbers(*timing);
+            news.sampled = std::mem::replace(&mut track.shared.timing, timing) != timing;
+            numbers = rest;
+        }
+
+        let (occasion, mut blobs) = (self.occasion(replica.local, true), blobs.iter());
+        for field in roles.unreliable.iter() {
+            let changed = match self.replicas.schema.components[table].fields[field].codes {
+                0 => self.field(
+                    place,
+                    field,
+                    occasion,
+                    &mut Reader::new(blobs.next().map_or(&[], |blob| blob)),
+                )?,
+                len => {
+                    let (codes, rest) = numbers.split_at(len);
+                    numbers = rest;
+                    let stored = self.replicas.store.tables[table].columns[field]
+                        .set_codes(row, codes, occasion);
+                    self.note(place, field, stored)
+                }
+            };
+            if changed {
+                news.changed.insert(field);
+            }
+        }
+        self.show(place, occasion, news);
+        Ok(())
+    }
+}

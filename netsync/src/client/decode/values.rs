@@ -1,0 +1,287 @@
+//! Components and their fields: into the received copy, and from there into the world.
+
+use bevy_ecs::prelude::*;
+
+use super::Decoder;
+use crate::{
+    Owner,
+    client::replicas::{ClientTrack, Presence, Replica, Replicas, on_entity},
+    schema::{
+        column::Stored,
+        hook::{FieldKey, Occasion},
+    },
+    transform,
+    wire::{Malformed, Reader, frame::Mask, track::Track, value::ValueError},
+};
+
+#[derive(Clone, Copy)]
+pub(super) enum Part {
+    /// Its track and all its fields.
+    Whole,
+    Fields(Mask),
+}
+
+/// A component of a replica, in the received copy.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub(super) replica: Replica,
+    pub(super) table: usize,
+    pub(super) row: usize,
+}
+
+/// What has come for a component.
+#[derive(Default)]
+pub(super) struct News {
+    pub(super) is_new: bool,
+    pub(super) changed: Mask,
+    /// A sample, though perhaps of the same values.
+    pub(super) sampled: bool,
+    /// The server has taken over from whoever wrote it.
+    pub(super) new_epoch: bool,
+}
+
+impl Decoder<'_> {
+    pub(super) fn skip(
+        &mut self,
+        table: usize,
+        part: Part,
+        reader: &mut Reader,
+    ) -> Result<(), Malformed> {
+        let ty = &self.replicas.schema.components[table];
+        let fields = match part {
+            Part::Whole => Track::read(ty.roles, reader).map(|_| ty.all_fields())?,
+            Part::Fields(fields) => fields,
+        };
+        fields.iter().try_for_each(|field| self.skip_field(table, field, reader))
+    }
+
+    fn skip_field(&self, table: usize, field: usize, reader: &mut Reader) -> Result<(), Malformed> {
+        let skipped =
+            self.replicas.schema.components[table].fields[field].access.decode(reader, &mut Some);
+        skipped.map(drop).map_err(|error| self.unreadable(table, field, error))
+    }
+
+    pub(super) fn component(
+        &mut self,
+        replica: Replica,
+        table: usize,
+        part: Part,
+        live: bool,
+        reader: &mut Reader,
+    ) -> Result<(), Malformed> {
+        let ty = &self.replicas.schema.components[table];
+        let (roles, store) = (ty.roles, &mut self.replicas.store);
+        let known = store.row(replica.local, table);
+        let (row, fields, track) = match (part, known) {
+            (Part::Whole, _) => {
+                let track = Track::read(roles, reader)?;
+                (
+                    known.unwrap_or_else(|| store.insert(replica.local, table)),
+                    ty.all_fields(),
+                    Some(track),
+                )
+            }
+            (Part::Fields(fields), Some(row)) if !fields.meets(roles.unreliable) => {
+                (row, fields, None)
+            }
+            (Part::Fields(_), _) => return Err(Malformed::new("an update that fits no component")),
+        };
+        let place = Place { replica, table, row };
+        let mut news = News { is_new: known.is_none(), ..News::default() };
+        let track = track.filter(|_| roles.is_tracked());
+        let outdated = match track {
+            Some(track) if self.set_track(place, track, &mut news) => roles.unreliable,
+            _ => Mask::NONE,
+        };
+
+        let occasion = self.occasion(replica.local, live);
+        for field in fields.iter() {
+            if outdated.contains(field) {
+                self.skip_field(table, field, reader)?;
+            } else if self.field(place, field, occasion, reader)? {
+                news.changed.insert(field);
+            }
+        }
+        self.show(place, occasion, news);
+        // The motion lane may be ahead.
+        if let Some(slot) = track.and_then(|track| track.slot) {
+            self.replicas.sheets.bind(slot, replica);
+            self.catch_up_with_block(place, slot)?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether the motion lane has brought later values already.
+    fn set_track(&mut self, place: Place, mut new: Track, news: &mut News) -> bool {
+        let tracks = &mut self.replicas.tracks[place.table];
+        if tracks.len() <= place.row {
+            tracks.resize(place.row + 1, ClientTrack::default());
+        }
+        let old = if news.is_new { ClientTrack::default() } else { tracks[place.row] };
+        let outdated = old.tick > self.frame.tick;
+        if outdated {
+            new.timing = old.shared.timing;
+        }
+        news.new_epoch = new.epoch != old.shared.epoch;
+        news.sampled = news.is_new || new.timing != old.shared.timing;
+        tracks[place.row] = ClientTrack { shared: new, tick: old.tick.max(self.frame.tick) };
+        outdated
+    }
+
+    /// `None` while the game doesn't have the entity, so that no hook runs.
+    pub(super) fn occasion(&self, entity: Entity, live: bool) -> Option<Occasion> {
+        let alive = || self.replicas.on_host || self.world.get_entity(entity).is_ok();
+        (self.replicas.ids.presence(entity) == Presence::InScope && alive())
+            .then_some(Occasion { entity, live })
+    }
+
+    /// Returns whether it changed.
+    pub(super) fn field(
+        &mut self,
+        place: Place,
+        field: usize,
+        occasion: Option<Occasion>,
+        reader: &mut Reader,
+    ) -> Result<bool, Malformed> {
+        let Place { replica, table, row } = place;
+        let Replicas { store, ids, references, on_host, .. } = &mut *self.replicas;
+        self.named.clear();
+        let mut map = |server| {
+            self.named.push(ids.resolve(self.world, server, *on_host));
+            self.named.last().copied()
+        };
+        match store.tables[table].columns[field].decode(row, reader, &mut map, occasion) {
+            Ok(stored) => {
+                references.set(FieldKey { entity: replica.local, table, field }, &self.named);
+                Ok(self.note(place, field, stored))
+            }
+            Err(error) => Err(self.unreadable(table, field, error)),
+        }
+    }
+
+    /// Returns whether it changed.
+    pub(super) fn note(&mut self, place: Place, field: usize, stored: Stored) -> bool {
+        let Stored::Changed(call) = stored else { return false };
+        self.effects
+            .hooks
+            .push(FieldKey { entity: place.replica.server, table: place.table, field }, call);
+        true
+    }
+
+    /// Passes news on to the world: at once, or through interpolation.
+    pub(super) fn show(&mut self, place: Place, occasion: Option<Occasion>, news: News) {
+        let Place { replica, table, row } = place;
+        let direct = self.route(place, &news);
+        if self.replicas.on_host || occasion.is_none() || !news.is_new && direct.is_empty() {
+            return;
+        }
+        let (ty, columns) =
+            (&self.replicas.schema.components[table], &self.replicas.store.tables[table].columns);
+        let written = !news.is_new
+            && ty.write(self.world, replica.local, |live| {
+                direct.iter().for_each(|f| columns[f].restore(row, live))
+            });
+        if ty.is::<Owner>() {
+            self.effects.new_owners.push(replica.local);
+        }
+        if news.new_epoch && direct.meets(ty.roles.interpolated) {
+            transform::note_jump(self.world, replica.local);
+        }
+        // It is new, or immutable, or the game removed it.
+        if !written {
+            self.insert(place);
+        }
+    }
+
+    /// Serves interpolation and this player's own writing, and returns the fields to write now.
+    fn route(&mut self, place: Place, news: &News) -> Mask {
+        let Place { replica, table, row } = place;
+        let Replicas { schema, store, tracks, smoothing, claims, on_host, player, .. } =
+            &mut *self.replicas;
+        let ty = &schema.components[table];
+        let roles = ty.roles;
+        if roles.interpolated.or(roles.from_owner).is_empty() {
+            return news.changed;
+        }
+        let (track, stored) = (tracks[table][row].shared, store.tables[table].row(row));
+        let mine = track.writer == *player;
+        // An owner ignores its own echo. A new epoch voids what it or the last owner wrote.
+        let mut direct = match (news.new_epoch, mine) {
+            (true, _) => news.changed.or(roles.from_owner),
+            (false, true) => news.changed.without(roles.from_owner),
+            (false, false) => news.changed,
+        };
+        match news.new_epoch {
+            true if mine => claims.grant(
+                replica,
+                (ty, table),
+                track.epoch,
+                stored,
+                smoothing.timelines.now() as u64,
+            ),
+            true => claims.revoke(replica.local, table),
+            false => {}
+        }
+
+        let sampler = if roles.owner_moves_it() { track.writer } else { 0 };
+        if roles.interpolated.is_empty() || sampler == *player || *on_host && sampler == 0 {
+            smoothing.stop(replica.local, table);
+        } else {
+            if news.sampled || news.new_epoch || news.changed.meets(roles.interpolated) {
+                let values = roles
+                    .interpolated
+                    .iter()
+                    .map(|field| stored.columns[field].boxed(row))
+                    .collect();
+                smoothing.add_sample((replica.local, table), ty, sampler, track.timing, values);
+            }
+            direct = direct.without(roles.interpolated);
+        }
+        direct
+    }
+
+    fn insert(&mut self, Place { replica, table, row }: Place) {
+        let ty = &self.replicas.schema.components[table];
+        let insertion = (ty.storage.bundle)(self.replicas.store.tables[table].row(row));
+        on_entity(&mut self.effects.structure, replica.local, insertion);
+        if !ty.roles.interpolated.is_empty() {
+            self.replicas.smoothing.wake(replica.local, table);
+        }
+    }
+
+    /// Shows the game an entity that has been veiled, with all it has by now.
+    pub(super) fn unveil(&mut self, replica: Replica, live: bool) {
+        if self.replicas.ids.presence(replica.local) != Presence::Veiled {
+            return;
+        }
+        self.replicas.ids.set_presence(replica, Presence::InScope);
+        self.effects.entered.push(replica.local);
+        let occasion = Occasion { entity: replica.local, live };
+        let rows: smallvec::SmallVec<[_; 8]> = self.replicas.store.rows(replica.local).collect();
+        for (table, row) in rows {
+            for (field, column) in self.replicas.store.tables[table].columns.iter().enumerate() {
+                let key = FieldKey { entity: replica.server, table, field };
+                self.effects.hooks.push(key, column.announce(row, true, occasion));
+            }
+            if !self.replicas.on_host {
+                self.insert(Place { replica, table, row });
+            }
+        }
+    }
+
+    pub(super) fn remove(&mut self, entity: Entity, table: usize) {
+        if self.replicas.drop_component(entity, table) && !self.replicas.on_host {
+            let component = &self.replicas.schema.components[table];
+            let id = component.id;
+            on_entity(&mut self.effects.structure, entity, move |mut e| _ = e.remove_by_id(id));
+            if component.is::<Owner>() {
+                self.effects.new_owners.push(entity);
+            }
+        }
+    }
+
+    fn unreadable(&self, table: usize, field: usize, error: ValueError) -> Malformed {
+        let label = &self.replicas.schema.components[table].fields[field].label;
+        Malformed(format!("can't read `{label}`: {error}").into())
+    }
+}

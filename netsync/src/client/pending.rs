@@ -1,0 +1,67 @@
+//! This player's requests that have no answer yet.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use bevy_ecs::prelude::*;
+
+use crate::{
+    requests::{Ending, Finish},
+    schema::{Deferred, call::Outgoing},
+};
+
+struct Request {
+    call: Outgoing,
+    finish: Finish,
+    time_left: Duration,
+}
+
+impl Request {
+    fn end(self, ending: Ending) -> Deferred {
+        self.finish.0(self.call.value, self.call.target, ending)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Pending {
+    requests: BTreeMap<u64, Request>,
+    sent: u64,
+}
+
+impl Pending {
+    pub(super) fn next_number(&self) -> u64 {
+        self.sent
+    }
+
+    pub(super) fn add(&mut self, call: Outgoing, finish: Finish, timeout: Duration) {
+        self.requests.insert(self.sent, Request { call, finish, time_left: timeout });
+        self.sent += 1;
+    }
+
+    /// `None` if it has timed out already.
+    pub(super) fn end(&mut self, number: u64, ending: Ending) -> Option<Deferred> {
+        Some(self.requests.remove(&number)?.end(ending))
+    }
+
+    pub(super) fn expire(&mut self, elapsed: Duration) -> Vec<Deferred> {
+        let is_over = |_: &u64, request: &mut Request| {
+            request.time_left = request.time_left.saturating_sub(elapsed);
+            request.time_left.is_zero()
+        };
+        self.requests
+            .extract_if(.., is_over)
+            .map(|(_, request)| request.end(Ending::TimedOut))
+            .collect()
+    }
+
+    pub(super) fn abandon(self) -> impl Iterator<Item = Deferred> {
+        self.requests.into_values().map(|request| request.end(Ending::Disconnected))
+    }
+}
+
+/// Unlike hooks, these run even if one of them ends the session: each request ends exactly once.
+pub(crate) fn announce(world: &mut World, endings: impl IntoIterator<Item = Deferred>) {
+    for ending in endings {
+        ending(world);
+        world.flush();
+    }
+}

@@ -1,0 +1,109 @@
+//! The motion lane's blocks as received, whether or not their entities are known yet.
+
+use std::collections::VecDeque;
+
+use bevy_platform::collections::HashMap;
+
+use super::replicas::Replica;
+use crate::wire::{
+    Malformed, Reader, Writer,
+    sheet::{BlockHead, BlockId, Shape, Sheet},
+    track::Slot,
+};
+
+/// More than the server keeps, so that any base which it uses is here.
+const MAX_VERSIONS: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Block {
+    table: usize,
+    /// Oldest first.
+    versions: VecDeque<(u64, Sheet)>,
+    /// Whom each slot was last given to. It may have gone since.
+    pub(super) tenants: Vec<Option<Replica>>,
+}
+
+impl Block {
+    /// The latest version and the one before it, if they are of this table.
+    pub(super) fn latest(&self, table: usize) -> [Option<&(u64, Sheet)>; 2] {
+        let mut versions = self.versions.iter().rev().filter(|_| self.table == table);
+        [versions.next(), versions.next()]
+    }
+
+    fn version(&self) -> u64 {
+        self.versions.back().map_or(0, |(version, _)| *version)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Sheets {
+    pub(super) blocks: HashMap<BlockId, Block>,
+    /// For the next flush: on the motion lane, and on the state lane for what came that way.
+    pub(super) acknowledgements: [Vec<(BlockId, u64)>; 2],
+}
+
+impl Sheets {
+    pub(super) fn bind(&mut self, slot: Slot, replica: Replica) {
+        let tenants = &mut self.blocks.entry(slot.block).or_default().tenants;
+        if tenants.len() <= slot.index {
+            tenants.resize(slot.index + 1, None);
+        }
+        tenants[slot.index] = Some(replica);
+    }
+
+    /// Returns whether it is a new latest version.
+    pub(super) fn receive(
+        &mut self,
+        head: &BlockHead,
+        shape: Shape,
+        body: &[u8],
+        reliable: bool,
+    ) -> Result<bool, Malformed> {
+        let block = self.blocks.entry(head.block).or_default();
+        if !block.versions.is_empty() && block.table != head.table {
+            return Err(Malformed::new("a block changed its component"));
+        }
+        let acknowledgements = &mut self.acknowledgements[usize::from(reliable)];
+        let is_new = head.version > block.version();
+        if is_new {
+            // The server's bases only move forward.
+            while block
+                .versions
+                .pop_front_if(|(version, _)| head.base.is_some_and(|base| *version < base))
+                .is_some()
+            {}
+            let base = match (head.base, block.versions.front()) {
+                (None, _) => Sheet::new(shape),
+                (Some(base), Some((version, sheet))) if base == *version => sheet.clone(),
+                (Some(_), _) => {
+                    acknowledgements.push((head.block, 0));
+                    return Ok(false);
+                }
+            };
+            block.table = head.table;
+            block.versions.push_back((head.version, base.read(&mut Reader::new(body))?));
+            block.versions.drain(..block.versions.len().saturating_sub(MAX_VERSIONS));
+        }
+        acknowledgements.push((head.block, block.version()));
+        Ok(is_new)
+    }
+
+    /// Drops the blocks with no tenant, unless one that is older than them may yet arrive.
+    pub(super) fn drop_unused(
+        &mut self,
+        frame_tick: u64,
+        lives_in: impl Fn(Replica, BlockId) -> bool,
+    ) {
+        self.blocks.retain(|&id, block| {
+            block.version() > frame_tick
+                || block.tenants.iter().flatten().any(|&tenant| lives_in(tenant, id))
+        });
+    }
+}
+
+pub(super) fn write_acknowledgements(blocks: &[(BlockId, u64)], out: &mut Vec<u8>) {
+    for &(block, version) in blocks {
+        out.varint(block.0);
+        out.varint(version);
+    }
+}

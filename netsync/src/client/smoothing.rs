@@ -1,0 +1,173 @@
+//! Writes the smoothed values of interpolated fields into the world.
+
+use std::time::Duration;
+
+use bevy_ecs::{entity::EntityHashMap, prelude::*};
+use bevy_platform::collections::HashSet;
+use smallvec::SmallVec;
+
+use super::{
+    Client,
+    playback::{Playback, Values},
+    timeline::{Source, Timelines},
+};
+use crate::{
+    schema::{Schema, access::Boxed, component::ComponentType},
+    slot::Slot,
+    transform,
+    wire::track::Timing,
+};
+
+/// How far past the clock a sample's time is believed, in milliseconds.
+const MAX_AHEAD: f64 = 1000.0;
+
+/// A field of a host's world that holds a smoothed value until the end of the frame.
+struct Lent {
+    entity: Entity,
+    table: usize,
+    field: usize,
+    real: Boxed,
+    shown: Boxed,
+}
+
+pub(super) struct Smoothing {
+    pub(super) timelines: Timelines,
+    playbacks: EntityHashMap<SmallVec<[(usize, Playback); 1]>>,
+    /// Those that are not settled; on a host all, as its world moves before their samples come.
+    active: HashSet<(Entity, usize)>,
+    settled: bool,
+    lent: Vec<Lent>,
+}
+
+impl Smoothing {
+    pub(super) fn new(tick: Duration) -> Self {
+        Self {
+            timelines: Timelines::new(tick),
+            playbacks: EntityHashMap::default(),
+            active: HashSet::default(),
+            settled: true,
+            lent: Vec::new(),
+        }
+    }
+
+    #[cfg(feature = "testing")]
+    pub(super) fn is_busy(&self) -> bool {
+        !self.settled
+    }
+
+    /// A time from the server, which must not keep anything waiting for good.
+    pub(super) fn believe(&self, time: u64) -> f64 {
+        (time as f64).min(self.timelines.now() + MAX_AHEAD)
+    }
+
+    pub(super) fn add_sample(
+        &mut self,
+        (entity, table): (Entity, usize),
+        ty: &ComponentType,
+        writer: u64,
+        timing: Timing,
+        values: Values,
+    ) {
+        let (source, time) =
+            (Source { writer, interval: timing.interval }, self.believe(timing.time));
+        let playbacks = self.playbacks.entry(entity).or_default();
+        match playbacks.iter_mut().find(|(of, _)| *of == table) {
+            Some((_, playback)) => {
+                playback.source = source;
+                if let Some(needed_at) =
+                    playback.push(ty, timing, time, values, self.timelines.times(source).1)
+                {
+                    self.timelines.note_arrival(source, needed_at);
+                }
+            }
+            None => playbacks.push((table, Playback::new(source, timing, time, values))),
+        }
+        self.active.insert((entity, table));
+    }
+
+    /// Has it written again, as after its component was inserted.
+    pub(super) fn wake(&mut self, entity: Entity, table: usize) {
+        self.active.insert((entity, table));
+    }
+
+    pub(super) fn stop(&mut self, entity: Entity, table: usize) {
+        let emptied = self.playbacks.get_mut(&entity).is_some_and(|playbacks| {
+            playbacks.retain(|(of, _)| *of != table);
+            playbacks.is_empty()
+        });
+        if emptied {
+            self.playbacks.remove(&entity);
+        }
+    }
+
+    /// The timeline that the entity is shown on, if it is interpolated here.
+    pub(super) fn source(&self, entity: Entity) -> Option<Source> {
+        let sources = self.playbacks.get(&entity)?.iter().map(|(_, playback)| playback.source);
+        sources.max_by_key(|source| source.interval)
+    }
+
+    pub(super) fn drop_unused_timelines(&mut self) {
+        let used: HashSet<_> =
+            self.playbacks.values().flatten().map(|(_, playback)| playback.source).collect();
+        self.timelines.retain(|source| used.contains(&source));
+    }
+
+    fn show(&mut self, world: &mut World, schema: &Schema, on_host: bool) {
+        self.settled = true;
+        self.active.retain(|&(entity, table)| {
+            let mut playbacks = self.playbacks.get_mut(&entity).into_iter().flatten();
+            let Some((_, playback)) = playbacks.find(|(of, _)| *of == table) else { return false };
+            let ty = &schema.components[table];
+            let shown = playback.show(ty, self.timelines.times(playback.source).0);
+            if shown.in_motion {
+                self.timelines.note_motion(playback.source);
+            }
+            self.settled &= shown.settled;
+            if shown.jumped {
+                transform::note_jump(world, entity);
+            }
+            let fields = || ty.roles.interpolated.iter().zip(shown.values.iter());
+            let is_shown = |live: &dyn std::any::Any| {
+                fields().all(|(field, value)| {
+                    ty.fields[field].access.same(ty.fields[field].access.get(live), &**value)
+                })
+            };
+            if on_host && shown.settled && ty.read(world, entity, is_shown) != Some(false) {
+                return true;
+            }
+            ty.write(world, entity, |component| {
+                for (field, value) in fields() {
+                    let access = &ty.fields[field].access;
+                    if on_host {
+                        let (real, shown) =
+                            (access.boxed(access.get(component)), access.boxed(&**value));
+                        self.lent.push(Lent { entity, table, field, real, shown });
+                    }
+                    access.set(component, &**value);
+                }
+            });
+            on_host || !shown.settled
+        });
+    }
+}
+
+pub(crate) fn show(world: &mut World) {
+    Slot::<Client>::with(world, |client, world| {
+        client.replicas.smoothing.show(world, &client.schema, client.replicas.on_host);
+    });
+}
+
+/// Gives a host's game its accepted values again, but for those that it has written since.
+pub(crate) fn take_back(world: &mut World) {
+    Slot::<Client>::with(world, |client, world| {
+        for Lent { entity, table, field, real, shown } in client.replicas.smoothing.lent.drain(..) {
+            let ty = &client.schema.components[table];
+            let access = &ty.fields[field].access;
+            ty.write(world, entity, |component| {
+                if access.same(access.get(component), &*shown) {
+                    access.set(component, &*real);
+                }
+            });
+        }
+    });
+}

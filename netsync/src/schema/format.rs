@@ -1,0 +1,68 @@
+//! How a field's value is compared and written: through serde, or as quantized numbers.
+
+use super::quantize::{MAX_CODES, Quantizer};
+use crate::wire::{
+    Reader, Writer,
+    bits::{unzigzag, zigzag},
+    value::{Codec, EntityMap, MAX_VALUE, ValueError},
+};
+
+pub(crate) enum Format<T> {
+    Serde { same: fn(&T, &T) -> bool, codec: Codec<T> },
+    Quantized(Quantizer<T>),
+}
+
+impl<T> Clone for Format<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Format<T> {}
+
+impl<T> Format<T> {
+    /// Whether the two would arrive as one value.
+    pub(crate) fn same(&self, a: &T, b: &T) -> bool {
+        match self {
+            Self::Serde { same, .. } => same(a, b),
+            Self::Quantized(quantizer) => quantizer.codes(a) == quantizer.codes(b),
+        }
+    }
+
+    pub(crate) fn encode(
+        &self,
+        value: &T,
+        out: &mut Vec<u8>,
+        map: EntityMap,
+    ) -> Result<(), ValueError> {
+        match self {
+            Self::Serde { codec, .. } => codec.encode(value, out, MAX_VALUE, map),
+            Self::Quantized(quantizer) => {
+                write_codes(
+                    &quantizer.codes(value).ok_or(ValueError::NotFinite)?[..quantizer.len],
+                    out,
+                );
+                Ok(())
+            }
+        }
+    }
+
+    pub(crate) fn decode(&self, reader: &mut Reader, map: EntityMap) -> Result<T, ValueError> {
+        match self {
+            Self::Serde { codec, .. } => codec.decode(reader, map),
+            Self::Quantized(quantizer) => Ok(quantizer.value(&read_codes(quantizer.len, reader)?)),
+        }
+    }
+}
+
+pub(crate) fn write_codes(codes: &[i64], out: &mut Vec<u8>) {
+    codes.iter().for_each(|&code| out.varint(zigzag(code)));
+}
+
+pub(crate) fn read_codes(len: usize, reader: &mut Reader) -> Result<[i64; MAX_CODES], ValueError> {
+    let mut codes = [0; MAX_CODES];
+    for code in &mut codes[..len] {
+        *code = unzigzag(reader.varint().map_err(|error| ValueError::Other(error.to_string()))?);
+    }
+    Ok(codes)
+}

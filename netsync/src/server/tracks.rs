@@ -1,0 +1,231 @@
+//! For each component that moves or that an owner writes: who writes it, when it was sampled,
+//! and its place in the motion lane.
+
+use std::time::Duration;
+
+use bevy_ecs::prelude::*;
+
+use super::{audience::GroupId, blocks::Blocks};
+use crate::{
+    ClientId, LocalClient, OwnedBy,
+    schema::component::{ComponentType, Row},
+    wire::{
+        frame::Mask,
+        track::{Track, millis},
+    },
+};
+
+/// Why a component is sent whole on the state lane, from the weakest reason to the strongest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Force {
+    /// The motion lane may not get its last values across in time.
+    Despawn,
+    Overrule,
+    Teleport,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct ServerTrack {
+    pub(super) shared: Track,
+    /// Of the owner's last accepted write of unreliable fields.
+    pub(super) sequence: u64,
+    /// The time of its last accepted write of reliable fields, and of unreliable ones.
+    pub(super) written_at: [u64; 2],
+    /// The last tick before it left its rest, while the sample that says so is not due yet.
+    set_out: Option<u64>,
+}
+
+/// One look at a component by the server.
+pub(super) struct Capture {
+    pub(super) entity: Entity,
+    pub(super) is_new: bool,
+    pub(super) examined: Mask,
+    pub(super) changed: Mask,
+    pub(super) force: Option<Force>,
+}
+
+/// What follows from a [`Capture`].
+#[derive(Default)]
+pub(super) struct Sequel {
+    pub(super) send_whole: bool,
+    /// It is on the move, so a look that finds no change will be news.
+    pub(super) look_again: bool,
+}
+
+pub(super) struct Tracks {
+    /// By table and row; empty for a table that is not tracked.
+    tracks: Vec<Vec<ServerTrack>>,
+    pub(super) blocks: Blocks,
+    epochs: u64,
+    tick_interval: Duration,
+    /// The clock in this frame, and at the tick before it.
+    pub(super) now: Duration,
+    pub(super) last_tick: Duration,
+}
+
+/// The id of the remote client that may write the component now, or zero.
+pub(super) fn writer(world: &World, entity: Entity, ty: &ComponentType) -> u64 {
+    let opted_out =
+        || ty.storage.overrides.and_then(|of| of(world, entity)).is_some_and(|own| !own.from_owner);
+    if ty.roles.from_owner.is_empty() || opted_out() {
+        return 0;
+    }
+    let owner = world.get::<OwnedBy>(entity).and_then(|owner| world.get::<ClientId>(owner.0));
+    // A host's own player writes to the server's world itself.
+    let local = world.get_resource::<LocalClient>().map(LocalClient::id);
+    owner.filter(|&&id| Some(id) != local).map_or(0, |id| id.get())
+}
+
+impl Tracks {
+    pub(super) fn new(tables: usize, tick_interval: Duration) -> Self {
+        Self {
+            tracks: vec![Vec::new(); tables],
+            blocks: Blocks::default(),
+            epochs: 0,
+            tick_interval,
+            now: Duration::ZERO,
+            last_tick: Duration::ZERO,
+        }
+    }
+
+    pub(super) fn get(&self, table: usize, row: usize) -> Option<&ServerTrack> {
+        self.tracks[table].get(row)
+    }
+
+    pub(super) fn get_mut(&mut self, table: usize, row: usize) -> &mut ServerTrack {
+        let tracks = &mut self.tracks[table];
+        if tracks.len() <= row {
+            tracks.resize(row + 1, ServerTrack::default());
+        }
+        &mut tracks[row]
+    }
+
+    pub(super) fn follow(
+        &mut self,
+        world: &World,
+        ty: &ComponentType,
+        table: usize,
+        row: Row,
+        capture: Capture,
+    ) -> Sequel {
+        let Capture { entity, is_new, examined, changed, force } = capture;
+        let (roles, now, writer) = (ty.roles, millis(self.now), writer(world, entity, ty));
+        let (next_epoch, tick_interval, last_tick) =
+            (self.epochs + 1, self.tick_interval, millis(self.last_tick));
+        let track = self.get_mut(table, row.row);
+        if is_new {
+            *track = ServerTrack::default();
+        }
+        // The owner's own writes are in the copy already, so any change is the server's.
+        let takes_over = is_new
+            || writer != track.shared.writer
+            || writer != 0 && (changed.meets(roles.from_owner) || force >= Some(Force::Overrule));
+        if takes_over {
+            (track.shared.writer, track.shared.epoch) = (writer, next_epoch);
+            (track.sequence, track.written_at) = (0, [now; 2]);
+        }
+
+        let mut sequel = Sequel { send_whole: takes_over, look_again: false };
+        let mut resampled = false;
+        if !roles.interpolated.is_empty() {
+            let timing = &mut track.shared.timing;
+            let (before, owner_samples) = (*timing, writer != 0 && roles.owner_moves_it());
+            timing.interval = ty.sample_interval(world, entity, roles.interpolated, tick_interval);
+            timing.jumps += u64::from(force == Some(Force::Teleport));
+            if is_new || force == Some(Force::Teleport) || takes_over && roles.owner_moves_it() {
+                timing.rest(now);
+            } else if changed.meets(roles.interpolated) {
+                timing.moved(now, track.set_out.unwrap_or(last_tick));
+            } else if examined.meets(roles.interpolated) && !owner_samples {
+                timing.stayed(now);
+            }
+            if examined.meets(roles.interpolated) {
+                track.set_out = None;
+            }
+            // Its last sample is not to be extrapolated.
+            if force == Some(Force::Despawn) {
+                timing.still_until = timing.time;
+            }
+            resampled = timing.time != before.time;
+            sequel.look_again = !timing.is_at_rest() && !owner_samples;
+            sequel.send_whole |= force == Some(Force::Teleport);
+        }
+        sequel.send_whole |= force == Some(Force::Despawn) && !roles.unreliable.is_empty();
+        self.epochs += u64::from(takes_over);
+        if resampled || changed.meets(roles.unreliable) {
+            self.fill_slot(ty, table, row, true);
+        }
+        sequel
+    }
+
+    /// Notes when a resting component starts to move, so that it is shown starting then and not an
+    /// interval before its first sample.
+    pub(super) fn watch_for_start(
+        &mut self,
+        world: &World,
+        entity: Entity,
+        ty: &ComponentType,
+        table: usize,
+        row: Row,
+    ) {
+        let last_tick = millis(self.last_tick);
+        let track = self.get_mut(table, row.row);
+        if track.shared.timing.is_at_rest() && track.set_out.is_none() {
+            let moved = ty.read(world, entity, |live| {
+                !ty.differing(ty.roles.interpolated, row, live).is_empty()
+            });
+            track.set_out = moved.filter(|&moved| moved).map(|_| last_tick);
+        }
+    }
+
+    /// Gives the component a slot in its group, unless it has one or needs none.
+    pub(super) fn place(&mut self, ty: &ComponentType, table: usize, row: Row, group: GroupId) {
+        if ty.roles.unreliable.is_empty() || self.get_mut(table, row.row).shared.slot.is_some() {
+            return;
+        }
+        let shape = ty.slot_shape();
+        let bytes = || {
+            let mut blobs = Vec::new();
+            let fields = ty.roles.unreliable.iter().filter(|&field| ty.fields[field].codes == 0);
+            fields.for_each(|field| row.columns[field].encode(row.row, &mut blobs));
+            // Values grow, and most numbers are far under three bytes.
+            blobs.len() * 5 / 4 + 2 * shape.blobs + 5 * shape.numbers / 2
+        };
+        self.get_mut(table, row.row).shared.slot =
+            Some(self.blocks.occupy(group, table, shape, bytes));
+        self.fill_slot(ty, table, row, false);
+    }
+
+    pub(super) fn vacate(&mut self, table: usize, row: usize) {
+        if let Some(slot) =
+            self.tracks[table].get_mut(row).and_then(|track| track.shared.slot.take())
+        {
+            self.blocks.vacate(slot);
+        }
+    }
+
+    /// Copies the published values into the slot, laid out as [`ComponentType::slot_shape`] says.
+    pub(super) fn fill_slot(&mut self, ty: &ComponentType, table: usize, row: Row, send: bool) {
+        let Track { slot: Some(slot), timing, .. } = self.tracks[table][row.row].shared else {
+            return;
+        };
+        let Some((numbers, blobs)) = self.blocks.edit(slot, send) else { return };
+        let (mut numbers, mut blobs) = (numbers.iter_mut(), blobs.iter_mut());
+        let mut put =
+            |values: &[i64]| values.iter().zip(&mut numbers).for_each(|(value, to)| *to = *value);
+        put(&[slot.tenant]);
+        if !ty.roles.interpolated.is_empty() {
+            put(&timing.to_numbers());
+        }
+        for field in ty.roles.unreliable.iter() {
+            let column = &row.columns[field];
+            if ty.fields[field].codes > 0 {
+                put(column.codes(row.row));
+            } else if let Some(blob) = blobs.next() {
+                let mut bytes = Vec::new();
+                column.encode(row.row, &mut bytes);
+                *blob = bytes.into();
+            }
+        }
+    }
+}
