@@ -158,13 +158,14 @@ impl Run {
             if tick == WARM_UP_TICKS {
                 (before, self.samples) = (self.network.bytes(), Samples::default());
             }
-            let writes = script();
+            let mut writes = script();
             for &write in &writes {
                 (self.game.write)(
                     self.server.world_mut().entity_mut(self.entities[write.key]),
                     write,
                 );
             }
+            writes.retain(|write| self.game.timed_fields.contains(&write.field));
             self.clients
                 .iter_mut()
                 .take(WATCHED_CLIENTS)
@@ -184,6 +185,7 @@ impl Run {
             self.samples.client_us.push(timed_update(app));
             let shows = |key: usize, field, value| {
                 (self.game.agrees)(
+                    field,
                     (self.game.read)(app.world().entity(replicas[key]), field),
                     value,
                 )
@@ -202,7 +204,7 @@ impl Run {
                     let ours = read(client.app.world().entity(replica), field);
                     let theirs = read(self.server.world().entity(entity), field);
                     assert!(
-                        agrees(ours, theirs),
+                        agrees(field, ours, theirs),
                         "field {field} of {entity} is {ours:?}, not {theirs:?}"
                     );
                 }

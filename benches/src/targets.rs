@@ -5,7 +5,7 @@ use crate::{
     link::LinkKind,
     report::name,
     run::{Case, Measured},
-    workloads::Workload::{self, Idle, Join, Stats},
+    workloads::Workload::{self, Idle, Join, Movers, Stats},
 };
 
 type Figure = (&'static str, fn(&Measured) -> Option<f64>);
@@ -16,6 +16,7 @@ const WORST: Figure = ("worst server tick", |result| Some(result.server_worst_us
 const CLIENT: Figure = ("client CPU", |result| Some(result.client_us));
 const HEAP: Figure = ("heap", |result| Some(result.heap_bytes as f64));
 const P50: Figure = ("p50 latency", |result| result.latency_p50_ms);
+const P99: Figure = ("p99 latency", |result| result.latency_p99_ms);
 
 const BEST: &[Library] = &[Replicon, RepliconTuned];
 
@@ -29,6 +30,13 @@ const TARGETS: &[(Workload, usize, Figure, &[Library], f64)] = &[
     (Stats, 256, SERVER, BEST, 25.0),
     (Stats, 32, CLIENT, BEST, 1.0),
     (Stats, 32, P50, BEST, 1.0),
+    (Movers, 32, BYTES, &[Replicon], 11.0),
+    (Movers, 32, BYTES, &[RepliconTuned], 3.5),
+    (Movers, 1, SERVER, BEST, 1.0),
+    (Movers, 32, SERVER, BEST, 10.0),
+    (Movers, 256, SERVER, BEST, 25.0),
+    (Movers, 32, CLIENT, BEST, 1.0),
+    (Movers, 32, P99, BEST, 1.0),
     (Idle, 32, SERVER, BEST, 300.0),
     (Idle, 32, HEAP, BEST, 8.0),
     (Join, 1, BYTES, BEST, 1.0 / 1.05),

@@ -20,6 +20,8 @@ pub(crate) const TICK: Duration = Duration::from_nanos(1_000_000_000 / 30);
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Library {
     Netsync,
+    /// With the fields of `stats` marked `unreliable`.
+    NetsyncUnreliable,
     /// As its guide would write it.
     Replicon,
     /// The best that a user can do with it by hand.
@@ -32,7 +34,9 @@ impl Library {
         let mut app = App::new();
         app.add_plugins(TimePlugin).insert_resource(TimeUpdateStrategy::ManualDuration(TICK));
         match self {
-            Self::Netsync => netsync::set_up(&mut app, game, network, client),
+            Self::Netsync | Self::NetsyncUnreliable => {
+                netsync::set_up(&mut app, game, network, client)
+            }
             Self::Replicon | Self::RepliconTuned => {
                 replicon::set_up(&mut app, game, network, client)
             }

@@ -1,5 +1,6 @@
 //! The worlds, and how each library's user would write them.
 
+mod movers;
 mod stats;
 
 use bevy::prelude::*;
@@ -13,16 +14,18 @@ use crate::libraries::Library;
 pub(crate) enum Workload {
     /// 1,000 entities of 12 fields; each tick a tenth of them change one number.
     Stats,
-    /// 100,000 such entities, and nothing changes.
+    /// 1,000 transforms that walk and turn.
+    Movers,
+    /// 100,000 `stats` entities, and nothing changes.
     Idle,
-    /// Clients join 10,000 such entities.
+    /// Clients join 10,000 `stats` entities.
     Join,
 }
 
 impl Workload {
     pub(crate) fn entities(self) -> usize {
         match self {
-            Self::Stats => 1_000,
+            Self::Stats | Self::Movers => 1_000,
             Self::Idle => 100_000,
             Self::Join => 10_000,
         }
@@ -30,24 +33,29 @@ impl Workload {
 
     pub(crate) fn clients(self) -> &'static [usize] {
         match self {
-            Self::Stats => &[1, 32, 256],
+            Self::Stats | Self::Movers => &[1, 32, 256],
             Self::Idle => &[32],
             Self::Join => &[1, 20],
         }
     }
 
     pub(crate) fn libraries(self) -> &'static [Library] {
-        Library::value_variants()
+        use Library::*;
+        match self {
+            Self::Stats => &[Netsync, NetsyncUnreliable, Replicon, RepliconTuned],
+            _ => &[Netsync, Replicon, RepliconTuned],
+        }
     }
 
     pub(crate) fn game(self, library: Library) -> Game {
-        stats::game(library)
+        if self == Self::Movers { movers::game(library) } else { stats::game(library) }
     }
 
     /// What the game writes in each tick, which is the same for every library.
     pub(crate) fn script(self, entities: usize) -> Box<dyn FnMut() -> Vec<Write>> {
         match self {
             Self::Stats => Box::new(stats::script(entities)),
+            Self::Movers => Box::new(movers::script(entities)),
             Self::Idle | Self::Join => Box::new(Vec::new),
         }
     }
@@ -74,5 +82,7 @@ pub(crate) struct Game {
     pub(crate) read: fn(EntityRef, field: usize) -> Value,
     pub(crate) write: fn(EntityWorldMut, Write),
     /// Whether a client's value is as near to the server's as the workload asks.
-    pub(crate) agrees: fn(Value, Value) -> bool,
+    pub(crate) agrees: fn(field: usize, Value, Value) -> bool,
+    /// The fields whose latency is measured.
+    pub(crate) timed_fields: std::ops::RangeTo<usize>,
 }

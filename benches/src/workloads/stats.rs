@@ -58,6 +58,30 @@ macro_rules! stats {
             }
         }
 
+        /// The same, with its numbers on the motion lane.
+        #[derive(Component, NetSync)]
+        struct Unreliable {
+            #[sync] name: String,
+            $(#[sync(unreliable)] $field: $ty,)*
+            #[sync] alive: bool,
+        }
+
+        impl From<Stats> for Unreliable {
+            fn from(Stats { name, $($field,)* alive }: Stats) -> Self {
+                Self { name, $($field,)* alive }
+            }
+        }
+
+        fn read_unreliable(entity: EntityRef, field: usize) -> Value {
+            let stats = entity.get::<Unreliable>().unwrap();
+            [[$(stats.$field as f32,)* stats.alive.into()][field], 0.0, 0.0]
+        }
+
+        fn write_unreliable(mut entity: EntityWorldMut, Write { field, value: [number, ..], .. }: Write) {
+            let mut stats = entity.get_mut::<Unreliable>().unwrap();
+            $(if field == $index { stats.$field = number as $ty; })*
+        }
+
         fn register_split(app: &mut App) {
             app.replicate::<Label>()$(.replicate::<$single>())*.replicate::<Alive>();
         }
@@ -91,6 +115,10 @@ fn key(entity: EntityRef) -> Option<usize> {
         .get::<Stats>()
         .map(|stats| &stats.name)
         .or(entity.get::<Label>().map(|label| &label.0))?;
+    parse_key(name)
+}
+
+fn parse_key(name: &str) -> Option<usize> {
     name.strip_prefix("unit-")?.parse().ok()
 }
 
@@ -102,12 +130,21 @@ pub(super) fn game(library: Library) -> Game {
         fields: NUMBERS + 1,
         read,
         write,
-        agrees: |a, b| a == b,
+        agrees: |_, a, b| a == b,
+        timed_fields: ..NUMBERS,
     };
     match library {
         Library::Netsync => Game {
             register: |app| _ = app.sync_component::<Stats>(),
             spawn: |world, key| world.spawn((Networked, initial(key))).id(),
+            ..tuned
+        },
+        Library::NetsyncUnreliable => Game {
+            register: |app| _ = app.sync_component::<Unreliable>(),
+            spawn: |world, key| world.spawn((Networked, Unreliable::from(initial(key)))).id(),
+            key: |entity| parse_key(&entity.get::<Unreliable>()?.name),
+            read: read_unreliable,
+            write: write_unreliable,
             ..tuned
         },
         Library::Replicon => Game {
