@@ -3,6 +3,8 @@
 mod rules;
 mod view;
 
+use std::time::Duration;
+
 use bevy::{log::Level, prelude::*};
 use clap::Parser;
 use example_support::{Flags, Mode, Screen, terminal::Input};
@@ -20,10 +22,10 @@ struct Args {
 fn main() -> AppExit {
     let Args { flags } = Args::parse();
     flags.check();
-    example_support::app("counter", &flags, Level::WARN)
+    example_support::app("counter", &flags, Level::WARN, Duration::from_secs(1) / 30)
         .add_plugins((rules::plugin, view::plugin))
         .add_observer(example_support::exit_with_reason)
-        .add_systems(Startup, move |mut commands: Commands| match flags.mode {
+        .add_systems(Startup, move |mut commands: Commands| match flags.mode() {
             Mode::Host => commands.start_host(flags.bind_address()),
             Mode::Server => commands.start_server(flags.bind_address()),
             Mode::Join => commands.connect(flags.join_address()),

@@ -23,9 +23,8 @@ pub enum Mode {
 /// The flags that every example takes.
 #[derive(Args, Clone)]
 pub struct Flags {
-    /// The part that this process plays.
-    #[arg(default_value = "host")]
-    pub mode: Mode,
+    /// The part that this process plays [default: host].
+    pub mode: Option<Mode>,
     /// The server to join, as HOST or HOST:PORT.
     #[arg(value_name = "ADDR", required_if_eq("mode", "join"))]
     pub address: Option<String>,
@@ -51,11 +50,16 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 impl Flags {
     /// Exits with a usage error for what clap can't check.
     pub fn check(&self) {
-        if let Some(address) = self.address.as_ref().filter(|_| self.mode != Mode::Join) {
+        if let Some(address) = self.address.as_ref().filter(|_| self.mode() != Mode::Join) {
             let message =
                 format!("'{address}' goes only with `join`; a server takes --bind and --port\n");
             clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, message).exit();
         }
+    }
+
+    /// The part that this process plays.
+    pub fn mode(&self) -> Mode {
+        self.mode.unwrap_or(Mode::Host)
     }
 
     /// Where a server listens.
@@ -68,12 +72,8 @@ impl Flags {
 
     /// Where a client connects.
     pub fn join_address(&self) -> String {
-        self.with_port(self.address.as_deref().unwrap_or("127.0.0.1"))
-    }
-
-    /// Adds the port to an address that has none.
-    pub fn with_port(&self, address: &str) -> String {
-        let (address, port) = (address.trim(), self.port.unwrap_or(DEFAULT_PORT));
+        let address = self.address.as_deref().unwrap_or("127.0.0.1").trim();
+        let port = self.port.unwrap_or(DEFAULT_PORT);
         match address.trim_matches(['[', ']']).parse::<IpAddr>() {
             Ok(ip) => SocketAddr::new(ip, port).to_string(),
             Err(_) if address.contains(':') || address.parse::<u16>().is_ok() => address.into(),

@@ -25,8 +25,9 @@ pub enum Screen {
     Terminal,
 }
 
-/// An app with Bevy's plugins for a window or, failing that, for the terminal.
-pub fn app(name: &'static str, flags: &Flags, log_level: Level) -> App {
+/// An app with Bevy's plugins for a window or, failing that, for the terminal, where it
+/// sleeps between frames, of which it has at least two a tick.
+pub fn app(name: &'static str, flags: &Flags, log_level: Level, tick: Duration) -> App {
     let mut app = App::new();
     let log = LogPlugin { level: log_level, ..default() };
     match why_no_window(flags) {
@@ -38,7 +39,9 @@ pub fn app(name: &'static str, flags: &Flags, log_level: Level) -> App {
         why => {
             say!("Running in the terminal ({}).", why.unwrap_or_default());
             app.insert_resource(Screen::Terminal).add_plugins((
-                MinimalPlugins.set(ScheduleRunnerPlugin::run_loop(Duration::from_secs(1) / 60)),
+                MinimalPlugins.set(ScheduleRunnerPlugin::run_loop(
+                    (tick / 2).min(Duration::from_secs(1) / 60),
+                )),
                 log,
                 TerminalCtrlCHandlerPlugin,
                 terminal::plugin,
@@ -62,7 +65,7 @@ pub fn app(name: &'static str, flags: &Flags, log_level: Level) -> App {
 }
 
 fn why_no_window(flags: &Flags) -> Option<&'static str> {
-    if flags.mode == Mode::Server {
+    if flags.mode() == Mode::Server {
         return Some("a dedicated server");
     }
     if flags.headless {

@@ -71,6 +71,11 @@ impl Process {
         }
     }
 
+    /// Whether any line so far holds `text`.
+    pub fn printed(&self, text: &str) -> bool {
+        self.lines.iter().any(|line| line.contains(text))
+    }
+
     /// The address that a server says to join.
     #[track_caller]
     pub fn address(&mut self) -> String {

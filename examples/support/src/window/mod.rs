@@ -3,7 +3,12 @@
 pub mod figure;
 pub mod overhead;
 
-use bevy::{app::PluginGroupBuilder, light::CascadeShadowConfigBuilder, prelude::*};
+use bevy::{
+    app::PluginGroupBuilder,
+    light::{CascadeShadowConfigBuilder, DirectionalLightShadowMap, ShadowFilteringMethod},
+    prelude::*,
+    render::renderer::RenderAdapterInfo,
+};
 
 /// The colour of the sky, and of the haze on the horizon.
 pub const SKY: Color = Color::srgb(0.62, 0.8, 0.95);
@@ -22,8 +27,9 @@ pub(crate) fn plugins(title: &str) -> PluginGroupBuilder {
 
 pub(crate) fn plugin(app: &mut App) {
     app.insert_resource(ClearColor(SKY))
-        .insert_resource(GlobalAmbientLight { brightness: 600.0, ..default() })
+        .insert_resource(GlobalAmbientLight { brightness: 900.0, ..default() })
         .add_plugins((figure::plugin, overhead::plugin))
+        .add_systems(PostStartup, spare_a_software_renderer)
         .add_systems(Startup, |mut commands: Commands| {
             commands.spawn((
                 DirectionalLight { illuminance: 7000.0, shadow_maps_enabled: true, ..default() },
@@ -32,6 +38,19 @@ pub(crate) fn plugin(app: &mut App) {
                 Transform::from_xyz(4.0, 9.0, 5.0).looking_at(Vec3::ZERO, Vec3::Y),
             ));
         });
+}
+
+/// Without a GPU, as in CI, these make the difference between a slide show and a game.
+fn spare_a_software_renderer(
+    adapter: Res<RenderAdapterInfo>,
+    camera: Single<Entity, With<Camera>>,
+    mut commands: Commands,
+) {
+    // Bevy doesn't export the enum.
+    if format!("{:?}", adapter.device_type) == "Cpu" {
+        commands.entity(*camera).insert((Msaa::Off, ShadowFilteringMethod::Hardware2x2));
+        commands.insert_resource(DirectionalLightShadowMap { size: 1024 });
+    }
 }
 
 /// A matte material.

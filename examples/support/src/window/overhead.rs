@@ -1,6 +1,7 @@
 //! UI that floats over a figure's head.
 
 use bevy::{prelude::*, ui::UiSystems};
+use netsync::NetSyncSystems;
 
 /// On a UI node: keeps it over this entity, and despawns it with that entity.
 #[derive(Component)]
@@ -13,10 +14,20 @@ pub struct Overhead(pub Entity);
 #[relationship_target(relationship = Overhead, linked_spawn)]
 pub struct Overheads(Vec<Entity>);
 
+/// In `PostUpdate`: moves the nodes. Move the camera before it.
+#[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
+pub struct OverheadSystems;
+
 const HEIGHT: f32 = 2.0;
 
 pub(super) fn plugin(app: &mut App) {
-    app.add_systems(PostUpdate, follow.before(UiSystems::Prepare));
+    app.add_systems(
+        PostUpdate,
+        follow
+            .in_set(OverheadSystems)
+            .after(NetSyncSystems::Interpolate)
+            .before(UiSystems::Prepare),
+    );
 }
 
 /// Reads `Transform`, as this frame's `GlobalTransform` comes only after the UI's layout.

@@ -1,0 +1,126 @@
+#!/usr/bin/env bash
+# Drives two windows with real key presses on a virtual display, and checks what the other player
+# received. Needs Xvfb, xdotool, ImageMagick and a Vulkan driver; `.ci/run` installs them.
+#
+# Usage: windows.sh PATH_TO_AVATAR_CHAT OUTPUT_FOLDER
+set -euo pipefail
+game=$1
+out=$2
+mkdir -p "$out"
+rm -f "$out"/{display,server.log,Ana.log,Ken.log}
+export LC_ALL=C.UTF-8 NO_COLOR=1 RUST_LOG=error,avatar_chat=debug
+
+started=()
+trap 'kill "${started[@]}" 2>/dev/null || true; wait' EXIT
+
+fail() {
+    echo "FAILED: $*" >&2
+    tail -n 25 "$out"/*.log >&2
+    exit 1
+}
+
+# Waits until a file has a line, or as many as a third argument says, that matches a pattern.
+expect() {
+    for _ in $(seq 600); do
+        if [ "$(grep -scE -- "$2" "$out/$1")" -ge "${3:-1}" ] 2>/dev/null; then
+            echo "ok: $1 has $2"
+            return
+        fi
+        sleep 0.1
+    done
+    fail "$1 never has $2"
+}
+
+# Has a player type a line. Frames are slow here, so it waits for the game rather than for a time.
+say() {
+    local opened
+    opened=$(grep -c 'chat line is open' "$out/$1.log" || true)
+    xdotool key Return
+    expect "$1.log" 'chat line is open' $((opened + 1))
+    xdotool type --delay "${3:-40}" "$2"
+    xdotool key Return
+}
+
+# Starts a player, and puts its window at x. Leaves its process id in `pid` and its window in `window`.
+play() {
+    "$game" join "$address" --name "$1" --seconds 400 >"$out/$1.log" 2>&1 &
+    pid=$!
+    started+=("$pid")
+    expect "$1.log" "You are in lobby"
+    window=$(xdotool search --sync --name '^avatar_chat$')
+    xdotool set_window --name "$1" "$window" windowmove "$window" "$2" 0
+}
+
+focus() {
+    xdotool windowfocus --sync "$1"
+    sleep 1
+}
+
+shot() {
+    sleep 2
+    import -window root "$out/$1.png"
+}
+
+Xvfb -displayfd 3 -screen 0 1920x600x24 -nolisten tcp 3>"$out/display" 2>/dev/null &
+started+=($!)
+expect display '^[0-9]+$'
+DISPLAY=":$(cat "$out/display")"
+export DISPLAY
+
+"$game" server --port 0 --seconds 400 >"$out/server.log" 2>&1 </dev/null &
+server=$!
+started+=("$server")
+expect server.log "To join"
+address=$(grep -oE '[0-9.]+:[0-9]+$' "$out/server.log")
+
+play Ana 0
+ana=$window ana_pid=$pid
+play Ken 960
+ken=$window
+expect Ana.log '^\* Ken joined'
+expect Ken.log 'Ana: Idle at'
+
+focus "$ana"
+say Ana "wasd and spaces move nobody"
+expect Ken.log '^<Ana> wasd and spaces move nobody$'
+[ "$(grep -c 'Ana: ' "$out/Ken.log")" = 1 ] || fail "typing moved the avatar"
+
+xdotool keydown w
+expect Ken.log 'Ana: Walk at'
+xdotool keydown a keydown shift
+expect Ken.log 'Ana: Run at'
+xdotool keyup shift keyup a keyup w
+expect Ken.log 'Ana: Idle at' 2
+[ "$(grep -o 'Ana: Idle at.*' "$out/Ken.log" | sort -u | wc -l)" = 2 ] || fail "the avatar did not get anywhere"
+xdotool keydown space
+expect Ken.log 'Ana: Jump at'
+xdotool keyup space
+xdotool key e
+expect Ken.log 'Ana waves'
+
+# xdotool maps a spare key to each of these letters, and the window has to notice every time.
+focus "$ken"
+say Ken "șă 日本" 1500
+expect Ana.log '^<Ken> șă 日本$'
+shot together
+
+say Ken "/room garden"
+expect Ken.log '^You are in garden, alone'
+expect Ana.log '^\* Ken left'
+say Ken "anyone here"
+expect Ken.log '^<Ken> anyone here'
+shot apart
+say Ken "/room lobby"
+expect Ana.log '^\* Ken joined' 2
+! grep -q 'anyone here' "$out/Ana.log" || fail "one room heard another"
+
+kill -KILL "$ana_pid"
+expect Ken.log '^\* Ana left'
+kill -TERM "$server"
+expect Ken.log 'The server shut down'
+shot join-screen
+
+# The join screen says why a join fails.
+xdotool key Return
+expect Ken.log 'No server answered'
+echo "The windows agree; the screenshots are in $out."
