@@ -14,5 +14,7 @@ pages! {
     fields: "fields.md",
     calls: "calls.md",
     connections: "connections.md",
+    rooms: "rooms.md",
+    motion: "motion.md",
     testing: "testing.md",
 }

@@ -68,7 +68,8 @@ pub struct ClientJoined {
     pub id: ClientId,
 }
 
-/// On the server: a client is gone. Its entity and what it owns are despawned afterwards.
+/// On the server: a client is gone. Its entity and what it owns are despawned afterwards,
+/// unless despawning that entity is how the game dropped it.
 #[derive(Event, Clone, Debug)]
 #[non_exhaustive]
 pub struct ClientLeft {

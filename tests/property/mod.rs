@@ -1,6 +1,6 @@
 //! Random edits over random bad links, against the guarantees.
 //!
-//! `NETSYNC_SEEDS=5000` runs more seeds, and `NETSYNC_SEEDS=17..18` just one.
+//! `NETSYNC_SEEDS=1000` runs more seeds, and `NETSYNC_SEEDS=17..18` just one.
 
 mod game;
 mod movers;

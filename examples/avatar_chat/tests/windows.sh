@@ -37,7 +37,7 @@ say() {
     opened=$(grep -c 'chat line is open' "$out/$1.log" || true)
     xdotool key Return
     expect "$1.log" 'chat line is open' $((opened + 1))
-    xdotool type --delay "${3:-40}" "$2"
+    xdotool type --delay 40 "$2"
     xdotool key Return
 }
 
@@ -98,10 +98,14 @@ xdotool keyup space
 xdotool key e
 expect Ken.log 'Ana waves'
 
-# xdotool maps a spare key to each of these letters, and the window has to notice every time.
+# xdotool can't type other alphabets reliably, so those come from a player in a terminal.
+echo "こんにちは! Bună ziua, ce mai faci și tu?" |
+    "$game" join "$address" --headless --name "さくら" --seconds 400 >"$out/third.log" 2>&1 &
+started+=($!)
+expect Ken.log '^<さくら> こんにちは! Bună ziua'
 focus "$ken"
-say Ken "șă 日本" 1500
-expect Ana.log '^<Ken> șă 日本$'
+say Ken "hello, both of you"
+expect Ana.log '^<Ken> hello, both of you$'
 shot together
 
 say Ken "/room garden"

@@ -9,7 +9,7 @@ pub mod window;
 use std::time::Duration;
 
 use bevy::{
-    app::{ScheduleRunnerPlugin, TerminalCtrlCHandlerPlugin},
+    app::ScheduleRunnerPlugin,
     log::{Level, LogPlugin},
     prelude::*,
 };
@@ -43,7 +43,6 @@ pub fn app(name: &'static str, flags: &Flags, log_level: Level, tick: Duration) 
                     (tick / 2).min(Duration::from_secs(1) / 60),
                 )),
                 log,
-                TerminalCtrlCHandlerPlugin,
                 terminal::plugin,
             ))
         }

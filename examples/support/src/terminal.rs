@@ -1,11 +1,16 @@
-//! Standard input and output.
+//! Standard input and output, and the signals that stop a process.
 
 use std::{
     io::{BufRead, stdin},
-    sync::{Mutex, mpsc},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
 };
 
 use bevy::prelude::*;
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 /// As `println!`, but a closed pipe is no reason to panic.
 #[macro_export]
@@ -38,4 +43,17 @@ pub(crate) fn plugin(app: &mut App) {
         })
     });
     app.insert_resource(Input(Mutex::new(receiver)));
+
+    // Bevy's own handler gives up when SIGINT is ignored, as it is for a script's background job.
+    let stop = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        if let Err(error) = signal_hook::flag::register(signal, stop.clone()) {
+            warn!("can't catch signal {signal}, so clients won't be told of it: {error}");
+        }
+    }
+    app.add_systems(Update, move |mut exit: MessageWriter<AppExit>| {
+        if stop.load(Ordering::Relaxed) {
+            exit.write(AppExit::Success);
+        }
+    });
 }

@@ -174,7 +174,11 @@ impl Replicas {
         for field in 0..self.store.tables[table].columns.len() {
             self.references.set(FieldKey { entity, table, field }, &[]);
         }
-        if self.schema.components[table].roles.is_tracked() {
+        if let Some(track) =
+            self.store.row(entity, table).and_then(|row| self.tracks[table].get_mut(row))
+        {
+            // Its block still lists this row.
+            track.shared.slot = None;
             self.smoothing.stop(entity, table);
             self.claims.revoke(entity, table);
         }

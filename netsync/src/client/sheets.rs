@@ -19,8 +19,8 @@ pub(super) struct Block {
     table: usize,
     /// Oldest first.
     versions: VecDeque<(u64, Sheet)>,
-    /// Whom each slot was last given to. It may have gone since.
-    pub(super) tenants: Vec<Option<Replica>>,
+    /// Whom each slot was last given to, and its row. It may have gone since.
+    pub(super) tenants: Vec<Option<(Replica, usize)>>,
 }
 
 impl Block {
@@ -43,12 +43,14 @@ pub(super) struct Sheets {
 }
 
 impl Sheets {
-    pub(super) fn bind(&mut self, slot: Slot, replica: Replica) {
-        let tenants = &mut self.blocks.entry(slot.block).or_default().tenants;
+    pub(super) fn bind(&mut self, slot: Slot, replica: Replica, table: usize, row: usize) {
+        let block =
+            self.blocks.entry(slot.block).or_insert_with(|| Block { table, ..Block::default() });
+        let tenants = &mut block.tenants;
         if tenants.len() <= slot.index {
             tenants.resize(slot.index + 1, None);
         }
-        tenants[slot.index] = Some(replica);
+        tenants[slot.index] = (block.table == table).then_some((replica, row));
     }
 
     /// Returns whether it is a new latest version.
@@ -59,8 +61,11 @@ impl Sheets {
         body: &[u8],
         reliable: bool,
     ) -> Result<bool, Malformed> {
-        let block = self.blocks.entry(head.block).or_default();
-        if !block.versions.is_empty() && block.table != head.table {
+        let block = self
+            .blocks
+            .entry(head.block)
+            .or_insert_with(|| Block { table: head.table, ..Block::default() });
+        if block.table != head.table {
             return Err(Malformed::new("a block changed its component"));
         }
         let acknowledgements = &mut self.acknowledgements[usize::from(reliable)];
@@ -80,7 +85,6 @@ impl Sheets {
                     return Ok(false);
                 }
             };
-            block.table = head.table;
             block.versions.push_back((head.version, base.read(&mut Reader::new(body))?));
             block.versions.drain(..block.versions.len().saturating_sub(MAX_VERSIONS));
         }
@@ -96,7 +100,7 @@ impl Sheets {
     ) {
         self.blocks.retain(|&id, block| {
             block.version() > frame_tick
-                || block.tenants.iter().flatten().any(|&tenant| lives_in(tenant, id))
+                || block.tenants.iter().flatten().any(|&(tenant, _)| lives_in(tenant, id))
         });
     }
 }

@@ -30,6 +30,7 @@ pub(crate) enum Stored {
 pub(crate) trait Column: Any + Send + Sync {
     /// Keeps the hooks of one side, or of both.
     fn empty_copy(&self, side: Option<Side>) -> Box<dyn Column>;
+    fn has_hooks(&self, side: Side) -> bool;
     /// Copies the component's value in if it differs. One that can't be sent is refused, so that
     /// encoding the copy never fails.
     fn capture(
@@ -201,6 +202,10 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
             },
             Format::Serde { .. } => Stored::Unchanged,
         }
+    }
+
+    fn has_hooks(&self, side: Side) -> bool {
+        self.hooks.iter().any(|(of, _)| *of == side)
     }
 
     fn codes(&self, row: usize) -> &[i64] {

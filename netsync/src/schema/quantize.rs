@@ -31,13 +31,22 @@ impl Grid {
 
     #[inline]
     fn code(self, value: f64) -> Option<i64> {
-        let steps = if self.wraps { wrap(value) } else { value } * self.steps_per_unit;
-        if steps.abs() < DENSE {
-            // `round` is a library call on most targets.
-            let code = (steps + 0.5_f64.copysign(steps)) as i64;
-            let half_turn = self.wraps && (code as f64 - 0.5) / self.steps_per_unit < -TAU / 2.0;
-            return Some(if half_turn { -code } else { code });
+        let steps = value * self.steps_per_unit;
+        if steps.abs() < DENSE && !self.wraps {
+            Some(nearest(steps))
+        } else {
+            self.unusual_code(value)
         }
+    }
+
+    fn unusual_code(self, value: f64) -> Option<i64> {
+        if self.wraps {
+            let code =
+                nearest(wrap(Some(value).filter(|value| value.is_finite())?) * self.steps_per_unit);
+            let half_turn = (code as f64 - 0.5) / self.steps_per_unit < -TAU / 2.0;
+            return Some(if half_turn { code.saturating_neg() } else { code });
+        }
+        let steps = value * self.steps_per_unit;
         let beyond = steps.is_finite().then(|| steps.abs().to_bits() - DENSE.to_bits())?;
         Some((DENSE as i64 + beyond as i64) * steps.signum() as i64)
     }
@@ -55,6 +64,12 @@ impl Grid {
     fn for_rotation(self) -> Self {
         Self { steps_per_unit: self.steps_per_unit * 4.0, ..self }
     }
+}
+
+/// `round` is a library call on most targets.
+#[inline]
+fn nearest(steps: f64) -> i64 {
+    (steps + 0.5_f64.copysign(steps)) as i64
 }
 
 /// The same angle, from -π to π.
@@ -155,14 +170,16 @@ impl Quantize for Quat {
     #[inline]
     fn to_codes(&self, grid: Grid, codes: &mut [i64]) -> Option<()> {
         let scale = (self.length() + self.w.abs()).copysign(self.w);
-        (self.xyz() / scale).to_codes(grid.for_rotation(), codes)
+        (Vec3A::from_vec4((*self).into()) / scale).to_codes(grid.for_rotation(), codes)
     }
 
     #[inline]
     fn from_codes(codes: &[i64], grid: Grid) -> Self {
-        let parameters = DVec3::from_codes(codes, grid.for_rotation());
+        let step = grid.for_rotation().steps_per_unit.recip();
+        let parameters = DVec3::from_array(std::array::from_fn(|at| codes[at] as f64 * step));
         let squared = parameters.length_squared();
-        DQuat::from_vec4((2.0 * parameters).extend(1.0 - squared) / (1.0 + squared)).as_quat()
+        DQuat::from_vec4((2.0 * parameters).extend(1.0 - squared) * (1.0 + squared).recip())
+            .as_quat()
     }
 }
 

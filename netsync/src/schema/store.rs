@@ -9,6 +9,7 @@ use crate::transport::endpoint::Side;
 /// The copies of one component type, a column for each field.
 pub(crate) struct Table {
     pub(crate) columns: Vec<Box<dyn Column>>,
+    pub(crate) has_hooks: bool,
     len: u32,
     free: Vec<u32>,
 }
@@ -39,6 +40,7 @@ impl Store {
     pub(crate) fn new(schema: &Schema, side: Side) -> Self {
         let tables = schema.components.iter().map(|component| Table {
             columns: component.fields.iter().map(|f| f.column.empty_copy(Some(side))).collect(),
+            has_hooks: component.fields.iter().any(|field| field.column.has_hooks(side)),
             len: 0,
             free: Vec::new(),
         });

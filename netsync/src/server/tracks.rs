@@ -109,6 +109,13 @@ impl Tracks {
         capture: Capture,
     ) -> Sequel {
         let Capture { entity, is_new, examined, changed, force } = capture;
+        // Most of what moves has no owner and no timing.
+        if !is_new && force.is_none() && ty.roles.from_owner.or(ty.roles.interpolated).is_empty() {
+            if changed.meets(ty.roles.unreliable) {
+                self.fill_slot(ty, table, row, true);
+            }
+            return Sequel::default();
+        }
         let (roles, now, writer) = (ty.roles, millis(self.now), writer(world, entity, ty));
         let (next_epoch, tick_interval, last_tick) =
             (self.epochs + 1, self.tick_interval, millis(self.last_tick));

@@ -14,13 +14,17 @@ pub(super) fn bit_length(value: u64) -> u32 {
     u64::BITS - value.leading_zeros()
 }
 
+/// The most that is moved at once, so that it fits a word at any bit offset.
+const CHUNK: u32 = 32;
+
+#[inline]
 fn low_bits(value: u64, count: u32) -> u64 {
-    value & u64::MAX.checked_shr(u64::BITS - count).unwrap_or(0)
+    value & ((1 << count) - 1)
 }
 
 pub(super) struct BitWriter<'a> {
     out: &'a mut Vec<u8>,
-    pending: u128,
+    pending: u64,
     len: u32,
 }
 
@@ -29,26 +33,36 @@ impl<'a> BitWriter<'a> {
         Self { out, pending: 0, len: 0 }
     }
 
-    /// The low `count` bits of `value`, up to all 64.
     #[inline]
-    pub(super) fn bits(&mut self, value: u64, count: u32) {
-        self.pending |= u128::from(low_bits(value, count)) << self.len;
+    fn chunk(&mut self, value: u64, count: u32) {
+        self.pending |= low_bits(value, count) << self.len;
         self.len += count;
-        if self.len >= 64 {
-            self.out.extend_from_slice(&(self.pending as u64).to_le_bytes());
-            self.pending >>= 64;
-            self.len -= 64;
+        if self.len >= CHUNK {
+            self.out.extend_from_slice(&(self.pending as u32).to_le_bytes());
+            self.pending >>= CHUNK;
+            self.len -= CHUNK;
         }
     }
 
-    /// Takes `k + 1` bits for a number under `2^k`, and about two more for each doubling.
+    /// The low `count` bits of `value`, up to all 64.
+    pub(super) fn bits(&mut self, value: u64, count: u32) {
+        self.chunk(value, count.min(CHUNK));
+        self.chunk(value >> CHUNK, count.saturating_sub(CHUNK));
+    }
+
+    /// Takes `k + 1` bits for a number under `2^k`, and about two more for each doubling: a zero
+    /// for each bit of excess, a one, and the number without the top bit that an excess implies.
     #[inline]
     pub(super) fn number(&mut self, value: u64, k: u32) {
         let excess = bit_length(value >> k);
-        self.bits(0, excess);
-        self.bits(1, 1);
-        // The top bit of a number with any excess is known to be set.
-        self.bits(value, k + excess.saturating_sub(1));
+        let width = k + excess.saturating_sub(1);
+        if excess + 1 + width <= CHUNK {
+            self.chunk((value << 1 | 1) << excess, excess + 1 + width);
+        } else {
+            self.bits(0, excess);
+            self.bits(1, 1);
+            self.bits(value, width);
+        }
     }
 
     pub(super) fn finish(self) {
@@ -56,40 +70,60 @@ impl<'a> BitWriter<'a> {
     }
 }
 
-pub(super) struct BitReader<'r, 'a> {
-    reader: &'r mut Reader<'a>,
-    pending: u128,
-    len: u32,
+/// Reads zeros past the end, which [`finish`](Self::finish) then reports.
+pub(super) struct BitReader<'a> {
+    bytes: &'a [u8],
+    position: usize,
 }
 
-impl<'r, 'a> BitReader<'r, 'a> {
-    /// Takes no byte before it needs it, so `reader` ends up just past the last bit.
-    pub(super) fn new(reader: &'r mut Reader<'a>) -> Self {
-        Self { reader, pending: 0, len: 0 }
+impl<'a> BitReader<'a> {
+    pub(super) fn new(reader: &Reader<'a>) -> Self {
+        Self { bytes: reader.rest(), position: 0 }
     }
 
+    /// The next 57 bits at least.
     #[inline]
-    pub(super) fn bits(&mut self, count: u32) -> Result<u64, Malformed> {
-        while self.len < count {
-            self.pending |= u128::from(self.reader.byte()?) << self.len;
-            self.len += 8;
-        }
-        let value = low_bits(self.pending as u64, count);
-        self.pending >>= count;
-        self.len -= count;
-        Ok(value)
+    fn peek(&self) -> u64 {
+        let rest = self.bytes.get(self.position / 8..).unwrap_or_default();
+        let word = match rest.first_chunk() {
+            Some(word) => u64::from_le_bytes(*word),
+            None => rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        };
+        word >> (self.position % 8)
+    }
+
+    fn chunk(&mut self, count: u32) -> u64 {
+        let value = low_bits(self.peek(), count);
+        self.position += count as usize;
+        value
+    }
+
+    pub(super) fn bits(&mut self, count: u32) -> u64 {
+        self.chunk(count.min(CHUNK)) | self.chunk(count.saturating_sub(CHUNK)) << CHUNK
     }
 
     #[inline]
     pub(super) fn number(&mut self, k: u32) -> Result<u64, Malformed> {
-        let mut excess = 0;
-        while self.bits(1)? == 0 {
-            excess += 1;
-            if k + excess > u64::BITS {
-                return Err(Malformed::new("a packed number is too long"));
-            }
-        }
+        let word = self.peek();
+        let excess = word.trailing_zeros();
         let width = k + excess.saturating_sub(1);
-        Ok(self.bits(width)? | u64::from(excess > 0) << width)
+        if excess + 1 + width > CHUNK {
+            return self.long_number(k);
+        }
+        self.position += (excess + 1 + width) as usize;
+        Ok(low_bits(word >> (excess + 1), width) | u64::from(excess > 0) << width)
+    }
+
+    #[cold]
+    fn long_number(&mut self, k: u32) -> Result<u64, Malformed> {
+        let excess = (0..=u64::BITS - k).find(|_| self.chunk(1) == 1);
+        let excess = excess.ok_or(Malformed::new("a packed number is too long"))?;
+        let width = k + excess.saturating_sub(1);
+        Ok(self.bits(width) | u64::from(excess > 0) << width)
+    }
+
+    /// Moves `reader` past the last bit.
+    pub(super) fn finish(self, reader: &mut Reader) -> Result<(), Malformed> {
+        reader.take(self.position.div_ceil(8)).map(drop)
     }
 }

@@ -10,6 +10,8 @@ use super::{
 
 pub(crate) const MAX_SLOTS: usize = 64;
 
+type Slots = smallvec::SmallVec<[usize; MAX_SLOTS]>;
+
 /// What one slot holds.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Shape {
@@ -44,6 +46,7 @@ impl Sheet {
     }
 
     /// A slot past the end is empty.
+    #[inline]
     pub(crate) fn slot(&self, slot: usize) -> (&[i64], &[Bytes]) {
         let Shape { numbers, blobs } = self.shape;
         (
@@ -52,6 +55,14 @@ impl Sheet {
         )
     }
 
+    #[inline]
+    pub(crate) fn differs(&self, other: &Self, slot: usize) -> bool {
+        let (ours, theirs) = (self.slot(slot), other.slot(slot));
+        // For so few numbers this is quicker than the `memcmp` of comparing the slices.
+        ours.0.iter().ne(theirs.0) || ours.1 != theirs.1
+    }
+
+    #[inline]
     pub(crate) fn slot_mut(&mut self, slot: usize) -> (&mut [i64], &mut [Bytes]) {
         let Shape { numbers, blobs } = self.shape;
         (&mut self.numbers[slot * numbers..][..numbers], &mut self.blobs[slot * blobs..][..blobs])
@@ -59,8 +70,7 @@ impl Sheet {
 
     /// Writes what turns `base`, an earlier version or an empty sheet, into this one.
     pub(crate) fn write(&self, base: &Self, out: &mut Vec<u8>) {
-        let changed: smallvec::SmallVec<[usize; MAX_SLOTS]> =
-            (0..self.slots).filter(|&slot| self.slot(slot) != base.slot(slot)).collect();
+        let changed: Slots = (0..self.slots).filter(|&slot| self.differs(base, slot)).collect();
         out.push(self.slots as u8);
         let mut bits = BitWriter::new(out);
         bits.bits(u64::from(changed.len() == self.slots), 1);
@@ -78,7 +88,7 @@ impl Sheet {
             write_lane(differences, &mut bits);
         }
         bits.finish();
-        for &slot in &changed {
+        for &slot in changed.iter().filter(|_| self.shape.blobs > 0) {
             for (at, blob) in self.slot(slot).1.iter().enumerate() {
                 if base.slot(slot).1.get(at) == Some(blob) {
                     out.push(0);
@@ -98,20 +108,21 @@ impl Sheet {
         }
         self.grow_to(slots);
         let mut bits = BitReader::new(reader);
-        let set = if bits.bits(1)? == 1 { u64::MAX } else { bits.bits(slots as u32)? };
-        let changed = (0..slots).filter(|slot| set >> slot & 1 == 1);
+        let set = if bits.bits(1) == 1 { u64::MAX } else { bits.bits(slots as u32) };
+        let changed: Slots = (0..slots).filter(|slot| set >> slot & 1 == 1).collect();
         for lane in 0..self.shape.numbers {
-            let (alike, k) = match bits.bits(2)? {
+            let (alike, k) = match bits.bits(2) {
                 ALL_ZERO => continue,
                 ALL_ALIKE => (Some(bits.number(TYPICAL_WIDTH)?), 0),
-                _ => (None, bits.bits(6)? as u32),
+                _ => (None, bits.bits(6) as u32),
             };
-            for slot in changed.clone() {
+            for slot in &changed {
                 let difference = alike.map_or_else(|| bits.number(k), Ok)?;
                 let number = &mut self.numbers[slot * self.shape.numbers + lane];
                 *number = number.wrapping_add(unzigzag(difference));
             }
         }
+        bits.finish(reader)?;
         for slot in changed {
             for blob in self.slot_mut(slot).1 {
                 if let Some(len) = reader.varint::<usize>()?.checked_sub(1) {

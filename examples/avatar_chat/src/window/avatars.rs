@@ -56,6 +56,7 @@ fn appear(
     };
     let overhead = commands.spawn((Overhead(added.entity), column)).id();
     let rounded = |x, y| Node {
+        max_width: percent(100),
         padding: UiRect::axes(px(x), px(y)),
         border_radius: BorderRadius::all(px(10)),
         ..default()

@@ -60,15 +60,13 @@ impl Decoder<'_> {
         else {
             return Ok(());
         };
-        for (index, replica) in
+        for (index, (replica, row)) in
             block.tenants.iter().enumerate().filter_map(|(at, tenant)| Some((at, (*tenant)?)))
         {
-            let Some(row) = self.replicas.store.row(replica.local, table) else { continue };
             let Some(track) = self.replicas.tracks[table].get(row) else { continue };
             // If the state lane brought it after the version before, that is not what it holds.
-            let is_known = previous.is_some_and(|(before, old)| {
-                track.tick <= *before && old.slot(index) == sheet.slot(index)
-            });
+            let is_known = previous
+                .is_some_and(|(before, old)| track.tick <= *before && !sheet.differs(old, index));
             if let Some(slot) = track
                 .shared
                 .slot
@@ -87,7 +85,7 @@ impl Decoder<'_> {
         version: u64,
         sheet: &Sheet,
     ) -> Result<(), Malformed> {
-        let Place { replica, table, row } = place;
+        let Place { table, row, .. } = place;
         let (numbers, blobs) = sheet.slot(slot.index);
         let track = &mut self.replicas.tracks[table][row];
         let Some((_, mut numbers)) = numbers
@@ -107,7 +105,7 @@ impl Decoder<'_> {
             numbers = rest;
         }
 
-        let (occasion, mut blobs) = (self.occasion(replica.local, true), blobs.iter());
+        let (occasion, mut blobs) = (self.occasion(place, true), blobs.iter());
         for field in roles.unreliable.iter() {
             let changed = match self.replicas.schema.components[table].fields[field].codes {
                 0 => self.field(
@@ -128,7 +126,7 @@ impl Decoder<'_> {
                 news.changed.insert(field);
             }
         }
-        self.show(place, occasion, news);
+        self.show(place, news);
         Ok(())
     }
 }

@@ -94,7 +94,7 @@ impl Decoder<'_> {
             _ => Mask::NONE,
         };
 
-        let occasion = self.occasion(replica.local, live);
+        let occasion = self.occasion(place, live);
         for field in fields.iter() {
             if outdated.contains(field) {
                 self.skip_field(table, field, reader)?;
@@ -102,10 +102,10 @@ impl Decoder<'_> {
                 news.changed.insert(field);
             }
         }
-        self.show(place, occasion, news);
+        self.show(place, news);
         // The motion lane may be ahead.
         if let Some(slot) = track.and_then(|track| track.slot) {
-            self.replicas.sheets.bind(slot, replica);
+            self.replicas.sheets.bind(slot, replica, table, row);
             self.catch_up_with_block(place, slot)?;
         }
         Ok(())
@@ -128,11 +128,16 @@ impl Decoder<'_> {
         outdated
     }
 
-    /// `None` while the game doesn't have the entity, so that no hook runs.
-    pub(super) fn occasion(&self, entity: Entity, live: bool) -> Option<Occasion> {
-        let alive = || self.replicas.on_host || self.world.get_entity(entity).is_ok();
-        (self.replicas.ids.presence(entity) == Presence::InScope && alive())
+    /// `None` if no hook is to run.
+    pub(super) fn occasion(&self, place: Place, live: bool) -> Option<Occasion> {
+        let entity = place.replica.local;
+        (self.replicas.store.tables[place.table].has_hooks && self.game_has(entity))
             .then_some(Occasion { entity, live })
+    }
+
+    fn game_has(&self, entity: Entity) -> bool {
+        let alive = || self.replicas.on_host || self.world.get_entity(entity).is_ok();
+        self.replicas.ids.presence(entity) == Presence::InScope && alive()
     }
 
     /// Returns whether it changed.
@@ -169,10 +174,10 @@ impl Decoder<'_> {
     }
 
     /// Passes news on to the world: at once, or through interpolation.
-    pub(super) fn show(&mut self, place: Place, occasion: Option<Occasion>, news: News) {
+    pub(super) fn show(&mut self, place: Place, news: News) {
         let Place { replica, table, row } = place;
         let direct = self.route(place, &news);
-        if self.replicas.on_host || occasion.is_none() || !news.is_new && direct.is_empty() {
+        if self.replicas.on_host || !news.is_new && direct.is_empty() {
             return;
         }
         let (ty, columns) =
@@ -181,6 +186,9 @@ impl Decoder<'_> {
             && ty.write(self.world, replica.local, |live| {
                 direct.iter().for_each(|f| columns[f].restore(row, live))
             });
+        if !written && !self.game_has(replica.local) {
+            return;
+        }
         if ty.is::<Owner>() {
             self.effects.new_owners.push(replica.local);
         }
