@@ -126,7 +126,8 @@ struct RoomIndex {
     by_name: HashMap<String, Entity>,
     /// Rooms that a client or their last entity has left since the last tick.
     left: Vec<Entity>,
-    joins: u64,
+    /// Counts changes to any client's rooms.
+    changes: u64,
 }
 
 /// A room that was made for its name.
@@ -220,8 +221,8 @@ fn try_change(
 
 fn change_memberships(world: &mut World, client: Entity, how: Move, room: Entity) {
     let mut index = world.resource_mut::<RoomIndex>();
-    index.joins += 1;
-    let joined = Membership { room, loading: how == Move::Load, serial: index.joins };
+    index.changes += 1;
+    let joined = Membership { room, loading: how == Move::Load, serial: index.changes };
     let Some(mut memberships) = world.get_mut::<Memberships>(client) else { return };
     let exclusive = matches!(how, Move::Only | Move::Load);
     let left: Vec<_> = memberships.rooms().filter(|&old| exclusive || old == room).collect();
@@ -243,7 +244,12 @@ fn change_memberships(world: &mut World, client: Entity, how: Move, room: Entity
     world.resource_mut::<RoomIndex>().left.extend(left);
 }
 
+pub(crate) fn changes(world: &World) -> u64 {
+    world.resource::<RoomIndex>().changes
+}
+
 pub(crate) fn mark_loaded(world: &mut World, client: Entity, join: u64) {
+    world.resource_mut::<RoomIndex>().changes += 1;
     if let Some(mut memberships) = world.get_mut::<Memberships>(client) {
         memberships.0.iter_mut().filter(|of| of.serial == join).for_each(|of| of.loading = false);
     }
@@ -304,6 +310,9 @@ fn end_room(mut world: DeferredWorld, context: HookContext) {
         contents.into_iter().for_each(|entity| _ = world.try_despawn(entity));
         if let Ok(mut former) = world.get_entity_mut(context.entity) {
             former.remove::<Networked>();
+        }
+        if let Some(mut index) = world.get_resource_mut::<RoomIndex>() {
+            index.changes += 1;
         }
         for mut of in world.query_filtered::<&mut Memberships, Allow<Disabled>>().iter_mut(world) {
             of.0.retain(|membership| membership.room != context.entity);

@@ -100,6 +100,7 @@ impl<C: 'static, T: Send + Sync + 'static> TypedColumn<C, T> {
     }
 
     /// Returns whether they are new.
+    #[inline]
     fn store_codes(&mut self, row: usize, codes: &[i64]) -> bool {
         let range = row * codes.len()..(row + 1) * codes.len();
         if self.codes.len() < range.end {
@@ -112,11 +113,13 @@ impl<C: 'static, T: Send + Sync + 'static> TypedColumn<C, T> {
         changed
     }
 
+    #[inline]
     fn store(&mut self, row: usize, value: T, occasion: Option<Occasion>) -> Stored {
         if self.values.len() <= row {
             self.values.resize_with(row + 1, || None);
         }
         let old = self.values[row].replace(value);
+        let occasion = occasion.filter(|_| !self.hooks.is_empty());
         Stored::Changed(occasion.and_then(|occasion| self.call_hooks(row, || old, occasion)))
     }
 

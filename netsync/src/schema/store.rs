@@ -53,8 +53,13 @@ impl Store {
         rows.map(|&(table, row)| (table as usize, row as usize))
     }
 
+    #[inline]
     pub(crate) fn row(&self, entity: Entity, table: usize) -> Option<usize> {
-        self.rows(entity).find(|(of, _)| *of == table).map(|(_, row)| row)
+        self.rows
+            .get(&entity)?
+            .iter()
+            .find(|&&(of, _)| of as usize == table)
+            .map(|&(_, row)| row as usize)
     }
 
     /// The caller fills every column.

@@ -79,8 +79,8 @@ pub(crate) struct Blocks {
     aging: BTreeSet<BlockId>,
     /// This tick's new versions, sorted.
     fresh: Vec<(GroupId, BlockId)>,
-    /// Those that lost their last tenant since the last tick.
-    pub(super) ended: Vec<BlockId>,
+    /// Whether any lost its last tenant since the last tick.
+    pub(super) any_ended: bool,
 }
 
 impl Blocks {
@@ -89,7 +89,7 @@ impl Blocks {
     }
 
     pub(super) fn has_news(&self) -> bool {
-        !self.fresh.is_empty() || !self.ended.is_empty()
+        !self.fresh.is_empty() || self.any_ended
     }
 
     pub(super) fn fresh_in(&self, group: GroupId) -> impl Iterator<Item = BlockId> {
@@ -151,11 +151,12 @@ impl Blocks {
         } else {
             self.with_room.remove(&key);
             self.blocks.remove(&slot.block);
-            self.ended.push(slot.block);
+            self.any_ended = true;
         }
     }
 
     /// The slot's numbers and blobs, to fill. Without `send`, they go with the next version.
+    #[inline]
     pub(super) fn edit(&mut self, slot: Slot, send: bool) -> Option<(&mut [i64], &mut [Bytes])> {
         let block = self.blocks.get_mut(&slot.block)?;
         if send && !std::mem::replace(&mut block.dirty, true) {

@@ -11,14 +11,16 @@ use crate::wire::{
     link::{Link, MAX_PIECE},
     message::Kind,
     sheet::BlockId,
+    track::millis,
 };
 
 /// Versions are ticks, and zero is none.
-#[derive(Default)]
 struct Cursor {
+    block: BlockId,
     acknowledged: u64,
     sent: u64,
-    sent_at: Duration,
+    /// In milliseconds.
+    sent_at: u64,
     /// The last version that was too large for a packet, and went reliably.
     sent_reliably: u64,
     listed: bool,
@@ -26,8 +28,23 @@ struct Cursor {
 
 #[derive(Default)]
 pub(crate) struct Feed {
-    cursors: HashMap<BlockId, Cursor>,
+    /// Sorted by block. With many clients a tick finds them out of cache, where a map is far slower.
+    cursors: Vec<Cursor>,
     unacknowledged: Vec<BlockId>,
+}
+
+/// Blocks mostly come in order, so this looks after the last one that it found first.
+fn find<'a>(
+    cursors: &'a mut [Cursor],
+    next: &mut usize,
+    block: BlockId,
+) -> Result<&'a mut Cursor, usize> {
+    let at = match cursors.get(*next) {
+        Some(cursor) if cursor.block == block => *next,
+        _ => cursors.binary_search_by_key(&block, |cursor| cursor.block)?,
+    };
+    *next = at + 1;
+    Ok(&mut cursors[at])
 }
 
 impl Feed {
@@ -36,9 +53,10 @@ impl Feed {
     }
 
     pub(super) fn acknowledge(&mut self, reader: &mut Reader) -> Result<(), Malformed> {
+        let mut next = 0;
         while !reader.is_empty() {
             let (block, version): (_, u64) = (BlockId(reader.varint()?), reader.varint()?);
-            match self.cursors.get_mut(&block) {
+            match find(&mut self.cursors, &mut next, block).ok() {
                 Some(cursor) if version == 0 => {
                     (cursor.acknowledged, cursor.sent, cursor.sent_reliably) = (0, 0, 0)
                 }
@@ -53,21 +71,39 @@ impl Feed {
         &mut self,
         stream: &Stream,
         blocks: &mut Blocks,
+        packer: &mut Packer,
         link: &mut Link,
         now: Duration,
         resend_time: Duration,
     ) {
-        if !self.cursors.is_empty() {
-            blocks.ended.iter().for_each(|id| _ = self.cursors.remove(id));
+        if blocks.any_ended {
+            self.cursors.retain(|cursor| blocks.get_mut(cursor.block).is_some());
         }
-        for id in stream.groups().flat_map(|(group, _)| blocks.fresh_in(group)) {
-            if !std::mem::replace(&mut self.cursors.entry(id).or_default().listed, true) {
-                self.unacknowledged.push(id);
+        let mut next = 0;
+        for block in stream.groups().flat_map(|(group, _)| blocks.fresh_in(group)) {
+            match find(&mut self.cursors, &mut next, block) {
+                Ok(cursor) if cursor.listed => continue,
+                Ok(cursor) => cursor.listed = true,
+                Err(at) => self.cursors.insert(
+                    at,
+                    Cursor {
+                        block,
+                        acknowledged: 0,
+                        sent: 0,
+                        sent_at: 0,
+                        sent_reliably: 0,
+                        listed: true,
+                    },
+                ),
             }
+            self.unacknowledged.push(block);
         }
-        let mut message = Vec::new();
+        let (now, resend_time) = (millis(now), millis(resend_time));
+        next = 0;
         self.unacknowledged.retain(|&id| {
-            let Some((cursor, block)) = self.cursors.get_mut(&id).zip(blocks.get_mut(id)) else {
+            let Some((cursor, block)) =
+                find(&mut self.cursors, &mut next, id).ok().zip(blocks.get_mut(id))
+            else {
                 return false;
             };
             let version = block.version();
@@ -80,14 +116,7 @@ impl Feed {
             }
             let bytes = block.encode(id, cursor.acknowledged);
             if bytes.len() < MAX_PIECE {
-                if message.len() + bytes.len() > MAX_PIECE {
-                    link.send_unreliable(Bytes::from(std::mem::take(&mut message)));
-                }
-                if message.is_empty() {
-                    message.reserve_exact(MAX_PIECE);
-                    message.push(Kind::Motion as u8);
-                }
-                message.extend_from_slice(bytes);
+                packer.add(bytes, link);
             } else if cursor.sent_reliably <= cursor.acknowledged {
                 // One at a time, so that they can't pile up.
                 cursor.sent_reliably = version;
@@ -98,8 +127,41 @@ impl Feed {
             (cursor.sent, cursor.sent_at) = (version, now);
             true
         });
-        if !message.is_empty() {
-            link.send_unreliable(message.into());
+        packer.finish(link);
+    }
+}
+
+/// Packs blocks into messages for one client after another. Most have the same bases, and then
+/// share the message.
+#[derive(Default)]
+pub(super) struct Packer {
+    open: Vec<u8>,
+    /// The addresses of its blocks' encodings, which stay put for the tick.
+    contents: Vec<usize>,
+    made: HashMap<Vec<usize>, Bytes>,
+}
+
+impl Packer {
+    fn add(&mut self, block: &Bytes, link: &mut Link) {
+        if self.open.len() + block.len() > MAX_PIECE {
+            self.finish(link);
+        }
+        if self.open.is_empty() {
+            self.open.push(Kind::Motion as u8);
+        }
+        self.open.extend_from_slice(block);
+        self.contents.push(block.as_ptr().addr());
+    }
+
+    fn finish(&mut self, link: &mut Link) {
+        if !self.open.is_empty() {
+            let message = self
+                .made
+                .entry_ref(self.contents.as_slice())
+                .or_insert_with(|| Bytes::copy_from_slice(&self.open));
+            link.send_unreliable(message.clone());
+            self.open.clear();
+            self.contents.clear();
         }
     }
 }

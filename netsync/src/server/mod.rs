@@ -49,6 +49,8 @@ pub(crate) struct Server {
     audiences: Audiences,
     published: Published,
     forgotten: Forgotten,
+    /// The count of changes to anyone's rooms, as of the last tick.
+    room_changes: u64,
     answers: Answers,
     /// For each client that asked the time: its own, and ours when it came.
     pings: BTreeMap<LinkId, (u64, Duration)>,
@@ -70,6 +72,7 @@ impl Server {
             audiences: Audiences::new(networked(world)),
             published: Published::new(world, schema.clone(), settings.send_interval),
             settings,
+            room_changes: 0,
             answers: Answers::default(),
             pings: BTreeMap::new(),
             forgotten: Forgotten::new(&schema),
@@ -91,14 +94,16 @@ impl Server {
         self.forgotten.check(world);
         self.queue_answers();
         // Audiences come first, so that nobody gets this tick's fields of what they lose sight of.
+        let room_changes = rooms::changes(world);
+        let any_moved = std::mem::replace(&mut self.room_changes, room_changes) != room_changes;
         for peer in self.peers.iter_mut() {
-            peer.stream.update_view(world, &mut self.audiences);
+            peer.stream.update_view(world, &mut self.audiences, any_moved);
         }
         self.audiences.regroup(world, self.tick, &mut self.published);
         self.published.capture_changes(world, span);
         let created = self.audiences.take_created();
         for peer in self.peers.iter_mut() {
-            let backlog = self.endpoint.link(peer.link).map_or(0, |link| link.backlog());
+            let backlog = || self.endpoint.link(peer.link).map_or(0, |link| link.backlog());
             peer.stream.subscribe(&mut self.audiences, &created, self.tick, backlog);
         }
         self.audiences.encode(self.tick, &mut self.published);
@@ -109,6 +114,7 @@ impl Server {
     }
 
     fn send_frames(&mut self) {
+        let mut last_sent = bytes::Bytes::new();
         let joiners = self.peers.iter().filter(|peer| peer.stream.has_snapshot_to_send()).count();
         for peer in self.peers.iter_mut() {
             let in_process = self.endpoint.is_in_process(peer.link);
@@ -120,7 +126,7 @@ impl Server {
                 audiences: &self.audiences,
                 published: &self.published,
             };
-            if peer.stream.send(&tick, link, &mut self.frame).is_err() {
+            if peer.stream.send(&tick, link, &mut self.frame, &mut last_sent).is_err() {
                 peer.dismissal.get_or_insert((Farewell::TooSlow, DisconnectReason::TooSlow));
             }
         }
@@ -132,13 +138,21 @@ impl Server {
         blocks.seal(self.tick, *now, |group| {
             self.audiences.group(group).is_some_and(|group| group.watched)
         });
+        let mut packer = feed::Packer::default();
         let quiet = !blocks.has_news();
         for peer in self.peers.iter_mut().filter(|peer| !quiet || peer.feed.is_busy()) {
             if let Some(link) = self.endpoint.link(peer.link) {
-                peer.feed.send(&peer.stream, blocks, link, *now, self.settings.resend_time);
+                peer.feed.send(
+                    &peer.stream,
+                    blocks,
+                    &mut packer,
+                    link,
+                    *now,
+                    self.settings.resend_time,
+                );
             }
         }
-        blocks.ended.clear();
+        blocks.any_ended = false;
     }
 
     pub(crate) fn flush(&mut self, paced: bool) {

@@ -29,7 +29,8 @@ pub(crate) fn run(world: &mut World, elapsed: Duration) {
     let Some(server) = Slot::<Server>::get_mut(world) else { return };
     server.published.tracks.now += elapsed;
     let now = server.published.tracks.now;
-    let incoming = server.endpoint.receive(elapsed);
+    let mut incoming = server.endpoint.receive(elapsed);
+    incoming.retain(|event| !server.take_acknowledgement(event));
     let mut clock = world.resource_mut::<NetClock>();
     (clock.now, clock.shown) = (now, now);
     let current = Current::of(world);
@@ -116,6 +117,16 @@ fn read(world: &mut World, link: LinkId, mut reader: Reader) -> Result<(), Malfo
 }
 
 impl Server {
+    /// These come from every client in every tick and run no game code, so they skip the queue.
+    /// A malformed one is left to it.
+    fn take_acknowledgement(&mut self, event: &Incoming) -> bool {
+        let Incoming::Unreliable(link, message) = event else { return false };
+        let mut reader = Reader::new(message);
+        matches!(Kind::read(&mut reader), Ok(Kind::Motion))
+            && (self.peers.client_on(*link).and_then(|client| self.peers.get_mut(client)))
+                .is_some_and(|peer| peer.feed.acknowledge(&mut reader).is_ok())
+    }
+
     /// Checks and decodes a command. One that is refused is logged, and costs no connection.
     fn prepare(
         &self,

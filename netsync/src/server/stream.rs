@@ -153,7 +153,16 @@ impl Stream {
 
     /// Drops the groups that the client no longer sees. This precedes the tick's moves, so that it
     /// hears only of entities that it could see before.
-    pub(super) fn update_view(&mut self, world: &World, audiences: &mut Audiences) {
+    pub(super) fn update_view(
+        &mut self,
+        world: &World,
+        audiences: &mut Audiences,
+        any_moved: bool,
+    ) {
+        // A change may have left an ended room to drop now.
+        if !any_moved && !self.rooms_changed {
+            return;
+        }
         let Some(rooms) = world.get::<Memberships>(self.client) else { return };
         self.rooms_changed = *rooms != self.rooms;
         if !self.rooms_changed {
@@ -186,9 +195,9 @@ impl Stream {
         audiences: &mut Audiences,
         created: &[GroupId],
         tick: u64,
-        backlog: usize,
+        backlog: impl FnOnce() -> usize,
     ) {
-        if self.phase == Phase::Behind && backlog == 0 {
+        if self.phase == Phase::Behind && backlog() == 0 {
             self.phase = Phase::Starting;
         }
         if matches!(self.phase, Phase::Held | Phase::Behind) {
@@ -220,6 +229,7 @@ impl Stream {
         tick: &Tick,
         link: &mut Link,
         frame: &mut Vec<u8>,
+        last_sent: &mut bytes::Bytes,
     ) -> Result<(), Overflow> {
         frame.clear();
         frame.push(Kind::Frame as u8);
@@ -256,7 +266,7 @@ impl Stream {
             waiting = self.calls.hold(is_wanted);
         }
         if frame.len() > header {
-            link.send(frame);
+            link.send_shared(frame, last_sent);
             self.last_frame = (tick.number, tick.time);
         }
         unreliable.iter().for_each(|rpc| link.send_unreliable(rpc.after_frame(self.last_frame.0)));

@@ -217,9 +217,13 @@ impl Tracks {
             return;
         };
         let Some((numbers, blobs)) = self.blocks.edit(slot, send) else { return };
-        let (mut numbers, mut blobs) = (numbers.iter_mut(), blobs.iter_mut());
-        let mut put =
-            |values: &[i64]| values.iter().zip(&mut numbers).for_each(|(value, to)| *to = *value);
+        let (mut next, mut blobs) = (0, blobs.iter_mut());
+        let mut put = |values: &[i64]| {
+            for &value in values {
+                numbers[next] = value;
+                next += 1;
+            }
+        };
         put(&[slot.tenant]);
         if !ty.roles.interpolated.is_empty() {
             put(&timing.to_numbers());

@@ -8,8 +8,17 @@ const TRUNCATED: Malformed = Malformed::new("a message ends too early");
 const OUT_OF_RANGE: Malformed = Malformed::new("a number is out of range");
 
 pub(crate) trait Writer {
+    fn byte(&mut self, byte: u8);
+
     /// Seven bits a byte, lowest first.
-    fn varint(&mut self, value: u64);
+    #[inline]
+    fn varint(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.byte(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.byte(value as u8);
+    }
 
     /// The server's entity is its id on the wire; no client uses one without mapping it.
     fn entity(&mut self, entity: Entity) {
@@ -20,12 +29,14 @@ pub(crate) trait Writer {
 
 impl Writer for Vec<u8> {
     #[inline]
-    fn varint(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.push(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.push(value as u8);
+    fn byte(&mut self, byte: u8) {
+        self.push(byte);
+    }
+}
+
+impl Writer for smallvec::SmallVec<[u8; 16]> {
+    fn byte(&mut self, byte: u8) {
+        self.push(byte);
     }
 }
 

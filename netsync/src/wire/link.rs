@@ -1,10 +1,11 @@
 //! Two lanes to one peer, over renet: an ordered stream of messages of any size, and small
 //! messages that may be lost.
 
-use std::time::Duration;
+use std::{collections::VecDeque, time::Duration};
 
 use bytes::{Buf, Bytes, BytesMut};
 use renet::{ChannelConfig, ConnectionConfig, RenetClient, SendType};
+use smallvec::SmallVec;
 
 use super::{
     Malformed, Reader, Writer,
@@ -56,13 +57,17 @@ pub(crate) struct Link {
     renet: RenetClient,
     sending: Capacity,
     receiving: Capacity,
-    /// The reliable stream that renet has not been given yet.
+    /// The reliable stream that renet has not been given yet: bytes that other links have too,
+    /// then its own.
+    shared: Bytes,
     outgoing: BytesMut,
+    /// Reliable bytes that renet has, kept here because asking it is slow.
+    in_flight: usize,
     /// The reliable stream that doesn't make a whole message yet.
     incoming: BytesMut,
+    unread: VecDeque<Bytes>,
     next_piece: u64,
     recent: Recent,
-    scratch: Vec<u8>,
 }
 
 impl Link {
@@ -80,9 +85,11 @@ impl Link {
             receiving,
             outgoing: BytesMut::new(),
             incoming: BytesMut::new(),
+            unread: VecDeque::new(),
             next_piece: 0,
             recent: Recent::new(),
-            scratch: Vec::new(),
+            shared: Bytes::new(),
+            in_flight: 0,
         }
     }
 
@@ -91,10 +98,20 @@ impl Link {
     }
 
     pub(crate) fn send(&mut self, message: &[u8]) {
-        self.scratch.clear();
-        self.scratch.varint(message.len() as u64);
-        self.outgoing.extend_from_slice(&self.scratch);
+        self.outgoing.extend_from_slice(&length_prefix(message));
         self.outgoing.extend_from_slice(message);
+    }
+
+    /// As `send`, but without a copy if `last` holds the same message, as most ticks' frames are.
+    pub(crate) fn send_shared(&mut self, message: &[u8], last: &mut Bytes) {
+        if !self.shared.is_empty() || !self.outgoing.is_empty() {
+            return self.send(message);
+        }
+        let prefix = length_prefix(message);
+        if last.strip_prefix(&*prefix) != Some(message) {
+            *last = [&prefix, message].concat().into();
+        }
+        self.shared = last.clone();
     }
 
     pub(crate) fn send_unreliable(&mut self, message: Bytes) {
@@ -110,38 +127,41 @@ impl Link {
 
     /// Reliable bytes that the peer has not acknowledged.
     pub(crate) fn backlog(&self) -> usize {
-        self.outgoing.len() + self.in_flight()
-    }
-
-    fn in_flight(&self) -> usize {
-        self.sending.waiting - self.renet.channel_available_memory(RELIABLE)
+        self.shared.len() + self.outgoing.len() + self.in_flight
     }
 
     /// Emits what is due. Small packets share a datagram, since each one costs a system call.
     pub(crate) fn flush(&mut self, mut emit: impl FnMut(&[u8])) {
-        let room = self.sending.in_flight().saturating_sub(self.in_flight());
-        let len = self.outgoing.len().min(room).min(self.sending.per_flush);
-        let mut fresh = self.outgoing.split_to(len).freeze();
-        while !fresh.is_empty() {
-            self.renet.send_message(RELIABLE, fresh.split_to(fresh.len().min(MAX_PIECE)));
+        let room =
+            self.sending.in_flight().saturating_sub(self.in_flight).min(self.sending.per_flush);
+        let shared = self.shared.split_to(room.min(self.shared.len()));
+        let own = match self.outgoing.len().min(room - shared.len()) {
+            0 => Bytes::new(),
+            len => self.outgoing.split_to(len).freeze(),
+        };
+        for mut fresh in [shared, own] {
+            self.in_flight += fresh.len();
+            while !fresh.is_empty() {
+                self.renet.send_message(RELIABLE, fresh.split_to(fresh.len().min(MAX_PIECE)));
+            }
         }
 
-        let datagram = &mut self.scratch;
-        datagram.clear();
+        let mut datagram = SmallVec::<[u8; 2048]>::new();
         // Only a list of acknowledgements can be too long, and a later one repeats it.
         for packet in self.renet.get_packets_to_send().iter().filter(|p| p.len() <= MAX_PACKET) {
             if datagram.len() + packet.len() > MAX_PACKET {
-                emit(datagram);
+                emit(&datagram);
                 datagram.clear();
             }
             datagram.extend_from_slice(packet);
         }
         if !datagram.is_empty() {
-            emit(datagram);
+            emit(&datagram);
         }
     }
 
     pub(crate) fn receive(&mut self, mut datagram: &[u8]) -> Result<(), Malformed> {
+        let mut has_pieces = false;
         while !datagram.is_empty() {
             let packet = packet::inspect(datagram)?;
             let wanted = match packet.kind {
@@ -156,9 +176,23 @@ impl Link {
             if wanted {
                 self.renet.process_packet(&datagram[..packet.len]);
             }
+            match packet.kind {
+                Kind::Reliable { .. } => has_pieces = true,
+                Kind::Unreliable { .. } => self
+                    .unread
+                    .extend(std::iter::from_fn(|| self.renet.receive_message(UNRELIABLE))),
+                Kind::Clock => {
+                    self.unread.extend(std::iter::from_fn(|| self.renet.receive_message(CLOCK)))
+                }
+                Kind::Ack if self.in_flight == 0 => {}
+                Kind::Ack => {
+                    self.in_flight =
+                        self.sending.waiting - self.renet.channel_available_memory(RELIABLE)
+                }
+            }
             datagram = &datagram[packet.len..];
         }
-        while let Some(piece) = self.renet.receive_message(RELIABLE) {
+        while has_pieces && let Some(piece) = self.renet.receive_message(RELIABLE) {
             self.next_piece += 1;
             self.incoming.extend_from_slice(&piece);
         }
@@ -188,8 +222,14 @@ impl Link {
     }
 
     pub(crate) fn next_unreliable(&mut self) -> Option<Bytes> {
-        self.renet.receive_message(UNRELIABLE).or_else(|| self.renet.receive_message(CLOCK))
+        self.unread.pop_front()
     }
+}
+
+fn length_prefix(message: &[u8]) -> SmallVec<[u8; 16]> {
+    let mut prefix = SmallVec::new();
+    prefix.varint(message.len() as u64);
+    prefix
 }
 
 /// The bytes of a datagram that carry messages rather than keep the link alive.
