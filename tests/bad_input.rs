@@ -178,8 +178,18 @@ fn corrupted_packets_in_either_direction_panic_nobody() {
         let mut rng = fastrand::Rng::with_seed(seed);
         let (mut net, [honest, victim], queues) = tapped();
         let mut unit = net.spawn(health(0));
+        let avatar =
+            net.spawn_for(victim, SyncTransform::from_owner().with_interval(Duration::ZERO));
+        let walker = net.spawn(SyncTransform::default().with_interval(Duration::ZERO));
+        net.settle();
         for tick in 0..20 {
             net.edit::<Health>(unit).hp += 1;
+            net.edit::<Transform>(walker).translation.x += rng.f32();
+            if let Some(mut mine) =
+                net.replica(victim, avatar).and_then(|e| net.client(victim).get_mut::<Transform>(e))
+            {
+                mine.rotate_y(rng.f32());
+            }
             if rng.bool() {
                 net.server().despawn(unit);
                 unit = net.spawn((health(tick), Blob(vec![1; 3])));
@@ -195,7 +205,7 @@ fn corrupted_packets_in_either_direction_panic_nobody() {
         }
         ended += net.endings(victim).len();
         net.client(victim).commands().disconnect();
-        net.run_for(secs(1));
+        net.run_for(secs(2));
         assert_eq!(net.state(honest), ConnectionState::Online);
         net.assert_in_sync();
     }

@@ -331,3 +331,11 @@ fn an_immutable_component_cannot_be_interpolated() {
 
     App::new().sync_component::<Fixed>();
 }
+
+#[test]
+fn extreme_values_interpolate_to_something_finite() {
+    let huge = |part| Rot2 { cos: part, sin: part };
+    assert!(huge(1e30).interpolate(&huge(2e30), 0.5).is_finite());
+    assert!((Rot2::degrees(170.0).interpolate(&Rot2::degrees(-170.0), 0.5).cos + 1.0).abs() < 1e-4);
+    assert!(Vec3::MAX.interpolate(&Vec3::MIN, 0.5).is_finite());
+}

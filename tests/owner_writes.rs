@@ -241,3 +241,34 @@ fn a_hosts_player_writes_its_own_fields_directly() {
     net.step();
     assert_eq!(net.seen::<Pawn>(guest, pawn).unwrap().x, 4.0);
 }
+
+#[test]
+fn a_refusal_sets_back_only_its_own_component() {
+    let (mut net, [a, _], pawn) = one_pawn();
+    net.server().entity_mut(pawn).insert(SyncTransform::from_owner());
+    net.settle();
+    net.set_link(a, Link::ideal().with_delay(millis(100)));
+    net.edit_on::<Pawn>(a, pawn).level = 13;
+    (0..30).for_each(|_| {
+        net.edit_on::<Transform>(a, pawn).translation.x += 1.0;
+        net.step();
+    });
+    assert_eq!(
+        (net.edit_on::<Pawn>(a, pawn).level, net.edit_on::<Transform>(a, pawn).translation.x),
+        (0, 30.0)
+    );
+}
+
+#[test]
+fn a_write_that_meets_a_brief_loss_of_ownership_leaves_no_difference() {
+    let (mut net, [a, _], pawn) = one_pawn();
+    let owner = net.client_entity(a);
+    net.edit_on::<Pawn>(a, pawn).level = 5;
+    net.step();
+    net.set_frame_time(millis(5));
+    net.server().entity_mut(pawn).remove::<OwnedBy>();
+    net.step();
+    net.server().entity_mut(pawn).insert(OwnedBy(owner));
+    net.settle();
+    net.assert_in_sync();
+}

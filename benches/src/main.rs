@@ -52,13 +52,11 @@ fn main() {
         for link in args.link.map_or(LinkKind::value_variants().to_vec(), |link| vec![link]) {
             for clients in args.clients.map_or(workload.clients().to_vec(), |clients| vec![clients])
             {
-                for &library in workload
-                    .libraries()
-                    .iter()
-                    .filter(|&&l| args.library.is_none_or(|only| only == l))
-                {
-                    let case = Case { workload, link, clients, library };
-                    let result = run::measure(case, workload.entities());
+                let wanted = |&&library: &&_| args.library.is_none_or(|only| only == library);
+                let libraries = workload.libraries().iter().filter(wanted);
+                let cases: Vec<_> =
+                    libraries.map(|&library| Case { workload, link, clients, library }).collect();
+                for result in run::compare(&cases) {
                     println!(
                         "{}",
                         if args.json { report::json(&result) } else { report::row(&result) }

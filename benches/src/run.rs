@@ -66,6 +66,23 @@ struct Run {
     samples: Samples,
 }
 
+/// A run with one client is over in a moment, in which the machine may be fast or slow. So those
+/// take turns several times, and the run with the median server time stands for each.
+pub(crate) fn compare(cases: &[Case]) -> Vec<Measured> {
+    let rounds = if cases.iter().all(|case| case.clients == 1) { 7 } else { 1 };
+    let mut runs: Vec<_> = cases.iter().map(|_| Vec::new()).collect();
+    for _ in 0..rounds {
+        for (&case, runs) in cases.iter().zip(&mut runs) {
+            runs.push(measure(case, case.workload.entities()));
+        }
+    }
+    let median = |mut runs: Vec<Measured>| {
+        runs.sort_by(|a, b| a.server_us.total_cmp(&b.server_us));
+        runs.swap_remove(rounds / 2)
+    };
+    runs.into_iter().map(median).collect()
+}
+
 pub(crate) fn measure(case: Case, entities: usize) -> Measured {
     let mut run = Run::new(case, entities);
     run.join(case);

@@ -1,6 +1,6 @@
 //! The values between two samples.
 
-use bevy_math::{DVec2, DVec3, Quat, Rot2, Vec2, Vec3, Vec3A, Vec4};
+use bevy_math::{DVec2, DVec3, Quat, Rot2, Vec2, Vec3, Vec3A, Vec4, vec2};
 use bevy_transform::components::Transform;
 
 /// A type that a `#[sync(interpolate)]` field can have.
@@ -33,7 +33,8 @@ macro_rules! linear {
         impl Interpolate for $ty {
             fn interpolate(&self, to: &Self, t: f32) -> Self {
                 // Unlike a weighted sum, this keeps a part that doesn't change exactly as it is.
-                *self + (*to - *self) * <$float>::from(t)
+                let between = *self + (*to - *self) * <$float>::from(t);
+                if between.is_finite() { between } else { *to }
             }
         }
     )*};
@@ -55,7 +56,10 @@ impl Interpolate for Quat {
 #[diagnostic::do_not_recommend]
 impl Interpolate for Rot2 {
     fn interpolate(&self, to: &Self, t: f32) -> Self {
-        self.slerp(*to, t)
+        // An owner may send any two numbers.
+        let unit = |turn: &Self| vec2(turn.cos, turn.sin).try_normalize().unwrap_or(Vec2::X);
+        let (from, to) = (unit(self), unit(to));
+        Self::radians(from.to_angle() + from.angle_to(to) * t)
     }
 }
 

@@ -168,36 +168,41 @@ impl Claim {
         (fields, reliably): (Mask, bool),
         sender: &mut Sender,
     ) {
-        let mut message = vec![Kind::Write as u8];
-        head.write(&mut message);
-        fields.write(ty.fields.len(), &mut message);
-        for field in fields.iter() {
-            let (access, label) = (&ty.fields[field].access, &ty.fields[field].label);
-            let Some(value) =
-                ty.read(world, entity, |component| access.boxed(access.get(component)))
-            else {
-                return;
-            };
-            let (start, mut map) = (message.len(), |entity| sender.ids.server_id(entity));
-            let mut encoded = access.encode(&*value, &mut message, &mut map);
-            if message.len() > MAX_COMMAND {
-                encoded = Err(ValueError::TooLarge { size: message.len(), limit: MAX_COMMAND });
+        let encode = |values: &BTreeMap<usize, Boxed>| {
+            let mut message = vec![Kind::Write as u8];
+            head.write(&mut message);
+            fields.write(ty.fields.len(), &mut message);
+            for field in fields.iter() {
+                let mut map = |entity| sender.ids.server_id(entity);
+                let encoded =
+                    ty.fields[field].access.encode(&*values[&field], &mut message, &mut map);
+                let (size, limit) = (message.len(), MAX_COMMAND);
+                let fits =
+                    if size > limit { Err(ValueError::TooLarge { size, limit }) } else { Ok(()) };
+                encoded.and(fits).map_err(|error| (&ty.fields[field].label, error))?;
             }
-            if let Err(error) = encoded {
-                // As the server would refuse it, so that the owner doesn't keep it alone.
+            Ok(message)
+        };
+        let access = |field: usize| &ty.fields[field].access;
+        let written = ty.read(world, entity, |live| {
+            fields.iter().map(|f| (f, access(f).boxed(access(f).get(live)))).collect()
+        });
+        let Some(written) = written else { return };
+        let message = match encode(&written) {
+            Ok(message) => {
+                self.sent.extend(written);
+                message
+            }
+            Err((label, error)) => {
                 report::error(world, label, format_args!("`{label}` can't be sent: {error}"));
-                ty.write(world, entity, |component| access.set(component, &*self.sent[&field]));
-                message.truncate(start);
-                let mut map = |entity| sender.ids.server_id(entity).or(Some(Entity::PLACEHOLDER));
-                if access.encode(&*self.sent[&field], &mut message, &mut map).is_err()
-                    || message.len() > MAX_COMMAND
-                {
-                    return;
-                }
-            } else {
-                self.sent.insert(field, value);
+                // As if the server had refused it. The old values still end a move in progress.
+                ty.write(world, entity, |live| {
+                    fields.iter().for_each(|f| access(f).set(live, &*self.sent[&f]))
+                });
+                let Ok(message) = encode(&self.sent) else { return };
+                message
             }
-        }
+        };
         if reliably || message.len() > MAX_PIECE {
             sender.link.send(&message);
         } else {

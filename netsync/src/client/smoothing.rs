@@ -135,17 +135,27 @@ impl Smoothing {
             if on_host && shown.settled && ty.read(world, entity, is_shown) != Some(false) {
                 return true;
             }
-            ty.write(world, entity, |component| {
-                for (field, value) in fields() {
-                    let access = &ty.fields[field].access;
-                    if on_host {
-                        let (real, shown) =
-                            (access.boxed(access.get(component)), access.boxed(&**value));
-                        self.lent.push(Lent { entity, table, field, real, shown });
-                    }
-                    access.set(component, &**value);
-                }
+            let copy = |world: &World| -> Option<Vec<_>> {
+                let access = |field: usize| &ty.fields[field].access;
+                ty.read(world, entity, |live| {
+                    fields().map(|(f, _)| (f, access(f).boxed(access(f).get(live)))).collect()
+                })
+            };
+            let real = on_host.then(|| copy(world)).flatten();
+            ty.write(world, entity, |live| {
+                fields().for_each(|(field, value)| ty.fields[field].access.set(live, &**value))
             });
+            // Read back, as a stand-in need not store exactly what it is given.
+            if let Some((real, shown)) = real.and_then(|real| Some((real, copy(world)?))) {
+                let lent = real.into_iter().zip(shown);
+                self.lent.extend(lent.map(|((field, real), (_, shown))| Lent {
+                    entity,
+                    table,
+                    field,
+                    real,
+                    shown,
+                }));
+            }
             on_host || !shown.settled
         });
     }

@@ -7,10 +7,7 @@ use std::time::Duration;
 
 use bevy_ecs::prelude::*;
 
-use super::{
-    Server, networked_only,
-    tracks::{self, Force},
-};
+use super::{Server, networked_only, tracks};
 use crate::{
     ClientId, Verdict,
     authority::Proposal,
@@ -90,18 +87,24 @@ impl Server {
         let ty = &self.schema.components[table];
         let row = self.published.store.row(entity, table)?;
         let track = self.published.tracks.get(table, row)?.shared;
-        let valid = (track.epoch, track.writer) == (epoch, id.get())
-            && tracks::writer(world, entity, ty) == id.get()
-            && !self.published.forced.contains_key(&entity);
-        let copy = self.published.store.tables[table].row(row);
-        let untouched = ty
+        let published = &mut self.published;
+        if (track.epoch, track.writer) != (epoch, id.get())
+            || published.forced.contains_key(&entity)
+            || published.overruled.contains(&(entity, table))
+        {
+            return None;
+        }
+        let copy = published.store.tables[table].row(row);
+        let edited = !ty
             .read(world, entity, |live| ty.differing(ty.roles.from_owner, copy, live))?
             .is_empty();
-        // The server has written since the last tick, and its write wins.
-        if valid && !untouched {
-            self.published.force(entity, Force::Overrule);
+        // The server has stepped in since the last tick. Even if it undoes that, the owner must
+        // hear that this write is lost.
+        if edited || tracks::writer(world, entity, ty) != id.get() {
+            published.overruled.insert((entity, table));
+            return None;
         }
-        (valid && untouched).then_some(row)
+        Some(row)
     }
 
     fn examine(
@@ -155,7 +158,7 @@ impl Server {
                         label,
                         format_args!("refused `{label}` from client {id}: {error}"),
                     );
-                    self.published.force(head.entity, Force::Overrule);
+                    self.published.overruled.insert((head.entity, head.table));
                     return Ok(None);
                 }
             }
@@ -188,8 +191,10 @@ impl Server {
                     .for_each(|(field, _, new)| ty.fields[*field].access.set(component, &**new));
             });
         }
+        self.published.tracks.get_mut(table, row).written_at[usize::from(unreliable)] =
+            head.timing.time;
         if overruled {
-            self.published.force(entity, Force::Overrule);
+            self.published.overruled.insert((entity, table));
             return HookQueue::default();
         }
 
@@ -199,7 +204,6 @@ impl Server {
         let changed = ty
             .read(world, entity, |live| published.copy(world, entity, (table, row), live, fields));
         let track = published.tracks.get_mut(table, row);
-        track.written_at[usize::from(unreliable)] = head.timing.time;
         if unreliable {
             track.sequence = head.sequence;
             if ty.roles.owner_moves_it() {

@@ -7,7 +7,7 @@ use bevy_ecs::{
     entity::{EntityHashMap, EntityHashSet},
     prelude::*,
 };
-use bevy_platform::collections::HashMap;
+use bevy_platform::collections::{HashMap, HashSet};
 
 use super::{
     audience::GroupId,
@@ -52,6 +52,8 @@ pub(crate) struct Published {
     /// Entities that send everything this tick, whatever its interval.
     urgent: EntityHashSet,
     pub(super) forced: EntityHashMap<Force>,
+    /// Components whose owner is to be set back, apart from the rest of their entity.
+    pub(super) overruled: HashSet<(Entity, usize)>,
     flush: bool,
     changes: Vec<Change>,
     pub(super) hooks: HookQueue,
@@ -71,6 +73,7 @@ impl Published {
             moving: Vec::new(),
             urgent: EntityHashSet::default(),
             forced: EntityHashMap::default(),
+            overruled: HashSet::default(),
             flush: false,
             changes: Vec::new(),
             hooks: HookQueue::default(),
@@ -157,6 +160,12 @@ impl Published {
             }
         }
         self.forced.clear();
+        for (entity, table) in std::mem::take(&mut self.overruled) {
+            let ty = &schema.components[table];
+            if self.store.row(entity, table).is_some() {
+                self.capture(world, entity, (ty, table), ty.all_fields(), Some(Force::Overrule));
+            }
+        }
 
         let interval_table = schema.components.index_of(std::any::TypeId::of::<SendInterval>());
         let any_override = interval_table.is_none_or(|table| !self.store.tables[table].is_empty());

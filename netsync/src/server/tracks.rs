@@ -129,7 +129,8 @@ impl Tracks {
             || writer != 0 && (changed.meets(roles.from_owner) || force >= Some(Force::Overrule));
         if takes_over {
             (track.shared.writer, track.shared.epoch) = (writer, next_epoch);
-            (track.sequence, track.written_at) = (0, [now; 2]);
+            // Time that the owner has claimed already stays spent.
+            (track.sequence, track.written_at) = (0, track.written_at.map(|time| time.max(now)));
         }
 
         let mut sequel = Sequel { send_whole: takes_over, look_again: false };

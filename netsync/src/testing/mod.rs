@@ -2,7 +2,7 @@
 //! sockets and no sleeping.
 //!
 //! ```
-//! # use bevy_app::App;
+//! # use bevy_app::{App, TaskPoolPlugin};
 //! # use bevy_ecs::prelude::*;
 //! use netsync::{prelude::*, testing::*};
 //!
@@ -58,8 +58,8 @@ struct Machine {
 
 /// A server and its clients. Each is an `App` that the test's `game` function has set up.
 ///
-/// `TimePlugin` and a default [`NetSyncPlugin`] are added unless `game` adds them. `game` should
-/// not start a server or connect.
+/// `TaskPoolPlugin`, `TimePlugin` and a default [`NetSyncPlugin`] are added unless `game` adds
+/// them. `game` should not start a server or connect.
 pub struct TestNet {
     game: Rc<dyn Fn(&mut App)>,
     /// The server first, which is also where a host's player is.
@@ -109,6 +109,9 @@ impl TestNet {
     pub fn add_app(&mut self, game: impl FnOnce(&mut App)) -> TestClient {
         let mut app = App::new();
         game(&mut app);
+        if !app.is_plugin_added::<TaskPoolPlugin>() {
+            app.add_plugins(TaskPoolPlugin::default());
+        }
         if !app.is_plugin_added::<TimePlugin>() {
             app.add_plugins(TimePlugin);
         }
