@@ -2,7 +2,7 @@
 //! sockets and no sleeping.
 //!
 //! ```
-//! # use bevy_app::{App, TaskPoolPlugin};
+//! # use bevy_app::App;
 //! # use bevy_ecs::prelude::*;
 //! use netsync::{prelude::*, testing::*};
 //!
@@ -30,7 +30,7 @@ mod network;
 
 use std::{rc::Rc, time::Duration};
 
-use bevy_app::App;
+use bevy_app::{App, TaskPoolPlugin};
 use bevy_ecs::{prelude::*, schedule::SingleThreadedExecutor};
 use bevy_time::{TimePlugin, TimeUpdateStrategy};
 
