@@ -10,10 +10,15 @@ use crate::{protocol::*, text};
 #[derive(Event)]
 pub(crate) struct Heard {
     pub(crate) line: String,
+    #[cfg_attr(
+        not(feature = "window"),
+        expect(dead_code, reason = "only a window tells them apart")
+    )]
     pub(crate) kind: HeardKind,
 }
 
 #[derive(Clone)]
+#[cfg_attr(not(feature = "window"), expect(dead_code, reason = "only a window tells them apart"))]
 pub(crate) enum HeardKind {
     Notice,
     Problem,
