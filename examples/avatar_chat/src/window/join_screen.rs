@@ -62,6 +62,8 @@ impl Status<'_, '_> {
 
 fn build(launch: Res<Launch>, wish: Res<Join>, mut commands: Commands) {
     let centred = Node {
+        // Showing it is what gives the name field the focus.
+        display: Display::None,
         width: percent(100),
         height: percent(100),
         justify_content: JustifyContent::Center,
