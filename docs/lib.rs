@@ -12,6 +12,7 @@ pages! {
     readme: "../README.md",
     getting_started: "getting-started.md",
     fields: "fields.md",
+    state: "state.md",
     calls: "calls.md",
     connections: "connections.md",
     rooms: "rooms.md",

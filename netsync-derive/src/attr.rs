@@ -18,34 +18,25 @@ pub(crate) enum Place {
 impl Place {
     const ALL: [Self; 5] = [Self::Field, Self::Struct, Self::Command, Self::Rpc, Self::Enum];
 
-    fn options(self) -> &'static [&'static str] {
+    fn options(self) -> Vec<&'static str> {
+        /// Of a value that is sent as one.
+        const VALUE: &[&str] = &[
+            "hook",
+            "server_hook",
+            "interval",
+            "private",
+            "with",
+            "from_owner",
+            "validate",
+            "unreliable",
+            "interpolate",
+        ];
         match self {
-            Self::Struct => &["name", "interval"],
-            Self::Enum => &[
-                "name",
-                "hook",
-                "server_hook",
-                "interval",
-                "with",
-                "from_owner",
-                "validate",
-                "unreliable",
-                "interpolate",
-            ],
-            Self::Field => &[
-                "hook",
-                "server_hook",
-                "interval",
-                "with",
-                "from_owner",
-                "validate",
-                "unreliable",
-                "interpolate",
-                "precision",
-                "angle",
-            ],
-            Self::Command => &["name", "on", "any_client", "unreliable", "reply", "refusal"],
-            Self::Rpc => &["name", "on", "unreliable", "timed"],
+            Self::Struct => vec!["name", "interval", "private"],
+            Self::Enum => [&["name"], VALUE].concat(),
+            Self::Field => [VALUE, &["precision", "angle", "diff", "nested"]].concat(),
+            Self::Command => vec!["name", "on", "any_client", "unreliable", "reply", "refusal"],
+            Self::Rpc => vec!["name", "on", "unreliable", "timed"],
         }
     }
 
@@ -76,6 +67,9 @@ pub(crate) struct Options {
     pub(crate) interpolate: Option<Ident>,
     pub(crate) precision: Option<f64>,
     pub(crate) angle: Option<Ident>,
+    pub(crate) diff: Option<Ident>,
+    pub(crate) nested: Option<Ident>,
+    pub(crate) private: Option<Ident>,
     pub(crate) timed: Option<Ident>,
     pub(crate) reply: Option<Type>,
     pub(crate) refusal: Option<Type>,
@@ -121,6 +115,9 @@ impl Options {
             "interpolate" => set(&mut self.interpolate, key, flag(meta, key)?),
             "precision" => set(&mut self.precision, key, step(meta, key)?),
             "angle" => set(&mut self.angle, key, flag(meta, key)?),
+            "diff" => set(&mut self.diff, key, flag(meta, key)?),
+            "nested" => set(&mut self.nested, key, flag(meta, key)?),
+            "private" => set(&mut self.private, key, flag(meta, key)?),
             "timed" => set(&mut self.timed, key, flag(meta, key)?),
             "reply" => set(&mut self.reply, key, path(meta, key, "MyReply")?),
             "refusal" => set(&mut self.refusal, key, path(meta, key, "MyReason")?),

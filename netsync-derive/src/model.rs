@@ -10,6 +10,7 @@ use crate::{
 /// A type that derives `NetSync`.
 pub(crate) struct State {
     pub(crate) name: Option<LitStr>,
+    pub(crate) private: bool,
     pub(crate) fields: Vec<Field>,
 }
 
@@ -29,7 +30,11 @@ impl State {
                 let options = attr::parse(&input.attrs, Place::Struct)?;
                 let fields = data.fields.iter().zip(data.fields.members());
                 let fields = fields.map(|(field, member)| Field::new(field, member, &options));
-                Self { fields: fields.collect::<Result<_>>()?, name: options.name }
+                Self {
+                    fields: fields.collect::<Result<_>>()?,
+                    name: options.name,
+                    private: options.private.is_some(),
+                }
             }
             Data::Enum(_) => {
                 validate::sent_whole(input, "an enum")?;
@@ -37,8 +42,12 @@ impl State {
                 let ident = &input.ident;
                 let (_, generics, _) = input.generics.split_for_impl();
                 let ty = parse_quote_spanned!(ident.span()=> #ident #generics);
-                let name = options.name.take();
-                Self { name, fields: vec![Field { member: None, ty, sync: Some(options) }] }
+                let (name, private) = (options.name.take(), options.private.take().is_some());
+                Self {
+                    name,
+                    private,
+                    fields: vec![Field { member: None, ty, sync: Some(options) }],
+                }
             }
             Data::Union(data) => {
                 let message = "a union can't be synced; use a struct or an enum";

@@ -56,6 +56,28 @@ pub(crate) fn state(state: &State) -> Result<()> {
 }
 
 fn field(options: &Options) -> Result<()> {
+    let for_one_value = [
+        ("with", options.with.is_some()),
+        ("precision", options.precision.is_some()),
+        ("angle", options.angle.is_some()),
+        ("interpolate", options.interpolate.is_some()),
+    ];
+    let first = |more: &[(&'static str, bool)]| {
+        for_one_value.iter().chain(more).find(|(_, set)| *set).map(|&(name, _)| name)
+    };
+    if let Some(other) =
+        first(&[("diff", options.diff.is_some()), ("validate", options.validate.is_some())])
+    {
+        let message =
+            format!("a `nested` struct is sent field by field; put `{other}` on its fields");
+        refuse(options.nested.as_ref(), &message)?;
+    }
+    if let Some(other) = first(&[("unreliable", options.unreliable.is_some())]) {
+        let message = format!(
+            "`diff` sends each edit once, element by element, so it can't go with `{other}`; remove one"
+        );
+        refuse(options.diff.as_ref(), &message)?;
+    }
     refuse(
         options.validate.as_ref().filter(|_| options.from_owner.is_none()),
         "`validate` checks an owner's writes; add `from_owner`, or remove it",

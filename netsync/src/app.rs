@@ -1,22 +1,24 @@
 //! Registration.
 
-use std::any::{Any, TypeId};
+use std::any::TypeId;
 
 use bevy_app::App;
-use bevy_ecs::prelude::*;
+use bevy_ecs::{prelude::*, resource::IS_RESOURCE};
 use bevy_transform::components::Transform;
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    ClientRpc, FieldRef, FromClient, FromServer, NetSync, ServerCommand,
+    ClientRpc, FieldRef, FromClient, FromServer, NetSync, ServerCommand, StandIn, foreign,
+    resources,
     schema::{
         Registry, Types,
         bounds::{Hook, InPlace, Validate},
         call::{Call, CallType, Handler},
-        column::TypedColumn,
-        component::ComponentType,
+        component,
+        hook::Hooks,
         short_name,
+        storage::Storage,
     },
-    server::watch,
     transport::endpoint::Side,
     wire::{message::MAX_COMMAND, value::MAX_VALUE},
 };
@@ -29,7 +31,22 @@ pub trait NetSyncAppExt: sealed::Sealed {
     /// Replicates `C` on every [`Networked`](crate::Networked) entity.
     fn sync_component<C: Component<Mutability: InPlace<C>> + NetSync>(&mut self) -> &mut Self;
 
-    /// Adds a hook to a synced field, as `#[sync(hook = ...)]` does, and registers its component.
+    /// Replicates the resource `R` to every client, even one that holds its snapshot back.
+    ///
+    /// A client's own `R` takes the server's values, and gets its own back when the connection ends.
+    fn sync_resource<R: Resource<Mutability: InPlace<R>> + NetSync>(&mut self) -> &mut Self;
+
+    /// Replicates another crate's component, such as `Name`, whole whenever it changes.
+    fn sync_component_whole<C>(&mut self) -> &mut Self
+    where
+        C: Component<Mutability: InPlace<C>> + Serialize + DeserializeOwned + Clone;
+
+    /// Replicates another crate's component `C` through the fields and hooks of its [`StandIn`].
+    fn sync_component_as<C: Component<Mutability: InPlace<C>>, S: StandIn<C>>(
+        &mut self,
+    ) -> &mut Self;
+
+    /// Adds a hook to a synced field, as `#[sync(hook = ...)]` does, and registers its type.
     /// It runs after the field's earlier hooks.
     ///
     /// ```
@@ -83,12 +100,32 @@ pub(crate) mod sealed {
 
 impl NetSyncAppExt for App {
     fn sync_component<C: Component<Mutability: InPlace<C>> + NetSync>(&mut self) -> &mut Self {
-        let world = self.world_mut();
-        if Registry::edit(world).components.index_of(TypeId::of::<C>()).is_none() {
-            let component = ComponentType::register::<C>(world);
-            Registry::edit(world).components.insert(component);
-            world.add_observer(watch::removed::<C>);
-        }
+        assert!(
+            !is_resource::<C>(self.world_mut()),
+            "`{name}` is a resource; call `sync_resource::<{name}>()`",
+            name = short_name::<C>(),
+        );
+        component::register::<C, C>(self.world_mut(), C::describe(), Storage::of::<C>());
+        self
+    }
+
+    fn sync_resource<R: Resource<Mutability: InPlace<R>> + NetSync>(&mut self) -> &mut Self {
+        resources::register::<R>(self.world_mut());
+        self
+    }
+
+    fn sync_component_whole<C>(&mut self) -> &mut Self
+    where
+        C: Component<Mutability: InPlace<C>> + Serialize + DeserializeOwned + Clone,
+    {
+        foreign::register_whole::<C>(self.world_mut());
+        self
+    }
+
+    fn sync_component_as<C: Component<Mutability: InPlace<C>>, S: StandIn<C>>(
+        &mut self,
+    ) -> &mut Self {
+        foreign::register_stand_in::<C, S>(self.world_mut());
         self
     }
 
@@ -97,19 +134,29 @@ impl NetSyncAppExt for App {
         field: FieldRef<C, T>,
         hook: impl Hook<T, M>,
     ) -> &mut Self {
-        let world = self.sync_component::<C>().world_mut();
-        let system = world.register_boxed_system(hook.boxed());
-        let component = Registry::edit(world).components.find_mut(TypeId::of::<C>());
-        let found = component.and_then(|c| c.fields.iter_mut().find(|f| f.name == field.name));
-        let column = found.map(|found| found.column.as_mut() as &mut dyn Any);
-        match column.and_then(|column| column.downcast_mut::<TypedColumn<C, T>>()) {
-            Some(column) => column.add_hook(Side::Client, system),
+        match is_resource::<C>(self.world_mut()) {
+            true => resources::register::<C>(self.world_mut()),
+            false => _ = self.sync_component::<C>(),
+        }
+        let id = self.world_mut().register_component::<C>();
+        let hook = hook.boxed().register(self.world_mut());
+        let tables =
+            Registry::edit(self.world_mut()).components.iter_mut().filter(|ty| ty.id == id);
+        let mut named = tables.flat_map(|ty| {
+            let fields = ty.fields.iter_mut().map(|of| (&of.name, of.column.hooks_mut()));
+            fields.chain(ty.nested.iter_mut().map(|of| (&of.name, of.hooks.hooks_mut())))
+        });
+        match named.find_map(|(name, hooks)| {
+            hooks.downcast_mut::<Hooks<T>>().filter(|_| name == field.name)
+        }) {
+            Some(hooks) => hooks.add(Side::Client, hook),
             None => panic!(
                 "`{}` has no synced field `{}` to hook; name one that has `#[sync]`",
                 short_name::<C>(),
                 field.name,
             ),
         }
+        drop(named);
         self
     }
 
@@ -148,6 +195,12 @@ impl NetSyncAppExt for App {
         register_call(&mut Registry::edit(self.world_mut()).rpcs, R::describe(), MAX_VALUE, None);
         self
     }
+}
+
+fn is_resource<C: Component>(world: &mut World) -> bool {
+    let id = world.register_component::<C>();
+    let required = world.get_required_components_by_id(id);
+    required.is_some_and(|required| required.iter_ids().any(|id| id == IS_RESOURCE))
 }
 
 fn register_call<C: 'static>(

@@ -9,9 +9,10 @@ use crate::{NetSync, server::watch};
 
 /// The server replicates this entity: its synced components, and its despawn.
 ///
-/// It can be added or removed at any time. When the server stops, it despawns these entities.
+/// It can be added or removed at any time. When the server stops, it despawns these entities, but
+/// for level objects outside any room.
 #[derive(Component, Clone, Copy, Debug, Default)]
-#[component(on_add = watch::audience_changed, on_remove = watch::audience_changed, on_despawn = watch::despawned)]
+#[component(on_add = watch::networked, on_remove = watch::audience_changed, on_despawn = watch::despawned)]
 pub struct Networked;
 
 /// This machine's player has been told of the entity: every replica on a client, and on a host
@@ -69,6 +70,14 @@ pub struct Owns(Vec<Entity>);
 /// The entity outlives its owner, and then has none.
 #[derive(Component, Clone, Copy, Debug, Default)]
 pub struct KeepOnLeave;
+
+/// On the server: who receives the entity's `private` state besides its owner.
+///
+/// Each is the entity of a client, or of a [`Room`](crate::Room) for the clients in it. It shows
+/// the entity itself to nobody.
+#[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
+#[component(on_remove = watch::audience_changed)]
+pub struct RevealTo(pub Vec<Entity>);
 
 /// On every machine: who owns this entity. netsync keeps it in step with [`OwnedBy`].
 #[derive(Component, NetSync, Debug, PartialEq, Eq)]

@@ -44,6 +44,7 @@
 //! |---|---|
 //! | Host, join, leave | [`NetSyncCommandsExt`], [`NetSyncPlugin`], [`DisconnectReason`] |
 //! | Sync state | [`NetSync`](trait@NetSync), [`Networked`], [`FieldChange`], [`InScope`] |
+//! | Sync collections, secrets and levels | [`Edits`], [`RevealTo`], [`LevelKey`], [`StandIn`] |
 //! | Call the other side | [`ServerCommand`](trait@ServerCommand), [`ClientRpc`](trait@ClientRpc), [`Request`] |
 //! | Give players things | [`OwnedBy`], [`LocallyOwned`] |
 //! | Let an owner write | [`OwnerWrite`], [`SyncTransform::from_owner`] |
@@ -66,12 +67,16 @@ mod clock;
 mod commands;
 mod components;
 mod config;
+mod foreign;
+mod hierarchy;
 mod interpolate;
+mod level;
 mod lifecycle;
 mod plugin;
 mod reason;
 mod report;
 mod requests;
+mod resources;
 mod rooms;
 mod schema;
 mod server;
@@ -81,6 +86,7 @@ mod slot;
 pub mod testing;
 mod transform;
 pub mod transport;
+mod view;
 mod wire;
 
 pub use app::NetSyncAppExt;
@@ -90,10 +96,12 @@ pub use clock::NetClock;
 pub use commands::{NetSyncCommandsExt, NetSyncEntityCommandsExt};
 pub use components::{
     ClientId, InScope, KeepOnLeave, LocalClient, LocallyOwned, Networked, OwnedBy, Owner, Owns,
-    SendInterval,
+    RevealTo, SendInterval,
 };
 pub use config::{ClientConfig, ServerConfig};
+pub use foreign::StandIn;
 pub use interpolate::Interpolate;
+pub use level::LevelKey;
 pub use lifecycle::{
     ClientJoined, ClientLeft, ConnectionState, Disconnected, JoinProgress, WorldReady, is_client,
     is_server,
@@ -103,7 +111,12 @@ pub use plugin::{NetSyncPlugin, NetSyncSystems};
 pub use reason::DisconnectReason;
 pub use requests::{Replied, Request, RequestError, Responder};
 pub use rooms::{InRoom, LoadRoom, Room, RoomContents, RoomReady, RoomRef, Rooms};
-pub use schema::{component::NetSync, field::FieldRef, hook::FieldChange};
+pub use schema::{
+    description::NetSync,
+    diff::{Diff, Edit, Edits},
+    field::FieldRef,
+    hook::FieldChange,
+};
 pub use transform::SyncTransform;
 #[cfg(feature = "udp")]
 pub use transport::udp::{Address, ListeningOn};
@@ -114,12 +127,13 @@ pub mod prelude {
     pub use crate::ListeningOn;
     pub use crate::{
         ClientConfig, ClientId, ClientJoined, ClientLeft, ClientRpc, ConnectionState,
-        DisconnectReason, Disconnected, FieldChange, FromClient, FromServer, InRoom, InScope,
-        Interpolate, JoinProgress, KeepOnLeave, LoadRoom, LocalClient, LocallyOwned, NetClock,
-        NetSync, NetSyncAppExt, NetSyncCommandsExt, NetSyncEntityCommandsExt, NetSyncPlugin,
-        NetSyncSystems, Networked, OwnedBy, Owner, OwnerWrite, Owns, Replied, RequestError,
-        Responder, Room, RoomContents, RoomReady, Rooms, SendInterval, ServerCommand, ServerConfig,
-        SyncTransform, To, Verdict, WorldReady, field, is_client, is_server,
+        DisconnectReason, Disconnected, Edit, Edits, FieldChange, FromClient, FromServer, InRoom,
+        InScope, Interpolate, JoinProgress, KeepOnLeave, LevelKey, LoadRoom, LocalClient,
+        LocallyOwned, NetClock, NetSync, NetSyncAppExt, NetSyncCommandsExt,
+        NetSyncEntityCommandsExt, NetSyncPlugin, NetSyncSystems, Networked, OwnedBy, Owner,
+        OwnerWrite, Owns, Replied, RequestError, Responder, RevealTo, Room, RoomContents,
+        RoomReady, Rooms, SendInterval, ServerCommand, ServerConfig, StandIn, SyncTransform, To,
+        Verdict, WorldReady, field, is_client, is_server,
     };
 }
 
@@ -135,7 +149,7 @@ pub mod __private {
         schema::{
             bounds::*,
             call::{Call, Subject},
-            component::{Description, Row},
+            description::{Description, Nested, Values},
             field::{Field, field_ref},
             forgotten::Derived,
             layout,

@@ -10,7 +10,7 @@ use bevy_transform::TransformSystems;
 use crate::{
     ConnectionState, JoinProgress, NetClock, NetSyncAppExt, Owner, Room, SendInterval,
     client::{self, Client},
-    is_client, is_server,
+    hierarchy, is_client, is_server, level,
     report::Reports,
     rooms, server, session,
     slot::Slot,
@@ -139,7 +139,13 @@ impl Plugin for NetSyncPlugin {
             .sync_component::<Owner>()
             .sync_component::<Room>()
             .sync_component::<SendInterval>()
-            .add_plugins((server::watch::plugin, rooms::plugin, transform::plugin))
+            .add_plugins((
+                server::watch::plugin,
+                rooms::plugin,
+                hierarchy::plugin,
+                level::plugin,
+                transform::plugin,
+            ))
             .add_systems(PreUpdate, session::receive.in_set(NetSyncSystems::Receive))
             .add_systems(PostUpdate, session::publish.in_set(NetSyncSystems::Publish))
             .add_systems(PreUpdate, smooth().run_if(not(is_server)).after(NetSyncSystems::Receive))

@@ -6,11 +6,16 @@ use bevy_ecs::{
     system::SystemParam, world::DeferredWorld,
 };
 use bevy_platform::collections::HashMap;
-use smallvec::SmallVec;
 
 use crate::{
-    NetSync, Networked, Owns, client::Client, is_server, lifecycle::ServerRunning, report,
-    server::watch, slot::Slot,
+    NetSync, Networked, Owns,
+    client::Client,
+    hierarchy, is_server,
+    lifecycle::ServerRunning,
+    report,
+    server::watch,
+    slot::Slot,
+    view::{self, ChangedViews, Membership, View},
 };
 
 /// A part of the world that only its clients see.
@@ -40,6 +45,8 @@ impl Room {
 
 /// On the server: only the clients in this [`Room`], and the entity's owner, see the entity.
 /// Without it, everyone does.
+///
+/// A networked child gets its parent's when it is attached, and whenever that changes.
 #[derive(Component, Clone, Copy, Debug, PartialEq, Eq)]
 #[relationship(relationship_target = RoomContents)]
 #[require(Networked)]
@@ -101,7 +108,7 @@ pub struct RoomReady {
 #[derive(SystemParam)]
 pub struct Rooms<'w, 's> {
     index: Res<'w, RoomIndex>,
-    clients: Query<'w, 's, (Entity, &'static Memberships)>,
+    clients: Query<'w, 's, (Entity, &'static View)>,
 }
 
 impl Rooms<'_, '_> {
@@ -112,12 +119,15 @@ impl Rooms<'_, '_> {
 
     /// On the server: the clients in a room.
     pub fn clients_in(&self, room: Entity) -> impl Iterator<Item = Entity> {
-        self.clients.iter().filter(move |(_, of)| of.get(room).is_some()).map(|(client, _)| client)
+        self.clients
+            .iter()
+            .filter(move |(_, of)| of.membership(room).is_some())
+            .map(|(client, _)| client)
     }
 
     /// On the server: the rooms that a client is in.
     pub fn of_client(&self, client: Entity) -> impl Iterator<Item = Entity> {
-        self.clients.get(client).into_iter().flat_map(|(_, of)| of.rooms())
+        self.clients.get(client).into_iter().flat_map(|(_, of)| of.room_ids())
     }
 }
 
@@ -126,37 +136,14 @@ struct RoomIndex {
     by_name: HashMap<String, Entity>,
     /// Rooms that a client or their last entity has left since the last tick.
     left: Vec<Entity>,
-    /// Counts changes to any client's rooms.
-    changes: u64,
+    /// Counts the joins of any room.
+    joins: u64,
 }
 
 /// A room that was made for its name.
 #[derive(Component, Default)]
 struct Temporary {
     visited: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Membership {
-    pub(crate) room: Entity,
-    pub(crate) loading: bool,
-    /// Tells one join of a room from the next, since each ends in its own event.
-    pub(crate) serial: u64,
-}
-
-/// The rooms of a client, on its entity.
-#[derive(Component, Clone, Default, PartialEq)]
-#[component(on_remove = leave_all)]
-pub(crate) struct Memberships(pub(crate) SmallVec<[Membership; 2]>);
-
-impl Memberships {
-    pub(crate) fn get(&self, room: Entity) -> Option<&Membership> {
-        self.0.iter().find(|membership| membership.room == room)
-    }
-
-    fn rooms(&self) -> impl Iterator<Item = Entity> {
-        self.0.iter().map(|membership| membership.room)
-    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -169,6 +156,7 @@ pub(crate) enum Move {
 
 pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<RoomIndex>()
+        .init_resource::<ChangedViews>()
         .add_observer(check_room)
         .add_observer(note_emptied.run_if(is_server));
 }
@@ -197,7 +185,7 @@ fn try_change(
     }
     // A client may leave at any moment, so one that is gone is no mistake.
     let Ok(found) = world.get_entity(entity) else { return Ok(()) };
-    let is_client = found.contains::<Memberships>();
+    let is_client = found.contains::<View>();
     if !is_client && how != Move::Only {
         return Err("it is not a client; use `move_to_room` or `InRoom` for other entities");
     }
@@ -221,14 +209,14 @@ fn try_change(
 
 fn change_memberships(world: &mut World, client: Entity, how: Move, room: Entity) {
     let mut index = world.resource_mut::<RoomIndex>();
-    index.changes += 1;
-    let joined = Membership { room, loading: how == Move::Load, serial: index.changes };
-    let Some(mut memberships) = world.get_mut::<Memberships>(client) else { return };
+    index.joins += 1;
+    let joined = Membership { room, loading: how == Move::Load, serial: index.joins };
+    let Some(view) = view::edit(world, client) else { return };
     let exclusive = matches!(how, Move::Only | Move::Load);
-    let left: Vec<_> = memberships.rooms().filter(|&old| exclusive || old == room).collect();
-    memberships.0.retain(|old| !left.contains(&old.room));
+    let left: Vec<_> = view.room_ids().filter(|&old| exclusive || old == room).collect();
+    view.rooms.retain(|old| !left.contains(&old.room));
     if how != Move::Leave {
-        memberships.0.push(joined);
+        view.rooms.push(joined);
     }
     if let Some(mut temporary) = world.get_mut::<Temporary>(room).filter(|_| how != Move::Leave) {
         temporary.visited = true;
@@ -236,6 +224,7 @@ fn change_memberships(world: &mut World, client: Entity, how: Move, room: Entity
     if exclusive {
         for owned in world.get::<Owns>(client).map_or_else(Vec::new, |owns| owns.iter().collect()) {
             if world.get::<InRoom>(owned).is_some_and(|old| old.0 != room && left.contains(&old.0))
+                && !hierarchy::inherits_room(world, owned)
             {
                 world.entity_mut(owned).insert(InRoom(room));
             }
@@ -244,14 +233,9 @@ fn change_memberships(world: &mut World, client: Entity, how: Move, room: Entity
     world.resource_mut::<RoomIndex>().left.extend(left);
 }
 
-pub(crate) fn changes(world: &World) -> u64 {
-    world.resource::<RoomIndex>().changes
-}
-
 pub(crate) fn mark_loaded(world: &mut World, client: Entity, join: u64) {
-    world.resource_mut::<RoomIndex>().changes += 1;
-    if let Some(mut memberships) = world.get_mut::<Memberships>(client) {
-        memberships.0.iter_mut().filter(|of| of.serial == join).for_each(|of| of.loading = false);
+    if let Some(view) = view::edit(world, client) {
+        view.rooms.iter_mut().filter(|of| of.serial == join).for_each(|of| of.loading = false);
     }
 }
 
@@ -260,7 +244,7 @@ pub(crate) fn despawn_deserted(world: &mut World) {
     for room in std::mem::take(&mut world.resource_mut::<RoomIndex>().left) {
         let is_empty = world.get::<RoomContents>(room).is_none();
         if world.get::<Temporary>(room).is_some_and(|temporary| temporary.visited || is_empty)
-            && !world.query::<&Memberships>().iter(world).any(|of| of.get(room).is_some())
+            && !world.query::<&View>().iter(world).any(|of| of.membership(room).is_some())
         {
             world.despawn(room);
         }
@@ -311,20 +295,22 @@ fn end_room(mut world: DeferredWorld, context: HookContext) {
         if let Ok(mut former) = world.get_entity_mut(context.entity) {
             former.remove::<Networked>();
         }
-        if let Some(mut index) = world.get_resource_mut::<RoomIndex>() {
-            index.changes += 1;
-        }
-        for mut of in world.query_filtered::<&mut Memberships, Allow<Disabled>>().iter_mut(world) {
-            of.0.retain(|membership| membership.room != context.entity);
+        let mut views = world.query_filtered::<(Entity, &View), Allow<Disabled>>();
+        let inside =
+            views.iter(world).filter(|(_, view)| view.membership(context.entity).is_some());
+        for client in inside.map(|(client, _)| client).collect::<Vec<_>>() {
+            view::edit(world, client)
+                .into_iter()
+                .for_each(|view| view.rooms.retain(|of| of.room != context.entity));
         }
     });
     watch::audience_changed(world, context);
 }
 
-fn leave_all(mut world: DeferredWorld, context: HookContext) {
-    let memberships = world.get::<Memberships>(context.entity).cloned().unwrap_or_default();
+pub(crate) fn leave_all(mut world: DeferredWorld, context: HookContext) {
+    let view = world.get::<View>(context.entity).cloned().unwrap_or_default();
     if let Some(mut index) = world.get_resource_mut::<RoomIndex>() {
-        index.left.extend(memberships.rooms());
+        index.left.extend(view.room_ids());
     }
 }
 

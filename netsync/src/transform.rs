@@ -1,6 +1,6 @@
 //! A ready-made synced `Transform`.
 
-use std::{any::TypeId, sync::Arc, time::Duration};
+use std::{any::TypeId, time::Duration};
 
 use bevy_app::App;
 use bevy_ecs::{prelude::*, system::BoxedSystem};
@@ -14,12 +14,13 @@ use crate::{
     schema::{
         Registry,
         bounds::{SyncedField, Value},
-        component::{ComponentType, Description, Overrides, Storage, scanner},
+        component,
+        description::Description,
         field::Field,
         format::Format,
         quantize::{Grid, Quantize, quantizer},
+        storage::{Overrides, Storage, scanner},
     },
-    server::watch,
 };
 
 /// Syncs the entity's `Transform`: quantized, on the motion lane, and shown smoothly.
@@ -117,7 +118,6 @@ struct Synced {
     pose: Pose,
 }
 
-const SETTINGS: usize = 0;
 const POSE: usize = 1;
 
 /// Carries its own steps, as they are set for each entity. Numbers that stay cost nothing.
@@ -192,11 +192,11 @@ fn storage() -> Storage {
                 sync.map_unchanged(|sync| &mut sync.settings).set_if_neq(synced.settings);
             }
         },
-        bundle: Arc::new(|row| {
-            let sync = SyncTransform { settings: row.get(SETTINGS), ..SyncTransform::default() };
-            let transform = row.get::<Pose>(POSE).transform;
-            Box::new(move |mut entity| _ = entity.insert((sync, transform)))
-        }),
+        insert: |entity, mut values| {
+            let sync = SyncTransform { settings: values.take(), ..SyncTransform::default() };
+            entity.insert((sync, values.take::<Pose>().transform));
+        },
+        exact: true,
         scanner: scanner::<(With<SyncTransform>, Or<(Changed<Transform>, Changed<SyncTransform>)>)>,
         overrides: Some(|world, entity| {
             let Settings { from_owner, interval, .. } =
@@ -208,10 +208,7 @@ fn storage() -> Storage {
 
 pub(crate) fn plugin(app: &mut App) {
     let pose = Value { clone: Pose::clone, format: Format::Quantized(quantizer(1.0)) };
-    let mut fields = Description::<Synced>::new("netsync::SyncTransform".into(), |row| Synced {
-        settings: row.get(SETTINGS),
-        pose: row.get(POSE),
-    });
+    let mut fields = Description::<Synced>::new("netsync::SyncTransform".into());
     fields.add(Field::new(
         "settings",
         |s: &Synced| &s.settings,
@@ -223,12 +220,7 @@ pub(crate) fn plugin(app: &mut App) {
             .from_owner()
             .interpolate(Pose::interpolate),
     );
-    let world = app.world_mut();
-    if Registry::edit(world).components.index_of(TypeId::of::<SyncTransform>()).is_none() {
-        let component = ComponentType::stand_in::<SyncTransform, _>(world, fields, storage());
-        Registry::edit(world).components.insert(component);
-        world.add_observer(watch::removed::<SyncTransform>);
-    }
+    component::register::<SyncTransform, _>(app.world_mut(), fields, storage());
 }
 
 pub(crate) fn add_validator(

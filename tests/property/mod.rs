@@ -3,6 +3,7 @@
 //! `NETSYNC_SEEDS=1000` runs more seeds, and `NETSYNC_SEEDS=17..18` just one.
 
 mod game;
+mod holdings;
 mod movers;
 mod script;
 
@@ -48,6 +49,7 @@ fn run(seed: u64) -> usize {
         let visible = net.server().run_system_cached_with(movers::visible, client).unwrap();
         assert!(visible.iter().all(|&entity| net.replica(player.client, entity).is_some()));
         assert_eq!(count::<InScope>(net.client(player.client)), visible.len());
+        holdings::assert_final(&mut net, player.client);
         assert_eq!(history.commands_from(player.number), player.commands);
     }
 

@@ -116,11 +116,15 @@ pub fn change_rooms(client: &mut EntityCommands, rng: &mut Rng, rooms: &[Entity]
 pub fn visible(
     client: In<Entity>,
     rooms: Rooms,
-    all: Query<(Entity, Has<Room>, Option<&InRoom>, Option<&OwnedBy>), With<Networked>>,
+    all: Query<(Entity, Has<Room>, Option<&InRoom>), With<Networked>>,
+    world: &World,
 ) -> Vec<Entity> {
     let is_in = |room| rooms.of_client(*client).any(|own| own == room);
-    let seen = all.iter().filter(|&(entity, is_room, room, owner)| {
-        owner == Some(&OwnedBy(*client))
+    let seen = all.iter().filter(|&(entity, is_room, room)| {
+        let lineage = std::iter::successors(Some(entity), |&of| Some(world.get::<ChildOf>(of)?.0));
+        lineage
+            .take_while(|&of| world.get(of) == room)
+            .any(|of| world.get(of) == Some(&OwnedBy(*client)))
             || if is_room { is_in(entity) } else { room.is_none_or(|room| is_in(room.0)) }
     });
     seen.map(|(entity, ..)| entity).collect()

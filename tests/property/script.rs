@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::{game::*, movers};
+use super::{game::*, holdings, movers};
 use crate::support::*;
 
 pub struct Player {
@@ -33,10 +33,16 @@ impl Script {
             .with_connect_timeout(secs(60))
             .with_timeout(secs(60))
             .with_max_backlog(if small_backlog { 20_000 } else { 4 << 20 });
-        let shared = history.clone();
-        let game = move |app: &mut App| build(app.add_plugins(plugin.clone()), &shared);
+        let (shared, entitled) = (history.clone(), holdings::Entitled::default());
+        let game = move |app: &mut App| {
+            build(app.add_plugins(plugin.clone()), &shared);
+            holdings::build(app, &entitled);
+        };
         let mut net = if on_host { TestNet::host(game) } else { TestNet::new(game) };
         net.spawn(Frame(0));
+        holdings::load_level(net.server());
+        // Its keys get their room at the next tick.
+        net.run_for(millis(200));
         let rooms = [(); 3].map(|()| net.server().spawn(Room::default()).id());
         let mut script = Self {
             net,
@@ -63,6 +69,9 @@ impl Script {
     fn join(&mut self) {
         let client = self.net.add_client();
         self.spoil_link(client);
+        if self.rng.bool() {
+            holdings::load_level(self.net.client(client));
+        }
         self.add_player(client);
     }
 
@@ -89,12 +98,16 @@ impl Script {
         for _ in 0..self.rng.usize(..6) {
             movers::edit(server, &mut self.rng, &self.rooms, &clients);
         }
+        for _ in 0..self.rng.usize(..8) {
+            holdings::edit(server, &mut self.rng, &self.rooms, &clients);
+        }
         for player in &self.players {
             movers::steer(self.net.client(player.client), &mut self.rng);
         }
         self.disturb_player();
         self.net.server().flush();
         record(self.net.server());
+        holdings::note_entitlements(self.net.server());
         self.net.set_frame_time(millis(self.rng.u64(5..50)));
         self.net.step();
     }
@@ -102,6 +115,7 @@ impl Script {
     pub fn calm_down(&mut self) {
         for player in &self.players {
             self.net.set_frozen(player.client, false);
+            holdings::load_level(self.net.client(player.client));
         }
     }
 
@@ -188,6 +202,7 @@ impl Script {
                 );
                 self.net.server().entity_mut(unit).insert(OwnedBy(owner));
             }
+            37 => holdings::load_level(self.net.client(client)),
             34..=36 if admitted => {
                 self.net.on_client(client, |client| {
                     movers::change_rooms(client, &mut self.rng, &self.rooms)

@@ -15,20 +15,28 @@ pub(crate) fn derive(input: &DeriveInput) -> TokenStream {
         Ok(state) => expand(input, &state),
         Err(error) => {
             // A stub keeps the uses of the type from each adding an error.
-            let stub = implement(input, &generics(input), quote!(::core::unreachable!()));
+            let body = quote!(::core::unreachable!());
+            let stub = implement(input, &generics(input), &body, &body);
             let error = error.into_compile_error();
             quote!(#error #stub)
         }
     }
 }
 
-fn implement(input: &DeriveInput, generics: &Generics, body: TokenStream) -> TokenStream {
+fn implement(
+    input: &DeriveInput,
+    generics: &Generics,
+    describe: &TokenStream,
+    construct: &TokenStream,
+) -> TokenStream {
     let ident = &input.ident;
     let (params, args, bounds) = generics.split_for_impl();
     quote! {
         #[automatically_derived]
         impl #params ::netsync::NetSync for #ident #args #bounds {
-            fn describe() -> ::netsync::__private::Description<Self> { #body }
+            fn describe() -> ::netsync::__private::Description<Self> { #describe }
+
+            fn construct(__values: &mut ::netsync::__private::Values) -> Self { #construct }
         }
     }
 }
@@ -39,20 +47,20 @@ fn expand(input: &DeriveInput, state: &State) -> TokenStream {
     let generics = bounded_generics(input, state);
     let name = wire_name(state.name.as_ref());
     let construct = construct(state);
-    let fields = state.synced().enumerate().map(|(index, (field, options))| {
-        let field = describe_field(input, index, field, options);
-        quote!(__description.add(#field);)
+    let fields = state.synced().enumerate().map(|(index, (field, options))| match options.nested {
+        Some(_) => nest(field, options),
+        None => describe_field(input, index, field, options),
     });
-    let net_sync = implement(
-        input,
-        &generics,
-        quote! {
-            #[allow(unused_mut)]
-            let mut __description = #private::Description::<Self>::new(#name, |__row| #construct);
-            #(#fields)*
-            __description
-        },
-    );
+    let privacy = state.private.then(|| quote!(__description.private();));
+    let is_relationship = input.attrs.iter().any(|attr| attr.path().is_ident("relationship"));
+    let relationship = is_relationship.then(|| quote!(__description.relationship();));
+    let describe = quote! {
+        #[allow(unused_mut)]
+        let mut __description = #private::Description::<Self>::new(#name);
+        #privacy #relationship #(#fields)*
+        __description
+    };
+    let net_sync = implement(input, &generics, &describe, &construct);
     let codecs = state
         .synced()
         .enumerate()
@@ -72,11 +80,18 @@ fn bounded_generics(input: &DeriveInput, state: &State) -> Generics {
         let ty = &field.ty;
         generics.make_where_clause().predicates.push(match &field.sync {
             None => parse_quote!(#ty: #private::LocalField),
+            Some(Options { nested: Some(_), .. }) => parse_quote!(#ty: #private::NestedField),
             Some(Options { with: Some(_), .. }) => parse_quote!(#ty: #private::Comparable),
             Some(_) => parse_quote!(#ty: #private::SyncedField),
         });
         let Some(options) = &field.sync else { continue };
         let bounds = &mut generics.make_where_clause().predicates;
+        if options.diff.is_some() {
+            bounds.push(parse_quote!(#ty: ::netsync::Diff));
+        }
+        if options.private.is_some() {
+            bounds.push(parse_quote!(#ty: #private::PrivateField));
+        }
         if options.angle.is_some() {
             bounds.push(parse_quote!(#ty: #private::Angle));
             continue;
@@ -92,12 +107,14 @@ fn bounded_generics(input: &DeriveInput, state: &State) -> Generics {
 }
 
 fn construct(state: &State) -> TokenStream {
-    let mut synced = 0_usize..;
     let mut members = Vec::new();
     for Field { member, ty, sync } in &state.fields {
         let private = private(ty.span());
-        let value = match sync.as_ref().and_then(|_| synced.next()) {
-            Some(index) => quote!(__row.get(#index)),
+        let value = match sync {
+            Some(Options { nested: Some(_), .. }) => {
+                quote_spanned!(ty.span()=> <#ty as #private::NestedField>::construct(__values))
+            }
+            Some(_) => quote!(__values.take()),
             None => quote_spanned!(ty.span()=> <#ty as #private::LocalField>::initial()),
         };
         match member {
@@ -106,6 +123,18 @@ fn construct(state: &State) -> TokenStream {
         }
     }
     quote!(Self { #(#members),* })
+}
+
+fn nest(Field { member, ty, .. }: &Field, options: &Options) -> TokenStream {
+    let (at_type, private) = (private(ty.span()), private(Span::call_site()));
+    let name = member.as_ref().map(member_name);
+    let inner = quote_spanned!(ty.span()=> <#ty as #at_type::NestedField>::describe());
+    let options = common_options(ty, options);
+    quote! {
+        __description.nest(
+            #private::Nested::<Self, #ty>::new(#name, |__c| &__c.#member, |__c| &mut __c.#member, #inner) #options
+        );
+    }
 }
 
 fn describe_field(
@@ -135,9 +164,7 @@ fn describe_field(
             quote!(#private::Field::<Self, Self>::whole(#layout, #value))
         }
     };
-    if let Some(seconds) = options.interval {
-        tokens.extend(quote!(.interval(#seconds)));
-    }
+
     if let Some(module) = options.with.as_ref().and_then(|with| with.path.segments.last()) {
         let option = format!("with = {}", module.ident);
         tokens.extend(quote!(.option(#option)));
@@ -145,6 +172,23 @@ fn describe_field(
     tokens.extend(motion(ty, options));
     if let Some(validator) = &options.validate {
         tokens.extend(quote_spanned!(validator.span()=> .validate(#validator)));
+    }
+    if options.diff.is_some() {
+        tokens.extend(quote_spanned!(ty.span()=> .diff(<#ty as ::netsync::Diff>::differ())));
+    }
+    tokens.extend(common_options(ty, options));
+    quote!(__description.add(#tokens);)
+}
+
+/// Those that a nested field can have too.
+fn common_options(ty: &Type, options: &Options) -> TokenStream {
+    let private = private(ty.span());
+    let flags = options.unreliable.iter().chain(&options.from_owner);
+    let seconds = options.interval.iter();
+    let mut tokens = quote!(#(.#flags())* #(.interval(#seconds))*);
+    if options.private.is_some() {
+        tokens
+            .extend(quote_spanned!(ty.span()=> .private(<#ty as #private::PrivateField>::initial)));
     }
     if let Some(hook) = &options.hook {
         tokens.extend(quote_spanned!(hook.span()=> .hook(#hook)));
@@ -177,9 +221,9 @@ fn motion(ty: &Type, options: &Options) -> TokenStream {
         (Some(_), None) => {
             quote_spanned!(ty.span()=> .interpolate(<#ty as ::netsync::Interpolate>::interpolate))
         }
-        (None, _) => options.unreliable.as_ref().map(|flag| quote!(.#flag())).unwrap_or_default(),
+        (None, _) => quote!(),
     });
-    tokens.extend(options.from_owner.as_ref().map(|flag| quote!(.#flag())));
+
     tokens
 }
 

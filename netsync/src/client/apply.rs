@@ -1,15 +1,17 @@
 //! Shows a frame to the game as one step: state, then hooks, then RPCs, then despawns.
 
-use bevy_ecs::prelude::*;
+use bevy_ecs::{prelude::*, resource::IsResource};
 
 use super::{
     Client,
     decode::{Decoder, Effects, Stamp},
-    pending,
+    departure, pending,
 };
 use crate::{
     ConnectionState, InScope, LoadRoom, LocallyOwned, RoomReady, WorldReady,
     components::{is_locally_owned, refresh_locally_owned},
+    hierarchy::Detached,
+    level::{self, Level},
     session::Current,
     slot::Slot,
     wire::{Malformed, Reader, frame::Section},
@@ -20,6 +22,9 @@ pub(super) fn frame(
     mut reader: Reader,
     current: Current,
 ) -> Result<(), Malformed> {
+    if !current.holds(world) {
+        return Ok(());
+    }
     let (ticks, millis) = (reader.varint()?, reader.varint()?);
     if let Some(Client { frame, .. }) = Slot::<Client>::get_mut(world) {
         *frame = Stamp {
@@ -36,6 +41,20 @@ pub(super) fn due_rpcs(world: &mut World, current: Current) -> Result<(), Malfor
     if waiting { step(world, current, |_| Ok(())) } else { Ok(()) }
 }
 
+/// Deals with the level objects that have been loaded or despawned since the last frame, and the
+/// relationships that have been cut.
+pub(super) fn mend(world: &mut World, current: Current) -> Result<(), Malformed> {
+    level::settle(world);
+    let level = world.resource::<Level>();
+    match level.unchecked.is_empty()
+        && level.unloaded.is_empty()
+        && world.resource::<Detached>().0.is_empty()
+    {
+        true => Ok(()),
+        false => step(world, current, |decoder| decoder.check_level().map(|()| decoder.reattach())),
+    }
+}
+
 /// Decodes, and shows the game the result.
 pub(super) fn step(
     world: &mut World,
@@ -50,7 +69,8 @@ pub(super) fn step(
         let rpcs: Vec<_> = client.early_rpcs.extract_if(.., |(after, _)| *after <= tick).collect();
         let mut decoder = Decoder::new(client, world);
         let result = decode(&mut decoder).and_then(|()| {
-            rpcs.iter().try_for_each(|(_, rpc)| decoder.sections(&mut Reader::new(rpc)))
+            rpcs.iter().try_for_each(|(_, rpc)| decoder.sections(&mut Reader::new(rpc)))?;
+            decoder.revive_targets()
         });
         match result {
             Ok(()) => (decoder.finish(), Ok(())),
@@ -74,6 +94,7 @@ fn show(world: &mut World, mut effects: Effects, current: Current) {
         new_owners.map(|entity| move |world: &mut World| refresh_locally_owned(world, entity)),
     );
     current.run(world, effects.hooks.into_calls());
+    current.run(world, [departure::drop_missing_objects]);
     current.run(world, effects.caught_up.then_some(announce_world));
     for (call, ends_request) in effects.calls {
         match ends_request {
@@ -82,9 +103,11 @@ fn show(world: &mut World, mut effects: Effects, current: Current) {
         }
     }
     let depart = |world: &mut World| {
-        if let Some(client) = Slot::<Client>::get_mut(world) {
-            client.replicas.depart(&effects.departures).apply(world);
-        }
+        let queue = Slot::<Client>::with(world, |client, world| {
+            client.replicas.depart(world, &effects.departures)
+        });
+        queue.into_iter().for_each(|mut queue| queue.apply(world));
+        departure::drop_missing_objects(world);
     };
     current.run(world, [depart]);
     current.run(
@@ -99,9 +122,10 @@ fn show(world: &mut World, mut effects: Effects, current: Current) {
 }
 
 /// Both markers go in at once, so that an observer of either finds the other.
-fn enter(world: &mut World, entity: Entity) {
-    let mine = is_locally_owned(world, entity);
-    match world.get_entity_mut(entity) {
+fn enter(world: &mut World, id: Entity) {
+    let mine = is_locally_owned(world, id);
+    match world.get_entity_mut(id) {
+        Ok(entity) if entity.contains::<IsResource>() => refresh_locally_owned(world, id),
         Ok(mut entity) if mine => _ = entity.insert_if_new((InScope, LocallyOwned)),
         Ok(mut entity) => _ = entity.insert(InScope),
         Err(_) => {}

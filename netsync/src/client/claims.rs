@@ -10,11 +10,7 @@ use bevy_ecs::prelude::*;
 use super::replicas::{Ids, Replica};
 use crate::{
     NetClock, report,
-    schema::{
-        Schema,
-        access::Boxed,
-        component::{ComponentType, Row},
-    },
+    schema::{Schema, access::Boxed, component::ComponentType, store::Row},
     session::pace::Span,
     wire::{
         frame::Mask,

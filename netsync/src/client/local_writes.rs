@@ -4,7 +4,7 @@ use bevy_ecs::prelude::*;
 
 use super::replicas::Replicas;
 use crate::{
-    schema::{Schema, component::Scanner},
+    schema::{Schema, storage::Scanner},
     transport::endpoint::Side,
     wire::frame::Mask,
 };
@@ -22,7 +22,11 @@ impl LocalWrites {
                 .map(|c| {
                     (
                         (c.storage.scanner)(world, Side::Client),
-                        c.all_fields().without(c.roles.interpolated),
+                        if c.storage.exact {
+                            c.all_fields().without(c.roles.interpolated)
+                        } else {
+                            Mask::NONE
+                        },
                     )
                 })
                 .collect(),

@@ -4,7 +4,10 @@ mod apply;
 mod claims;
 mod clock;
 mod decode;
+mod departure;
+mod insertion;
 mod local_writes;
+mod own;
 pub(crate) mod pending;
 mod playback;
 mod references;
@@ -36,7 +39,7 @@ use clock::ClockSync;
 use decode::{Schedule, Stamp};
 use local_writes::LocalWrites;
 use pending::Pending;
-use replicas::Replicas;
+use replicas::{Replica, Replicas};
 
 /// Unreliable RPCs that may wait for a late frame; further ones are dropped.
 const MAX_EARLY_RPCS: usize = 4096;
@@ -217,6 +220,7 @@ fn try_receive(
             read(world, Reader::new(&message), current)?;
         }
     }
+    apply::mend(world, current)?;
     let mut latest = 0;
     if !motion.is_empty()
         || Slot::<Client>::get(world).is_some_and(|client| !client.schedule.is_empty())
@@ -254,7 +258,10 @@ fn read(world: &mut World, mut reader: Reader, current: Current) -> Result<(), M
     let Some(client) = Slot::<Client>::get_mut(world) else { return Ok(()) };
     match (Kind::read(&mut reader)?, client.patience.take()) {
         (Kind::Control, Some(_)) => {
-            let ToClient::Welcome { id, time } = message::decode(reader)?;
+            let ToClient::Welcome { id, time, resources } = message::decode(reader)?;
+            for ((_, local), server) in client.schema.resources().zip(resources) {
+                client.replicas.ids.bind(Replica { server, local });
+            }
             client.replicas.player =
                 Some(id).filter(|&id| id != 0).ok_or(Malformed::new("a player id of zero"))?;
             if !client.replicas.on_host {
@@ -267,7 +274,11 @@ fn read(world: &mut World, mut reader: Reader, current: Current) -> Result<(), M
             world.insert_resource(ConnectionState::Joining);
             Ok(())
         }
-        (Kind::Frame, None) => apply::frame(world, reader, current),
+        (Kind::Frame, None) => {
+            // The last frame's hooks may have loaded a level.
+            apply::mend(world, current)?;
+            apply::frame(world, reader, current)
+        }
         (Kind::Motion, None) => {
             apply::step(world, current, |decoder| decoder.motion(&mut reader, true).map(drop))
         }
@@ -307,7 +318,9 @@ pub(crate) fn stop(
     let Some(client) = Slot::<Client>::take(world) else { return (None, Vec::new()) };
     let Client { mut endpoint, replicas, pending, .. } = *client;
     let endings = pending.abandon().collect();
-    if replicas.on_host {
+    let on_host = replicas.on_host;
+    replicas.clear_away(world);
+    if on_host {
         return (None, endings);
     }
     endpoint.close_all(&match reason {
@@ -315,8 +328,6 @@ pub(crate) fn stop(
         DisconnectReason::TooSlow => Farewell::TooSlow,
         _ => Farewell::Left,
     });
-    for entity in replicas.ids.into_entities() {
-        let _ = world.try_despawn(entity);
-    }
+
     (Some(endpoint), endings)
 }

@@ -87,6 +87,12 @@ impl Playback {
         needed_at
     }
 
+    /// Goes to the latest jump at once.
+    pub(super) fn skip_to_jump(&mut self) {
+        let latest = self.samples.back().map(|sample| sample.jumps);
+        self.samples.retain(|sample| Some(sample.jumps) == latest);
+    }
+
     pub(super) fn show(&mut self, ty: &ComponentType, time: f64) -> Shown {
         // A change of timeline must not take it back.
         self.shown = self.shown.max(time);

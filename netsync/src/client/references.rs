@@ -3,7 +3,7 @@
 use bevy_ecs::entity::{Entity, EntityHashMap};
 use bevy_platform::collections::{HashMap, HashSet};
 
-use crate::schema::hook::FieldKey;
+use crate::{schema::hook::FieldKey, wire::frame::Mask};
 
 #[derive(Default)]
 pub(super) struct References {
@@ -35,6 +35,16 @@ impl References {
 
     pub(super) fn to(&self, target: Entity) -> impl Iterator<Item = FieldKey> {
         self.referrers.get(&target).into_iter().flatten().copied()
+    }
+
+    /// The target of a relationship, which is its first field that names one.
+    pub(super) fn first_in(&self, entity: Entity, table: usize) -> Option<Entity> {
+        let fields = (0..Mask::BITS).map(|field| FieldKey { entity, table, field });
+        fields.into_iter().find_map(|key| self.targets.get(&key)?.first().copied())
+    }
+
+    pub(super) fn has_any(&self, field: FieldKey) -> bool {
+        self.targets.contains_key(&field)
     }
 
     pub(super) fn is_referred_to(&self, target: Entity) -> bool {

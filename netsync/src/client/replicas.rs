@@ -5,9 +5,11 @@ use std::{sync::Arc, time::Duration};
 use bevy_ecs::{entity::EntityHashMap, prelude::*, world::CommandQueue};
 use bevy_platform::collections::HashMap;
 
-use super::{claims::Claims, references::References, sheets::Sheets, smoothing::Smoothing};
+use super::{
+    claims::Claims, own::Own, references::References, sheets::Sheets, smoothing::Smoothing,
+    timeline::Source,
+};
 use crate::{
-    InScope,
     schema::{Schema, hook::FieldKey, store::Store},
     transport::endpoint::Side,
     wire::track::Track,
@@ -44,6 +46,11 @@ impl Ids {
             self.known.insert(local, (server, Presence::Absent));
             local
         })
+    }
+
+    pub(super) fn bind(&mut self, replica: Replica) {
+        self.locals.insert(replica.server, replica.local);
+        self.set_presence(replica, Presence::Absent);
     }
 
     pub(crate) fn server_id(&self, local: Entity) -> Option<Entity> {
@@ -86,7 +93,7 @@ impl Ids {
         self.known.into_iter().map(|(local, _)| local)
     }
 
-    fn forget(&mut self, local: Entity) {
+    pub(super) fn forget(&mut self, local: Entity) {
         if let Some((server, _)) = self.known.remove(&local) {
             self.locals.remove(&server);
         }
@@ -117,11 +124,16 @@ pub(crate) struct Replicas {
     pub(crate) ids: Ids,
     /// By the server's index: those received, but for the stale and the departing.
     pub(super) current: HashMap<u32, Replica>,
+    /// Whether a snapshot is to end by dropping what it has not brought again.
+    pub(super) has_stale: bool,
     /// The values as received, by local entity. The game's own writes never reach them.
     pub(super) store: Store,
     /// By table and row; empty for a table that is not tracked.
     pub(super) tracks: Vec<Vec<ClientTrack>>,
     pub(super) references: References,
+    pub(super) own: Own,
+    /// Entities in whose place a level object has been put, to be despawned.
+    pub(super) superseded: Vec<Entity>,
     pub(super) sheets: Sheets,
     pub(super) smoothing: Smoothing,
     pub(super) claims: Claims,
@@ -134,11 +146,14 @@ impl Replicas {
         Self {
             store: Store::new(&schema, Side::Client),
             tracks: vec![Vec::new(); schema.components.len()],
+            own: Own::new(&schema),
+            superseded: Vec::new(),
             schema,
             on_host,
             player: u64::MAX,
             ids: Ids::default(),
             current: HashMap::default(),
+            has_stale: false,
             references: References::default(),
             sheets: Sheets::default(),
             smoothing: Smoothing::new(tick),
@@ -153,13 +168,6 @@ impl Replicas {
 
     /// Takes an entity that the server sends whole. Returns whether it is new, and so veiled.
     pub(super) fn enter(&mut self, world: &mut World, server: Entity) -> (Replica, bool) {
-        // The game may have despawned our entity for it.
-        if let Some(dead) =
-            self.ids.local(server).filter(|&e| !self.on_host && world.get_entity(e).is_err())
-        {
-            self.drop_values(dead);
-            self.ids.forget(dead);
-        }
         let replica = Replica { server, local: self.ids.resolve(world, server, self.on_host) };
         self.current.insert(server.index_u32(), replica);
         let is_new = self.ids.presence(replica.local) == Presence::Absent;
@@ -185,7 +193,22 @@ impl Replicas {
         self.store.remove(entity, table)
     }
 
-    fn drop_values(&mut self, entity: Entity) {
+    /// The timeline that the entity is shown on: its own, or its nearest ancestor's.
+    pub(super) fn timeline(&self, entity: Entity) -> Option<Source> {
+        /// A server could make a ring.
+        const MAX_DEPTH: usize = 64;
+        let parent = |&entity: &Entity| {
+            let is_link = |&(table, _): &(usize, usize)| {
+                self.schema.components[table].relation.is_some_and(|of| of.linked)
+            };
+            self.references.first_in(entity, self.store.rows(entity).find(is_link)?.0)
+        };
+        std::iter::successors(Some(entity), parent)
+            .take(MAX_DEPTH)
+            .find_map(|entity| self.smoothing.source(entity))
+    }
+
+    pub(super) fn drop_values(&mut self, entity: Entity) {
         let tables: smallvec::SmallVec<[_; 8]> = self.store.rows(entity).collect();
         tables.into_iter().for_each(|(table, _)| _ = self.drop_component(entity, table));
         self.store.remove_entity(entity);
@@ -202,47 +225,6 @@ impl Replicas {
                 .filter_map(|(table, row)| self.tracks[table].get(row));
             tracks.any(|track| track.shared.slot.is_some_and(|slot| slot.block == block))
         });
-    }
-
-    /// Takes entities out of scope, and lets go of those that nothing refers to any more.
-    pub(super) fn depart(&mut self, departures: &[(Entity, Departure)]) -> CommandQueue {
-        let mut leaving = Vec::with_capacity(departures.len());
-        for &(server, how) in departures {
-            if let Some(replica) = self.ids.received(server).filter(|_| !self.is_current(server)) {
-                self.ids.set_presence(replica, Presence::Absent);
-                self.drop_values(replica.local);
-                self.references.loose.push(replica.local);
-                leaving.push((replica.local, how));
-            }
-        }
-        let mut queue = CommandQueue::default();
-        for (local, how) in leaving {
-            if self.on_host {
-                on_entity(&mut queue, local, |mut entity| _ = entity.remove::<InScope>());
-            } else if how == Departure::Hidden && self.references.is_referred_to(local) {
-                on_entity(&mut queue, local, |mut entity| {
-                    if !entity.despawn_children().is_despawned() {
-                        entity.clear();
-                    }
-                });
-            } else {
-                on_entity(&mut queue, local, |entity| entity.despawn());
-            }
-        }
-        for local in std::mem::take(&mut self.references.loose) {
-            let absent = self
-                .ids
-                .known
-                .get(&local)
-                .is_some_and(|(_, presence)| *presence == Presence::Absent);
-            if absent && !self.references.is_referred_to(local) {
-                self.ids.forget(local);
-                if !self.on_host {
-                    on_entity(&mut queue, local, |entity| entity.despawn());
-                }
-            }
-        }
-        queue
     }
 }
 

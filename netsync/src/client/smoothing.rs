@@ -90,6 +90,14 @@ impl Smoothing {
         self.active.insert((entity, table));
     }
 
+    pub(super) fn skip_to_jump(&mut self, entity: Entity) {
+        self.playbacks
+            .get_mut(&entity)
+            .into_iter()
+            .flatten()
+            .for_each(|(_, playback)| playback.skip_to_jump());
+    }
+
     pub(super) fn stop(&mut self, entity: Entity, table: usize) {
         let emptied = self.playbacks.get_mut(&entity).is_some_and(|playbacks| {
             playbacks.retain(|(of, _)| *of != table);

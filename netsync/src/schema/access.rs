@@ -1,6 +1,6 @@
 //! One field's values outside any column: in a component, or on their own.
 
-use std::any::Any;
+use std::{any::Any, sync::Arc};
 
 use super::format::Format;
 use crate::wire::{
@@ -11,10 +11,43 @@ use crate::wire::{
 /// A value of a field whose type the holder doesn't know.
 pub(crate) type Boxed = Box<dyn Any + Send + Sync>;
 
-/// A `T` inside a `C`, with no bounds left on either.
-pub(crate) struct Access<C, T> {
+const WRONG_TYPE: &str = "a field is given only its own component and its own values";
+
+pub(crate) fn typed<T: 'static>(value: &dyn Any) -> &T {
+    value.downcast_ref().expect(WRONG_TYPE)
+}
+
+pub(crate) fn typed_mut<T: 'static>(value: &mut dyn Any) -> &mut T {
+    value.downcast_mut().expect(WRONG_TYPE)
+}
+
+/// Where a `T` is inside a `C`.
+pub(crate) struct Lens<C, T> {
     pub(crate) get: fn(&C) -> &T,
     pub(crate) get_mut: fn(&mut C) -> &mut T,
+}
+
+/// A [`Lens`] of any types.
+pub(crate) trait Step: Send + Sync {
+    fn get<'a>(&self, outer: &'a dyn Any) -> &'a dyn Any;
+    fn get_mut<'a>(&self, outer: &'a mut dyn Any) -> &'a mut dyn Any;
+}
+
+impl<C: 'static, T: 'static> Step for Lens<C, T> {
+    fn get<'a>(&self, outer: &'a dyn Any) -> &'a dyn Any {
+        (self.get)(typed(outer))
+    }
+
+    fn get_mut<'a>(&self, outer: &'a mut dyn Any) -> &'a mut dyn Any {
+        (self.get_mut)(typed_mut(outer))
+    }
+}
+
+/// A `T` inside a `C`, with no bounds left on either.
+pub(crate) struct Access<C, T> {
+    /// From the component to the `C`, if that is nested in it.
+    pub(crate) path: Vec<Arc<dyn Step>>,
+    pub(crate) lens: Lens<C, T>,
     pub(crate) clone: fn(&T) -> T,
     pub(crate) format: Format<T>,
     pub(crate) mix: Option<fn(&T, &T, f32) -> T>,
@@ -22,26 +55,21 @@ pub(crate) struct Access<C, T> {
 
 impl<C, T> Clone for Access<C, T> {
     fn clone(&self) -> Self {
-        *self
+        Self { path: self.path.clone(), lens: Lens { ..self.lens }, ..*self }
     }
 }
-
-impl<C, T> Copy for Access<C, T> {}
-
-const WRONG_TYPE: &str = "a field is given only its own component and its own values";
 
 impl<C: 'static, T: 'static> Access<C, T> {
+    #[inline]
     pub(crate) fn live<'a>(&self, component: &'a dyn Any) -> &'a T {
-        (self.get)(typed(component))
+        (self.lens.get)(typed(self.path.iter().fold(component, |outer, step| step.get(outer))))
     }
 
+    #[inline]
     pub(crate) fn live_mut<'a>(&self, component: &'a mut dyn Any) -> &'a mut T {
-        (self.get_mut)(component.downcast_mut().expect(WRONG_TYPE))
+        let holder = self.path.iter().fold(component, |outer, step| step.get_mut(outer));
+        (self.lens.get_mut)(typed_mut(holder))
     }
-}
-
-pub(crate) fn typed<T: 'static>(value: &dyn Any) -> &T {
-    value.downcast_ref().expect(WRONG_TYPE)
 }
 
 /// An [`Access`] of any types.

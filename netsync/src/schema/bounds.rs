@@ -9,7 +9,14 @@ use bevy_ecs::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{call::Subject, format::Format, hook::FieldChange, short_name};
+use super::{
+    call::Subject,
+    description::{Description, NetSync, Values},
+    diff::{Diff, Edits},
+    format::Format,
+    hook::{AnyHook, FieldChange},
+    short_name,
+};
 use crate::{
     OwnerWrite, Verdict,
     wire::value::{self, Codec, Plain, With},
@@ -76,21 +83,70 @@ impl<T: Default> LocalField for T {
     }
 }
 
+/// The type of a `private` field.
+#[diagnostic::on_unimplemented(
+    message = "those who may not see a `private` field hold its `Default`, and `{Self}` has none",
+    label = "needs `Default`",
+    note = "implement `Default`, wrap it in an `Option`, or put `private` on the whole type"
+)]
+pub trait PrivateField {
+    /// What the others hold.
+    fn initial() -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Default> PrivateField for T {
+    fn initial() -> Self {
+        T::default()
+    }
+}
+
+/// The type of a `nested` field.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` can't be `nested`",
+    label = "needs `#[derive(NetSync)]`, and `#[sync]` on the fields to send",
+    note = "or remove `nested` to send it whole"
+)]
+pub trait NestedField: Sized {
+    /// Its fields, and `construct`.
+    fn describe() -> (Description<Self>, fn(&mut Values) -> Self);
+    /// One with these fields.
+    fn construct(values: &mut Values) -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: NetSync> NestedField for T {
+    fn describe() -> (Description<Self>, fn(&mut Values) -> Self) {
+        (<T as NetSync>::describe(), <T as NetSync>::construct)
+    }
+
+    fn construct(values: &mut Values) -> Self {
+        <T as NetSync>::construct(values)
+    }
+}
+
 /// A system that can be the hook of a `T` field.
 #[diagnostic::on_unimplemented(
     message = "this can't be the hook of a `{T}` field",
-    label = "its first parameter must be `FieldChange<{T}>`",
+    label = "its first parameter must be `FieldChange<{T}>`, or for a collection `Edits<{T}>`",
     note = "a hook is a system: `fn hook(change: FieldChange<{T}>, /* system parameters */)`, returning `()` or `Result`"
 )]
 pub trait Hook<T: 'static, M> {
     /// The system.
-    fn boxed(self) -> BoxedSystem<FieldChange<'static, T>>;
+    fn boxed(self) -> AnyHook<T>;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: 'static, M, S: IntoSystem<FieldChange<'static, T>, (), M>> Hook<T, M> for S {
-    fn boxed(self) -> BoxedSystem<FieldChange<'static, T>> {
-        Box::new(IntoSystem::into_system(self))
+impl<T: 'static, M, S: IntoSystem<FieldChange<'static, T>, (), M>> Hook<T, (M,)> for S {
+    fn boxed(self) -> AnyHook<T> {
+        AnyHook::Change(Box::new(IntoSystem::into_system(self)))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Diff, M, S: IntoSystem<Edits<'static, T>, (), M>> Hook<T, (M, ())> for S {
+    fn boxed(self) -> AnyHook<T> {
+        AnyHook::Edits(Box::new(IntoSystem::into_system(self)), T::differ())
     }
 }
 

@@ -1,19 +1,19 @@
 //! One field's values for many entities: the published copy on a server, the received on a client.
 
-use std::{any::Any, sync::Arc};
+use std::any::Any;
 
-use bevy_ecs::system::SystemId;
+use bevy_platform::collections::HashMap;
 
 use super::{
-    Deferred,
-    access::{Access, Boxed},
+    access::{Access, Boxed, typed},
+    diff::{Differ, Patch},
     format::{Format, read_codes, write_codes},
-    hook::{self, FieldChange, Occasion},
+    hook::{HookCall, Hooks, Occasion, Turn},
 };
 use crate::{
     transport::endpoint::Side,
     wire::{
-        Reader,
+        Reader, Writer,
         value::{EntityMap, ValueError},
     },
 };
@@ -22,15 +22,17 @@ use crate::{
 pub(crate) enum Stored {
     Unchanged,
     /// With the call of its hooks, if it has any and there was an occasion.
-    Changed(Option<Deferred>),
+    Changed(Option<HookCall>),
 }
 
 /// `component` is always of the type that the field belongs to. Only the methods that store a
-/// value take a `row` that has none yet.
-pub(crate) trait Column: Any + Send + Sync {
+/// whole value take a `row` that has none yet.
+pub(crate) trait Column: Send + Sync {
     /// Keeps the hooks of one side, or of both.
-    fn empty_copy(&self, side: Option<Side>) -> Box<dyn Column>;
-    fn has_hooks(&self, side: Side) -> bool;
+    fn empty_copy(&self, side: Option<Side>, turn: Turn) -> Box<dyn Column>;
+    fn has_hooks(&self) -> bool;
+    /// Its [`Hooks`].
+    fn hooks_mut(&mut self) -> &mut dyn Any;
     /// Copies the component's value in if it differs. One that can't be sent is refused, so that
     /// encoding the copy never fails.
     fn capture(
@@ -47,44 +49,48 @@ pub(crate) trait Column: Any + Send + Sync {
         map: EntityMap,
         occasion: Option<Occasion>,
     ) -> Result<Stored, ValueError>;
+    /// For a `diff` field.
+    fn decode_edits(
+        &mut self,
+        row: usize,
+        edits: &[u8],
+        map: EntityMap,
+        occasion: Option<Occasion>,
+    ) -> Result<Stored, ValueError>;
+    fn set(&mut self, row: usize, value: &dyn Any, occasion: Option<Occasion>) -> Stored;
     /// Stores the value of a quantized field.
     fn set_codes(&mut self, row: usize, codes: &[i64], occasion: Option<Occasion>) -> Stored;
     /// Empty unless the field is quantized.
     fn codes(&self, row: usize) -> &[i64];
     fn encode(&self, row: usize, out: &mut Vec<u8>);
+    /// For one who has the last tick's value. A `diff` field writes the length of its edits and
+    /// them, or a zero and its value.
+    fn encode_update(&self, row: usize, out: &mut Vec<u8>);
+    fn end_tick(&mut self);
     /// Copies the stored value out.
     fn restore(&self, row: usize, component: &mut dyn Any);
     fn get(&self, row: usize) -> &dyn Any;
     fn boxed(&self, row: usize) -> Boxed;
     /// Calls the hooks with the stored value: as the first, or as both old and new.
-    fn announce(&self, row: usize, first: bool, occasion: Occasion) -> Option<Deferred>;
+    fn announce(&self, row: usize, first: bool, occasion: Occasion) -> Option<HookCall>;
     fn clear(&mut self, row: usize);
 }
 
-type HookId<T> = SystemId<FieldChange<'static, T>>;
-
 pub(crate) struct TypedColumn<C, T: 'static> {
     access: Access<C, T>,
-    label: Arc<str>,
-    hooks: Arc<[(Side, HookId<T>)]>,
+    hooks: Hooks<T>,
     values: Vec<Option<T>>,
     /// A quantized field's values again, as they are sent.
     codes: Vec<i64>,
+    /// Of a `diff` field.
+    differ: Option<Differ<T>>,
+    /// Its edits in this tick, by row. They are empty if the value is to be sent instead.
+    edits: HashMap<usize, Vec<u8>>,
 }
 
 impl<C: 'static, T: Send + Sync + 'static> TypedColumn<C, T> {
-    pub(crate) fn new(access: Access<C, T>, label: &str) -> Self {
-        Self {
-            access,
-            label: label.into(),
-            hooks: Arc::new([]),
-            values: Vec::new(),
-            codes: Vec::new(),
-        }
-    }
-
-    pub(crate) fn add_hook(&mut self, side: Side, hook: HookId<T>) {
-        self.hooks = self.hooks.iter().copied().chain([(side, hook)]).collect();
+    pub(crate) fn new(access: Access<C, T>, differ: Option<Differ<T>>, hooks: Hooks<T>) -> Self {
+        Self { access, hooks, values: Vec::new(), codes: Vec::new(), differ, edits: HashMap::new() }
     }
 
     fn old(&self, row: usize) -> Option<&T> {
@@ -120,33 +126,78 @@ impl<C: 'static, T: Send + Sync + 'static> TypedColumn<C, T> {
         }
         let old = self.values[row].replace(value);
         let occasion = occasion.filter(|_| !self.hooks.is_empty());
-        Stored::Changed(occasion.and_then(|occasion| self.call_hooks(row, || old, occasion)))
+        Stored::Changed(occasion.map(|occasion| self.call_hooks(row, old, occasion)))
     }
 
-    fn call_hooks(
-        &self,
-        row: usize,
-        old: impl FnOnce() -> Option<T>,
-        occasion: Occasion,
-    ) -> Option<Deferred> {
-        if self.hooks.is_empty() {
-            return None;
+    fn store_if_new(&mut self, row: usize, value: T, occasion: Option<Occasion>) -> Stored {
+        let differs = |old| match self.differ {
+            Some(differ) => (differ.find)(old, &value).is_some(),
+            None => !self.access.format.same(old, &value),
+        };
+        match self.old(row).is_none_or(differs) {
+            true => self.store(row, value, occasion),
+            false => Stored::Unchanged,
         }
-        let (old, new) = (old(), self.cloned(row));
-        let (hooks, label) = (self.hooks.clone(), self.label.clone());
-        Some(Box::new(move |world| {
-            for &(_, system) in hooks.iter() {
-                let change = occasion.change(old.as_ref(), &new);
-                hook::run(world, system, change, format_args!("the hook of `{label}`"));
-            }
-        }))
+    }
+
+    fn call_hooks(&self, row: usize, old: Option<T>, occasion: Occasion) -> HookCall {
+        let describe = |differ: Differ<T>| differ.describe(old.as_ref(), self.stored(row));
+        let edits = self.hooks.differ().map(|differ| (describe(differ), old.is_none()));
+        self.hooks.call(occasion, self.hooks.need_values().then(|| (old, self.cloned(row))), edits)
+    }
+
+    fn patch(
+        &mut self,
+        row: usize,
+        patch: Box<dyn Patch<T>>,
+        occasion: Option<Occasion>,
+    ) -> Stored {
+        let occasion = occasion.filter(|_| !self.hooks.is_empty());
+        let edits =
+            occasion.and(self.hooks.differ()).map(|_| (patch.describe(self.stored(row)), false));
+        let old = occasion.filter(|_| self.hooks.need_values()).map(|_| self.cloned(row));
+        self.values[row].iter_mut().zip([patch]).for_each(|(value, patch)| patch.apply(value));
+        let values = old.map(|old| (Some(old), self.cloned(row)));
+        Stored::Changed(occasion.map(|occasion| self.hooks.call(occasion, values, edits)))
+    }
+
+    #[inline(never)]
+    fn capture_edits(
+        &mut self,
+        (row, differ): (usize, Differ<T>),
+        live: &T,
+        occasion: Occasion,
+        whole: &mut Vec<u8>,
+    ) -> Result<Stored, ValueError> {
+        let Some(patch) = (differ.find)(self.stored(row), live) else {
+            return Ok(Stored::Unchanged);
+        };
+        whole.clear();
+        self.access.format.encode(live, whole, &mut Some)?;
+        let mut edits = Vec::new();
+        // After a second change in one tick, as an owner can make, these are not all the edits.
+        if self.edits.contains_key(&row)
+            || patch.encode(&mut edits).is_err()
+            || edits.len() >= whole.len()
+        {
+            edits.clear();
+        }
+        self.edits.insert(row, edits);
+        Ok(self.patch(row, patch, Some(occasion)))
     }
 }
 
 impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
-    fn empty_copy(&self, side: Option<Side>) -> Box<dyn Column> {
-        let hooks = self.hooks.iter().filter(|(of, _)| side.is_none_or(|side| side == *of));
-        Box::new(Self { hooks: hooks.copied().collect(), ..Self::new(self.access, &self.label) })
+    fn empty_copy(&self, side: Option<Side>, turn: Turn) -> Box<dyn Column> {
+        Box::new(Self::new(self.access.clone(), self.differ, self.hooks.copy(side, turn)))
+    }
+
+    fn has_hooks(&self) -> bool {
+        !self.hooks.is_empty()
+    }
+
+    fn hooks_mut(&mut self) -> &mut dyn Any {
+        &mut self.hooks
     }
 
     fn capture(
@@ -157,14 +208,17 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
         scratch: &mut Vec<u8>,
     ) -> Result<Stored, ValueError> {
         let live = self.access.live(component);
-        let changed = match &self.access.format {
-            Format::Quantized(quantizer) => {
+        let changed = match (&self.access.format, self.old(row)) {
+            (Format::Quantized(quantizer), _) => {
                 let (codes, len) =
                     (quantizer.codes(live).ok_or(ValueError::NotFinite)?, quantizer.len);
                 self.store_codes(row, &codes[..len])
             }
-            Format::Serde { same, .. } if self.old(row).is_some_and(|old| same(old, live)) => false,
-            format => {
+            (_, Some(_)) if let Some(differ) = self.differ => {
+                return self.capture_edits((row, differ), live, occasion, scratch);
+            }
+            (Format::Serde { same, .. }, Some(old)) if same(old, live) => false,
+            (format, _) => {
                 scratch.clear();
                 format.encode(live, scratch, &mut Some).map(|()| true)?
             }
@@ -183,18 +237,32 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
         map: EntityMap,
         occasion: Option<Occasion>,
     ) -> Result<Stored, ValueError> {
-        match self.access.format {
-            Format::Quantized(quantizer) => Ok(self.set_codes(
-                row,
-                &read_codes(quantizer.len, reader)?[..quantizer.len],
-                occasion,
-            )),
-            Format::Serde { same, codec } => {
-                let value = codec.decode(reader, map)?;
-                let unchanged = self.old(row).is_some_and(|old| same(old, &value));
-                Ok(if unchanged { Stored::Unchanged } else { self.store(row, value, occasion) })
+        Ok(match self.access.format {
+            Format::Quantized(quantizer) => {
+                self.set_codes(row, &read_codes(quantizer.len, reader)?[..quantizer.len], occasion)
             }
+            Format::Serde { codec, .. } => {
+                self.store_if_new(row, codec.decode(reader, map)?, occasion)
+            }
+        })
+    }
+
+    fn decode_edits(
+        &mut self,
+        row: usize,
+        edits: &[u8],
+        map: EntityMap,
+        occasion: Option<Occasion>,
+    ) -> Result<Stored, ValueError> {
+        let patch = self.differ.map(|differ| (differ.decode)(&mut Reader::new(edits), map));
+        match patch.transpose()?.filter(|patch| patch.fits(self.stored(row))) {
+            Some(patch) => Ok(self.patch(row, patch, occasion)),
+            None => Err(ValueError::Other("its edits don't fit the value".into())),
         }
+    }
+
+    fn set(&mut self, row: usize, value: &dyn Any, occasion: Option<Occasion>) -> Stored {
+        self.store_if_new(row, (self.access.clone)(typed(value)), occasion)
     }
 
     fn set_codes(&mut self, row: usize, codes: &[i64], occasion: Option<Occasion>) -> Stored {
@@ -205,10 +273,6 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
             },
             Format::Serde { .. } => Stored::Unchanged,
         }
-    }
-
-    fn has_hooks(&self, side: Side) -> bool {
-        self.hooks.iter().any(|(of, _)| *of == side)
     }
 
     fn codes(&self, row: usize) -> &[i64] {
@@ -222,12 +286,34 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
         if let Format::Quantized(_) = self.access.format {
             write_codes(self.codes(row), out);
         } else if let Err(error) = self.access.format.encode(self.stored(row), out, &mut Some) {
-            log::error!("`{}` no longer serializes: {error}", self.label);
+            log::error!("`{}` no longer serializes: {error}", self.hooks.label());
         }
     }
 
+    fn encode_update(&self, row: usize, out: &mut Vec<u8>) {
+        if self.differ.is_some() {
+            let edits = self.edits.get(&row).map_or(&[][..], Vec::as_slice);
+            out.sized(edits);
+            if !edits.is_empty() {
+                return;
+            }
+        }
+        self.encode(row, out);
+    }
+
+    fn end_tick(&mut self) {
+        self.edits.clear();
+    }
+
     fn restore(&self, row: usize, component: &mut dyn Any) {
-        *self.access.live_mut(component) = self.cloned(row);
+        let live = self.access.live_mut(component);
+        match self.differ {
+            // Found anew, since the game may have written to its replica.
+            Some(differ) => (differ.find)(live, self.stored(row))
+                .into_iter()
+                .for_each(|patch| patch.apply(live)),
+            None => *live = self.cloned(row),
+        }
     }
 
     fn get(&self, row: usize) -> &dyn Any {
@@ -238,8 +324,8 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
         Box::new(self.cloned(row))
     }
 
-    fn announce(&self, row: usize, first: bool, occasion: Occasion) -> Option<Deferred> {
-        self.call_hooks(row, || (!first).then(|| self.cloned(row)), occasion)
+    fn announce(&self, row: usize, first: bool, occasion: Occasion) -> Option<HookCall> {
+        self.has_hooks().then(|| self.call_hooks(row, (!first).then(|| self.cloned(row)), occasion))
     }
 
     fn clear(&mut self, row: usize) {

@@ -2,28 +2,24 @@
 
 use std::{
     any::{Any, TypeId},
-    sync::Arc,
+    marker::PhantomData,
     time::Duration,
 };
 
 use bevy_ecs::{
     component::{ComponentId, ComponentMutability},
-    entity_disabling::Disabled,
     prelude::*,
-    query::{Allow, QueryFilter},
-    system::SystemState,
 };
 
 use super::{
-    Identity, Registered,
-    bounds::InPlace,
-    column::Column,
-    field::{Field, FieldType},
+    Identity, Registered, Registry, description::Description, field::FieldType, nested::NestedType,
+    storage::Storage, store::Row,
 };
 use crate::{
-    InScope, Networked, SendInterval,
+    SendInterval,
+    hierarchy::{self, Relation},
+    server::watch,
     session::pace::Span,
-    transport::endpoint::Side,
     wire::{
         frame::Mask,
         sheet::Shape,
@@ -31,155 +27,137 @@ use crate::{
     },
 };
 
-/// A type whose `#[sync]` fields reach every player. Derive it, and register the type with
-/// [`sync_component`](crate::NetSyncAppExt::sync_component).
-///
-/// ```
-/// # use bevy_ecs::prelude::*;
-/// # use netsync::prelude::*;
-/// #[derive(Component, NetSync)]
-/// struct Door {
-///     #[sync(hook = swing)]
-///     open: bool,
-///     #[sync(interval = 0.5)]
-///     health: u32,
-///     creak_timer: f32, // stays local
-/// }
-///
-/// fn swing(change: FieldChange<bool>) {
-///     println!("{} is open: {}", change.entity, change.new);
-/// }
-/// ```
-///
-/// The manual's `docs/fields.md` lists every option.
-#[diagnostic::on_unimplemented(note = "add `#[derive(NetSync)]` to `{Self}`")]
-pub trait NetSync: Sized + Send + Sync + 'static {
-    #[doc(hidden)]
-    fn describe() -> Description<Self>;
+/// Who receives a table. A type with private fields has two, which travel apart.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Privacy {
+    Public,
+    /// The public fields, and the table that has the others.
+    PublicHalf(TypeId),
+    PrivateHalf(TypeId),
+    Private,
 }
 
-type RegisterField = Box<dyn FnOnce(&mut World, &str) -> FieldType>;
-
-/// A type as the derive describes it.
-pub struct Description<C> {
-    name: String,
-    construct: fn(Row) -> C,
-    fields: Vec<RegisterField>,
-}
-
-impl<C: 'static> Description<C> {
-    /// A type with no fields yet.
-    pub fn new(name: String, construct: fn(Row) -> C) -> Self {
-        Self { name, construct, fields: Vec::new() }
-    }
-
-    /// Adds the next synced field.
-    pub fn add<T: Send + Sync + 'static>(&mut self, field: Field<C, T>) {
-        self.fields.push(Box::new(|world, component| field.register(world, component)));
-    }
-}
-
-/// The stored values of one component.
-#[derive(Clone, Copy)]
-pub struct Row<'a> {
-    pub(crate) columns: &'a [Box<dyn Column>],
-    pub(crate) row: usize,
-}
-
-impl Row<'_> {
-    /// A clone of a field's value.
-    pub fn get<T: 'static>(self, field: usize) -> T {
-        let value = self.columns[field].boxed(self.row).downcast();
-        *value.expect("the derive asks for each field by its own type")
-    }
-}
-
-/// Appends the entities whose component was written since the last call.
-pub(crate) type Scanner = Box<dyn FnMut(&World, &mut Vec<Entity>) + Send + Sync>;
-
-pub(crate) type Insertion = Box<dyn FnOnce(EntityWorldMut) + Send>;
-
-/// Options that an entity sets for itself.
-pub(crate) struct Overrides {
-    pub(crate) interval: Duration,
-    pub(crate) from_owner: bool,
-}
-
-/// Where a synced type's values are in the world: in a component of that type, or in others that
-/// it stands in for.
-#[derive(Clone)]
-pub(crate) struct Storage {
-    pub(crate) read: fn(&World, Entity, &mut dyn FnMut(&dyn Any)),
-    /// Runs no game code, and so does nothing for an immutable component.
-    pub(crate) write: fn(&mut World, Entity, &mut dyn FnMut(&mut dyn Any)),
-    pub(crate) bundle: Arc<dyn Fn(Row) -> Insertion + Send + Sync>,
-    pub(crate) scanner: fn(&mut World, Side) -> Scanner,
-    pub(crate) overrides: Option<fn(&World, Entity) -> Option<Overrides>>,
-}
+/// Names the table of a `C`'s private fields.
+struct PrivateHalf<C>(PhantomData<C>);
 
 #[derive(Clone)]
 pub(crate) struct ComponentType {
     pub(crate) identity: Identity,
     pub(crate) id: ComponentId,
+    pub(crate) privacy: Privacy,
     pub(crate) fields: Vec<FieldType>,
+    pub(crate) nested: Vec<NestedType>,
     pub(crate) roles: Roles,
     pub(crate) storage: Storage,
+    pub(crate) relation: Option<Relation>,
+    /// The relation in whose target it is a place.
+    pub(crate) orders: Option<Relation>,
+    /// The entity that holds it, if it is a resource.
+    pub(crate) resource: Option<Entity>,
 }
 
-impl ComponentType {
-    pub(crate) fn register<C: Component<Mutability: InPlace<C>> + NetSync>(
-        world: &mut World,
-    ) -> Self {
-        let description = C::describe();
-        let construct = description.construct;
-        let storage = Storage {
-            read: |world, entity, read| {
-                world.get::<C>(entity).into_iter().for_each(|found| read(found))
-            },
-            write: |world, entity, write| {
-                C::Mutability::get_mut(world, entity)
-                    .into_iter()
-                    .for_each(|found| write(found.into_inner()));
-            },
-            bundle: Arc::new(move |row| {
-                let component = construct(row);
-                Box::new(|mut entity| _ = entity.insert(component))
-            }),
-            scanner: scanner::<Changed<C>>,
-            overrides: None,
-        };
-        let registered = Self::stand_in::<C, C>(world, description, storage);
-        assert!(
-            C::Mutability::MUTABLE
-                || registered.roles.from_owner.or(registered.roles.interpolated).is_empty(),
-            "`{}` has a `from_owner` or `interpolate` field; remove `#[component(immutable)]`",
-            registered.identity.name,
+/// Syncs an `S` wherever there is a `C`, which may be that `S` itself. The second time it does
+/// nothing.
+pub(crate) fn register<C: Component, S>(
+    world: &mut World,
+    description: Description<S>,
+    storage: Storage,
+) {
+    let Description { name, private, relation, leaves, branches, .. } = description;
+    if let Some(known) = Registry::edit(world).components.find_mut(TypeId::of::<C>()) {
+        let (component, known) = (super::short_name::<C>(), &known.identity.name);
+        return assert!(
+            *known == name,
+            "`{component}` is synced both as `{known}` and as `{name}`; keep one"
         );
-        registered
     }
-
-    /// An `S` that is synced wherever there is a `C`.
-    pub(crate) fn stand_in<C: Component, S>(
-        world: &mut World,
-        description: Description<S>,
-        storage: Storage,
-    ) -> Self {
-        let Description { name, fields, .. } = description;
-        let fields: Vec<_> = fields.into_iter().map(|register| register(world, &name)).collect();
+    let id = world.register_component::<C>();
+    let resource = world.resource_entities().get(id);
+    let fields = leaves.into_iter().enumerate().map(|(at, leaf)| leaf.register(world, &name, at));
+    let fields: Vec<_> = fields.collect();
+    check::<C>(&name, &fields);
+    let (secret, open): (Vec<_>, _) =
+        fields.into_iter().partition(|of| of.initial.is_some() && !private);
+    let table = |identity, privacy, fields: Vec<FieldType>| {
         let those = |has: fn(&FieldType) -> bool| {
             (0..fields.len()).filter(|&at| has(&fields[at])).collect()
         };
-        Self {
-            id: world.register_component::<C>(),
-            identity: Identity::of::<C>(name),
-            roles: Roles {
-                unreliable: those(|field| field.options.unreliable),
-                interpolated: those(|field| field.options.interpolate),
-                from_owner: those(|field| field.options.from_owner),
-            },
+        let roles = Roles {
+            unreliable: those(|field| field.options.unreliable),
+            interpolated: those(|field| field.options.interpolate),
+            from_owner: those(|field| field.options.from_owner),
+        };
+        let (storage, nested) = (storage.clone(), Vec::new());
+        ComponentType {
+            identity,
+            id,
+            privacy,
             fields,
+            nested,
+            roles,
             storage,
+            relation: None,
+            orders: None,
+            resource,
         }
+    };
+
+    let privacy = match (private, secret.is_empty()) {
+        (true, _) => Privacy::Private,
+        (false, true) => Privacy::Public,
+        (false, false) => Privacy::PublicHalf(TypeId::of::<PrivateHalf<C>>()),
+    };
+    let nested = branches.into_iter().map(|branch| branch.register(world, &name)).collect();
+    let main =
+        ComponentType { nested, relation, ..table(Identity::of::<C>(name.clone()), privacy, open) };
+    Registry::edit(world).components.insert(main);
+    if !secret.is_empty() {
+        let identity = Identity::of::<PrivateHalf<C>>(format!("{name} (private)"));
+        let half = table(identity, Privacy::PrivateHalf(TypeId::of::<C>()), secret);
+        Registry::edit(world).components.insert(half);
+    }
+    world.add_observer(watch::removed::<C>);
+    if let Some(relation) = relation {
+        hierarchy::register(world, relation, &name, private);
+    }
+}
+
+/// What the derive can't see, as it lies in another type or attribute.
+fn check<C: Component>(name: &str, fields: &[FieldType]) {
+    assert!(
+        fields.len() <= Mask::BITS,
+        "`{name}` has over {} synced fields with the nested ones; move some to another component",
+        Mask::BITS,
+    );
+    let sampled = fields.iter().find(|field| field.options.interpolate);
+    for FieldType { label, options, .. } in fields {
+        assert!(
+            C::Mutability::MUTABLE || !(options.from_owner || options.interpolate),
+            "`{name}` has a `from_owner` or `interpolate` field; remove `#[component(immutable)]`",
+        );
+        assert!(
+            !(options.diff && options.unreliable),
+            "`{label}` has `diff`, so the struct that it is nested in can't be `unreliable`",
+        );
+        if let Some(first) = sampled.filter(|_| options.interpolate) {
+            assert!(
+                (options.interval, options.from_owner)
+                    == (first.options.interval, first.options.from_owner),
+                "`{}` and `{label}` are sampled together; give them the same `interval` and `from_owner`",
+                first.label,
+            );
+        }
+    }
+}
+
+impl ComponentType {
+    pub(crate) fn is_private(&self) -> bool {
+        matches!(self.privacy, Privacy::Private | Privacy::PrivateHalf(_))
+    }
+
+    /// On the server: whether the entity has it in a form that means something to clients.
+    pub(crate) fn is_shareable(&self, world: &World, entity: Entity) -> bool {
+        self.relation.or(self.orders).is_none_or(|relation| relation.is_networked(world, entity))
     }
 
     pub(crate) fn read<R>(
@@ -277,28 +255,15 @@ impl ComponentType {
     }
 }
 
-pub(crate) fn scanner<F: QueryFilter + 'static>(world: &mut World, side: Side) -> Scanner {
-    fn of<F: QueryFilter + 'static>(world: &mut World) -> Scanner {
-        // Without `Allow`, a write to a disabled entity would be missed for good.
-        let mut state = SystemState::<Query<Entity, (F, Allow<Disabled>)>>::new(world);
-        Box::new(move |world, out| {
-            if let Ok(changed) = state.get(world) {
-                changed.iter().for_each(|entity| out.push(entity));
-            }
-        })
-    }
-    match side {
-        Side::Server => of::<(F, With<Networked>)>(world),
-        Side::Client => of::<(F, With<InScope>)>(world),
-    }
-}
-
 impl Registered for ComponentType {
     fn identity(&self) -> &Identity {
         &self.identity
     }
 
     fn parts(&self) -> Vec<String> {
-        self.fields.iter().flat_map(|field| field.parts.clone()).collect()
+        let flags =
+            [("resource", self.resource.is_some()), ("private", self.privacy == Privacy::Private)];
+        let flags = flags.into_iter().filter(|(_, set)| *set).map(|(flag, _)| flag.into());
+        self.fields.iter().flat_map(|field| field.parts.clone()).chain(flags).collect()
     }
 }

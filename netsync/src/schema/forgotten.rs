@@ -2,7 +2,7 @@
 
 use std::any::TypeId;
 
-use bevy_ecs::{component::ComponentId, prelude::*};
+use bevy_ecs::{component::ComponentId, prelude::*, resource::IS_RESOURCE};
 
 use super::{Schema, short_name};
 use crate::Networked;
@@ -34,17 +34,22 @@ impl Forgotten {
         Self { unregistered, archetypes_seen: 0 }
     }
 
-    /// Warns once of each that has been on a networked entity.
+    /// Warns once of each that has been on a networked entity, or in the world as a resource.
     pub(crate) fn check(&mut self, world: &World) {
-        let Some(networked) = world.component_id::<Networked>() else { return };
+        let networked = world.component_id::<Networked>();
         let seen = std::mem::replace(&mut self.archetypes_seen, world.archetypes().len());
-        for archetype in world.archetypes().iter().skip(seen).filter(|a| a.contains(networked)) {
+        for archetype in world.archetypes().iter().skip(seen) {
+            let method = match networked {
+                _ if archetype.contains(IS_RESOURCE) => "sync_resource",
+                Some(networked) if archetype.contains(networked) => "sync_component",
+                _ => continue,
+            };
             let is_here = |id: ComponentId| archetype.contains(id);
             let found =
                 |ty: &mut &Derived| world.components().get_id((ty.type_id)()).is_some_and(is_here);
             for ty in self.unregistered.extract_if(.., found) {
                 let name = (ty.name)();
-                log::warn!("`{name}` is not synced; call `app.sync_component::<{name}>()`");
+                log::warn!("`{name}` is not synced; call `app.{method}::<{name}>()`");
             }
         }
     }

@@ -1,14 +1,18 @@
 //! Hooks: what they receive, and how they are run.
 
-use std::fmt::Display;
+use std::{borrow::Borrow, fmt::Display, sync::Arc};
 
 use bevy_ecs::{
     prelude::*,
-    system::{RegisteredSystemError, SystemId, SystemInput},
+    system::{BoxedSystem, RegisteredSystemError, SystemId, SystemInput},
 };
 
-use super::Deferred;
-use crate::{report, wire::entity_order};
+use super::{
+    Deferred,
+    access::Boxed,
+    diff::{Differ, Edits},
+};
+use crate::{report, transport::endpoint::Side, wire::entity_order};
 
 /// The first parameter of a hook: one published change of one field.
 ///
@@ -72,32 +76,141 @@ pub(crate) struct Occasion {
     pub(crate) live: bool,
 }
 
-impl Occasion {
-    pub(crate) fn change<'a, T>(self, old: Option<&'a T>, new: &'a T) -> FieldChange<'a, T> {
-        FieldChange { entity: self.entity, old, new, live: self.live }
+/// A hook of either kind, before it is registered.
+pub enum AnyHook<T: 'static> {
+    /// It takes a `FieldChange`.
+    Change(BoxedSystem<FieldChange<'static, T>>),
+    /// It takes `Edits`.
+    Edits(BoxedSystem<Edits<'static, T>>, Differ<T>),
+}
+
+impl<T> AnyHook<T> {
+    pub(crate) fn register(self, world: &mut World) -> HookId<T> {
+        match self {
+            Self::Change(system) => HookId::Change(world.register_boxed_system(system)),
+            Self::Edits(system, differ) => {
+                HookId::Edits(world.register_boxed_system(system), differ)
+            }
+        }
+    }
+}
+
+pub(crate) enum HookId<T: 'static> {
+    Change(SystemId<FieldChange<'static, T>>),
+    Edits(SystemId<Edits<'static, T>>, Differ<T>),
+}
+
+impl<T> Clone for HookId<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for HookId<T> {}
+
+/// Where a hook comes among those of its entity: by table, and then as declared. That of a nested
+/// struct follows those of its last field.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Turn {
+    pub(crate) table: usize,
+    pub(crate) field: usize,
+    pub(crate) nested: usize,
+}
+
+pub(crate) struct HookCall(Turn, Deferred);
+
+/// The hooks of one field.
+pub(crate) struct Hooks<T: 'static> {
+    label: Arc<str>,
+    turn: Turn,
+    systems: Arc<[(Side, HookId<T>)]>,
+}
+
+impl<T: Send + Sync + 'static> Hooks<T> {
+    pub(crate) fn new(label: &str) -> Self {
+        Self { label: label.into(), turn: Turn::default(), systems: Arc::new([]) }
+    }
+
+    pub(crate) fn label(&self) -> &str {
+        &self.label
+    }
+
+    pub(crate) fn add(&mut self, side: Side, id: HookId<T>) {
+        self.systems = self.systems.iter().copied().chain([(side, id)]).collect();
+    }
+
+    /// Those of one side, or of both.
+    pub(crate) fn copy(&self, side: Option<Side>, turn: Turn) -> Self {
+        let systems = self.systems.iter().filter(|(of, _)| side.is_none_or(|side| side == *of));
+        Self { label: self.label.clone(), turn, systems: systems.copied().collect() }
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.systems.is_empty()
+    }
+
+    /// Whether any takes a [`FieldChange`].
+    pub(crate) fn need_values(&self) -> bool {
+        self.systems.iter().any(|(_, id)| matches!(id, HookId::Change(_)))
+    }
+
+    /// Present if any takes [`Edits`].
+    pub(crate) fn differ(&self) -> Option<Differ<T>> {
+        self.systems.iter().find_map(|&(_, id)| match id {
+            HookId::Edits(_, differ) => Some(differ),
+            HookId::Change(_) => None,
+        })
+    }
+
+    /// `values` are the old and the new, and `edits` come with whether they are the first.
+    pub(crate) fn call<V: Borrow<T> + Send + Sync + 'static>(
+        &self,
+        occasion: Occasion,
+        values: Option<(Option<V>, V)>,
+        edits: Option<(Boxed, bool)>,
+    ) -> HookCall {
+        let (systems, label) = (self.systems.clone(), self.label.clone());
+        let call = move |world: &mut World| {
+            let what = format_args!("the hook of `{label}`");
+            for &(_, id) in systems.iter() {
+                match (id, &values, &edits) {
+                    (HookId::Change(system), Some((old, new)), _) => {
+                        let Occasion { entity, live } = occasion;
+                        let (old, new) = (old.as_ref().map(V::borrow), new.borrow());
+                        run(world, system, FieldChange { entity, old, new, live }, what);
+                    }
+                    (HookId::Edits(system, _), _, Some((edits, first))) => {
+                        run(world, system, Edits::new(occasion, *first, &**edits), what);
+                    }
+                    _ => {}
+                }
+            }
+        };
+        HookCall(self.turn, Box::new(call))
     }
 }
 
 /// The hook calls of one tick.
 #[derive(Default)]
-pub(crate) struct HookQueue(Vec<((u64, usize, usize), bool, Deferred)>);
+pub(crate) struct HookQueue(Vec<((u64, Turn), bool, Deferred)>);
 
 impl HookQueue {
-    /// `key` holds the server's entity, so that every peer sorts alike.
+    /// `entity` is the server's, so that every peer sorts alike.
     #[inline]
-    pub(crate) fn push(&mut self, key: FieldKey, call: Option<Deferred>) {
-        self.add(key, false, call);
+    pub(crate) fn push(&mut self, entity: Entity, call: Option<HookCall>) {
+        self.add(entity, false, call);
     }
 
     /// As `push`, but dropped if the field has another call.
-    pub(crate) fn push_unless_called(&mut self, key: FieldKey, call: Option<Deferred>) {
-        self.add(key, true, call);
+    pub(crate) fn push_unless_called(&mut self, entity: Entity, call: Option<HookCall>) {
+        self.add(entity, true, call);
     }
 
     #[inline]
-    fn add(&mut self, key: FieldKey, spare: bool, call: Option<Deferred>) {
-        if let Some(call) = call {
-            self.0.push(((entity_order(key.entity), key.table, key.field), spare, call));
+    fn add(&mut self, entity: Entity, spare: bool, call: Option<HookCall>) {
+        if let Some(HookCall(turn, call)) = call {
+            self.0.push(((entity_order(entity), turn), spare, call));
         }
     }
 

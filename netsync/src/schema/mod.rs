@@ -5,11 +5,15 @@ pub(crate) mod bounds;
 pub(crate) mod call;
 pub(crate) mod column;
 pub(crate) mod component;
+pub(crate) mod description;
+pub(crate) mod diff;
 pub(crate) mod field;
 pub(crate) mod forgotten;
 pub(crate) mod format;
 pub(crate) mod hook;
+pub(crate) mod nested;
 pub(crate) mod quantize;
+pub(crate) mod storage;
 pub(crate) mod store;
 
 use std::{
@@ -22,7 +26,7 @@ use disqualified::ShortName;
 
 use crate::wire::message::TypeSummary;
 use call::CallType;
-use component::ComponentType;
+use component::{ComponentType, Privacy};
 
 /// Game code to run once netsync has let go of its own state, which that code may call into.
 pub(crate) type Deferred = Box<dyn FnOnce(&mut World) + Send + Sync>;
@@ -94,6 +98,10 @@ impl<T: Registered> Types<T> {
         self.index_of(type_id).map(|index| &mut self.types[index])
     }
 
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.types.iter_mut()
+    }
+
     pub(crate) fn insert(&mut self, new: T) {
         let Identity { name, path, .. } = new.identity();
         match self.types.binary_search_by_key(&name, |known| &known.identity().name) {
@@ -116,6 +124,13 @@ impl<T: Registered> Types<T> {
 }
 
 impl Schema {
+    /// The table and the entity of each resource.
+    pub(crate) fn resources(&self) -> impl Iterator<Item = (usize, Entity)> {
+        let tables = self.components.iter().enumerate();
+        let whole = tables.filter(|(_, ty)| !matches!(ty.privacy, Privacy::PrivateHalf(_)));
+        whole.filter_map(|(table, ty)| Some((table, ty.resource?)))
+    }
+
     pub(crate) fn summary(&self) -> Vec<TypeSummary> {
         let calls = self.commands.summaries("command").chain(self.rpcs.summaries("RPC"));
         self.components.summaries("component").chain(calls).collect()

@@ -1,20 +1,71 @@
 //! A copy of the synced fields of many entities.
 
+use std::ops::RangeBounds;
+
 use bevy_ecs::entity::{Entity, EntityHashMap};
+use bevy_platform::collections::HashMap;
 use smallvec::SmallVec;
 
-use super::{Schema, column::Column, component::Row};
+use super::{
+    Schema,
+    access::Boxed,
+    column::Column,
+    component::Privacy,
+    hook::Turn,
+    nested::{NestedType, Whole},
+};
 use crate::transport::endpoint::Side;
+
+/// The stored values of one component.
+#[derive(Clone, Copy)]
+pub(crate) struct Row<'a> {
+    pub(crate) columns: &'a [Box<dyn Column>],
+    pub(crate) row: usize,
+}
 
 /// The copies of one component type, a column for each field.
 pub(crate) struct Table {
     pub(crate) columns: Vec<Box<dyn Column>>,
     pub(crate) has_hooks: bool,
+    pub(crate) private: bool,
+    /// This table itself, unless it is the private half of that one.
+    pub(crate) main: usize,
+    pub(crate) private_half: Option<usize>,
+    /// Those with hooks, and by row and place what these were last given.
+    pub(super) nested: Vec<NestedType>,
+    pub(super) wholes: HashMap<(usize, usize), Whole>,
     len: u32,
     free: Vec<u32>,
 }
 
 impl Table {
+    fn new(schema: &Schema, table: usize, side: Side) -> Self {
+        let (ty, side) = (&schema.components[table], Some(side));
+        let (main, private_half) = match ty.privacy {
+            Privacy::PublicHalf(half) => (table, schema.components.index_of(half)),
+            Privacy::PrivateHalf(main) => (schema.components.index_of(main).unwrap_or(table), None),
+            Privacy::Public | Privacy::Private => (table, None),
+        };
+        let turn = |field, nested| Turn { table: main, field, nested };
+        let columns = ty.fields.iter().map(|of| of.column.empty_copy(side, turn(of.declared, 0)));
+        let columns: Vec<_> = columns.collect();
+        let nested = schema.components[main].nested.iter().zip(1..);
+        let nested =
+            nested.map(|(of, at)| of.copy(side, turn(of.leaves.end.saturating_sub(1), at)));
+        let nested: Vec<_> = nested.filter(|nested| nested.hooks.has_hooks()).collect();
+        Self {
+            has_hooks: !nested.is_empty() || columns.iter().any(|column| column.has_hooks()),
+            columns,
+            private: ty.is_private(),
+            main,
+            private_half,
+            nested,
+            wholes: HashMap::new(),
+            len: 0,
+            free: Vec::new(),
+        }
+    }
+
     pub(crate) fn row(&self, row: usize) -> Row<'_> {
         Row { columns: &self.columns, row }
     }
@@ -25,6 +76,7 @@ impl Table {
 
     fn release(&mut self, row: u32) {
         self.columns.iter_mut().for_each(|column| column.clear(row as usize));
+        (0..self.nested.len()).for_each(|at| _ = self.wholes.remove(&(row as usize, at)));
         self.free.push(row);
     }
 }
@@ -38,12 +90,7 @@ pub(crate) struct Store {
 
 impl Store {
     pub(crate) fn new(schema: &Schema, side: Side) -> Self {
-        let tables = schema.components.iter().map(|component| Table {
-            columns: component.fields.iter().map(|f| f.column.empty_copy(Some(side))).collect(),
-            has_hooks: component.fields.iter().any(|field| field.column.has_hooks(side)),
-            len: 0,
-            free: Vec::new(),
-        });
+        let tables = (0..schema.components.len()).map(|table| Table::new(schema, table, side));
         Self { tables: tables.collect(), rows: EntityHashMap::default() }
     }
 
@@ -60,6 +107,35 @@ impl Store {
             .iter()
             .find(|&&(of, _)| of as usize == table)
             .map(|&(_, row)| row as usize)
+    }
+
+    /// The table, and its private half if it has one.
+    pub(crate) fn halves(&self, main: usize) -> impl Iterator<Item = usize> + use<> {
+        [main].into_iter().chain(self.tables[main].private_half)
+    }
+
+    /// Clones of a component's `wanted` fields as they are declared. Private ones that it lacks
+    /// are at their default.
+    pub(crate) fn values(
+        &self,
+        schema: &Schema,
+        entity: Entity,
+        main: usize,
+        wanted: impl RangeBounds<usize>,
+    ) -> Vec<Boxed> {
+        let mut values = SmallVec::<[_; 16]>::new();
+        for table in self.halves(main) {
+            let row = self.row(entity, table);
+            let fields = schema.components[table].fields.iter().zip(&self.tables[table].columns);
+            for (field, column) in fields.filter(|(field, _)| wanted.contains(&field.declared)) {
+                let value = row
+                    .map(|row| column.boxed(row))
+                    .or_else(|| field.initial.as_ref().map(|make| make()));
+                values.extend(value.map(|value| (field.declared, value)));
+            }
+        }
+        values.sort_by_key(|&(declared, _)| declared);
+        values.into_iter().map(|(_, value)| value).collect()
     }
 
     /// The caller fills every column.

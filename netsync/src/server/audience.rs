@@ -1,273 +1,109 @@
-//! Groups of entities that the same clients see. A group's changes are encoded once.
+//! Who sees an entity, and who its private state.
 
-use std::collections::BTreeMap;
+use bevy_ecs::prelude::*;
+use smallvec::SmallVec;
 
-use bevy_ecs::{entity::EntityHashMap, prelude::*};
-use bevy_platform::collections::HashMap;
-
-use super::published::Published;
 use crate::{
-    InRoom, Networked, OwnedBy, Room,
-    rooms::Memberships,
-    wire::{
-        entity_order,
-        frame::{Lists, Section},
-    },
+    InRoom, Networked, OwnedBy, RevealTo, Room, hierarchy, resources::SyncedResource, view::View,
 };
 
+/// Sorted, so that equal sets are equal.
+pub(crate) type Clients = SmallVec<[Entity; 2]>;
+
+fn sorted(clients: impl Iterator<Item = Entity>) -> Clients {
+    let mut clients: Clients = clients.collect();
+    clients.sort_unstable();
+    clients.dedup();
+    clients
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Place {
+pub(super) enum Place {
+    /// Seen even by a client that holds its snapshot back.
+    Resources,
     Everywhere,
     /// The room's own entity, which a client needs while it loads.
     Door(Entity),
     Inside(Entity),
+    /// Of private state, which only guests see.
+    Nowhere,
 }
 
 impl Place {
-    fn is_seen_from(self, rooms: &Memberships) -> bool {
+    fn is_seen_from(self, view: &View) -> bool {
         match self {
-            Self::Everywhere => true,
-            Self::Door(room) => rooms.get(room).is_some(),
-            Self::Inside(room) => rooms.get(room).is_some_and(|membership| !membership.loading),
+            Self::Resources | Self::Everywhere => true,
+            Self::Door(room) => view.membership(room).is_some(),
+            Self::Inside(room) => view.membership(room).is_some_and(|of| !of.loading),
+            Self::Nowhere => false,
         }
     }
 }
 
-/// Who sees an entity.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Audience {
-    place: Place,
-    /// An owner who doesn't see the place.
-    guest: Option<Entity>,
+    pub(super) place: Place,
+    /// Those who see it although they don't see the place.
+    pub(super) guests: Clients,
+}
+
+/// Its owner, and those of its ancestors in the same room.
+fn owners(world: &World, entity: Entity) -> impl Iterator<Item = Entity> {
+    let room = world.get::<InRoom>(entity);
+    let lineage =
+        hierarchy::lineage(world, entity).take_while(move |&of| world.get::<InRoom>(of) == room);
+    lineage.filter_map(|of| Some(world.get::<OwnedBy>(of)?.0))
 }
 
 impl Audience {
     pub(crate) fn of(world: &World, entity: Entity) -> Option<Self> {
-        let found = world.get_entity(entity).ok().filter(EntityRef::contains::<Networked>)?;
+        let found = world.get_entity(entity).ok()?;
         let place = match found.get::<InRoom>() {
+            _ if found.contains::<SyncedResource>() => Place::Resources,
+            _ if !found.contains::<Networked>() => return None,
             _ if found.contains::<Room>() => Place::Door(entity),
             Some(room) => Place::Inside(room.0),
             None => Place::Everywhere,
         };
         let is_outside =
             |&owner: &Entity| world.get(owner).is_some_and(|of| !place.is_seen_from(of));
-        Some(Self { place, guest: found.get::<OwnedBy>().map(|owner| owner.0).filter(is_outside) })
+        Some(Self { place, guests: sorted(owners(world, entity).filter(is_outside)) })
     }
 
-    pub(crate) fn includes(self, client: Entity, rooms: &Memberships) -> bool {
-        self.guest == Some(client) || self.place.is_seen_from(rooms)
+    /// Whether all who are in this audience may still see the entity.
+    pub(super) fn still_fits(&self, world: &World, entity: Entity) -> bool {
+        Self::of(world, entity).is_some_and(|now| now.place == self.place)
+            && self.guests.iter().all(|&guest| owners(world, entity).any(|owner| owner == guest))
     }
 
-    /// Also true for a client that is still loading the room.
-    pub(crate) fn will_include(self, client: Entity, rooms: &Memberships) -> bool {
-        matches!(self.place, Place::Inside(room) if rooms.get(room).is_some())
-            || self.includes(client, rooms)
-    }
-}
-
-/// Never reused, so that one kept past its group's end finds nothing.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct GroupId(u64);
-
-pub(crate) struct Member {
-    pub(crate) entity: Entity,
-    /// A client that subscribed at this tick or before got the entity live.
-    pub(crate) sent_live_to: u64,
-}
-
-pub(crate) struct Group {
-    pub(crate) audience: Audience,
-    /// By [`entity_order`], along which a snapshot's cursor moves.
-    pub(crate) members: BTreeMap<u64, Member>,
-    /// Whether any client gets this tick's sections.
-    pub(crate) watched: bool,
-    /// This tick's changes to entities that were here before.
-    pub(crate) changes: Lists,
-    pub(crate) spawns: Lists,
-    /// Entities that came from another group. Even a client that subscribes this tick gets them,
-    /// so that one which moves along with them never loses them.
-    pub(crate) moves: Lists,
-}
-
-struct Record {
-    group: GroupId,
-    /// Up to this tick its changes are not sent, as it is sent whole or not at all.
-    quiet_until: u64,
-    despawned: bool,
-}
-
-pub(crate) struct Audiences {
-    groups: BTreeMap<GroupId, Group>,
-    by_audience: HashMap<Audience, GroupId>,
-    next_group: u64,
-    created: Vec<GroupId>,
-    records: EntityHashMap<Record>,
-    /// Entities whose audience may have changed.
-    marked: Vec<Entity>,
-    /// This tick's arrivals and departures.
-    traffic: Vec<(Section, GroupId, Entity)>,
-}
-
-impl Audiences {
-    pub(crate) fn new(existing: Vec<Entity>) -> Self {
-        Self {
-            groups: BTreeMap::new(),
-            by_audience: HashMap::default(),
-            next_group: 0,
-            created: Vec::new(),
-            records: EntityHashMap::default(),
-            marked: existing,
-            traffic: Vec::new(),
-        }
+    pub(crate) fn includes(&self, client: Entity, view: &View) -> bool {
+        (!view.held || matches!(self.place, Place::Resources | Place::Nowhere))
+            && (self.guests.contains(&client) || self.place.is_seen_from(view))
     }
 
-    pub(crate) fn mark(&mut self, entity: Entity) {
-        self.marked.push(entity);
+    /// Also true for a client that is still loading.
+    pub(crate) fn will_include(&self, client: Entity, view: &View) -> bool {
+        matches!(self.place, Place::Inside(room) if view.membership(room).is_some())
+            || self.guests.contains(&client)
+            || self.place.is_seen_from(view)
     }
 
-    pub(crate) fn group(&self, id: GroupId) -> Option<&Group> {
-        self.groups.get(&id)
+    /// Whether a client receives the private state of an entity with this audience.
+    pub(crate) fn is_insider(&self, world: &World, entity: Entity, client: Entity) -> bool {
+        world.get::<View>(client).is_some_and(|view| {
+            let is_named = |list: &RevealTo| view.is_among(client, &list.0);
+            (world.get(entity) == Some(&OwnedBy(client)) || world.get(entity).is_some_and(is_named))
+                && self.includes(client, view)
+        })
     }
 
-    pub(crate) fn group_mut(&mut self, id: GroupId) -> Option<&mut Group> {
-        self.groups.get_mut(&id)
-    }
-
-    pub(crate) fn group_ids(&self) -> Vec<GroupId> {
-        self.groups.keys().copied().collect()
-    }
-
-    /// As of the last tick.
-    pub(crate) fn audience(&self, entity: Entity) -> Option<Audience> {
-        Some(self.groups.get(&self.records.get(&entity)?.group)?.audience)
-    }
-
-    pub(crate) fn is_despawned(&self, entity: Entity) -> bool {
-        self.records.get(&entity).is_some_and(|record| record.despawned)
-    }
-
-    /// Returns whether those who see the entity may have its last values.
-    pub(crate) fn note_despawn(&mut self, world: &World, entity: Entity) -> bool {
-        let owner = world.get::<OwnedBy>(entity).map(|owner| owner.0);
-        let unmoved =
-            self.audience(entity).zip(Audience::of(world, entity)).is_some_and(|(old, new)| {
-                old.place == new.place && (old.guest.is_none() || old.guest == owner)
-            });
-        let Some(record) = self.records.get_mut(&entity) else { return false };
-        record.despawned = true;
-        if !unmoved {
-            record.quiet_until = u64::MAX;
-        }
-        unmoved
-    }
-
-    /// Moves each marked entity to the group of its present audience.
-    pub(crate) fn regroup(&mut self, world: &World, tick: u64, published: &mut Published) {
-        let mut marked = std::mem::take(&mut self.marked);
-        marked.sort_unstable_by_key(|&entity| entity_order(entity));
-        marked.dedup();
-        for entity in marked {
-            let (old, new) = (self.audience(entity), Audience::of(world, entity));
-            if new.is_some() {
-                // Nothing waits for its interval when an entity changes hands or places.
-                published.capture_entity(world, entity);
-            }
-            if old == new {
-                continue;
-            }
-            if let Some(record) = self.records.get_mut(&entity) {
-                let gone = world.get_entity(entity).is_err();
-                let section = if gone { Section::Despawn } else { Section::Leave };
-                self.traffic.push((section, record.group, entity));
-                if let Some(group) = self.groups.get_mut(&record.group) {
-                    group.members.remove(&entity_order(entity));
-                }
-                if !record.despawned {
-                    published.vacate(entity);
-                    record.quiet_until = tick;
-                }
-                // Its record stays for this tick's RPCs only if it was seen to the end.
-                if new.is_none() && record.quiet_until >= tick {
-                    self.records.remove(&entity);
-                    published.forget(entity);
-                }
-            }
-            if let Some(audience) = new {
-                let (section, sent_live_to) =
-                    if old.is_some() { (Section::Enter, tick) } else { (Section::Spawn, tick - 1) };
-                let (id, group) = self.group_for(audience);
-                group.members.insert(entity_order(entity), Member { entity, sent_live_to });
-                self.traffic.push((section, id, entity));
-                published.place(entity, id);
-                self.records
-                    .insert(entity, Record { group: id, quiet_until: tick, despawned: false });
-            }
-        }
-    }
-
-    fn group_for(&mut self, audience: Audience) -> (GroupId, &mut Group) {
-        let id = *self.by_audience.entry(audience).or_insert_with(|| {
-            self.next_group += 1;
-            self.created.push(GroupId(self.next_group));
-            GroupId(self.next_group)
-        });
-        let group = self.groups.entry(id).or_insert_with(|| Group {
-            audience,
-            members: BTreeMap::new(),
-            watched: false,
-            changes: Lists::default(),
-            spawns: Lists::default(),
-            moves: Lists::default(),
-        });
-        (id, group)
-    }
-
-    pub(crate) fn take_created(&mut self) -> Vec<GroupId> {
-        std::mem::take(&mut self.created)
-    }
-
-    /// Writes this tick's sections of each group that somebody watches.
-    pub(crate) fn encode(&mut self, tick: u64, published: &mut Published) {
-        published.drain_changes(|published, change| {
-            let Some(record) = self.records.get(&change.entity) else { return };
-            let group = self
-                .groups
-                .get_mut(&record.group)
-                .filter(|g| g.watched && record.quiet_until < tick);
-            published.write_change(change, record.group, group.map(|group| &mut group.changes));
-        });
-        self.traffic.sort_by_key(|&(section, ..)| section);
-        for &(section, id, entity) in &self.traffic {
-            let Some(group) = self.groups.get_mut(&id).filter(|g| g.watched) else { continue };
-            match section {
-                Section::Spawn => published.write_entity(section, entity, &mut group.spawns),
-                Section::Enter => published.write_entity(section, entity, &mut group.moves),
-                _ => _ = group.changes.entry(section, None, entity),
-            }
-        }
-        for group in self.groups.values_mut().filter(|group| group.watched) {
-            [&mut group.changes, &mut group.spawns, &mut group.moves]
-                .into_iter()
-                .for_each(Lists::close);
-        }
-    }
-
-    pub(crate) fn end_tick(&mut self, published: &mut Published) {
-        for (section, _, entity) in std::mem::take(&mut self.traffic) {
-            if section == Section::Despawn {
-                self.records.remove(&entity);
-                published.forget(entity);
-            }
-        }
-        self.groups.retain(|_, group| {
-            group.watched = false;
-            [&mut group.changes, &mut group.spawns, &mut group.moves]
-                .into_iter()
-                .for_each(Lists::clear);
-            if group.members.is_empty() {
-                self.by_audience.remove(&group.audience);
-            }
-            !group.members.is_empty()
-        });
+    /// The audience of the private state of an entity with this one.
+    pub(super) fn insiders(&self, world: &World, entity: Entity, everyone: &[Entity]) -> Self {
+        let named = world.get::<RevealTo>(entity).map_or(&[][..], |list| &list.0);
+        let names_a_room = named.iter().any(|&named| world.get::<Room>(named).is_some());
+        let candidates = if names_a_room { everyone } else { named }.iter().copied();
+        let candidates = candidates.chain(world.get::<OwnedBy>(entity).map(|owner| owner.0));
+        let guests = sorted(candidates.filter(|&client| self.is_insider(world, entity, client)));
+        Self { place: Place::Nowhere, guests }
     }
 }

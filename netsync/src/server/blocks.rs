@@ -9,7 +9,7 @@ use std::{
 use bevy_platform::collections::HashMap;
 use bytes::Bytes;
 
-use super::audience::GroupId;
+use super::groups::GroupId;
 use crate::wire::{
     Writer,
     sheet::{BlockHead, BlockId, MAX_SLOTS, Shape, Sheet},
@@ -59,8 +59,7 @@ impl Block {
                     .write(base.map_or(&Sheet::new(self.shape), |base| &base.sheet), &mut body);
                 BlockHead { block: id, table: self.table, version: latest.tick, base: base_tick }
                     .write(&mut out);
-                out.varint(body.len() as u64);
-                out.extend_from_slice(&body);
+                out.sized(&body);
             }
             self.encoded.push((base_tick, out.into()));
             self.encoded.len() - 1

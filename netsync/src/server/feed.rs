@@ -80,7 +80,7 @@ impl Feed {
             self.cursors.retain(|cursor| blocks.get_mut(cursor.block).is_some());
         }
         let mut next = 0;
-        for block in stream.groups().flat_map(|(group, _)| blocks.fresh_in(group)) {
+        for block in stream.subscriptions.iter().flat_map(|(group, _)| blocks.fresh_in(group)) {
             match find(&mut self.cursors, &mut next, block) {
                 Ok(cursor) if cursor.listed => continue,
                 Ok(cursor) => cursor.listed = true,
@@ -108,8 +108,10 @@ impl Feed {
             };
             let version = block.version();
             // What changed up to the tick of subscribing comes with the entities.
-            let wanted =
-                stream.groups().any(|(group, since)| group == block.group && since < version);
+            let wanted = stream
+                .subscriptions
+                .iter()
+                .any(|(group, since)| group == block.group && since < version);
             cursor.listed = wanted && cursor.acknowledged < version;
             if !cursor.listed || cursor.sent == version && now < cursor.sent_at + resend_time {
                 return cursor.listed;

@@ -3,38 +3,53 @@
 pub(crate) mod audience;
 mod blocks;
 mod feed;
+mod groups;
 mod outbox;
 mod owner_writes;
 pub(crate) mod peers;
 mod published;
 pub(crate) mod receive;
 pub(crate) mod rpc;
+mod sections;
 mod stream;
+mod subscriptions;
 pub(crate) mod tracks;
 pub(crate) mod watch;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use bevy_ecs::{entity_disabling::Disabled, prelude::*, query::Allow};
+use bevy_ecs::{
+    entity_disabling::Disabled,
+    prelude::*,
+    query::{Allow, QueryFilter},
+    resource::IsResource,
+};
 
 use crate::{
-    DisconnectReason, NetClock, Networked,
+    DisconnectReason, NetClock, Networked, RevealTo, hierarchy, level,
     plugin::Settings,
     report,
     requests::Answers,
+    resources::SyncedResource,
     rooms,
-    schema::{Schema, forgotten::Forgotten, hook::HookQueue},
+    schema::{
+        Schema,
+        forgotten::Forgotten,
+        hook::HookQueue,
+        storage::{Scanner, scan},
+    },
     session::{Current, pace::Span},
     slot::Slot,
     transform,
     transport::endpoint::{Endpoint, LinkId},
+    view::ChangedViews,
     wire::{
         Writer,
         message::{Farewell, Kind},
         track::millis,
     },
 };
-use audience::Audiences;
+use groups::Groups;
 use peers::Peers;
 use published::Published;
 use tracks::Force;
@@ -46,11 +61,11 @@ pub(crate) struct Server {
     /// Counts from 1, and is too wide to wrap.
     tick: u64,
     pub(crate) peers: Peers,
-    audiences: Audiences,
+    groups: Groups,
     published: Published,
     forgotten: Forgotten,
-    /// The count of changes to anyone's rooms, as of the last tick.
-    room_changes: u64,
+    /// Finds the entities whose `RevealTo` was written.
+    audience_scanner: Scanner,
     answers: Answers,
     /// For each client that asked the time: its own, and ours when it came.
     pings: BTreeMap<LinkId, (u64, Duration)>,
@@ -69,10 +84,10 @@ impl Server {
             endpoint,
             tick: 0,
             peers: Peers::new(max_clients, schema.fingerprint()),
-            audiences: Audiences::new(networked(world)),
+            groups: Groups::new(all::<Or<(With<Networked>, With<SyncedResource>)>>(world)),
             published: Published::new(world, schema.clone(), settings.send_interval),
             settings,
-            room_changes: 0,
+            audience_scanner: scan::<Changed<RevealTo>>(world),
             answers: Answers::default(),
             pings: BTreeMap::new(),
             forgotten: Forgotten::new(&schema),
@@ -89,33 +104,50 @@ impl Server {
     }
 
     /// One tick, up to the frames in each link. Returns the server hooks to run.
-    fn publish(&mut self, world: &World, span: Span) -> HookQueue {
+    fn publish(&mut self, world: &mut World, span: Span) -> HookQueue {
         self.tick += 1;
         self.forgotten.check(world);
         self.queue_answers();
         // Audiences come first, so that nobody gets this tick's fields of what they lose sight of.
-        let room_changes = rooms::changes(world);
-        let any_moved = std::mem::replace(&mut self.room_changes, room_changes) != room_changes;
+        let mut changed_views = std::mem::take(&mut world.resource_mut::<ChangedViews>().0);
+        changed_views.sort_unstable();
+        changed_views.dedup();
+        let mut everyone = Vec::with_capacity(self.peers.len());
         for peer in self.peers.iter_mut() {
-            peer.stream.update_view(world, &mut self.audiences, any_moved);
+            everyone.push(peer.client);
+            if peer.stream.sees_ended_room || changed_views.binary_search(&peer.client).is_ok() {
+                peer.stream.update_view(world, &mut self.groups);
+            }
         }
-        self.audiences.regroup(world, self.tick, &mut self.published);
+        let mut written = Vec::new();
+        (self.audience_scanner)(world, &mut written);
+        written.into_iter().for_each(|entity| self.groups.mark(entity));
+        self.groups.regroup(world, self.tick, &mut self.published);
         self.published.capture_changes(world, span);
-        let created = self.audiences.take_created();
+        self.groups.regroup_secrets(
+            world,
+            self.tick,
+            &mut self.published,
+            (&everyone, &changed_views),
+        );
         for peer in self.peers.iter_mut() {
             let backlog = || self.endpoint.link(peer.link).map_or(0, |link| link.backlog());
-            peer.stream.subscribe(&mut self.audiences, &created, self.tick, backlog);
+            peer.stream.subscribe(&mut self.groups, self.tick, backlog);
         }
-        self.audiences.encode(self.tick, &mut self.published);
+        self.groups.encode(self.tick, &mut self.published);
         self.send_frames();
         self.send_motion();
-        self.audiences.end_tick(&mut self.published);
+        self.groups.end_tick(&mut self.published);
         self.published.take_hooks()
     }
 
     fn send_frames(&mut self) {
         let mut last_sent = bytes::Bytes::new();
-        let joiners = self.peers.iter().filter(|peer| peer.stream.has_snapshot_to_send()).count();
+        let joiners = self
+            .peers
+            .iter()
+            .filter(|peer| peer.stream.subscriptions.has_snapshot_to_send())
+            .count();
         for peer in self.peers.iter_mut() {
             let in_process = self.endpoint.is_in_process(peer.link);
             let Some(link) = self.endpoint.link(peer.link) else { continue };
@@ -123,7 +155,7 @@ impl Server {
                 number: self.tick,
                 time: millis(self.published.tracks.now),
                 limits: stream::Limits::new(&self.settings, joiners, in_process),
-                audiences: &self.audiences,
+                groups: &self.groups,
                 published: &self.published,
             };
             if peer.stream.send(&tick, link, &mut self.frame, &mut last_sent).is_err() {
@@ -136,7 +168,7 @@ impl Server {
         let tracks::Tracks { blocks, now, last_tick, .. } = &mut self.published.tracks;
         *last_tick = *now;
         blocks.seal(self.tick, *now, |group| {
-            self.audiences.group(group).is_some_and(|group| group.watched)
+            self.groups.index.get(group).is_some_and(|group| group.watched_at == self.tick)
         });
         let mut packer = feed::Packer::default();
         let quiet = !blocks.has_news();
@@ -172,13 +204,23 @@ fn networked_only(world: &World, entity: Entity) -> Entity {
     world.get::<Networked>(entity).map_or(Entity::PLACEHOLDER, |_| entity)
 }
 
-fn networked(world: &mut World) -> Vec<Entity> {
-    world.query_filtered::<Entity, (With<Networked>, Allow<Disabled>)>().iter(world).collect()
+fn all<F: QueryFilter>(world: &mut World) -> Vec<Entity> {
+    world.query_filtered::<Entity, (F, Allow<Disabled>)>().iter(world).collect()
+}
+
+/// The part of a tick that inserts and despawns, and so runs game code.
+fn prepare(world: &mut World) {
+    rooms::despawn_deserted(world);
+    level::list_missing(world);
+    hierarchy::rank_sources(world);
 }
 
 pub(crate) fn tick(world: &mut World, span: Span) {
+    if Slot::<Server>::get(world).is_none() {
+        return;
+    }
     let current = Current::of(world);
-    rooms::despawn_deserted(world);
+    prepare(world);
     let Some(hooks) = Slot::<Server>::with(world, |server, world| {
         world.resource_mut::<NetClock>().tick = server.tick + 1;
         server.publish(world, span)
@@ -215,6 +257,8 @@ pub(crate) fn flush_sync(world: &mut World) {
 
 /// Returns the endpoint, which still has goodbyes to deliver.
 pub(crate) fn stop(world: &mut World) -> Option<Endpoint> {
+    Slot::<Server>::get(world)?;
+    prepare(world);
     let clients = Slot::<Server>::with(world, |server, world| {
         // A last tick, so that what the game said before stopping arrives.
         server.published.flush();
@@ -227,8 +271,10 @@ pub(crate) fn stop(world: &mut World) -> Option<Endpoint> {
     }
     let mut endpoint = Slot::<Server>::take(world)?.endpoint;
     endpoint.close_all(&Farewell::Shutdown);
-    for entity in networked(world) {
-        let _ = world.try_despawn(entity);
+    for entity in all::<(With<Networked>, Without<IsResource>)>(world) {
+        if !level::outlasts_session(world, entity) {
+            let _ = world.try_despawn(entity);
+        }
     }
     Some(endpoint)
 }

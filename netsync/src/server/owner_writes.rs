@@ -199,6 +199,7 @@ impl Server {
         }
 
         let published = &mut self.published;
+        published.call_nested_hooks();
         let others = published.take_hooks();
         let fields = values.iter().map(|(field, ..)| *field).collect();
         let changed = ty
@@ -213,6 +214,7 @@ impl Server {
         } else {
             published.note_update(entity, table, changed.unwrap_or_default());
         }
+        published.call_nested_hooks();
         std::mem::replace(&mut published.hooks, others)
     }
 }

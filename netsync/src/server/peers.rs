@@ -2,22 +2,21 @@
 
 use std::{collections::BTreeMap, ops::Bound, time::Duration};
 
-use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
+use bevy_ecs::{lifecycle::HookContext, prelude::*, resource::IsResource, world::DeferredWorld};
 
 use super::{Server, feed::Feed, stream::Stream};
 use crate::{
     ClientId, ClientJoined, ClientLeft, DisconnectReason, KeepOnLeave, LocalClient, OwnedBy, Owns,
     report,
-    rooms::Memberships,
     slot::Slot,
     transport::endpoint::{LONGEST_STEP, LinkId},
+    view::{ChangedViews, View},
     wire::message::{self, Farewell, Kind, PROTOCOL, ToClient, ToServer},
 };
 
 /// Marks a client's entity. Despawning it ends the connection.
 #[derive(Component)]
 #[component(on_despawn = despawned_by_game)]
-#[require(Memberships)]
 struct Connected;
 
 pub(crate) struct Peer {
@@ -50,6 +49,10 @@ impl Peers {
             clients: BTreeMap::new(),
             peers: BTreeMap::new(),
         }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.peers.len()
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Peer> {
@@ -143,21 +146,28 @@ pub(super) fn greet(world: &mut World, link: LinkId, message: ToServer) {
         client,
         id,
         link,
-        stream: Stream::new(client, held),
+        stream: Stream::new(client),
         feed: Feed::default(),
         dismissal: None,
     };
     server.peers.peers.insert(client, peer);
     server.peers.clients.insert(link, client);
-    let time = server.published.tracks.now;
+    let (time, resources) = (
+        server.published.tracks.now,
+        server.schema.resources().map(|(_, entity)| entity).collect(),
+    );
     if let Some(link) = server.endpoint.link(link) {
-        link.send(&message::encode(Kind::Control, &ToClient::Welcome { id: id.0, time }));
+        link.send(&message::encode(
+            Kind::Control,
+            &ToClient::Welcome { id: id.0, time, resources },
+        ));
     }
     if server.endpoint.is_in_process(link) {
         world.insert_resource(LocalClient(id));
     }
     // Only now that it is a peer, as an observer of these may despawn it.
-    world.entity_mut(client).insert((id, Connected));
+    world.resource_mut::<ChangedViews>().0.push(client);
+    world.entity_mut(client).insert((id, Connected, View { held, ..View::default() }));
     if world.get_entity(client).is_ok() {
         world.trigger(ClientJoined { client, id });
         world.flush();
@@ -234,10 +244,14 @@ fn owned(world: &World, client: Entity) -> Vec<Entity> {
     world.get::<Owns>(client).into_iter().flat_map(Owns::iter).collect()
 }
 
+pub(super) fn leaves_with_owner(world: &World, entity: Entity) -> bool {
+    world.get::<KeepOnLeave>(entity).is_none() && world.get::<IsResource>(entity).is_none()
+}
+
 fn despawn_owned(world: &mut World, client: Entity, owned: Vec<Entity>) {
     for entity in owned {
         let handed_over = world.get::<OwnedBy>(entity).is_some_and(|owner| owner.0 != client);
-        if !handed_over && world.get::<KeepOnLeave>(entity).is_none() {
+        if !handed_over && leaves_with_owner(world, entity) {
             let _ = world.try_despawn(entity);
         }
     }

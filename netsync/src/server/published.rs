@@ -10,7 +10,7 @@ use bevy_ecs::{
 use bevy_platform::collections::{HashMap, HashSet};
 
 use super::{
-    audience::GroupId,
+    groups::GroupId,
     tracks::{Capture, Force, Tracks},
 };
 use crate::{
@@ -18,15 +18,17 @@ use crate::{
     schema::{
         Schema,
         column::Stored,
-        component::{ComponentType, Scanner},
-        hook::{FieldKey, HookQueue, Occasion},
+        component::ComponentType,
+        hook::{HookQueue, Occasion},
+        nested::NestedChanges,
+        storage::Scanner,
         store::Store,
     },
     session::pace::Span,
     transport::endpoint::Side,
     wire::{
         entity_order,
-        frame::{Lists, Mask, Section},
+        frame::{Mask, Section},
         value::ValueError,
     },
 };
@@ -34,16 +36,19 @@ use crate::{
 /// A change to the copy that the state lane has yet to carry.
 pub(super) struct Change {
     pub(super) entity: Entity,
-    section: Section,
-    table: usize,
-    fields: Mask,
+    pub(super) section: Section,
+    pub(super) table: usize,
+    pub(super) fields: Mask,
 }
 
 pub(crate) struct Published {
-    schema: Arc<Schema>,
+    pub(super) schema: Arc<Schema>,
     pub(super) store: Store,
     pub(super) tracks: Tracks,
+    /// The main table of each component.
     tables: HashMap<ComponentId, usize>,
+    /// The table and the field of each that has `diff`.
+    diffed: Vec<(usize, usize)>,
     scanners: Vec<Scanner>,
     /// For each table, the fields that may have changed but are not due yet.
     waiting: Vec<EntityHashMap<Mask>>,
@@ -56,7 +61,10 @@ pub(crate) struct Published {
     pub(super) overruled: HashSet<(Entity, usize)>,
     flush: bool,
     changes: Vec<Change>,
+    /// Entities that have gained a private table since the last tick.
+    pub(super) new_secrets: Vec<Entity>,
     pub(super) hooks: HookQueue,
+    nested: NestedChanges,
     written: Vec<Entity>,
     scratch: Vec<u8>,
 }
@@ -64,10 +72,24 @@ pub(crate) struct Published {
 impl Published {
     pub(super) fn new(world: &mut World, schema: Arc<Schema>, tick_interval: Duration) -> Self {
         let components = &schema.components;
+        let store = Store::new(&schema, Side::Server);
+        let fields = components
+            .iter()
+            .enumerate()
+            .flat_map(|(table, ty)| ty.all_fields().iter().map(move |field| (table, field)));
         Self {
-            store: Store::new(&schema, Side::Server),
+            diffed: fields
+                .filter(|&(table, field)| components[table].fields[field].options.diff)
+                .collect(),
             tracks: Tracks::new(components.len(), tick_interval),
-            tables: components.iter().map(|component| component.id).zip(0..).collect(),
+            tables: components
+                .iter()
+                .zip(&store.tables)
+                .map(|(ty, table)| (ty.id, table.main))
+                .collect(),
+            store,
+            new_secrets: Vec::new(),
+            nested: NestedChanges::default(),
             scanners: components.iter().map(|c| (c.storage.scanner)(world, Side::Server)).collect(),
             waiting: vec![EntityHashMap::default(); components.len()],
             moving: Vec::new(),
@@ -101,28 +123,40 @@ impl Published {
         self.waiting.iter().any(|waiting| !waiting.is_empty())
     }
 
-    pub(super) fn note_removal(&mut self, entity: Entity, table: usize) {
-        if let Some(row) = self.store.row(entity, table) {
-            self.tracks.vacate(table, row);
+    pub(super) fn note_removal(&mut self, entity: Entity, main: usize) {
+        let Some(_) = self.store.row(entity, main) else { return };
+        for table in self.store.halves(main) {
+            self.store
+                .row(entity, table)
+                .into_iter()
+                .for_each(|row| self.tracks.vacate(table, row));
             self.store.remove(entity, table);
-            self.changes.push(Change {
-                entity,
-                section: Section::Remove,
-                table,
-                fields: Mask::NONE,
-            });
-            self.make_urgent(entity);
         }
+        self.changes.push(Change {
+            entity,
+            section: Section::Remove,
+            table: main,
+            fields: Mask::NONE,
+        });
+        self.make_urgent(entity);
     }
 
-    /// Takes the entity out of its group's blocks.
-    pub(super) fn vacate(&mut self, entity: Entity) {
-        self.store.rows(entity).for_each(|(table, row)| self.tracks.vacate(table, row));
+    /// Takes the entity's public or private tables out of their group's blocks.
+    pub(super) fn vacate(&mut self, entity: Entity, private: bool) {
+        let rows = self
+            .store
+            .rows(entity)
+            .filter(|&(table, _)| self.store.tables[table].private == private);
+        rows.for_each(|(table, row)| self.tracks.vacate(table, row));
     }
 
-    /// Puts the entity into its group's blocks.
-    pub(super) fn place(&mut self, entity: Entity, group: GroupId) {
-        for (table, row) in self.store.rows(entity) {
+    /// Puts the entity's public or private tables into a group's blocks.
+    pub(super) fn place(&mut self, entity: Entity, group: GroupId, private: bool) {
+        for (table, row) in self
+            .store
+            .rows(entity)
+            .filter(|&(table, _)| self.store.tables[table].private == private)
+        {
             self.tracks.place(
                 &self.schema.components[table],
                 table,
@@ -133,7 +167,7 @@ impl Published {
     }
 
     pub(super) fn forget(&mut self, entity: Entity) {
-        self.vacate(entity);
+        self.store.rows(entity).for_each(|(table, row)| self.tracks.vacate(table, row));
         self.store.remove_entity(entity);
         self.waiting.iter_mut().filter(|of| !of.is_empty()).for_each(|of| _ = of.remove(&entity));
     }
@@ -143,8 +177,19 @@ impl Published {
         let force = if self.forced.is_empty() { None } else { self.forced.remove(&entity) };
         let Ok(found) = world.get_entity(entity) else { return };
         let schema = self.schema.clone();
+        // A resource that is gone, or a relationship whose target is no longer replicated.
+        let is_gone = |&(table, _): &(usize, usize)| {
+            let ty = &schema.components[table];
+            force != Some(Force::Despawn)
+                && !(found.contains_id(ty.id) && ty.is_shareable(world, entity))
+        };
+        let gone: Vec<_> = self.store.rows(entity).filter(is_gone).collect();
+        gone.into_iter()
+            .for_each(|(table, _)| self.note_removal(entity, self.store.tables[table].main));
         for id in found.archetype().components() {
-            if let Some(&table) = self.tables.get(id) {
+            for table in
+                self.tables.get(id).map(|&main| self.store.halves(main)).into_iter().flatten()
+            {
                 let ty = &schema.components[table];
                 self.capture(world, entity, (ty, table), ty.all_fields(), force);
             }
@@ -217,6 +262,7 @@ impl Published {
             let fields = self.waiting[table].entry(entity).or_default();
             *fields = fields.or(schema.components[table].roles.interpolated);
         }
+        self.call_nested_hooks();
         self.urgent.clear();
         self.flush = false;
     }
@@ -230,6 +276,9 @@ impl Published {
         examined: Mask,
         force: Option<Force>,
     ) {
+        if !ty.is_shareable(world, entity) {
+            return;
+        }
         let known = self.store.row(entity, table);
         let copied = ty.read(world, entity, |component| {
             let row = known.or_else(|| self.new_row(world, entity, (ty, table), component))?;
@@ -273,6 +322,7 @@ impl Published {
         if self.store.rows(entity).next().is_some() {
             self.make_urgent(entity);
         }
+        self.new_secrets.extend(ty.is_private().then_some(entity));
         Some(self.store.insert(entity, table))
     }
 
@@ -285,22 +335,28 @@ impl Published {
         component: &dyn Any,
         fields: Mask,
     ) -> Mask {
-        let mut changed = Mask::NONE;
+        let (mut changed, occasion) = (Mask::NONE, Occasion { entity, live: true });
         for field in fields.iter() {
             let column = &mut self.store.tables[table].columns[field];
-            match column.capture(row, component, Occasion { entity, live: true }, &mut self.scratch)
-            {
+            match column.capture(row, component, occasion, &mut self.scratch) {
                 Ok(Stored::Unchanged) => {}
                 Ok(Stored::Changed(call)) => {
                     changed.insert(field);
-                    self.hooks.push(FieldKey { entity, table, field }, call);
+                    self.hooks.push(entity, call);
                 }
                 Err(error) => {
                     unsendable(world, &self.schema.components[table].fields[field].label, &error)
                 }
             }
         }
+        if self.store.tables[table].has_hooks {
+            self.nested.note((&self.schema, &self.store), (entity, table), changed, occasion);
+        }
         changed
+    }
+
+    pub(super) fn call_nested_hooks(&mut self) {
+        self.nested.call(&self.schema, &mut self.store, &mut self.hooks);
     }
 
     pub(super) fn note_update(&mut self, entity: Entity, table: usize, fields: Mask) {
@@ -320,51 +376,29 @@ impl Published {
             kept.fields = kept.fields.or(if repeats { next.fields } else { Mask::NONE });
             repeats
         });
-        changes.drain(..).for_each(|change| each(self, &change));
+        // Edits must not be applied to a value that has them already.
+        let mut sent_whole = HashSet::new();
+        for change in changes.drain(..) {
+            let has_edits = self.diffed.iter().any(|&(table, _)| table == change.table);
+            match change.section {
+                Section::Insert if has_edits => {
+                    _ = sent_whole.insert((change.entity, change.table))
+                }
+                Section::Update
+                    if has_edits && sent_whole.contains(&(change.entity, change.table)) =>
+                {
+                    continue;
+                }
+                _ => {}
+            }
+            each(self, &change);
+        }
+        self.diffed
+            .iter()
+            .for_each(|&(table, field)| self.store.tables[table].columns[field].end_tick());
         // A level's worth of spawns must not hold its memory for good.
         changes.shrink_to(4096);
         self.changes = changes;
-    }
-
-    /// Has effect without `lists` too, as a new component needs its slot whoever watches.
-    pub(super) fn write_change(
-        &mut self,
-        change: &Change,
-        group: GroupId,
-        lists: Option<&mut Lists>,
-    ) {
-        let Change { entity, section, table, fields } = *change;
-        if section == Section::Insert {
-            self.place(entity, group);
-        }
-        let Some(lists) = lists else { return };
-        match (section, self.store.row(entity, table)) {
-            (Section::Remove, _) => _ = lists.entry(section, Some(table), entity),
-            (Section::Insert, Some(row)) => {
-                self.write_component(table, row, lists.entry(section, Some(table), entity))
-            }
-            (_, Some(row)) => {
-                let (columns, out) =
-                    (&self.store.tables[table].columns, lists.entry(section, Some(table), entity));
-                fields.write(columns.len(), out);
-                fields.iter().for_each(|field| columns[field].encode(row, out));
-            }
-            // It was removed after its owner's write.
-            (_, None) => {}
-        }
-    }
-
-    pub(super) fn write_entity(&self, section: Section, entity: Entity, lists: &mut Lists) {
-        let rows = self.store.rows(entity);
-        let out = lists.arrival(section, entity, rows.clone().map(|(table, _)| table));
-        rows.for_each(|(table, row)| self.write_component(table, row, out));
-    }
-
-    fn write_component(&self, table: usize, row: usize, out: &mut Vec<u8>) {
-        if let Some(track) = self.tracks.get(table, row) {
-            track.shared.write(self.schema.components[table].roles, out);
-        }
-        self.store.tables[table].columns.iter().for_each(|column| column.encode(row, out));
     }
 
     pub(super) fn take_hooks(&mut self) -> HookQueue {

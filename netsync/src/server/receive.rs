@@ -19,6 +19,7 @@ use crate::{
     session::{self, Current},
     slot::Slot,
     transport::endpoint::{Ending, Incoming, LinkId},
+    view,
     wire::{
         Malformed, Reader,
         message::{self, CallMessage, Farewell, Kind, ToServer},
@@ -83,7 +84,10 @@ fn read(world: &mut World, link: LinkId, mut reader: Reader) -> Result<(), Malfo
         (_, Some(peer)) if peer.dismissal.is_some() => {}
         (Kind::Control, None) => peers::greet(world, link, message::decode(reader)?),
         (Kind::Control, Some(peer)) => match message::decode(reader)? {
-            ToServer::ReleaseSnapshot => peer.stream.release(),
+            ToServer::ReleaseSnapshot => {
+                let client = peer.client;
+                view::edit(world, client).into_iter().for_each(|view| view.held = false);
+            }
             ToServer::RoomLoaded(join) => {
                 let client = peer.client;
                 rooms::mark_loaded(world, client, join);
@@ -155,7 +159,7 @@ impl Server {
                 fail("its target is gone");
                 return Ok(None);
             }
-            let sees = peer.stream.sees(&self.audiences, target);
+            let sees = peer.stream.sees(&self.groups, target);
             if let Err(problem) = check_target(world, command, client, target, sees) {
                 refuse(&format_args!("{target} {problem}"));
                 return Ok(None);

@@ -5,17 +5,14 @@ use std::sync::Arc;
 use bevy_ecs::prelude::*;
 use bytes::Bytes;
 
-use super::{
-    Server,
-    audience::{Audience, Audiences},
-};
+use super::{Server, audience::Audience, groups::Groups};
 use crate::{
     OwnedBy, To, report,
     requests::Answer,
-    rooms::Memberships,
     schema::call::Outgoing,
     slot::Slot,
     transport::memory::lock,
+    view::View,
     wire::{
         Writer,
         frame::Section,
@@ -39,14 +36,9 @@ pub(super) struct Delivery {
 }
 
 impl Delivery {
-    pub(super) fn is_for(
-        &self,
-        client: Entity,
-        rooms: &Memberships,
-        audiences: &Audiences,
-    ) -> bool {
-        let reaches = |audience: Audience| self.in_sight || audience.will_include(client, rooms);
-        self.rpc.target.is_none_or(|target| audiences.audience(target).is_some_and(reaches))
+    pub(super) fn is_for(&self, client: Entity, view: &View, groups: &Groups) -> bool {
+        let reaches = |audience: &Audience| self.in_sight || audience.will_include(client, view);
+        self.rpc.target.is_none_or(|target| groups.audience(target).is_some_and(reaches))
     }
 }
 
@@ -80,8 +72,7 @@ impl Server {
             let mut section = vec![Section::Answer as u8];
             section.varint(request);
             section.push(outcome as u8);
-            section.varint(payload.len() as u64);
-            section.extend_from_slice(&payload);
+            section.sized(&payload);
             let rpc = Arc::new(Rpc { target: None, unreliable: false, section });
             peer.stream.calls.push(Delivery { rpc, in_sight: false });
         }
@@ -133,19 +124,21 @@ impl Server {
             _ => None,
         };
         for peer in self.peers.one_or_all(only) {
-            let Some(rooms) = world.get::<Memberships>(peer.client) else { continue };
+            let Some(view) = world.get::<View>(peer.client) else { continue };
             let wanted = match to {
                 To::All => true,
                 To::AllExcept(client) => peer.client != client,
-                To::Room(room) => rooms.get(room).is_some(),
+                To::Room(room) => view.membership(room).is_some(),
                 To::RoomExcept { room, client } => {
-                    peer.client != client && rooms.get(room).is_some()
+                    peer.client != client && view.membership(room).is_some()
                 }
                 To::Client(_) | To::Owner => only.is_some(),
             };
-            if wanted && audience.is_none_or(|audience| audience.will_include(peer.client, rooms)) {
+            if wanted
+                && audience.as_ref().is_none_or(|audience| audience.will_include(peer.client, view))
+            {
                 let in_sight =
-                    rpc.target.is_some_and(|target| peer.stream.sees(&self.audiences, target));
+                    rpc.target.is_some_and(|target| peer.stream.sees(&self.groups, target));
                 peer.stream.calls.push(Delivery { rpc: rpc.clone(), in_sight });
             }
         }

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use bevy_ecs::prelude::*;
 
-use super::{audience::GroupId, blocks::Blocks};
+use super::{blocks::Blocks, groups::GroupId};
 use crate::{
     ClientId, LocalClient, OwnedBy,
-    schema::component::{ComponentType, Row},
+    schema::{component::ComponentType, store::Row},
     wire::{
         frame::Mask,
         track::{Track, millis},

@@ -5,10 +5,10 @@ use std::any::TypeId;
 use bevy_app::App;
 use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
 
-use super::{Server, tracks::Force};
+use super::{Server, peers::leaves_with_owner, tracks::Force};
 use crate::{
-    ClientId, InRoom, KeepOnLeave, OwnedBy, Owner, components::refresh_locally_owned, report,
-    slot::Slot,
+    ClientId, InRoom, OwnedBy, Owner, SyncTransform, components::refresh_locally_owned, hierarchy,
+    report, slot::Slot,
 };
 
 pub(crate) fn plugin(app: &mut App) {
@@ -20,18 +20,36 @@ pub(crate) fn plugin(app: &mut App) {
     .add_observer(|on: On<Remove, OwnedBy>, world: DeferredWorld| owner_changed(world, on.entity));
 }
 
-fn mark(world: &mut DeferredWorld, entity: Entity) {
-    Slot::<Server>::with_deferred(world, |server, _| server.audiences.mark(entity));
+pub(crate) fn mark(world: &mut DeferredWorld, entity: Entity) {
+    Slot::<Server>::with_deferred(world, |server, _| server.groups.mark(entity));
 }
 
 pub(crate) fn audience_changed(mut world: DeferredWorld, context: HookContext) {
     mark(&mut world, context.entity);
 }
 
+pub(crate) fn networked(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
+    mark(&mut world, entity);
+    if hierarchy::parent(&world, entity).is_some() {
+        world.commands().queue(move |world: &mut World| hierarchy::follow_parent(world, entity));
+    }
+}
+
+/// Its `Transform` counts from another origin now, so nothing may slide from the old one.
+pub(crate) fn reparented(world: &mut DeferredWorld, entity: Entity) {
+    Slot::<Server>::with_deferred(world, |server, world| {
+        let moves = world.get::<SyncTransform>(entity).is_some();
+        if moves && server.groups.audience(entity).is_some() && !server.groups.is_despawned(entity)
+        {
+            server.published.force(entity, Force::Teleport);
+        }
+    });
+}
+
 /// Runs while the components are still there, so that their last values can be sent.
 pub(crate) fn despawned(mut world: DeferredWorld, context: HookContext) {
     Slot::<Server>::with_deferred(&mut world, |server, world| {
-        if server.audiences.note_despawn(world, context.entity) {
+        if server.groups.note_despawn(world, context.entity, &mut server.published) {
             server.published.force(context.entity, Force::Despawn);
             server.published.capture_entity(world, context.entity);
         }
@@ -40,10 +58,14 @@ pub(crate) fn despawned(mut world: DeferredWorld, context: HookContext) {
 
 pub(crate) fn removed<C: Component>(removed: On<Remove, C>, server: Option<ResMut<Slot<Server>>>) {
     if let Some(server) = server.and_then(|slot| slot.into_inner().inner())
-        && !server.audiences.is_despawned(removed.entity)
+        && !server.groups.is_despawned(removed.entity)
         && let Some(table) = server.schema.components.index_of(TypeId::of::<C>())
     {
-        server.published.note_removal(removed.entity, table);
+        match server.schema.components[table].resource {
+            // `resource_scope` takes a resource out and puts it back, which is no change.
+            Some(_) => server.groups.mark(removed.entity),
+            None => server.published.note_removal(removed.entity, table),
+        }
     }
 }
 
@@ -52,7 +74,7 @@ fn owner_inserted(inserted: On<Insert, OwnedBy>, mut world: DeferredWorld) {
     // A client can leave at any moment, and what it was about to get leaves with it.
     let too_late =
         world.get::<OwnedBy>(entity).is_some_and(|owner| world.get_entity(owner.0).is_err());
-    if too_late && world.get::<KeepOnLeave>(entity).is_none() {
+    if too_late && leaves_with_owner(&world, entity) {
         world.commands().entity(entity).try_despawn();
     }
     owner_changed(world, entity);

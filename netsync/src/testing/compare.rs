@@ -2,15 +2,15 @@
 
 use std::any::Any;
 
-use bevy_ecs::prelude::*;
+use bevy_ecs::{prelude::*, resource::IsResource};
 
 use crate::{
     InScope,
     client::{Client, replicas::Ids},
-    rooms::Memberships,
-    schema::access::AnyAccess,
+    schema::{access::AnyAccess, component::Privacy, field::FieldType},
     server::{Server, audience::Audience},
     slot::Slot,
+    view::View,
     wire::{Reader, value::EntityMap},
 };
 
@@ -18,9 +18,9 @@ use crate::{
 pub(super) fn difference(server_world: &World, client: Entity, world: &World) -> Option<String> {
     let schema = &Slot::<Server>::get(server_world)?.schema;
     let Client { replicas, schema: own_schema, .. } = Slot::<Client>::get(world)?;
-    let rooms = server_world.get::<Memberships>(client)?;
+    let view = server_world.get::<View>(client)?;
     let sees =
-        |entity| Audience::of(server_world, entity).is_some_and(|of| of.includes(client, rooms));
+        |entity| Audience::of(server_world, entity).is_some_and(|of| of.includes(client, view));
 
     if let Some(extra) = replicas.ids.all_received().find(|&entity| !sees(entity)) {
         return Some(format!("it still has the server's entity {extra}"));
@@ -28,28 +28,44 @@ pub(super) fn difference(server_world: &World, client: Entity, world: &World) ->
     for entity in
         server_world.iter_entities().map(|entity| entity.id()).filter(|&entity| sees(entity))
     {
-        let Some(replica) =
-            replicas.ids.in_scope(entity).filter(|&e| world.get::<InScope>(e).is_some())
+        let Some(replica) = replicas
+            .ids
+            .in_scope(entity)
+            .filter(|&e| world.get::<InScope>(e).is_some() || world.get::<IsResource>(e).is_some())
         else {
             return Some(format!("it lacks the server's entity {entity}"));
         };
         if std::ptr::eq(server_world, world) {
             continue;
         }
+        let is_insider = Audience::of(server_world, entity)
+            .is_some_and(|of| of.is_insider(server_world, entity, client));
         for (ty, own_ty) in schema.components.iter().zip(own_schema.components.iter()) {
             let name = &ty.identity.name;
+            let is_sent = ty.is_shareable(server_world, entity)
+                && (is_insider || ty.privacy != Privacy::Private);
+            let differs = |field: &FieldType, original: &dyn Any, copy: &dyn Any| {
+                let (access, copy) = (&*field.access, field.access.get(copy));
+                match field.initial.as_ref().filter(|_| !is_insider) {
+                    Some(initial) => !access.same(&*initial(), copy),
+                    None => !arrived(access, access.get(original), copy, &replicas.ids),
+                }
+            };
             let compared = ty.read(server_world, entity, |original| {
                 own_ty.read(world, replica, |copy| {
                     // A client of another build may have another Rust type under the same name.
                     let mut fields =
                         ty.fields.iter().filter(|_| ty.identity.type_id == own_ty.identity.type_id);
-                    fields.find(|field| !arrived(&*field.access, original, copy, &replicas.ids))
+                    fields.find(|field| differs(field, original, copy))
                 })
             });
-            let difference = match compared {
+            // A parent that is no replica is the client's own business.
+            let target = own_ty.relation.and_then(|relation| (relation.target)(world, replica));
+            let is_local = target.is_some_and(|target| replicas.ids.server_id(target).is_none());
+            let difference = match compared.filter(|_| is_sent) {
                 Some(Some(Some(field))) => format!("`{}` differs", field.label),
                 Some(None) => format!("it lacks `{name}`"),
-                None if world.entity(replica).contains_id(own_ty.id) => {
+                None if world.entity(replica).contains_id(own_ty.id) && !is_local => {
                     format!("it still has `{name}`")
                 }
                 Some(Some(None)) | None => continue,
@@ -69,7 +85,6 @@ fn arrived(access: &dyn AnyAccess, original: &dyn Any, copy: &dyn Any, ids: &Ids
             .and_then(|()| access.decode(&mut Reader::new(&bytes), map))
             .ok()
     };
-    let (original, copy) = (access.get(original), access.get(copy));
     send(original, &mut |entity| ids.local(entity))
         .is_some_and(|expected| access.same(&*expected, copy))
         || send(copy, &mut |entity| ids.server_id(entity))

@@ -20,6 +20,15 @@ pub(crate) trait Writer {
         self.byte(value as u8);
     }
 
+    /// Bytes after their own length.
+    fn sized(&mut self, bytes: &[u8])
+    where
+        Self: for<'a> Extend<&'a u8>,
+    {
+        self.varint(bytes.len() as u64);
+        self.extend(bytes);
+    }
+
     /// The server's entity is its id on the wire; no client uses one without mapping it.
     fn entity(&mut self, entity: Entity) {
         self.varint(entity.index_u32().into());

@@ -17,6 +17,12 @@ tags! {
         Insert,
         /// A component type, and for each entity a [`Mask`] and those fields.
         Update,
+        /// As `Insert`, of a private type that may be new only to this client.
+        Reveal,
+        /// A component type, and for each entity that changed groups its track and unreliable fields.
+        Resettle,
+        /// Entities whose private types the client loses, but for those that this frame sends again.
+        Conceal,
         /// Entities that no longer exist.
         Despawn,
         /// Entities that the client may no longer see.
@@ -125,6 +131,14 @@ impl Lists {
         }
     }
 
+    pub(crate) fn move_to(&mut self, frame: &mut Vec<u8>) {
+        if !self.bytes.is_empty() {
+            self.close();
+            frame.extend_from_slice(&self.bytes);
+            self.clear();
+        }
+    }
+
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.bytes
     }
@@ -180,6 +194,7 @@ pub(crate) struct Mask(u128);
 
 impl Mask {
     pub(crate) const NONE: Self = Self(0);
+    pub(crate) const BITS: usize = u128::BITS as usize;
 
     pub(crate) fn all(fields: usize) -> Self {
         Self(u128::MAX.checked_shr(128 - fields as u32).unwrap_or(0))

@@ -81,7 +81,12 @@ pub(crate) enum ToServer {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToClient {
-    Welcome { id: u64, time: Duration },
+    Welcome {
+        id: u64,
+        time: Duration,
+        /// The server's entity for each resource, in the schema's order.
+        resources: Vec<Entity>,
+    },
 }
 
 /// Why the sender ends the connection. The first variant never changes.
@@ -138,8 +143,7 @@ impl<'a> CallMessage<'a> {
             out.entity(target);
         }
         self.stamp.into_iter().for_each(|stamp| out.varint(stamp));
-        out.varint(self.payload.len() as u64);
-        out.extend_from_slice(self.payload);
+        out.sized(self.payload);
     }
 
     pub(crate) fn read(reader: &mut Reader<'a>) -> Result<Self, Malformed> {

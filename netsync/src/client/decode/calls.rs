@@ -64,14 +64,14 @@ impl Decoder<'_> {
 
     /// What a machine moves itself it shows at once: a host the server's, an owner its own.
     fn is_delayed(&self, about: Option<Replica>) -> bool {
-        let Replicas { smoothing, claims, store, schema, on_host, .. } = &*self.replicas;
+        let Replicas { claims, store, schema, on_host, .. } = &*self.replicas;
         let moves_it = |entity| {
             store.rows(entity).any(|(table, _)| {
                 schema.components[table].roles.owner_moves_it() && claims.holds(entity, table)
             })
         };
         let entity = about.map(|about| about.local);
-        entity.is_some_and(|entity| smoothing.source(entity).is_some())
+        entity.is_some_and(|entity| self.replicas.timeline(entity).is_some())
             || !on_host && !entity.is_some_and(moves_it)
     }
 
@@ -85,11 +85,10 @@ impl Decoder<'_> {
 
     /// Carries out what the interpolated time has reached.
     pub(in crate::client) fn play_due(&mut self) {
-        let smoothing = &mut self.replicas.smoothing;
-        let common = smoothing.timelines.common();
+        let common = self.replicas.smoothing.timelines.common();
         let is_due = |planned: &mut Planned| {
-            let source = planned.about.and_then(|about| smoothing.source(about.local));
-            let (shown, seen) = smoothing.timelines.times(source.unwrap_or(common));
+            let source = planned.about.and_then(|about| self.replicas.timeline(about.local));
+            let (shown, seen) = self.replicas.smoothing.timelines.times(source.unwrap_or(common));
             // The player is to see the entity get there first.
             planned.time <= if matches!(planned.action, Action::Appear) { shown } else { seen }
         };

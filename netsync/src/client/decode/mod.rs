@@ -1,21 +1,25 @@
 //! Reads what the server sent into the received copy, and lists what the game is to see of it.
 
+mod adoption;
 mod calls;
 mod motion;
+mod structure;
 mod values;
 
+use std::collections::BTreeSet;
+
 use bevy_ecs::{prelude::*, world::CommandQueue};
-use smallvec::SmallVec;
 
 use super::{
     pending::Pending,
-    replicas::{Departure, Replicas},
+    replicas::{Departure, Presence, Replica, Replicas},
 };
 use crate::{
     JoinProgress,
     schema::{
         Deferred,
         hook::{FieldKey, HookQueue, Occasion},
+        nested::NestedChanges,
     },
     wire::{
         Malformed, Reader,
@@ -60,6 +64,15 @@ pub(super) struct Decoder<'a> {
     named: Vec<Entity>,
     /// Those that this frame takes away, now or at their time. Its RPCs still reach them.
     departing: bevy_ecs::entity::EntityHashSet,
+    /// New to the player, by the server's id, with whether each is new to the world.
+    arrived: Vec<(Entity, bool)>,
+    /// By the server's id: the private tables that go unless the frame has them again.
+    concealed: BTreeSet<(Entity, usize)>,
+    /// Made at the end, when both halves of a type are known.
+    insertions: Vec<(Replica, usize)>,
+    nested: NestedChanges,
+    /// A new parent is not delayed, so neither is the `Transform` that goes with it.
+    reparented: Vec<Entity>,
     /// Set once the frame has reached its part of a snapshot.
     in_snapshot: bool,
 }
@@ -75,16 +88,31 @@ impl<'a> Decoder<'a> {
             effects: Effects::default(),
             named: Vec::new(),
             departing: Default::default(),
+            arrived: Vec::new(),
+            concealed: BTreeSet::new(),
+            insertions: Vec::new(),
+            nested: NestedChanges::default(),
+            reparented: Vec::new(),
             in_snapshot: false,
         }
     }
 
     pub(super) fn sections(&mut self, reader: &mut Reader) -> Result<(), Malformed> {
         while !reader.is_empty() {
-            match Section::read(reader)? {
-                section @ (Section::Remove | Section::Insert | Section::Update) => {
-                    self.components(section, reader)?
-                }
+            let section = Section::read(reader)?;
+            if matches!(
+                section,
+                Section::Call | Section::Answer | Section::LoadRoom | Section::RoomReady
+            ) {
+                self.end_state()?;
+            }
+            match section {
+                Section::Remove
+                | Section::Insert
+                | Section::Update
+                | Section::Reveal
+                | Section::Resettle => self.components(section, reader)?,
+                Section::Conceal => self.concealments(reader)?,
                 Section::Despawn => self.departures(Departure::Despawned, reader)?,
                 Section::Leave => self.departures(Departure::Hidden, reader)?,
                 Section::Spawn => self.arrivals(true, reader)?,
@@ -93,6 +121,7 @@ impl<'a> Decoder<'a> {
                 Section::Answer => self.answer(reader)?,
                 Section::Reset => {
                     self.replicas.current.clear();
+                    self.replicas.has_stale = true;
                     *self.progress() = JoinProgress::default();
                 }
                 Section::Remaining => {
@@ -106,15 +135,15 @@ impl<'a> Decoder<'a> {
                     (progress.remaining, progress.complete) = (0, true);
                     self.effects.caught_up = true;
                 }
-                section @ (Section::LoadRoom | Section::RoomReady) => self.room(section, reader)?,
+                Section::LoadRoom | Section::RoomReady => self.room(section, reader)?,
             }
         }
-        Ok(())
+        self.end_state()
     }
 
     /// Adds what a snapshot left stale, and the hooks of fields whose references have resolved.
     pub(super) fn finish(mut self) -> Effects {
-        if self.effects.caught_up {
+        if self.effects.caught_up && std::mem::take(&mut self.replicas.has_stale) {
             let stale = self
                 .replicas
                 .ids
@@ -126,18 +155,26 @@ impl<'a> Decoder<'a> {
             self.effects.departures.extend(stale.map(|server| (server, Departure::Hidden)));
         }
         self.play_last_calls();
-        let Self { replicas, mut effects, .. } = self;
+        let Self { replicas, mut effects, insertions, mut nested, .. } = self;
+        replicas.queue_insertions(insertions, &mut effects.structure);
         for key in effects.entered.iter().flat_map(|&target| replicas.references.to(target)) {
             let FieldKey { entity, table, field } = key;
             if let Some((row, server)) =
                 replicas.store.row(entity, table).zip(replicas.ids.server_id(entity))
-                && replicas.ids.presence(entity) == super::replicas::Presence::InScope
+                && replicas.ids.presence(entity) == Presence::InScope
             {
                 let column = &replicas.store.tables[table].columns[field];
-                let call = column.announce(row, false, Occasion { entity, live: false });
-                effects.hooks.push_unless_called(FieldKey { entity: server, ..key }, call);
+                let occasion = Occasion { entity, live: false };
+                effects.hooks.push_unless_called(server, column.announce(row, false, occasion));
+                nested.note(
+                    (&replicas.schema, &replicas.store),
+                    (server, table),
+                    Mask::from_iter([field]),
+                    occasion,
+                );
             }
         }
+        nested.call(&replicas.schema, &mut replicas.store, &mut effects.hooks);
         effects
     }
 
@@ -164,70 +201,24 @@ impl<'a> Decoder<'a> {
             let replica = self.replicas.current.get(&index).copied();
             let part = match section {
                 Section::Update => Part::Fields(Mask::read(len, reader)?),
-                Section::Insert => Part::Whole,
+                Section::Insert | Section::Reveal => Part::Whole,
+                Section::Resettle => Part::Motion,
                 _ => {
                     replica.into_iter().for_each(|replica| self.remove(replica.local, table));
                     continue;
                 }
             };
             match replica {
-                Some(replica) => self.component(replica, table, part, true, reader)?,
+                Some(replica) => {
+                    let live = section != Section::Reveal
+                        || self.replicas.store.row(replica.local, table).is_some();
+                    self.component(replica, table, part, live, reader)?
+                }
                 // The snapshot has yet to bring this entity.
                 None => self.skip(table, part, reader)?,
             }
         }
         Ok(())
-    }
-
-    fn departures(&mut self, how: Departure, reader: &mut Reader) -> Result<(), Malformed> {
-        let mut list = ListReader::default();
-        while let Some(index) = list.index(reader)? {
-            let Some(replica) = self.replicas.current.remove(&index) else { continue };
-            self.departing.insert(replica.server);
-            if how == Departure::Despawned && self.is_on_a_timeline(replica.local) {
-                self.plan(self.frame.time, Some(replica), Action::Vanish);
-            } else {
-                self.effects.departures.push((replica.server, how));
-            }
-        }
-        Ok(())
-    }
-
-    fn arrivals(&mut self, live: bool, reader: &mut Reader) -> Result<(), Malformed> {
-        let mut list = ListReader::default();
-        let mut count = 0;
-        while let Some(server) = list.arrival(reader)? {
-            let (replica, is_new) = self.replicas.enter(self.world, server);
-            // For one that the player has already, this comes down to the differences.
-            let mut unlisted: SmallVec<[_; 8]> = self.replicas.store.rows(replica.local).collect();
-            for &table in &list.tables {
-                // One that merely changed places was watched all along.
-                self.component(
-                    replica,
-                    self.table(table)?,
-                    Part::Whole,
-                    !self.in_snapshot,
-                    reader,
-                )?;
-                unlisted.retain(|(of, _)| *of != table);
-            }
-            unlisted.into_iter().for_each(|(table, _)| self.remove(replica.local, table));
-            if is_new && live && self.is_on_a_timeline(replica.local) {
-                self.plan(self.frame.time, Some(replica), Action::Appear);
-            } else if is_new {
-                self.unveil(replica, live);
-            }
-            count += 1;
-        }
-        if self.in_snapshot {
-            self.progress().received += count;
-        }
-        Ok(())
-    }
-
-    /// A host's world can't be made to wait.
-    fn is_on_a_timeline(&self, entity: Entity) -> bool {
-        !self.replicas.on_host && self.replicas.smoothing.source(entity).is_some()
     }
 
     fn room(&mut self, section: Section, reader: &mut Reader) -> Result<(), Malformed> {

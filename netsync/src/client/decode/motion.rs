@@ -119,7 +119,7 @@ impl Decoder<'_> {
                     numbers = rest;
                     let stored = self.replicas.store.tables[table].columns[field]
                         .set_codes(row, codes, occasion);
-                    self.note(place, field, stored)
+                    self.note(place, field, stored, occasion)
                 }
             };
             if changed {

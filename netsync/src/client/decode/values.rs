@@ -5,7 +5,7 @@ use bevy_ecs::prelude::*;
 use super::Decoder;
 use crate::{
     Owner,
-    client::replicas::{ClientTrack, Presence, Replica, Replicas, on_entity},
+    client::replicas::{ClientTrack, Presence, Replica, Replicas},
     schema::{
         column::Stored,
         hook::{FieldKey, Occasion},
@@ -18,6 +18,9 @@ use crate::{
 pub(super) enum Part {
     /// Its track and all its fields.
     Whole,
+    /// Its track and its unreliable fields.
+    Motion,
+    /// Of these, a `diff` field may come as edits.
     Fields(Mask),
 }
 
@@ -50,9 +53,27 @@ impl Decoder<'_> {
         let ty = &self.replicas.schema.components[table];
         let fields = match part {
             Part::Whole => Track::read(ty.roles, reader).map(|_| ty.all_fields())?,
+            Part::Motion => Track::read(ty.roles, reader).map(|_| ty.roles.unreliable)?,
             Part::Fields(fields) => fields,
         };
-        fields.iter().try_for_each(|field| self.skip_field(table, field, reader))
+        fields.iter().try_for_each(|field| match self.edits(table, field, part, reader)? {
+            Some(_) => Ok(()),
+            None => self.skip_field(table, field, reader),
+        })
+    }
+
+    /// `None` if the field's whole value follows instead.
+    #[inline]
+    fn edits<'r>(
+        &self,
+        table: usize,
+        field: usize,
+        part: Part,
+        reader: &mut Reader<'r>,
+    ) -> Result<Option<&'r [u8]>, Malformed> {
+        let may_be_edits = matches!(part, Part::Fields(_))
+            && self.replicas.schema.components[table].fields[field].options.diff;
+        Ok(may_be_edits.then(|| reader.sized()).transpose()?.filter(|edits| !edits.is_empty()))
     }
 
     fn skip_field(&self, table: usize, field: usize, reader: &mut Reader) -> Result<(), Malformed> {
@@ -75,16 +96,20 @@ impl Decoder<'_> {
         let (row, fields, track) = match (part, known) {
             (Part::Whole, _) => {
                 let track = Track::read(roles, reader)?;
+                if !self.concealed.is_empty() {
+                    self.concealed.remove(&(replica.server, table));
+                }
                 (
                     known.unwrap_or_else(|| store.insert(replica.local, table)),
                     ty.all_fields(),
                     Some(track),
                 )
             }
+            (Part::Motion, Some(row)) => (row, roles.unreliable, Some(Track::read(roles, reader)?)),
             (Part::Fields(fields), Some(row)) if !fields.meets(roles.unreliable) => {
                 (row, fields, None)
             }
-            (Part::Fields(_), _) => return Err(Malformed::new("an update that fits no component")),
+            _ => return Err(Malformed::new("an update that fits no component")),
         };
         let place = Place { replica, table, row };
         let mut news = News { is_new: known.is_none(), ..News::default() };
@@ -98,9 +123,15 @@ impl Decoder<'_> {
         for field in fields.iter() {
             if outdated.contains(field) {
                 self.skip_field(table, field, reader)?;
+            } else if let Some(edits) = self.edits(table, field, part, reader)? {
+                self.edit(place, field, occasion, edits)?;
+                news.changed.insert(field);
             } else if self.field(place, field, occasion, reader)? {
                 news.changed.insert(field);
             }
+        }
+        if !news.changed.is_empty() && self.replicas.schema.components[table].is::<ChildOf>() {
+            self.reparented.push(replica.local);
         }
         self.show(place, news);
         // The motion lane may be ahead.
@@ -158,46 +189,115 @@ impl Decoder<'_> {
         match store.tables[table].columns[field].decode(row, reader, &mut map, occasion) {
             Ok(stored) => {
                 references.set(FieldKey { entity: replica.local, table, field }, &self.named);
-                Ok(self.note(place, field, stored))
+                Ok(self.note(place, field, stored, occasion))
             }
             Err(error) => Err(self.unreadable(table, field, error)),
         }
     }
 
+    fn edit(
+        &mut self,
+        place: Place,
+        field: usize,
+        occasion: Option<Occasion>,
+        edits: &[u8],
+    ) -> Result<(), Malformed> {
+        let Place { replica, table, row } = place;
+        let Replicas { schema, store, ids, references, on_host, .. } = &mut *self.replicas;
+        let (key, column) = (
+            FieldKey { entity: replica.local, table, field },
+            &mut store.tables[table].columns[field],
+        );
+        let mut has_references = references.has_any(key);
+        let mut map = |server| {
+            has_references = true;
+            references.loose.push(ids.resolve(self.world, server, *on_host));
+            references.loose.last().copied()
+        };
+        let stored = match column.decode_edits(row, edits, &mut map, occasion) {
+            Ok(stored) => stored,
+            Err(error) => return Err(self.unreadable(table, field, error)),
+        };
+        if has_references {
+            self.named.clear();
+            let mut list = |local| {
+                self.named.push(local);
+                Some(local)
+            };
+            // Only its size can fail, and not before it has been gone through.
+            let _ = schema.components[table].fields[field].access.encode(
+                column.get(row),
+                &mut Vec::new(),
+                &mut list,
+            );
+            references.set(key, &self.named);
+        }
+        self.note(place, field, stored, occasion);
+        Ok(())
+    }
+
     /// Returns whether it changed.
-    pub(super) fn note(&mut self, place: Place, field: usize, stored: Stored) -> bool {
+    #[inline]
+    pub(super) fn note(
+        &mut self,
+        place: Place,
+        field: usize,
+        stored: Stored,
+        occasion: Option<Occasion>,
+    ) -> bool {
         let Stored::Changed(call) = stored else { return false };
-        self.effects
-            .hooks
-            .push(FieldKey { entity: place.replica.server, table: place.table, field }, call);
+        if let Some(occasion) = occasion {
+            let (replicas, server) = (&*self.replicas, place.replica.server);
+            self.effects.hooks.push(server, call);
+            self.nested.note(
+                (&replicas.schema, &replicas.store),
+                (server, place.table),
+                Mask::from_iter([field]),
+                occasion,
+            );
+        }
         true
     }
 
     /// Passes news on to the world: at once, or through interpolation.
     pub(super) fn show(&mut self, place: Place, news: News) {
-        let Place { replica, table, row } = place;
+        let Place { replica, table, .. } = place;
         let direct = self.route(place, &news);
         if self.replicas.on_host || !news.is_new && direct.is_empty() {
             return;
         }
-        let (ty, columns) =
-            (&self.replicas.schema.components[table], &self.replicas.store.tables[table].columns);
-        let written = !news.is_new
-            && ty.write(self.world, replica.local, |live| {
-                direct.iter().for_each(|f| columns[f].restore(row, live))
-            });
-        if !written && !self.game_has(replica.local) {
-            return;
-        }
-        if ty.is::<Owner>() {
-            self.effects.new_owners.push(replica.local);
-        }
+        let ty = &self.replicas.schema.components[table];
+        let (is_owner, all) = (ty.is::<Owner>(), ty.all_fields());
         if news.new_epoch && direct.meets(ty.roles.interpolated) {
             transform::note_jump(self.world, replica.local);
         }
-        // It is new, or immutable, or the game removed it.
-        if !written {
+        match news.is_new {
+            true if self.replicas.store.tables[table].main == table => self.insert(place),
+            true => self.write(place, all),
+            false => self.write(place, direct),
+        }
+        if is_owner && self.game_has(replica.local) {
+            self.effects.new_owners.push(replica.local);
+        }
+    }
+
+    #[inline]
+    pub(super) fn write(&mut self, place: Place, fields: Mask) {
+        let Place { replica, table, row } = place;
+        let (ty, columns) =
+            (&self.replicas.schema.components[table], &self.replicas.store.tables[table].columns);
+        let restore = |live: &mut dyn std::any::Any| {
+            fields.iter().for_each(|field| columns[field].restore(row, live))
+        };
+        // Otherwise it is immutable, or the game removed it.
+        if !self.replicas.on_host && !ty.write(self.world, replica.local, restore) {
             self.insert(place);
+        }
+    }
+
+    fn insert(&mut self, place: Place) {
+        if self.game_has(place.replica.local) {
+            self.insertions.push((place.replica, place.table));
         }
     }
 
@@ -246,46 +346,6 @@ impl Decoder<'_> {
             direct = direct.without(roles.interpolated);
         }
         direct
-    }
-
-    fn insert(&mut self, Place { replica, table, row }: Place) {
-        let ty = &self.replicas.schema.components[table];
-        let insertion = (ty.storage.bundle)(self.replicas.store.tables[table].row(row));
-        on_entity(&mut self.effects.structure, replica.local, insertion);
-        if !ty.roles.interpolated.is_empty() {
-            self.replicas.smoothing.wake(replica.local, table);
-        }
-    }
-
-    /// Shows the game an entity that has been veiled, with all it has by now.
-    pub(super) fn unveil(&mut self, replica: Replica, live: bool) {
-        if self.replicas.ids.presence(replica.local) != Presence::Veiled {
-            return;
-        }
-        self.replicas.ids.set_presence(replica, Presence::InScope);
-        self.effects.entered.push(replica.local);
-        let occasion = Occasion { entity: replica.local, live };
-        let rows: smallvec::SmallVec<[_; 8]> = self.replicas.store.rows(replica.local).collect();
-        for (table, row) in rows {
-            for (field, column) in self.replicas.store.tables[table].columns.iter().enumerate() {
-                let key = FieldKey { entity: replica.server, table, field };
-                self.effects.hooks.push(key, column.announce(row, true, occasion));
-            }
-            if !self.replicas.on_host {
-                self.insert(Place { replica, table, row });
-            }
-        }
-    }
-
-    pub(super) fn remove(&mut self, entity: Entity, table: usize) {
-        if self.replicas.drop_component(entity, table) && !self.replicas.on_host {
-            let component = &self.replicas.schema.components[table];
-            let id = component.id;
-            on_entity(&mut self.effects.structure, entity, move |mut e| _ = e.remove_by_id(id));
-            if component.is::<Owner>() {
-                self.effects.new_owners.push(entity);
-            }
-        }
     }
 
     fn unreadable(&self, table: usize, field: usize, error: ValueError) -> Malformed {

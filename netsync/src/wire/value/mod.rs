@@ -206,9 +206,11 @@ fn decode<T, W: With<T, N>, const N: usize>(
 pub(crate) fn same<T: PartialEq, W: With<T, N>, const N: usize>(a: &T, b: &T) -> bool {
     // Equal hash maps may encode differently, so `==` settles it for a value that owns memory.
     // For plain data only the bytes do, which tells -0.0 from 0.0. Either way NaN equals NaN.
-    if std::mem::needs_drop::<T>() && a == b {
-        return true;
-    }
+    std::mem::needs_drop::<T>() && a == b || same_bytes::<T, W, N>(a, b)
+}
+
+#[inline]
+pub(crate) fn same_bytes<T, W: With<T, N>, const N: usize>(a: &T, b: &T) -> bool {
     let write = |value, out: &mut SmallVec<[u8; 32]>| {
         let value = Via::<&T, W, N>(value, PhantomData);
         bincode::serde::encode_into_writer(value, Append(out), config::standard()).is_ok()

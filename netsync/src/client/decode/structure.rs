@@ -1,0 +1,180 @@
+//! Which entities and components the game has: arrivals, insertions and removals.
+
+use bevy_ecs::prelude::*;
+use smallvec::SmallVec;
+
+use super::{
+    Action, Decoder,
+    values::{Part, Place},
+};
+use crate::{
+    Owner,
+    client::replicas::{Departure, Presence, Replica, on_entity},
+    schema::hook::Occasion,
+    wire::{Malformed, Reader, frame::ListReader},
+};
+
+impl Decoder<'_> {
+    pub(super) fn departures(
+        &mut self,
+        how: Departure,
+        reader: &mut Reader,
+    ) -> Result<(), Malformed> {
+        let mut list = ListReader::default();
+        while let Some(index) = list.index(reader)? {
+            let Some(replica) = self.replicas.current.remove(&index) else { continue };
+            self.departing.insert(replica.server);
+            if how == Departure::Despawned && self.is_on_a_timeline(replica.local) {
+                self.plan(self.frame.time, Some(replica), Action::Vanish);
+            } else {
+                self.effects.departures.push((replica.server, how));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn concealments(&mut self, reader: &mut Reader) -> Result<(), Malformed> {
+        let mut list = ListReader::default();
+        while let Some(index) = list.index(reader)? {
+            let Some(&replica) = self.replicas.current.get(&index) else { continue };
+            let store = &self.replicas.store;
+            let private =
+                store.rows(replica.local).filter(|&(table, _)| store.tables[table].private);
+            self.concealed.extend(private.map(|(table, _)| (replica.server, table)));
+        }
+        Ok(())
+    }
+
+    pub(super) fn arrivals(&mut self, live: bool, reader: &mut Reader) -> Result<(), Malformed> {
+        let mut list = ListReader::default();
+        let mut count = 0;
+        while let Some(server) = list.arrival(reader)? {
+            // The game may have despawned our entity for it.
+            let local = self.replicas.ids.local(server).filter(|_| !self.replicas.on_host);
+            if local.is_some_and(|local| self.world.get_entity(local).is_err()) {
+                self.replace_with_empty(server)?;
+            }
+            let (replica, is_new) = self.replicas.enter(self.world, server);
+            // For one that the player has already, this comes down to the differences.
+            let mut unlisted: SmallVec<[_; 8]> = self.replicas.store.rows(replica.local).collect();
+            for &table in &list.tables {
+                // One that merely changed places was watched all along.
+                self.component(
+                    replica,
+                    self.table(table)?,
+                    Part::Whole,
+                    !self.in_snapshot,
+                    reader,
+                )?;
+                unlisted.retain(|(of, _)| *of != table);
+            }
+            for (table, _) in unlisted {
+                match self.replicas.store.tables[table].private {
+                    true => _ = self.concealed.insert((server, table)),
+                    false => self.remove(replica.local, table),
+                }
+            }
+            self.arrived.extend(is_new.then_some((server, live)));
+            count += usize::from(!self.replicas.own.is_resource(replica.local));
+        }
+        if self.in_snapshot {
+            self.progress().received += count;
+        }
+        Ok(())
+    }
+
+    /// Deals with what had to wait for the rest of the frame's state.
+    pub(super) fn end_state(&mut self) -> Result<(), Malformed> {
+        while let Some((server, table)) = self.concealed.pop_first() {
+            self.replicas
+                .ids
+                .received(server)
+                .into_iter()
+                .for_each(|replica| self.conceal(replica, table));
+        }
+        self.reparented.drain(..).for_each(|entity| self.replicas.smoothing.skip_to_jump(entity));
+        let arrived = std::mem::take(&mut self.arrived);
+        arrived.iter().try_for_each(|&(server, _)| self.match_level_object(server))?;
+        for (server, live) in arrived {
+            match self.replicas.ids.received(server) {
+                Some(replica) if live && self.is_on_a_timeline(replica.local) => {
+                    self.plan(self.frame.time, Some(replica), Action::Appear)
+                }
+                Some(replica) => self.unveil(replica, live),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// A host's world can't be made to wait.
+    fn is_on_a_timeline(&self, entity: Entity) -> bool {
+        !self.replicas.on_host && self.replicas.timeline(entity).is_some()
+    }
+
+    /// Shows the game an entity that has been veiled, with all it has by now.
+    pub(super) fn unveil(&mut self, replica: Replica, live: bool) {
+        if self.replicas.ids.presence(replica.local) != Presence::Veiled {
+            return;
+        }
+        self.replicas.ids.set_presence(replica, Presence::InScope);
+        self.effects.entered.push(replica.local);
+        if !self.replicas.on_host && self.replicas.own.contains(replica.local) {
+            self.take_over(replica.local);
+        }
+        let occasion = Occasion { entity: replica.local, live };
+        let (schema, store) = (&*self.replicas.schema, &self.replicas.store);
+        for (table, row) in store.rows(replica.local) {
+            if store.tables[table].has_hooks {
+                for column in &store.tables[table].columns {
+                    self.effects.hooks.push(replica.server, column.announce(row, true, occasion));
+                }
+                self.nested.note(
+                    (schema, store),
+                    (replica.server, table),
+                    schema.components[table].all_fields(),
+                    occasion,
+                );
+            }
+            self.insertions.extend((!self.replicas.on_host).then_some((replica, table)));
+        }
+    }
+
+    /// Takes away what the player may no longer have.
+    fn conceal(&mut self, replica: Replica, table: usize) {
+        let Some(row) = self.replicas.store.row(replica.local, table) else { return };
+        if self.replicas.store.tables[table].main == table {
+            return self.remove(replica.local, table);
+        }
+        let (place, schema) = (Place { replica, table, row }, self.replicas.schema.clone());
+        let (ty, occasion) = (&schema.components[table], self.occasion(place, false));
+        let changed = ty.all_fields().iter().filter(|&field| {
+            let Some(initial) = &ty.fields[field].initial else { return false };
+            let stored =
+                self.replicas.store.tables[table].columns[field].set(row, &*initial(), occasion);
+            self.note(place, field, stored, occasion)
+        });
+        changed.for_each(drop);
+        self.write(place, ty.all_fields());
+        self.replicas.drop_component(replica.local, table);
+    }
+
+    pub(super) fn remove(&mut self, entity: Entity, table: usize) {
+        self.reparented
+            .extend(self.replicas.schema.components[table].is::<ChildOf>().then_some(entity));
+        let tables = &self.replicas.store.tables;
+        let is_main = tables[table].main == table;
+        tables[table]
+            .private_half
+            .into_iter()
+            .for_each(|half| _ = self.replicas.drop_component(entity, half));
+        if self.replicas.drop_component(entity, table) && is_main && !self.replicas.on_host {
+            let component = &self.replicas.schema.components[table];
+            let id = component.id;
+            on_entity(&mut self.effects.structure, entity, move |mut e| _ = e.remove_by_id(id));
+            if component.is::<Owner>() {
+                self.effects.new_owners.push(entity);
+            }
+        }
+    }
+}

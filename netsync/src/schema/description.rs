@@ -1,0 +1,211 @@
+//! A type that derives `NetSync`, as the derive describes it.
+
+use std::sync::Arc;
+
+use bevy_ecs::{prelude::*, relationship::Relationship};
+
+use super::{
+    access::{Boxed, Lens, Step},
+    bounds::Hook,
+    field::{Field, FieldOptions, Leaf},
+    hook::{AnyHook, Hooks},
+    nested::{AnyNested, NestedType},
+};
+use crate::{hierarchy::Relation, transport::endpoint::Side};
+
+/// A type whose `#[sync]` fields reach every player. Derive it, and register the type with
+/// [`sync_component`](crate::NetSyncAppExt::sync_component) or
+/// [`sync_resource`](crate::NetSyncAppExt::sync_resource).
+///
+/// ```
+/// # use bevy_ecs::prelude::*;
+/// # use netsync::prelude::*;
+/// #[derive(Component, NetSync)]
+/// struct Door {
+///     #[sync(hook = swing)]
+///     open: bool,
+///     #[sync(interval = 0.5)]
+///     health: u32,
+///     creak_timer: f32, // stays local
+/// }
+///
+/// fn swing(change: FieldChange<bool>) {
+///     println!("{} is open: {}", change.entity, change.new);
+/// }
+/// ```
+///
+/// The manual's `docs/fields.md` lists every option.
+#[diagnostic::on_unimplemented(note = "add `#[derive(NetSync)]` to `{Self}`")]
+pub trait NetSync: Sized + Send + Sync + 'static {
+    #[doc(hidden)]
+    fn describe() -> Description<Self>;
+
+    #[doc(hidden)]
+    fn construct(values: &mut Values) -> Self;
+}
+
+/// The values of a type's synced fields as they are declared, with nested ones in their place.
+pub struct Values(std::vec::IntoIter<Boxed>);
+
+impl Values {
+    pub(crate) fn new(values: Vec<Boxed>) -> Self {
+        Self(values.into_iter())
+    }
+
+    /// The next field's.
+    pub fn take<T: 'static>(&mut self) -> T {
+        let value = self.0.next().and_then(|value| value.downcast().ok());
+        *value.expect("the derive asks for each field in turn, by its own type")
+    }
+}
+
+type RegisterHooks = Box<dyn FnOnce(&mut World, &str) -> Box<dyn AnyNested>>;
+
+/// A nested struct that is not registered yet.
+pub(super) struct Branch {
+    name: String,
+    leaves: std::ops::Range<usize>,
+    register: RegisterHooks,
+}
+
+impl Branch {
+    pub(super) fn register(self, world: &mut World, component: &str) -> NestedType {
+        let hooks = (self.register)(world, &format!("{component}.{}", self.name));
+        NestedType { name: self.name, leaves: self.leaves, hooks }
+    }
+}
+
+/// A `C`'s synced fields. Those of a nested struct count as its own.
+pub struct Description<C> {
+    pub(crate) name: String,
+    pub(crate) private: bool,
+    pub(crate) relation: Option<Relation>,
+    pub(super) leaves: Vec<Leaf>,
+    pub(super) branches: Vec<Branch>,
+    of: std::marker::PhantomData<C>,
+}
+
+impl<C: 'static> Description<C> {
+    /// A type with no fields yet.
+    pub fn new(name: String) -> Self {
+        let (leaves, branches, of) = Default::default();
+        Self { name, private: false, relation: None, leaves, branches, of }
+    }
+
+    /// `private` on the type.
+    pub fn private(&mut self) {
+        self.private = true;
+    }
+
+    /// Bevy's `#[relationship]`.
+    pub fn relationship(&mut self)
+    where
+        C: Relationship,
+    {
+        self.relation = Some(Relation::of::<C>());
+    }
+
+    /// Adds the next synced field.
+    pub fn add<T: Send + Sync + 'static>(&mut self, field: Field<C, T>) {
+        self.leaves.push(field.into_leaf());
+    }
+
+    /// Adds the fields of a nested struct.
+    pub fn nest<T: Send + Sync + 'static>(&mut self, nested: Nested<C, T>) {
+        let Nested { name, lens, inner, construct, options, initial, hooks } = nested;
+        assert!(
+            !inner.private,
+            "`{}.{name}` is nested, and its type is `private`; put `private` on the field instead",
+            self.name,
+        );
+        let (start, step) = (self.leaves.len(), Arc::new(lens) as Arc<dyn Step>);
+        let inside = |inner: &str| [name, inner].join(if inner.is_empty() { "" } else { "." });
+        for mut leaf in inner.leaves {
+            if let Some(initial) = initial {
+                leaf.make_private(move || Box::new(initial()));
+            }
+            leaf.spec.name = inside(&leaf.spec.name);
+            leaf.spec.path.insert(0, step.clone());
+            let own = &mut leaf.spec.options;
+            own.interval = own.interval.or(options.interval);
+            own.unreliable |= options.unreliable;
+            own.from_owner |= options.from_owner;
+            self.leaves.push(leaf);
+        }
+        self.branches.extend(inner.branches.into_iter().map(|branch| Branch {
+            name: inside(&branch.name),
+            leaves: start + branch.leaves.start..start + branch.leaves.end,
+            ..branch
+        }));
+        let register = Box::new(move |world: &mut World, label: &str| {
+            let mut all = Hooks::new(label);
+            hooks.into_iter().for_each(|(side, hook)| all.add(side, hook.register(world)));
+            Box::new((all, construct)) as Box<dyn AnyNested>
+        });
+        self.branches.push(Branch {
+            name: name.into(),
+            leaves: start..self.leaves.len(),
+            register,
+        });
+    }
+}
+
+/// A `nested` `T` inside a `C`, with the options that its fields take on.
+pub struct Nested<C, T: 'static> {
+    name: &'static str,
+    lens: Lens<C, T>,
+    inner: Description<T>,
+    construct: fn(&mut Values) -> T,
+    options: FieldOptions,
+    initial: Option<fn() -> T>,
+    hooks: Vec<(Side, AnyHook<T>)>,
+}
+
+impl<C, T: 'static> Nested<C, T> {
+    /// A struct's field.
+    pub fn new(
+        name: &'static str,
+        get: fn(&C) -> &T,
+        get_mut: fn(&mut C) -> &mut T,
+        (inner, construct): (Description<T>, fn(&mut Values) -> T),
+    ) -> Self {
+        let (options, initial, hooks) = Default::default();
+        Self { name, lens: Lens { get, get_mut }, inner, construct, options, initial, hooks }
+    }
+
+    /// `interval = seconds`.
+    pub fn interval(mut self, seconds: f64) -> Self {
+        self.options.interval = Some(std::time::Duration::from_secs_f64(seconds));
+        self
+    }
+
+    /// `unreliable`.
+    pub fn unreliable(mut self) -> Self {
+        self.options.unreliable = true;
+        self
+    }
+
+    /// `from_owner`.
+    pub fn from_owner(mut self) -> Self {
+        self.options.from_owner = true;
+        self
+    }
+
+    /// `private`, with what the others hold.
+    pub fn private(mut self, initial: fn() -> T) -> Self {
+        self.initial = Some(initial);
+        self
+    }
+
+    /// `hook = system`.
+    pub fn hook<M>(mut self, system: impl Hook<T, M>) -> Self {
+        self.hooks.push((Side::Client, system.boxed()));
+        self
+    }
+
+    /// `server_hook = system`.
+    pub fn server_hook<M>(mut self, system: impl Hook<T, M>) -> Self {
+        self.hooks.push((Side::Server, system.boxed()));
+        self
+    }
+}

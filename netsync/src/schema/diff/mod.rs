@@ -1,0 +1,235 @@
+//! Collections that travel as edits.
+
+mod keyed;
+mod sequence;
+
+use std::{any::Any, fmt, marker::PhantomData};
+
+use bevy_ecs::prelude::*;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{access::Boxed, hook::Occasion};
+use crate::wire::{
+    Reader,
+    value::{self, Codec, EntityMap, MAX_VALUE, Plain, ValueError},
+};
+
+/// A collection that `#[sync(diff)]` can send as edits: `Vec`, `VecDeque`, and the maps and sets of
+/// the standard library and of Bevy.
+#[diagnostic::on_unimplemented(
+    message = "`diff` needs a `Vec`, a `VecDeque`, a map or a set, and `{Self}` is none of them",
+    note = "remove `diff`; for a struct, use `nested`"
+)]
+pub trait Diff: Sized + Send + Sync + 'static {
+    /// What names an element: its index, its key, or in a set the element itself.
+    type Key: Send + Sync + 'static;
+    /// An element. In a set it is `()`.
+    type Value: Send + Sync + 'static;
+
+    #[doc(hidden)]
+    fn differ() -> Differ<Self>;
+}
+
+/// One step from a collection's old contents to its new ones.
+///
+/// An index holds for the list as the edits before this one have left it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Edit<K, V> {
+    /// An element is new.
+    Added {
+        /// Its index or key.
+        key: K,
+        /// The element.
+        value: V,
+    },
+    /// An element has another value.
+    Changed {
+        /// Its index or key.
+        key: K,
+        /// The value before.
+        old: V,
+        /// The value now.
+        new: V,
+    },
+    /// An element is gone.
+    Removed {
+        /// The index or key that it had.
+        key: K,
+        /// The element.
+        value: V,
+    },
+}
+
+type EditsOf<T> = Vec<Edit<<T as Diff>::Key, <T as Diff>::Value>>;
+
+/// In place of [`FieldChange`](crate::FieldChange), the first parameter of a collection's hook:
+/// what one published change added, changed and removed. `T` is the field's type.
+///
+/// ```
+/// # use bevy_ecs::prelude::*;
+/// # use netsync::prelude::*;
+/// #[derive(Component, NetSync)]
+/// struct Bag {
+///     #[sync(diff, hook = show_loot)]
+///     items: Vec<String>,
+/// }
+///
+/// fn show_loot(edits: Edits<Vec<String>>) {
+///     for (index, item) in edits.added() {
+///         println!("{item} is in slot {index}");
+///     }
+/// }
+/// ```
+///
+/// The edits come from comparing contents, so they need not be the calls that the server made.
+pub struct Edits<'a, T> {
+    /// The entity that holds the field. On a server or host it may be despawned by now.
+    pub entity: Entity,
+    live: bool,
+    first: bool,
+    edits: &'a (dyn Any + Send + Sync),
+    collection: PhantomData<fn() -> T>,
+}
+
+impl<'a, T> Edits<'a, T> {
+    pub(crate) fn new(occasion: Occasion, first: bool, edits: &'a (dyn Any + Send + Sync)) -> Self {
+        let Occasion { entity, live } = occasion;
+        Self { entity, live, first, edits, collection: PhantomData }
+    }
+
+    /// As [`FieldChange::is_live`](crate::FieldChange::is_live).
+    pub fn is_live(&self) -> bool {
+        self.live
+    }
+
+    /// Whether this is the field's first value, of which every element counts as added.
+    pub fn is_first(&self) -> bool {
+        self.first
+    }
+}
+
+impl<'a, T: Diff> Edits<'a, T> {
+    /// The edits, in order.
+    pub fn iter(&self) -> std::slice::Iter<'a, Edit<T::Key, T::Value>> {
+        super::access::typed::<EditsOf<T>>(self.edits).iter()
+    }
+
+    /// The new elements.
+    pub fn added(&self) -> impl Iterator<Item = (&'a T::Key, &'a T::Value)> + use<'a, T> {
+        self.iter().filter_map(|edit| match edit {
+            Edit::Added { key, value } => Some((key, value)),
+            _ => None,
+        })
+    }
+
+    /// The changed elements, each with its old value and its new one.
+    pub fn changed(
+        &self,
+    ) -> impl Iterator<Item = (&'a T::Key, &'a T::Value, &'a T::Value)> + use<'a, T> {
+        self.iter().filter_map(|edit| match edit {
+            Edit::Changed { key, old, new } => Some((key, old, new)),
+            _ => None,
+        })
+    }
+
+    /// The elements that are gone.
+    pub fn removed(&self) -> impl Iterator<Item = (&'a T::Key, &'a T::Value)> + use<'a, T> {
+        self.iter().filter_map(|edit| match edit {
+            Edit::Removed { key, value } => Some((key, value)),
+            _ => None,
+        })
+    }
+}
+
+impl<'a, T: Diff> IntoIterator for &Edits<'a, T> {
+    type Item = &'a Edit<T::Key, T::Value>;
+    type IntoIter = std::slice::Iter<'a, Edit<T::Key, T::Value>>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl<T: Diff<Key: fmt::Debug, Value: fmt::Debug>> fmt::Debug for Edits<'_, T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_list().entries(self).finish()
+    }
+}
+
+impl<T: 'static> SystemInput for Edits<'_, T> {
+    type Param<'i> = Edits<'i, T>;
+    type Inner<'i> = Edits<'i, T>;
+
+    fn wrap(this: Self::Inner<'_>) -> Self::Param<'_> {
+        this
+    }
+}
+
+/// What a collection may hold.
+pub trait Element:
+    Serialize + DeserializeOwned + Clone + PartialEq + Send + Sync + 'static
+{
+    /// As `==`, but a NaN that stays is no change.
+    #[inline]
+    #[expect(clippy::eq_op, reason = "only a value with a NaN differs from itself")]
+    fn is(&self, other: &Self) -> bool {
+        self == other || self != self && value::same::<Self, Plain, 0>(self, other)
+    }
+}
+
+impl<T: Serialize + DeserializeOwned + Clone + PartialEq + Send + Sync + 'static> Element for T {}
+
+/// What turns one `T` into another.
+pub(crate) trait Patch<T>: Send {
+    fn encode(&self, out: &mut Vec<u8>) -> Result<(), ValueError>;
+    /// The other methods may panic unless this holds.
+    fn fits(&self, old: &T) -> bool;
+    /// For [`Edits`].
+    fn describe(&self, old: &T) -> Boxed;
+    fn apply(self: Box<Self>, old: &mut T);
+}
+
+fn encode<P: Element>(patch: &P, out: &mut Vec<u8>) -> Result<(), ValueError> {
+    Codec::plain().encode(patch, out, MAX_VALUE, &mut Some)
+}
+
+fn decode<T, P: Patch<T> + Element>(
+    reader: &mut Reader,
+    map: EntityMap,
+) -> Result<Box<dyn Patch<T>>, ValueError> {
+    Ok(Box::new(Codec::<P>::plain().decode(reader, map)?))
+}
+
+/// All that netsync does with a collection, with no bounds left on it.
+pub struct Differ<T> {
+    /// From the first to the second, unless they are alike.
+    pub(crate) find: fn(&T, &T) -> Option<Box<dyn Patch<T>>>,
+    pub(crate) decode: fn(&mut Reader, EntityMap) -> Result<Box<dyn Patch<T>>, ValueError>,
+    empty: fn() -> T,
+    no_edits: fn() -> Boxed,
+}
+
+impl<T> Clone for Differ<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Differ<T> {}
+
+impl<T> Differ<T> {
+    fn new<P: Patch<T> + Element>(find: fn(&T, &T) -> Option<Box<dyn Patch<T>>>) -> Self
+    where
+        T: Diff + Default,
+    {
+        let no_edits = || Box::new(EditsOf::<T>::new()) as Boxed;
+        Self { find, decode: decode::<T, P>, empty: T::default, no_edits }
+    }
+
+    /// For [`Edits`].
+    pub(crate) fn describe(&self, old: Option<&T>, new: &T) -> Boxed {
+        let empty = (self.empty)();
+        let old = old.unwrap_or(&empty);
+        (self.find)(old, new).map_or_else(self.no_edits, |patch| patch.describe(old))
+    }
+}

@@ -1,0 +1,107 @@
+//! The groups of entities' private tables.
+
+use bevy_ecs::{
+    entity::{EntityHashMap, EntityHashSet},
+    prelude::*,
+};
+
+use super::{GroupId, Groups, Member, Record};
+use crate::{
+    RevealTo,
+    server::{audience::Audience, published::Published},
+    wire::entity_order,
+};
+
+#[derive(Default)]
+pub(super) struct Secrets {
+    /// Of each entity that has had a private table.
+    pub(super) records: EntityHashMap<Record>,
+    /// Those of them that have a `RevealTo`.
+    revealed: EntityHashSet,
+    doubtful: Vec<Entity>,
+    /// In this tick: each entity whose insiders changed, with its old group and its new one.
+    pub(super) passages: Vec<(Entity, GroupId, GroupId)>,
+}
+
+impl Secrets {
+    pub(super) fn doubt(&mut self, entity: Entity) {
+        if !self.records.is_empty() && self.records.contains_key(&entity) {
+            self.doubtful.push(entity);
+        }
+    }
+}
+
+impl Groups {
+    pub(super) fn insiders(&self, entity: Entity) -> Option<&[Entity]> {
+        Some(&self.index.get(self.secrets.records.get(&entity)?.group)?.audience.guests)
+    }
+
+    /// As of this tick.
+    pub(crate) fn is_insider(&self, entity: Entity, client: Entity) -> bool {
+        !self.secrets.records.is_empty()
+            && self.insiders(entity).is_some_and(|all| all.contains(&client))
+    }
+
+    /// Follows the tick's captures, which may have given an entity its first private table.
+    pub(crate) fn regroup_secrets(
+        &mut self,
+        world: &World,
+        tick: u64,
+        published: &mut Published,
+        (everyone, changed_views): (&[Entity], &[Entity]),
+    ) {
+        let is_affected = |&&entity: &&Entity| {
+            let differs = |audience: &Audience, client| {
+                audience.is_insider(world, entity, client) != self.is_insider(entity, client)
+            };
+            self.audience(entity)
+                .is_some_and(|of| changed_views.iter().any(|&client| differs(of, client)))
+        };
+        let revealed = self.secrets.revealed.iter().take_while(|_| !changed_views.is_empty());
+        let mut doubtful: Vec<_> = revealed.filter(is_affected).copied().collect();
+        doubtful.append(&mut self.secrets.doubtful);
+        doubtful.append(&mut published.new_secrets);
+        doubtful.sort_unstable_by_key(|&entity| entity_order(entity));
+        doubtful.dedup();
+
+        for entity in doubtful {
+            let Some(audience) = self.audience(entity) else { continue };
+            let old = self.secrets.records.get(&entity).map(|record| record.group);
+            // One that was despawned has nobody left to ask about, and keeps the insiders it had.
+            if old.is_some() && self.is_despawned(entity) {
+                continue;
+            }
+            let new = audience.insiders(world, entity, everyone);
+            match world.get::<RevealTo>(entity) {
+                Some(_) => self.secrets.revealed.insert(entity),
+                None => self.secrets.revealed.remove(&entity),
+            };
+            if self.insiders(entity) != Some(&new.guests) {
+                old.into_iter().for_each(|old| self.index.remove_member(old, entity));
+                let group = self.index.add_member(new, Member { entity, sent_live_to: tick });
+                published.vacate(entity, true);
+                published.place(entity, group, true);
+                self.secrets.passages.extend(old.map(|old| (entity, old, group)));
+                // With its spawn it is sent whole. Otherwise its first private table is a change.
+                let is_whole = old.is_some() || self.was_spawned(entity, tick);
+                self.secrets
+                    .records
+                    .insert(entity, Record { group, quiet_until: tick - u64::from(!is_whole) });
+            }
+        }
+    }
+
+    fn was_spawned(&self, entity: Entity, tick: u64) -> bool {
+        let record = self.records.get(&entity).filter(|record| record.quiet_until == tick);
+        let member = record
+            .and_then(|record| self.index.get(record.group)?.members.get(&entity_order(entity)));
+        member.is_some_and(|member| member.sent_live_to < tick)
+    }
+
+    pub(super) fn forget_secrets(&mut self, entity: Entity) {
+        if let Some(record) = self.secrets.records.remove(&entity) {
+            self.index.remove_member(record.group, entity);
+            self.secrets.revealed.remove(&entity);
+        }
+    }
+}
