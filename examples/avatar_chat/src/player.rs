@@ -1,5 +1,7 @@
 //! A player's side, with or without a window: joining, talking, and hearing.
 
+use std::collections::BTreeMap;
+
 use bevy::{ecs::system::SystemParam, prelude::*};
 use example_support::say;
 use netsync::{Request, prelude::*};
@@ -22,6 +24,8 @@ pub(crate) struct Heard {
 pub(crate) enum HeardKind {
     Notice,
     Problem,
+    /// Said before this player came.
+    Earlier,
     /// Who spoke, and the words alone.
     Speech(Entity, String),
 }
@@ -36,7 +40,9 @@ pub(crate) fn plugin(app: &mut App) {
         .add_observer(list_who_is_here)
         .add_observer(show_refusal::<Say>)
         .add_observer(show_refusal::<ChangeRoom>)
-        .add_client_rpc(hear)
+        .add_observer(show_refusal::<UseBall>)
+        .add_client_rpc(notice)
+        .add_hook(field!(RecentChat, 0), hear)
         .add_observer(|heard: On<Heard>| say!("{}", heard.line))
         .add_systems(Update, log_gaits);
 }
@@ -65,12 +71,20 @@ fn show_refusal<C: Request<Refusal = Refusal>>(replied: On<Replied<C>>, mut comm
     }
 }
 
-fn hear(line: FromServer<Line>, mut commands: Commands) {
-    let kind = match &*line {
-        Line::Said { speaker, text, .. } => HeardKind::Speech(*speaker, text::clean(text)),
-        Line::Joined { .. } | Line::Left { .. } => HeardKind::Notice,
-    };
-    commands.trigger(Heard { line: line.to_string(), kind });
+// A client cleans all text again, as it need not trust the server either.
+fn notice(notice: FromServer<Notice>, mut commands: Commands) {
+    commands
+        .trigger(Heard { line: text::clean(&format!("* {}", notice.0)), kind: HeardKind::Notice });
+}
+
+fn hear(edits: Edits<BTreeMap<u64, Line>>, mut commands: Commands) {
+    for (_, Line { speaker, name, text }) in edits.added() {
+        let line = text::clean(&format!("<{name}> {text}"));
+        commands.trigger(match edits.is_first() {
+            true => Heard { line: format!("(earlier) {line}"), kind: HeardKind::Earlier },
+            false => Heard { line, kind: HeardKind::Speech(*speaker, text::clean(text)) },
+        });
+    }
 }
 
 fn list_who_is_here(
@@ -105,11 +119,12 @@ fn log_gaits(
 #[derive(SystemParam)]
 pub(crate) struct Voice<'w, 's> {
     commands: Commands<'w, 's>,
+    rooms: Res<'w, RoomList>,
     avatar: Single<'w, 's, Entity, (With<Avatar>, With<LocallyOwned>, With<InScope>)>,
 }
 
 impl Voice<'_, '_> {
-    /// A chat message, or `/room NAME`.
+    /// A chat message, `/room NAME`, `/rooms` or `/ball`.
     pub(crate) fn submit(&mut self, line: &str) {
         let mut avatar = self.commands.entity(*self.avatar);
         match line
@@ -119,8 +134,16 @@ impl Voice<'_, '_> {
         {
             Some(room) => _ = avatar.send_command(ChangeRoom(room.into())),
             None if line.trim().is_empty() => {}
+            None if line.trim() == "/ball" => self.use_ball(),
+            None if line.trim() == "/rooms" => self
+                .commands
+                .trigger(Heard { line: self.rooms.to_string(), kind: HeardKind::Notice }),
             None => _ = avatar.send_command(Say(line.into())),
         }
+    }
+
+    pub(crate) fn use_ball(&mut self) {
+        self.commands.entity(*self.avatar).send_command(UseBall);
     }
 
     pub(crate) fn wave(&mut self) {

@@ -1,6 +1,6 @@
 //! Everything that crosses the network. The avatar's position is a `SyncTransform`.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use bevy::prelude::*;
 use netsync::prelude::*;
@@ -58,24 +58,52 @@ pub(crate) struct Wave;
 #[sync(on = Avatar, timed)]
 pub(crate) struct Waved;
 
-/// A line of a room's chat.
-#[derive(ClientRpc, Serialize, Deserialize)]
-pub(crate) enum Line {
-    Joined { name: String },
-    Left { name: String },
-    Said { speaker: Entity, name: String, text: String },
-}
+/// Picks up the ball; or hands it to whoever is near, or puts it down.
+#[derive(ServerCommand, Serialize, Deserialize)]
+#[sync(on = Avatar, reply = (), refusal = Refusal)]
+pub(crate) struct UseBall;
 
-impl fmt::Display for Line {
+/// Each room has one. While it is carried, it is a child of the avatar.
+#[derive(Component, NetSync)]
+#[require(SyncTransform)]
+pub(crate) struct Ball;
+
+/// The head count of each room that anyone is in.
+#[derive(Resource, NetSync, Default)]
+pub(crate) struct RoomList(#[sync(diff)] pub(crate) BTreeMap<String, u32>);
+
+impl fmt::Display for RoomList {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        // A client cleans it again, as it need not trust the server either.
-        formatter.write_str(&text::clean(&match self {
-            Self::Joined { name } => format!("* {name} joined"),
-            Self::Left { name } => format!("* {name} left"),
-            Self::Said { name, text, .. } => format!("<{name}> {text}"),
-        }))
+        let rooms = self.0.iter().map(|(name, heads)| format!("{} ({heads})", text::clean(name)));
+        write!(formatter, "Rooms: {}", rooms.collect::<Vec<_>>().join(", "))
     }
 }
+
+/// On a room: what was last said there. Lines are numbered, so that a repeated one is news too.
+#[derive(Component, NetSync, Default)]
+pub(crate) struct RecentChat(
+    #[sync(diff, server_hook = forget_old_lines)] pub(crate) BTreeMap<u64, Line>,
+);
+
+/// Only once they are published, so that a burst of lines loses none.
+fn forget_old_lines(edits: Edits<BTreeMap<u64, Line>>, mut rooms: Query<&mut RecentChat>) {
+    const KEPT: usize = 20;
+    let Ok(mut chat) = rooms.get_mut(edits.entity) else { return };
+    while chat.0.len() > KEPT {
+        chat.0.pop_first();
+    }
+}
+
+#[derive(Serialize, Deserialize, Clone, PartialEq)]
+pub(crate) struct Line {
+    pub(crate) speaker: Entity,
+    pub(crate) name: String,
+    pub(crate) text: String,
+}
+
+/// Something that happened in a room, which those who come later need not hear of.
+#[derive(ClientRpc, Serialize, Deserialize)]
+pub(crate) struct Notice(pub(crate) String);
 
 #[derive(Serialize, Deserialize, Debug, PartialEq)]
 pub(crate) enum Refusal {
@@ -83,6 +111,7 @@ pub(crate) enum Refusal {
     LongRoom(usize),
     LongMessage(usize),
     AlreadyJoined,
+    BallOutOfReach,
 }
 
 impl fmt::Display for Refusal {
@@ -92,23 +121,29 @@ impl fmt::Display for Refusal {
             Self::LongRoom(length) => ("room's name", MAX_NAME, length),
             Self::LongMessage(length) => ("message", MAX_MESSAGE, length),
             Self::AlreadyJoined => return formatter.write_str("You have an avatar already."),
+            Self::BallOutOfReach => return formatter.write_str("The ball is out of reach."),
         };
         write!(formatter, "Too long: a {what} holds {limit} characters, and that has {length}.")
     }
 }
 
 pub(crate) fn net_plugin() -> NetSyncPlugin {
-    NetSyncPlugin::default().with_version("avatar_chat 1")
+    NetSyncPlugin::default().with_version("avatar_chat 2")
 }
 
 /// Declares it all, so that a bot needs none of the handlers.
 pub(crate) fn plugin(app: &mut App) {
     app.sync_component::<Avatar>()
         .sync_component::<Gait>()
+        .sync_component::<Ball>()
+        .sync_component::<RecentChat>()
+        .sync_resource::<RoomList>()
+        .init_resource::<RoomList>()
+        .declare_server_command::<UseBall>()
         .declare_server_command::<Join>()
         .declare_server_command::<ChangeRoom>()
         .declare_server_command::<Say>()
         .declare_server_command::<Wave>()
         .declare_client_rpc::<Waved>()
-        .declare_client_rpc::<Line>();
+        .declare_client_rpc::<Notice>();
 }

@@ -45,7 +45,21 @@ fn players_chat_in_their_room_and_change_it_without_reconnecting() {
     server.expect("[garden] <Ana> și tu");
     guest.type_in("still here\n");
     guest.expect("<Guest 3> still here");
+    ana.expect("(earlier) <健> こんにちは");
+    guest.type_in("/rooms\n");
+    guest.expect("Rooms: garden (2), lobby (1)");
     assert!(!guest.printed("こんにちは") && !guest.printed("și tu") && !ken.printed("Bună"));
+}
+
+#[test]
+fn a_burst_of_lines_is_heard_whole_and_a_late_joiner_gets_the_last_twenty() {
+    let (_server, address) = server();
+    let mut ana = join(&address, "Ana", &[]);
+    ana.type_in(&("again\n".repeat(50) + "done\n"));
+    ana.expect("<Ana> done");
+    let ken = join(&address, "Ken", &[]);
+    let count = |player: &Process, line| player.lines.iter().filter(|of| *of == line).count();
+    assert_eq!((count(&ana, "<Ana> again"), count(&ken, "(earlier) <Ana> again")), (50, 19));
 }
 
 #[test]

@@ -85,6 +85,10 @@ say Ana "wasd and spaces move nobody"
 expect Ken.log '^<Ana> wasd and spaces move nobody$'
 [ "$(grep -c 'Ana: ' "$out/Ken.log")" = 1 ] || fail "typing moved the avatar"
 
+xdotool key f
+expect Ken.log '^\* Ana has the ball'
+shot ball
+
 xdotool keydown w
 expect Ken.log 'Ana: Walk at'
 xdotool keydown a keydown shift

@@ -1,5 +1,7 @@
 //! The server's side: avatars, rooms, chat, and how fast anyone may move.
 
+mod ball;
+
 use bevy::{ecs::system::SystemParam, prelude::*};
 use example_support::say;
 use netsync::prelude::*;
@@ -19,13 +21,22 @@ struct Leeway(f32);
 const MAX_LEEWAY: f32 = 0.5;
 
 pub(crate) fn plugin(app: &mut App) {
-    app.add_server_command(join)
+    app.add_plugins(ball::plugin)
+        .add_server_command(join)
         .add_server_command(change_room)
         .add_server_command(say)
         .add_server_command(wave)
         .add_transform_validator(check_move)
+        .add_observer(furnish_room.run_if(is_server))
         .add_observer(announce_arrival)
-        .add_observer(announce_departure);
+        .add_observer(announce_departure)
+        // A stopping server may despawn a room before the avatars in it.
+        .add_observer(|_: On<Disconnected>, mut list: ResMut<RoomList>| list.0.clear());
+}
+
+fn furnish_room(added: On<Add, Room>, mut commands: Commands) {
+    commands.entity(added.entity).insert(RecentChat::default());
+    commands.spawn((Ball, ball::START, InRoom(added.entity)));
 }
 
 fn room_name(wish: &str) -> Result<String, Refusal> {
@@ -51,6 +62,7 @@ fn join(request: FromClient<Join>, owners: Query<&Owns>, mut commands: Commands)
 fn change_room(request: FromClient<ChangeRoom>, mut commands: Commands) {
     match room_name(&request.0) {
         Ok(room) => {
+            commands.run_system_cached_with(ball::put_down, request.target());
             // The avatar comes along, as the client owns it.
             commands.entity(request.sender()).move_to_room(room);
             commands.entity(request.target()).teleport(movement::entrance(request.sender_id()));
@@ -61,10 +73,9 @@ fn change_room(request: FromClient<ChangeRoom>, mut commands: Commands) {
 }
 
 fn say(request: FromClient<Say>, mut chat: Chat) {
-    let speaker = request.target();
     match text::checked(&request.0, MAX_MESSAGE) {
         Ok(text) if text.is_empty() => {}
-        Ok(text) => chat.tell_room_of(speaker, |name| Line::Said { speaker, name, text }),
+        Ok(text) => chat.say(request.target(), text),
         Err(length) => request.refuse(Refusal::LongMessage(length)),
     }
     // A request keeps its first answer.
@@ -90,30 +101,54 @@ fn check_move(
 }
 
 fn announce_arrival(inserted: On<Insert, InRoom>, mut chat: Chat) {
-    chat.tell_room_of(inserted.entity, |name| Line::Joined { name });
+    chat.announce(inserted.entity, "joined");
+    chat.count_head(inserted.entity, 1);
 }
 
 /// Runs on a change of room and on a despawn alike, while `InRoom` is still the old one.
 fn announce_departure(discarded: On<Discard, InRoom>, mut chat: Chat) {
-    chat.tell_room_of(discarded.entity, |name| Line::Left { name });
+    chat.announce(discarded.entity, "left");
+    chat.count_head(discarded.entity, -1);
 }
 
 #[derive(SystemParam)]
 struct Chat<'w, 's> {
     commands: Commands<'w, 's>,
     avatars: Query<'w, 's, (&'static Avatar, &'static InRoom)>,
-    rooms: Query<'w, 's, &'static Room>,
+    rooms: Query<'w, 's, (&'static Room, &'static mut RecentChat)>,
+    list: ResMut<'w, RoomList>,
     player: Option<Res<'w, LocalClient>>,
 }
 
 impl Chat<'_, '_> {
-    fn tell_room_of(&mut self, avatar: Entity, line: impl FnOnce(String) -> Line) {
-        let Ok((avatar, &InRoom(room))) = self.avatars.get(avatar) else { return };
-        let line = line(avatar.name.clone());
-        if let (Ok(room), None) = (self.rooms.get(room), &self.player) {
+    fn say(&mut self, speaker: Entity, text: String) {
+        let Ok((Avatar { name }, room)) = self.avatars.get(speaker) else { return };
+        self.print(room.0, format_args!("<{name}> {text}"));
+        if let Ok((_, mut chat)) = self.rooms.get_mut(room.0) {
+            let number = chat.0.last_key_value().map_or(0, |(last, _)| last + 1);
+            chat.0.insert(number, Line { speaker, name: name.clone(), text });
+        }
+    }
+
+    fn announce(&mut self, avatar: Entity, deed: &str) {
+        let Ok((Avatar { name }, room)) = self.avatars.get(avatar) else { return };
+        self.print(room.0, format_args!("* {name} {deed}"));
+        self.commands.send_rpc(To::Room(room.0), Notice(format!("{name} {deed}")));
+    }
+
+    /// A dedicated server prints the lines of every room.
+    fn print(&self, room: Entity, line: std::fmt::Arguments) {
+        if let (Ok((room, _)), None) = (self.rooms.get(room), &self.player) {
             say!("[{}] {line}", room.name());
         }
-        self.commands.send_rpc(To::Room(room), line);
+    }
+
+    fn count_head(&mut self, avatar: Entity, change: i32) {
+        let room = self.avatars.get(avatar).and_then(|(_, room)| self.rooms.get(room.0));
+        let Ok((room, _)) = room else { return };
+        let heads = self.list.0.entry(room.name().into()).or_default();
+        *heads = heads.saturating_add_signed(change);
+        self.list.0.retain(|_, heads| *heads > 0);
     }
 }
 

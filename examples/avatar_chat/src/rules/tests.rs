@@ -75,3 +75,40 @@ fn a_second_join_gets_no_second_avatar() {
     net.settle();
     assert_eq!(net.server().query::<&Avatar>().iter(net.server()).count(), 1);
 }
+
+#[test]
+fn the_ball_is_picked_up_carried_handed_over_and_left_behind() {
+    let (mut net, a, avatar, replica) = joined();
+    let b = net.add_client();
+    net.client(b).commands().send_command(Join::default());
+    net.settle();
+    let ball = net.server().query_filtered::<Entity, With<Ball>>().single(net.server()).unwrap();
+    let b_on_server = net.client_entity(b);
+    let other = net.server().get::<Owns>(b_on_server).unwrap().iter().next().unwrap();
+    let carrier_after = |net: &mut TestNet, user: TestClient, avatar| {
+        let replica = net.replica(user, avatar).unwrap();
+        net.client(user).commands().entity(replica).send_command(UseBall);
+        net.settle();
+        net.assert_in_sync();
+        net.server().get::<ChildOf>(ball).map(ChildOf::parent)
+    };
+    assert_eq!(carrier_after(&mut net, b, other), None, "it is out of reach");
+    assert_eq!(carrier_after(&mut net, a, avatar), Some(avatar));
+    assert_eq!(carrier_after(&mut net, a, avatar), None, "nobody is near to take it");
+    assert_eq!(carrier_after(&mut net, a, avatar), Some(avatar));
+    let beside = *net.server().get::<Transform>(other).unwrap();
+    net.server().commands().entity(avatar).teleport(beside);
+    assert_eq!(carrier_after(&mut net, b, other), Some(avatar), "it can't be snatched");
+    assert_eq!(carrier_after(&mut net, a, avatar), Some(other));
+
+    net.client(b).commands().disconnect();
+    net.settle();
+    assert_eq!(carrier_after(&mut net, a, avatar), Some(avatar));
+    let lobby = *net.server().get::<InRoom>(ball).unwrap();
+    let c = net.add_client();
+    net.client(c).commands().send_command(Join::default());
+    net.settle();
+    net.client(a).commands().entity(replica).send_command(ChangeRoom("garden".into()));
+    net.settle();
+    assert_eq!((net.replica(a, ball), net.server().get(ball)), (None, Some(&lobby)));
+}

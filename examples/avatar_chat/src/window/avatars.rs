@@ -1,10 +1,11 @@
-//! Each avatar's figure, name tag and speech bubble.
+//! Each avatar's figure, name tag and speech bubble, and the ball.
 
 use std::time::Duration;
 
 use bevy::prelude::*;
 use example_support::window::{
     figure::{Figures, Pose},
+    matte,
     overhead::{Overhead, Overheads},
     player_color,
 };
@@ -13,7 +14,7 @@ use netsync::prelude::*;
 use super::{INK, PANEL, label};
 use crate::{
     player::{Heard, HeardKind},
-    protocol::{Avatar, Gait, Waved},
+    protocol::{Avatar, Ball, Gait, Waved},
     text,
 };
 
@@ -32,6 +33,7 @@ struct Bubble {
 
 pub(super) fn plugin(app: &mut App) {
     app.add_observer(appear)
+        .add_observer(show_ball)
         .add_observer(disappear)
         .add_observer(speak)
         .add_client_rpc(wave)
@@ -79,10 +81,32 @@ fn appear(
     commands.entity(added.entity).insert(Speaks(bubble));
 }
 
-/// On a host, an avatar in another room still exists.
-fn disappear(removed: On<Remove, InScope>, mut commands: Commands) {
+fn show_ball(
+    added: On<Add, InScope>,
+    balls: Query<(), With<Ball>>,
+    mut meshes: ResMut<Assets<Mesh>>,
+    mut materials: ResMut<Assets<StandardMaterial>>,
+    mut commands: Commands,
+) {
+    if balls.contains(added.entity) {
+        let material = MeshMaterial3d(materials.add(matte(Color::srgb(0.95, 0.35, 0.1))));
+        let look = (Mesh3d(meshes.add(Sphere::new(0.25))), material);
+        commands.entity(added.entity).insert(Visibility::default()).with_child(look);
+    }
+}
+
+/// On a host, what is in another room still exists, and so does the ball in an avatar's hands.
+fn disappear(
+    removed: On<Remove, InScope>,
+    children: Query<&Children>,
+    looks: Query<Entity, Without<Ball>>,
+    mut commands: Commands,
+) {
+    for look in looks.iter_many(children.relationship_sources::<Children>(removed.entity)) {
+        commands.entity(look).try_despawn();
+    }
     commands.entity(removed.entity).queue_silenced(|mut avatar: EntityWorldMut| {
-        avatar.despawn_children().despawn_related::<Overheads>().remove::<Speaks>();
+        avatar.despawn_related::<Overheads>().remove::<Speaks>();
     });
 }
 

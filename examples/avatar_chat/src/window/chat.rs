@@ -12,10 +12,11 @@ use super::{MUTED, PANEL, PROBLEM, label, text_field};
 use crate::{
     movement::Intent,
     player::{Heard, HeardKind, Voice},
+    protocol::RoomList,
 };
 
 const SCROLLBACK: usize = 200;
-const HELP: &str = "W S walk   A D turn   Shift run   Space jump   E wave\nEnter chat   /room NAME change room   Esc leave";
+const HELP: &str = "W S walk   A D turn   Shift run   Space jump   E wave   F ball\nEnter chat   /room NAME change room   Esc leave";
 
 #[derive(Component)]
 struct Hud;
@@ -29,9 +30,15 @@ struct Log {
 #[derive(Component)]
 struct Entry;
 
+#[derive(Component)]
+struct RoomsLabel;
+
 pub(super) fn plugin(app: &mut App) {
     app.add_systems(Startup, build)
-        .add_systems(Update, (show_while_playing, scroll))
+        .add_systems(
+            Update,
+            (show_while_playing, scroll, list_rooms.run_if(resource_changed::<RoomList>)),
+        )
         // After this frame's typing has reached the field.
         .add_systems(PostUpdate, enter_and_escape.after(EditableTextSystems))
         .add_observer(add_line)
@@ -62,6 +69,12 @@ fn build(mut commands: Commands) {
     ));
     commands.spawn((
         Hud,
+        Node { top: px(12), left: auto(), right: px(12), max_width: px(260), ..panel.clone() },
+        BackgroundColor(PANEL),
+        children![(RoomsLabel, label("", 13.0, MUTED))],
+    ));
+    commands.spawn((
+        Hud,
         Node { top: px(12), ..panel },
         BackgroundColor(PANEL),
         children![label(HELP, 13.0, MUTED)],
@@ -78,6 +91,10 @@ fn show_while_playing(avatar: Query<(), With<Intent>>, mut hud: Query<&mut Visib
     }
 }
 
+fn list_rooms(rooms: Res<RoomList>, mut label: Single<&mut Text, With<RoomsLabel>>) {
+    label.0 = rooms.to_string();
+}
+
 fn add_line(
     heard: On<Heard>,
     log: Single<(Entity, Option<&Children>), With<Log>>,
@@ -85,7 +102,7 @@ fn add_line(
 ) {
     let (log, lines) = *log;
     let color = match heard.kind {
-        HeardKind::Notice => MUTED,
+        HeardKind::Notice | HeardKind::Earlier => MUTED,
         HeardKind::Problem => PROBLEM,
         HeardKind::Speech(..) => Color::WHITE,
     };

@@ -50,6 +50,9 @@ fn steer(
         run: down([ShiftLeft, ShiftRight]),
         jump: down([Space; 2]),
     };
+    if keys.just_pressed(KeyF) {
+        voice.use_ball();
+    }
     if keys.just_pressed(KeyE) {
         pose.wave();
         voice.wave();
