@@ -135,7 +135,7 @@ macro_rules! wide {
             let before = net.bytes_received(a);
             net.edit::<Wide>(entity).$last = 1;
             net.settle();
-            assert!(net.bytes_received(a) - before <= 18);
+            assert!(net.bytes_received(a) - before <= 20);
             net.assert_in_sync();
             let mut wide = net.edit::<Wide>(entity);
             (wide.$first, wide.$last) = (2, 3);

@@ -252,3 +252,18 @@ fn a_new_parent_and_the_transform_that_goes_with_it_show_together() {
     shown.dedup();
     assert_eq!(shown, [(false, 50.0), (true, 0.0), (false, 9.0)]);
 }
+
+#[test]
+fn neither_a_scene_root_nor_a_failed_move_makes_a_child_public() {
+    let (mut net, [a]) = serve(carts);
+    let [room, ended] = [(); 2].map(|()| net.server().spawn(Room::default()).id());
+    let (cart, scene, chest) =
+        (net.spawn(InRoom(room)), net.server().spawn_empty().id(), net.spawn(Shield));
+    let lamp = net.spawn(ChildOf(cart));
+    net.spawn(ChildOf(chest));
+    net.server().entity_mut(lamp).insert(ChildOf(scene));
+    net.server().despawn(ended);
+    net.server().commands().entity(chest).move_to_room(ended);
+    net.settle();
+    assert_eq!(count::<InScope>(net.client(a)), 0);
+}

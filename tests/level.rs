@@ -177,7 +177,10 @@ fn an_object_that_is_carried_to_another_room_leaves_no_copy_behind() {
     net.server().entity_mut(front).insert(owner);
     net.on_client(a, |client| _ = client.move_to_room(rooms[1]));
     assert_eq!([a, b].map(|client| doors(&mut net, client)), [1, 1]);
-    assert_eq!(net.replica(a, front), own);
+    net.server().entity_mut(front).remove::<InRoom>();
+    net.on_client(a, |client| _ = client.load_room(rooms[0]));
+    assert_eq!((doors(&mut net, a), net.replica(a, front)), (2, own));
+    assert_nothing_logged();
 }
 
 #[test]
@@ -211,4 +214,40 @@ fn a_key_that_is_used_twice_is_named() {
     (0..2).for_each(|_| _ = net.spawn(LevelKey::new("gate")));
     net.settle();
     assert_logged_once("have the same `LevelKey` \"gate\" in one room");
+}
+
+#[test]
+fn a_level_that_loads_while_its_replica_waits_to_appear_is_matched() {
+    let (mut net, [a]) = serve(castle);
+    let [front, _] = load(net.server(), None);
+    net.server().entity_mut(front).insert(SyncTransform::default());
+    net.step();
+    let [own, _] = load(net.client(a), None);
+    assert_eq!((doors(&mut net, a), net.replica(a, front)), (2, Some(own)));
+}
+
+#[test]
+fn what_a_former_host_removed_says_nothing_about_the_next_server() {
+    let (mut net, []) = serve(castle);
+    let ([front, _], a) = (load(net.server(), None), net.add_app(castle));
+    net.client(a).commands().start_solo();
+    load(net.client(a), None).into_iter().for_each(|door| _ = net.client(a).despawn(door));
+    net.run_for(secs(1));
+    net.client(a).commands().disconnect();
+    let [own, _] = load(net.client(a), None);
+    net.connect(a);
+    assert_eq!((doors(&mut net, a), net.replica(a, front)), (2, Some(own)));
+}
+
+#[test]
+fn children_of_a_room_have_its_keys() {
+    let (mut net, [a]) = serve(castle);
+    let room = net.server().spawn(Room::default()).id();
+    let gate = net.spawn((LevelKey::new("gate"), ChildOf(room)));
+    net.on_client(a, |client| _ = client.join_room(room));
+    net.settle();
+    let replica = net.replica(a, room).unwrap();
+    let own = net.client(a).spawn((LevelKey::new("gate"), ChildOf(replica))).id();
+    net.settle();
+    assert_eq!(net.replica(a, gate), Some(own));
 }

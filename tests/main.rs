@@ -1,6 +1,7 @@
 //! One file for each behaviour, linked as one binary.
 
 mod bad_input;
+mod bandwidth;
 mod clock;
 mod collections;
 mod commands;
@@ -11,6 +12,7 @@ mod foreign;
 mod handshake;
 mod hierarchy;
 mod hooks;
+mod interest;
 mod interpolation;
 mod intervals;
 mod joining;
@@ -32,3 +34,4 @@ mod test_kit;
 mod timed;
 mod transform;
 mod udp;
+mod visibility;

@@ -71,14 +71,6 @@ pub struct Owns(Vec<Entity>);
 #[derive(Component, Clone, Copy, Debug, Default)]
 pub struct KeepOnLeave;
 
-/// On the server: who receives the entity's `private` state besides its owner.
-///
-/// Each is the entity of a client, or of a [`Room`](crate::Room) for the clients in it. It shows
-/// the entity itself to nobody.
-#[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
-#[component(on_remove = watch::audience_changed)]
-pub struct RevealTo(pub Vec<Entity>);
-
 /// On every machine: who owns this entity. netsync keeps it in step with [`OwnedBy`].
 #[derive(Component, NetSync, Debug, PartialEq, Eq)]
 #[component(immutable)]

@@ -221,8 +221,9 @@ pub(crate) fn follow_parent(world: &mut World, entity: Entity) {
         Some(_) => Some(entity),
         None => world.get::<InRoom>(entity).map(|room| room.0),
     };
-    let is_networked = |&entity: &Entity| world.get::<Networked>(entity).is_some();
-    let room = lineage(world, entity).skip(1).find(is_networked).and_then(room_of);
+    let decides = |&of: &Entity| world.get::<Networked>(of).is_some() || room_of(of).is_some();
+    let ancestor = lineage(world, entity).skip(1).find(decides);
+    let room = ancestor.and_then(room_of);
     let (mut open, mut seen) = (vec![entity], EntityHashSet::default());
     while let Some(entity) = open.pop() {
         let inherits = inherits_room(world, entity);
@@ -234,8 +235,8 @@ pub(crate) fn follow_parent(world: &mut World, entity: Entity) {
             }
             Some(room) if found.get() == Some(&InRoom(room)) => _ = found.insert(Inherited(room)),
             Some(room) => _ = found.insert((InRoom(room), Inherited(room))),
-            None if inherits => _ = found.remove::<(InRoom, Inherited)>(),
-            None => {}
+            None if inherits && ancestor.is_some() => _ = found.remove::<(InRoom, Inherited)>(),
+            None => _ = found.remove::<Inherited>(),
         }
     }
 }

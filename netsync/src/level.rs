@@ -132,6 +132,8 @@ fn index(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
         level.changed.insert(spot.clone());
         level.objects.insert(spot, entity);
     } else {
+        let object = level.object(&spot);
+        level.unchecked.extend(object);
         level.strays.insert(spot, entity);
     }
 }
@@ -163,6 +165,8 @@ pub(crate) fn settle(world: &mut World) {
         let Some(spot) = start(world, entity) else { continue };
         match world.resource::<Level>().object(&spot) {
             Some(first) if first == entity => {}
+            // The player has carried the first away, and loads its room again.
+            Some(_) if !is_server && is_listed(world, &spot) => _ = world.despawn(entity),
             Some(first) => {
                 let key = spot.1;
                 report::error(
@@ -208,6 +212,12 @@ pub(crate) fn list_missing(world: &mut World) {
             Some(Err(_)) => {}
         }
     }
+}
+
+/// When the server stops. The list would pass for that of the next one that this machine joins.
+pub(crate) fn unlist_missing(world: &mut World) {
+    let keys = world.remove_resource::<MissingGlobal>().unwrap_or_default().0;
+    world.resource_mut::<Level>().changed.extend(keys.into_iter().map(|key| (None, key)));
 }
 
 fn is_listed(world: &World, (room, key): &Spot) -> bool {

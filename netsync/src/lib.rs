@@ -49,7 +49,8 @@
 //! | Give players things | [`OwnedBy`], [`LocallyOwned`] |
 //! | Let an owner write | [`OwnerWrite`], [`SyncTransform::from_owner`] |
 //! | Move things smoothly | [`SyncTransform`], [`Interpolate`], [`NetClock`] |
-//! | Limit who sees what | [`Room`] |
+//! | Limit who sees what | [`Room`], [`Viewpoint`], [`HiddenFrom`] |
+//! | Limit what is sent | [`Bandwidth`], [`SendPriority`] |
 //! | Test a game | `netsync::testing`, with the `testing` feature |
 //!
 //! The manual is in the repository's `docs` folder.
@@ -61,6 +62,7 @@ extern crate self as netsync;
 
 mod app;
 mod authority;
+mod bandwidth;
 mod calls;
 mod client;
 mod clock;
@@ -68,7 +70,9 @@ mod commands;
 mod components;
 mod config;
 mod foreign;
+mod grid;
 mod hierarchy;
+mod interest;
 mod interpolate;
 mod level;
 mod lifecycle;
@@ -84,22 +88,27 @@ mod session;
 mod slot;
 #[cfg(feature = "testing")]
 pub mod testing;
+mod traffic;
 mod transform;
 pub mod transport;
 mod view;
+mod visibility;
 mod wire;
 
 pub use app::NetSyncAppExt;
 pub use authority::{OwnerWrite, Verdict};
+pub use bandwidth::{Bandwidth, SendPriority};
 pub use calls::{ClientRpc, FromClient, FromServer, ServerCommand, To};
 pub use clock::NetClock;
 pub use commands::{NetSyncCommandsExt, NetSyncEntityCommandsExt};
 pub use components::{
     ClientId, InScope, KeepOnLeave, LocalClient, LocallyOwned, Networked, OwnedBy, Owner, Owns,
-    RevealTo, SendInterval,
+    SendInterval,
 };
 pub use config::{ClientConfig, ServerConfig};
 pub use foreign::StandIn;
+pub use grid::InterestGrid;
+pub use interest::Viewpoint;
 pub use interpolate::Interpolate;
 pub use level::LevelKey;
 pub use lifecycle::{
@@ -117,23 +126,26 @@ pub use schema::{
     field::FieldRef,
     hook::FieldChange,
 };
+pub use traffic::{NetTraffic, Volume};
 pub use transform::SyncTransform;
 #[cfg(feature = "udp")]
 pub use transport::udp::{Address, ListeningOn};
+pub use visibility::{AlwaysInRange, HiddenFrom, InRangeOf, OnlyVisibleTo, RevealTo};
 
 /// What a game needs: `use netsync::prelude::*`.
 pub mod prelude {
     #[cfg(feature = "udp")]
     pub use crate::ListeningOn;
     pub use crate::{
-        ClientConfig, ClientId, ClientJoined, ClientLeft, ClientRpc, ConnectionState,
-        DisconnectReason, Disconnected, Edit, Edits, FieldChange, FromClient, FromServer, InRoom,
-        InScope, Interpolate, JoinProgress, KeepOnLeave, LevelKey, LoadRoom, LocalClient,
-        LocallyOwned, NetClock, NetSync, NetSyncAppExt, NetSyncCommandsExt,
-        NetSyncEntityCommandsExt, NetSyncPlugin, NetSyncSystems, Networked, OwnedBy, Owner,
-        OwnerWrite, Owns, Replied, RequestError, Responder, RevealTo, Room, RoomContents,
-        RoomReady, Rooms, SendInterval, ServerCommand, ServerConfig, StandIn, SyncTransform, To,
-        Verdict, WorldReady, field, is_client, is_server,
+        AlwaysInRange, Bandwidth, ClientConfig, ClientId, ClientJoined, ClientLeft, ClientRpc,
+        ConnectionState, DisconnectReason, Disconnected, Edit, Edits, FieldChange, FromClient,
+        FromServer, HiddenFrom, InRangeOf, InRoom, InScope, InterestGrid, Interpolate,
+        JoinProgress, KeepOnLeave, LevelKey, LoadRoom, LocalClient, LocallyOwned, NetClock,
+        NetSync, NetSyncAppExt, NetSyncCommandsExt, NetSyncEntityCommandsExt, NetSyncPlugin,
+        NetSyncSystems, NetTraffic, Networked, OnlyVisibleTo, OwnedBy, Owner, OwnerWrite, Owns,
+        Replied, RequestError, Responder, RevealTo, Room, RoomContents, RoomReady, Rooms,
+        SendInterval, SendPriority, ServerCommand, ServerConfig, StandIn, SyncTransform, To,
+        Verdict, Viewpoint, WorldReady, field, is_client, is_server,
     };
 }
 

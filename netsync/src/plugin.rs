@@ -8,9 +8,10 @@ use bevy_time::{Real, Time};
 use bevy_transform::TransformSystems;
 
 use crate::{
-    ConnectionState, JoinProgress, NetClock, NetSyncAppExt, Owner, Room, SendInterval,
+    Bandwidth, ConnectionState, InterestGrid, JoinProgress, NetClock, NetSyncAppExt, NetTraffic,
+    Owner, Room, SendInterval,
     client::{self, Client},
-    hierarchy, is_client, is_server, level,
+    hierarchy, interest, is_client, is_server, level,
     report::Reports,
     rooms, server, session,
     slot::Slot,
@@ -38,6 +39,8 @@ pub(crate) struct Settings {
     pub(crate) request_timeout: Duration,
     pub(crate) resend_time: Duration,
     pub(crate) max_backlog: usize,
+    pub(crate) bandwidth: Bandwidth,
+    grid: Option<InterestGrid>,
 }
 
 impl Default for Settings {
@@ -50,6 +53,8 @@ impl Default for Settings {
             request_timeout: Duration::from_secs(10),
             resend_time: Duration::from_millis(150),
             max_backlog: 4 << 20,
+            bandwidth: Bandwidth::bytes_per_second(2_000_000),
+            grid: None,
         }
     }
 }
@@ -103,6 +108,20 @@ impl NetSyncPlugin {
         self.0.max_backlog = bytes;
         self
     }
+
+    /// The most that the server sends to each client. The default is 2 MB a second. A link that
+    /// turns out to carry less gets less.
+    pub fn with_bandwidth(mut self, bandwidth: Bandwidth) -> Self {
+        self.0.bandwidth = bandwidth;
+        self
+    }
+
+    /// Has each client see only what is near its [`Viewpoint`](crate::Viewpoint)s. Entities
+    /// without a `Transform` are seen at any distance.
+    pub fn with_interest_grid(mut self, grid: InterestGrid) -> Self {
+        self.0.grid = Some(grid);
+        self
+    }
 }
 
 /// netsync's systems, to order your own against.
@@ -128,10 +147,12 @@ impl Plugin for NetSyncPlugin {
             let systems = (client::smoothing::show, transform::measure_velocity).chain();
             systems.run_if(is_client).in_set(NetSyncSystems::Interpolate)
         };
+        self.0.grid.into_iter().for_each(|grid| interest::install(app, grid));
         app.insert_resource(self.0.clone())
             .init_resource::<ConnectionState>()
             .init_resource::<JoinProgress>()
             .init_resource::<NetClock>()
+            .init_resource::<NetTraffic>()
             .init_resource::<Reports>()
             .init_resource::<Slot<server::Server>>()
             .init_resource::<Slot<Client>>()

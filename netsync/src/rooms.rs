@@ -165,12 +165,16 @@ pub(crate) fn change(world: &mut World, entity: Entity, how: Move, room: RoomRef
     let Err(problem) = try_change(world, entity, how, room) else { return };
     report::error(world, problem, format_args!("can't change the room of {entity}: {problem}"));
     // What was meant for a room must not be public instead.
-    if how == Move::Only
-        && world.contains_resource::<ServerRunning>()
-        && let Ok(mut entity) = world.get_entity_mut(entity)
-        && !entity.contains::<InRoom>()
-    {
-        entity.remove::<Networked>();
+    if how == Move::Only && world.contains_resource::<ServerRunning>() {
+        let mut family = vec![entity];
+        hierarchy::append_descendants(world, &mut family);
+        for entity in family {
+            if let Ok(mut entity) = world.get_entity_mut(entity)
+                && !entity.contains::<InRoom>()
+            {
+                entity.remove::<Networked>();
+            }
+        }
     }
 }
 

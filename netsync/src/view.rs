@@ -1,9 +1,11 @@
 //! What a client is placed to see.
 
+use std::sync::Arc;
+
 use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
 
-use crate::rooms;
+use crate::{grid::Cell, rooms};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Membership {
@@ -20,6 +22,9 @@ pub(crate) struct View {
     pub(crate) rooms: SmallVec<[Membership; 2]>,
     /// It has yet to ask for its snapshot.
     pub(crate) held: bool,
+    /// Those in range, sorted, and those that its viewpoints are in.
+    pub(crate) cells: Arc<[Cell]>,
+    pub(crate) centres: SmallVec<[Cell; 1]>,
 }
 
 impl View {

@@ -101,9 +101,11 @@ impl History {
 #[derive(Resource, Default)]
 pub struct Seen {
     pub hooks: usize,
-    /// Set for a client that may fall behind, and then holds stale entities while it catches up.
+    /// After its first snapshot, whole or not, it holds stale entities while it catches up again.
+    /// One that may fall behind counts as such from the start.
     pub may_be_stale: bool,
     values: HashMap<(Entity, usize), u32>,
+    received: usize,
     rpcs: u32,
 }
 
@@ -148,9 +150,12 @@ pub fn record(world: &mut World) {
 fn check_whole_tick(
     units: Query<Unit>,
     frame: Single<&Frame>,
-    (history, seen, progress): (Res<History>, Res<Seen>, Res<JoinProgress>),
+    (history, mut seen, progress): (Res<History>, ResMut<Seen>, Res<JoinProgress>),
 ) {
     let complete = progress.fraction() == 1.0;
+    seen.may_be_stale |= progress.received()
+        < std::mem::replace(&mut seen.received, progress.received())
+        || complete;
     if seen.may_be_stale && !complete {
         return;
     }

@@ -7,6 +7,7 @@ use std::{
 
 use fastrand::Rng;
 
+use super::sight::Hideable;
 use crate::support::*;
 
 const LEVEL_OBJECTS: usize = 6;
@@ -48,6 +49,7 @@ struct Followers(Vec<Entity>);
 struct Board(#[sync(diff)] HashSet<u8>, #[sync(unreliable)] u8);
 
 #[derive(Component)]
+#[require(Hideable)]
 struct Weight(u8);
 
 #[derive(NetSync)]

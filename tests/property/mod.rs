@@ -6,6 +6,7 @@ mod game;
 mod holdings;
 mod movers;
 mod script;
+mod sight;
 
 use crate::support::*;
 use game::{History, Seen};
@@ -36,7 +37,7 @@ fn run(seed: u64) -> usize {
         script.step();
     }
     script.calm_down();
-    let Script { mut net, players, .. } = script;
+    let Script { mut net, players, has_grid, .. } = script;
 
     // Convergence and privacy.
     net.settle();
@@ -46,9 +47,18 @@ fn run(seed: u64) -> usize {
         assert_eq!(net.state(player.client), ConnectionState::Online);
         game::assert_final(net.client(player.client), player.rpcs);
         let client = net.client_entity(player.client);
-        let visible = net.server().run_system_cached_with(movers::visible, client).unwrap();
-        assert!(visible.iter().all(|&entity| net.replica(player.client, entity).is_some()));
-        assert_eq!(count::<InScope>(net.client(player.client)), visible.len());
+        let mut seen = 0;
+        for (entity, expected) in
+            net.server().run_system_cached_with(sight::expected, (client, has_grid)).unwrap()
+        {
+            let is_seen = net.replica(player.client, entity).is_some();
+            assert!(
+                expected.is_none_or(|expected| expected == is_seen),
+                "{entity} is seen: {is_seen}"
+            );
+            seen += usize::from(is_seen);
+        }
+        assert_eq!(count::<InScope>(net.client(player.client)), seen);
         holdings::assert_final(&mut net, player.client);
         assert_eq!(history.commands_from(player.number), player.commands);
     }

@@ -2,9 +2,11 @@
 
 use fastrand::Rng;
 
+use super::sight::Hideable;
 use crate::support::*;
 
 #[derive(Component, NetSync, Default)]
+#[require(Hideable)]
 pub struct Drift {
     #[sync(interpolate, precision = 0.01, interval = 0.1)]
     place: Vec2,
@@ -110,22 +112,4 @@ pub fn change_rooms(client: &mut EntityCommands, rng: &mut Rng, rooms: &[Entity]
         2 => client.move_to_room(room),
         _ => client.load_room(room),
     };
-}
-
-/// What a client may see, worked out apart from netsync's own groups.
-pub fn visible(
-    client: In<Entity>,
-    rooms: Rooms,
-    all: Query<(Entity, Has<Room>, Option<&InRoom>), With<Networked>>,
-    world: &World,
-) -> Vec<Entity> {
-    let is_in = |room| rooms.of_client(*client).any(|own| own == room);
-    let seen = all.iter().filter(|&(entity, is_room, room)| {
-        let lineage = std::iter::successors(Some(entity), |&of| Some(world.get::<ChildOf>(of)?.0));
-        lineage
-            .take_while(|&of| world.get(of) == room)
-            .any(|of| world.get(of) == Some(&OwnedBy(*client)))
-            || if is_room { is_in(entity) } else { room.is_none_or(|room| is_in(room.0)) }
-    });
-    seen.map(|(entity, ..)| entity).collect()
 }

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::{game::*, holdings, movers};
+use super::{game::*, holdings, movers, sight};
 use crate::support::*;
 
 pub struct Player {
@@ -21,18 +21,26 @@ pub struct Script {
     units: Vec<Entity>,
     rooms: [Entity; 3],
     tags: u32,
-    small_backlog: bool,
+    pub has_grid: bool,
+    /// Backlogs, budgets and links may be too small for what the server sends.
+    is_tight: bool,
 }
 
 impl Script {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let (history, small_backlog, on_host) = (History::default(), rng.bool(), rng.bool());
+        let (history, is_tight, on_host) = (History::default(), rng.bool(), rng.bool());
         let plugin = NetSyncPlugin::default()
             .with_send_interval([Duration::ZERO, secs(1) / 30, millis(100)][rng.usize(..3)])
             .with_connect_timeout(secs(60))
             .with_timeout(secs(60))
-            .with_max_backlog(if small_backlog { 20_000 } else { 4 << 20 });
+            .with_max_backlog(if is_tight && rng.bool() { 20_000 } else { 4 << 20 });
+        let has_grid = rng.bool();
+        let plugin = if has_grid {
+            plugin.with_interest_grid(InterestGrid::xz(sight::CELL))
+        } else {
+            plugin
+        };
         let (shared, entitled) = (history.clone(), holdings::Entitled::default());
         let game = move |app: &mut App| {
             build(app.add_plugins(plugin.clone()), &shared);
@@ -52,7 +60,8 @@ impl Script {
             units: Vec::new(),
             rooms,
             tags: 0,
-            small_backlog,
+            has_grid,
+            is_tight,
         };
         if on_host {
             script.add_player(script.net.host_player());
@@ -62,7 +71,7 @@ impl Script {
     }
 
     fn add_player(&mut self, client: TestClient) {
-        self.net.client(client).resource_mut::<Seen>().may_be_stale = self.small_backlog;
+        self.net.client(client).resource_mut::<Seen>().may_be_stale = self.is_tight;
         self.players.push(Player { client, number: self.players.len(), rpcs: 0, commands: 0 });
     }
 
@@ -84,7 +93,11 @@ impl Script {
             .with_duplicates(rng.f64() * 0.2)
             .with_bursts(rng.f64() * 0.02, rng.u32(..12))
             .with_seed(rng.u64(..));
-        self.net.set_link(client, link);
+        let bottleneck = link.with_bottleneck(
+            Bandwidth::bytes_per_second(rng.u32(10_000..100_000)),
+            millis(rng.u64(..1000)),
+        );
+        self.net.set_link(client, if self.is_tight && rng.bool() { bottleneck } else { link });
     }
 
     pub fn step(&mut self) {
@@ -101,6 +114,9 @@ impl Script {
         for _ in 0..self.rng.usize(..8) {
             holdings::edit(server, &mut self.rng, &self.rooms, &clients);
         }
+        for _ in 0..self.rng.usize(..4) {
+            sight::edit(server, &mut self.rng, &self.rooms, &clients, self.has_grid);
+        }
         for player in &self.players {
             movers::steer(self.net.client(player.client), &mut self.rng);
         }
@@ -113,6 +129,7 @@ impl Script {
     }
 
     pub fn calm_down(&mut self) {
+        self.net.set_frame_time(secs(1) / 30);
         for player in &self.players {
             self.net.set_frozen(player.client, false);
             holdings::load_level(self.net.client(player.client));
@@ -203,6 +220,10 @@ impl Script {
                 self.net.server().entity_mut(unit).insert(OwnedBy(owner));
             }
             37 => holdings::load_level(self.net.client(client)),
+            38..=39 if admitted && self.is_tight => {
+                let budget = Bandwidth::bytes_per_second(self.rng.u32(4000..40_000));
+                self.net.on_client(client, |client| _ = client.insert(budget));
+            }
             34..=36 if admitted => {
                 self.net.on_client(client, |client| {
                     movers::change_rooms(client, &mut self.rng, &self.rooms)

@@ -179,8 +179,13 @@ pub(super) fn drop_missing_objects(world: &mut World) {
         let is_unmatched = |client: &Client| {
             !client.replicas.on_host && client.replicas.ids.presence(object) == Presence::Absent
         };
-        if Slot::<Client>::get(world).is_some_and(is_unmatched) && level::is_missing(world, object)
-        {
+        if !Slot::<Client>::get(world).is_some_and(is_unmatched) {
+            continue;
+        }
+        if level::stray_of(world, object).is_some() {
+            // The two are matched next.
+            world.resource_mut::<Level>().unchecked.push(object);
+        } else if level::is_missing(world, object) {
             spare_descendants(world, object);
             let _ = world.try_despawn(object);
         }

@@ -302,7 +302,12 @@ pub(crate) fn flush(world: &mut World, paced: bool) {
         client.send_upkeep();
     }
     client.endpoint.flush(paced);
-    if !on_host && client.link().map_or(0, |link| link.backlog()) > client.settings.max_backlog {
+    if on_host {
+        return;
+    }
+    let is_behind = client.link().map_or(0, |link| link.backlog()) > client.settings.max_backlog;
+    *world.resource_mut() = client.endpoint.traffic;
+    if is_behind {
         session::end(world, DisconnectReason::TooSlow);
     }
 }

@@ -70,7 +70,10 @@ impl Own {
                 Some(values) => {
                     put(world, entity, schema, store.halves(main).collect(), values, true)
                 }
-                None => _ = world.entity_mut(entity).remove_by_id(schema.components[main].id),
+                None => world
+                    .get_entity_mut(entity)
+                    .into_iter()
+                    .for_each(|mut entity| _ = entity.remove_by_id(schema.components[main].id)),
             }
         }
         for entity in self.resources.into_keys().chain(self.level_objects) {

@@ -72,19 +72,20 @@ impl Sheets {
         let is_new = head.version > block.version();
         if is_new {
             // The server's bases only move forward.
-            while block
-                .versions
-                .pop_front_if(|(version, _)| head.base.is_some_and(|base| *version < base))
-                .is_some()
-            {}
-            let base = match (head.base, block.versions.front()) {
-                (None, _) => Sheet::new(shape),
-                (Some(base), Some((version, sheet))) if base == *version => sheet.clone(),
+            let is_past =
+                |(version, _): &mut (u64, Sheet)| head.base.is_some_and(|base| *version < base);
+            let spare = std::iter::from_fn(|| block.versions.pop_front_if(is_past)).last();
+            let mut base = spare.map_or_else(|| Sheet::new(shape), |(_, sheet)| sheet);
+            match (head.base, block.versions.front()) {
+                (None, _) => {}
+                (Some(wanted), Some((version, sheet))) if wanted == *version => {
+                    base.copy_from(sheet)
+                }
                 (Some(_), _) => {
                     acknowledgements.push((head.block, 0));
                     return Ok(false);
                 }
-            };
+            }
             block.versions.push_back((head.version, base.read(&mut Reader::new(body))?));
             block.versions.drain(..block.versions.len().saturating_sub(MAX_VERSIONS));
         }

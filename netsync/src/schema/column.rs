@@ -9,11 +9,13 @@ use super::{
     diff::{Differ, Patch},
     format::{Format, read_codes, write_codes},
     hook::{HookCall, Hooks, Occasion, Turn},
+    quantize::MAX_CODES,
 };
 use crate::{
     transport::endpoint::Side,
     wire::{
         Reader, Writer,
+        frame::Mask,
         value::{EntityMap, ValueError},
     },
 };
@@ -25,6 +27,14 @@ pub(crate) enum Stored {
     Changed(Option<HookCall>),
 }
 
+/// A row with new numbers.
+pub(crate) struct Fresh {
+    pub(crate) row: usize,
+    /// Where they start.
+    pub(crate) start: usize,
+    pub(crate) changed: Mask,
+}
+
 /// `component` is always of the type that the field belongs to. Only the methods that store a
 /// whole value take a `row` that has none yet.
 pub(crate) trait Column: Send + Sync {
@@ -33,6 +43,9 @@ pub(crate) trait Column: Send + Sync {
     fn has_hooks(&self) -> bool;
     /// Its [`Hooks`].
     fn hooks_mut(&mut self) -> &mut dyn Any;
+    /// As `capture`, and quicker, for a quantized field without hooks. Returns whether it changed,
+    /// or `None` if `capture` is needed.
+    fn capture_codes(&mut self, row: usize, component: &dyn Any) -> Option<bool>;
     /// Copies the component's value in if it differs. One that can't be sent is refused, so that
     /// encoding the copy never fails.
     fn capture(
@@ -60,6 +73,8 @@ pub(crate) trait Column: Send + Sync {
     fn set(&mut self, row: usize, value: &dyn Any, occasion: Option<Occasion>) -> Stored;
     /// Stores the value of a quantized field.
     fn set_codes(&mut self, row: usize, codes: &[i64], occasion: Option<Occasion>) -> Stored;
+    /// As `set_codes` without hooks, for many rows. Their numbers start at `offset` in `numbers`.
+    fn set_many(&mut self, rows: &mut [Fresh], field: usize, numbers: &[i64], offset: usize);
     /// Empty unless the field is quantized.
     fn codes(&self, row: usize) -> &[i64];
     fn encode(&self, row: usize, out: &mut Vec<u8>);
@@ -200,6 +215,23 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
         &mut self.hooks
     }
 
+    fn capture_codes(&mut self, row: usize, component: &dyn Any) -> Option<bool> {
+        let Format::Quantized(quantizer) = &self.access.format else { return None };
+        let (live, mut codes) = (self.access.live(component), [0; MAX_CODES]);
+        let codes = &mut codes[..quantizer.len];
+        quantizer.write_codes(live, codes)?;
+        let (value, stored) =
+            (self.values.get_mut(row)?.as_mut()?, &mut self.codes[row * codes.len()..]);
+        let changed = stored
+            .iter_mut()
+            .zip(codes)
+            .fold(false, |any, (old, new)| any | (std::mem::replace(old, *new) != *new));
+        if changed {
+            *value = (self.access.clone)(live);
+        }
+        Some(changed)
+    }
+
     fn capture(
         &mut self,
         row: usize,
@@ -272,6 +304,17 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
                 false => Stored::Unchanged,
             },
             Format::Serde { .. } => Stored::Unchanged,
+        }
+    }
+
+    fn set_many(&mut self, rows: &mut [Fresh], field: usize, numbers: &[i64], offset: usize) {
+        let Format::Quantized(quantizer) = self.access.format else { return };
+        for Fresh { row, start, changed } in rows {
+            let codes = &numbers[*start + offset..][..quantizer.len];
+            if self.store_codes(*row, codes) {
+                self.values[*row] = Some(quantizer.value(codes));
+                changed.insert(field);
+            }
         }
     }
 

@@ -155,6 +155,13 @@ impl ComponentType {
         matches!(self.privacy, Privacy::Private | Privacy::PrivateHalf(_))
     }
 
+    /// Whether its fields are all quantized and unreliable, and nothing more.
+    pub(crate) fn is_plain_motion(&self) -> bool {
+        let is_plain = |field: &FieldType| field.codes > 0 && field.options.unreliable;
+        self.fields.iter().all(is_plain)
+            && self.roles.interpolated.or(self.roles.from_owner).is_empty()
+    }
+
     /// On the server: whether the entity has it in a form that means something to clients.
     pub(crate) fn is_shareable(&self, world: &World, entity: Entity) -> bool {
         self.relation.or(self.orders).is_none_or(|relation| relation.is_networked(world, entity))

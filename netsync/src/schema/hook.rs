@@ -117,7 +117,8 @@ pub(crate) struct Turn {
     pub(crate) nested: usize,
 }
 
-pub(crate) struct HookCall(Turn, Deferred);
+/// Boxed, as most changes have none and pass it along all the same.
+pub(crate) struct HookCall(Box<(Turn, Deferred)>);
 
 /// The hooks of one field.
 pub(crate) struct Hooks<T: 'static> {
@@ -187,7 +188,7 @@ impl<T: Send + Sync + 'static> Hooks<T> {
                 }
             }
         };
-        HookCall(self.turn, Box::new(call))
+        HookCall(Box::new((self.turn, Box::new(call))))
     }
 }
 
@@ -209,7 +210,7 @@ impl HookQueue {
 
     #[inline]
     fn add(&mut self, entity: Entity, spare: bool, call: Option<HookCall>) {
-        if let Some(HookCall(turn, call)) = call {
+        if let Some((turn, call)) = call.map(|call| *call.0) {
             self.0.push(((entity_order(entity), turn), spare, call));
         }
     }

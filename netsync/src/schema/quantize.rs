@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use bevy_math::{DQuat, DVec2, DVec3, Quat, Vec2, Vec3, Vec3A, Vec4};
+use bevy_math::{DVec2, DVec3, Quat, Vec2, Vec3, Vec3A, Vec4};
 
 /// The most numbers that one field turns into.
 pub(crate) const MAX_CODES: usize = 12;
@@ -175,11 +175,12 @@ impl Quantize for Quat {
 
     #[inline]
     fn from_codes(codes: &[i64], grid: Grid) -> Self {
-        let step = grid.for_rotation().steps_per_unit.recip();
-        let parameters = DVec3::from_array(std::array::from_fn(|at| codes[at] as f64 * step));
+        let step = grid.for_rotation().steps_per_unit.recip() as f32;
+        let parameters = Vec3A::new(codes[0] as f32, codes[1] as f32, codes[2] as f32) * step;
+        // No rotation has any past one, but a peer could send what overflows.
+        let parameters = parameters.clamp(Vec3A::splat(-2.0), Vec3A::splat(2.0));
         let squared = parameters.length_squared();
-        DQuat::from_vec4((2.0 * parameters).extend(1.0 - squared) * (1.0 + squared).recip())
-            .as_quat()
+        Self::from_vec4((2.0 * parameters).extend(1.0 - squared) / (1.0 + squared))
     }
 }
 
@@ -211,7 +212,12 @@ impl<T> Quantizer<T> {
     #[inline]
     pub(crate) fn codes(&self, value: &T) -> Option<[i64; MAX_CODES]> {
         let mut codes = [0; MAX_CODES];
-        (self.to_codes)(value, self.grid, &mut codes[..self.len]).map(|()| codes)
+        self.write_codes(value, &mut codes[..self.len]).map(|()| codes)
+    }
+
+    #[inline]
+    pub(crate) fn write_codes(&self, value: &T, codes: &mut [i64]) -> Option<()> {
+        (self.to_codes)(value, self.grid, codes)
     }
 
     pub(crate) fn value(&self, codes: &[i64]) -> T {

@@ -1,20 +1,23 @@
 //! Who sees an entity, and who its private state.
 
+use std::sync::Arc;
+
 use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
 
 use crate::{
-    InRoom, Networked, OwnedBy, RevealTo, Room, hierarchy, resources::SyncedResource, view::View,
+    AlwaysInRange, HiddenFrom, InRangeOf, InRoom, Networked, OnlyVisibleTo, OwnedBy, RevealTo,
+    Room, SendPriority, grid::Cell, hierarchy, interest, resources::SyncedResource, view::View,
 };
 
-/// Sorted, so that equal sets are equal.
-pub(crate) type Clients = SmallVec<[Entity; 2]>;
+/// Of clients and rooms. Sorted, so that equal sets are equal.
+type List = SmallVec<[Entity; 2]>;
 
-fn sorted(clients: impl Iterator<Item = Entity>) -> Clients {
-    let mut clients: Clients = clients.collect();
-    clients.sort_unstable();
-    clients.dedup();
-    clients
+fn sorted(entities: impl IntoIterator<Item = Entity>) -> List {
+    let mut list: List = entities.into_iter().collect();
+    list.sort_unstable();
+    list.dedup();
+    list
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -29,72 +32,168 @@ pub(super) enum Place {
     Nowhere,
 }
 
-impl Place {
-    fn is_seen_from(self, view: &View) -> bool {
-        match self {
-            Self::Resources | Self::Everywhere => true,
-            Self::Door(room) => view.membership(room).is_some(),
-            Self::Inside(room) => view.membership(room).is_some_and(|of| !of.loading),
-            Self::Nowhere => false,
-        }
+/// The game's own, of an entity and its ancestors.
+#[derive(Default, PartialEq, Eq, Hash)]
+struct Rules {
+    only_visible_to: Vec<List>,
+    hidden_from: List,
+    in_range_of: List,
+}
+
+impl Rules {
+    fn allow(&self, client: Entity, view: &View) -> bool {
+        !view.is_among(client, &self.hidden_from)
+            && self.only_visible_to.iter().all(|list| view.is_among(client, list))
+    }
+
+    fn add(&mut self, entity: EntityRef) {
+        let add =
+            |list: &mut List, more: &[Entity]| *list = sorted(list.iter().chain(more).copied());
+        self.only_visible_to
+            .extend(entity.get().map(|OnlyVisibleTo(list)| sorted(list.iter().copied())));
+        entity.get().into_iter().for_each(|HiddenFrom(list)| add(&mut self.hidden_from, list));
+        entity.get().into_iter().for_each(|InRangeOf(list)| add(&mut self.in_range_of, list));
+    }
+}
+
+/// What leads from a client's view to the groups that it may include.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Clue {
+    /// A room or none, and a cell or none.
+    Area(Option<Entity>, Option<Cell>),
+    /// A client or a room.
+    Named(Entity),
+}
+
+impl Clue {
+    pub(super) fn all_of(client: Entity, view: &View) -> impl Iterator<Item = Self> {
+        let cells = || view.cells.iter().copied().map(Some).chain([None]);
+        let areas = view
+            .room_ids()
+            .map(Some)
+            .chain([None])
+            .flat_map(move |room| cells().map(move |cell| Self::Area(room, cell)));
+        areas.chain(view.room_ids().chain([client]).map(Self::Named))
     }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Audience {
     pub(super) place: Place,
-    /// Those who see it although they don't see the place.
-    pub(super) guests: Clients,
-}
-
-/// Its owner, and those of its ancestors in the same room.
-fn owners(world: &World, entity: Entity) -> impl Iterator<Item = Entity> {
-    let room = world.get::<InRoom>(entity);
-    let lineage =
-        hierarchy::lineage(world, entity).take_while(move |&of| world.get::<InRoom>(of) == room);
-    lineage.filter_map(|of| Some(world.get::<OwnedBy>(of)?.0))
+    cell: Option<Cell>,
+    rules: Option<Arc<Rules>>,
+    /// Those who see it although the rest says that they don't.
+    pub(super) guests: List,
+    /// It changes nobody's sight, but what shares a group is sent together.
+    priority: SendPriority,
 }
 
 impl Audience {
+    fn at(place: Place, priority: SendPriority) -> Self {
+        Self { place, cell: None, rules: None, guests: List::new(), priority }
+    }
+
     pub(crate) fn of(world: &World, entity: Entity) -> Option<Self> {
         let found = world.get_entity(entity).ok()?;
-        let place = match found.get::<InRoom>() {
-            _ if found.contains::<SyncedResource>() => Place::Resources,
+        let (room, priority) = (found.get::<InRoom>(), found.get().copied().unwrap_or_default());
+        let place = match room {
+            _ if found.contains::<SyncedResource>() => {
+                return Some(Self::at(Place::Resources, priority));
+            }
             _ if !found.contains::<Networked>() => return None,
+            // Whoever is in a room must have its entity, so no rule applies to that.
             _ if found.contains::<Room>() => Place::Door(entity),
             Some(room) => Place::Inside(room.0),
             None => Place::Everywhere,
         };
-        let is_outside =
-            |&owner: &Entity| world.get(owner).is_some_and(|of| !place.is_seen_from(of));
-        Some(Self { place, guests: sorted(owners(world, entity).filter(is_outside)) })
+        let is_door = matches!(place, Place::Door(_));
+        let (mut rules, mut owners, mut is_spatial, mut same_room) =
+            (Rules::default(), List::new(), !is_door, true);
+        for found in hierarchy::lineage(world, entity).filter_map(|of| world.get_entity(of).ok()) {
+            // An owner sees the children too, unless a rule further down hides them.
+            same_room &= found.get() == room;
+            let may_see = |&owner: &Entity| {
+                same_room && world.get(owner).is_some_and(|view| rules.allow(owner, view))
+            };
+            owners.extend(found.get::<OwnedBy>().map(|owner| owner.0).filter(may_see));
+            is_spatial &= !found.contains::<AlwaysInRange>();
+            rules.add(found);
+        }
+        let audience = Self {
+            cell: is_spatial.then(|| interest::cell(world, entity)).flatten(),
+            rules: (!is_door && rules != Rules::default()).then(|| Arc::new(rules)),
+            ..Self::at(place, priority)
+        };
+        owners.retain(|&mut owner| {
+            world.get(owner).is_some_and(|view| !audience.is_in_sight(owner, view))
+        });
+        Some(Self { guests: sorted(owners), ..audience })
     }
 
-    /// Whether all who are in this audience may still see the entity.
-    pub(super) fn still_fits(&self, world: &World, entity: Entity) -> bool {
-        Self::of(world, entity).is_some_and(|now| now.place == self.place)
-            && self.guests.iter().all(|&guest| owners(world, entity).any(|owner| owner == guest))
+    pub(super) fn clues(&self) -> impl Iterator<Item = Clue> {
+        let area = match self.place {
+            Place::Resources | Place::Everywhere => Some(None),
+            Place::Door(room) | Place::Inside(room) => Some(Some(room)),
+            Place::Nowhere => None,
+        };
+        let named =
+            self.guests.iter().chain(self.rules.iter().flat_map(|rules| &rules.in_range_of));
+        named.map(|&named| Clue::Named(named)).chain(area.map(|room| Clue::Area(room, self.cell)))
+    }
+
+    /// But for the distance.
+    fn is_allowed(&self, client: Entity, view: &View, while_loading: bool) -> bool {
+        let is_there = match self.place {
+            Place::Resources | Place::Everywhere => true,
+            Place::Door(room) => view.membership(room).is_some(),
+            Place::Inside(room) => {
+                view.membership(room).is_some_and(|of| while_loading || !of.loading)
+            }
+            Place::Nowhere => false,
+        };
+        is_there && self.rules.as_ref().is_none_or(|rules| rules.allow(client, view))
+    }
+
+    fn is_in_range(&self, client: Entity, view: &View) -> bool {
+        self.cell.is_none_or(|cell| view.cells.binary_search(&cell).is_ok())
+            || self.rules.as_ref().is_some_and(|rules| view.is_among(client, &rules.in_range_of))
+    }
+
+    fn is_in_sight(&self, client: Entity, view: &View) -> bool {
+        self.is_in_range(client, view) && self.is_allowed(client, view, false)
     }
 
     pub(crate) fn includes(&self, client: Entity, view: &View) -> bool {
         (!view.held || matches!(self.place, Place::Resources | Place::Nowhere))
-            && (self.guests.contains(&client) || self.place.is_seen_from(view))
+            && (self.guests.contains(&client) || self.is_in_sight(client, view))
     }
 
     /// Also true for a client that is still loading.
-    pub(crate) fn will_include(&self, client: Entity, view: &View) -> bool {
-        matches!(self.place, Place::Inside(room) if view.membership(room).is_some())
-            || self.guests.contains(&client)
-            || self.place.is_seen_from(view)
+    pub(super) fn will_include(&self, client: Entity, view: &View) -> bool {
+        self.guests.contains(&client)
+            || self.is_in_range(client, view) && self.is_allowed(client, view, true)
+    }
+
+    /// Also true at any distance, which between two ticks is not known.
+    pub(super) fn may_include(&self, client: Entity, view: &View) -> bool {
+        self.guests.contains(&client) || self.is_allowed(client, view, true)
+    }
+
+    /// How much its updates matter to a client, by its priority and its distance in cells.
+    pub(super) fn weight(&self, view: &View) -> f32 {
+        let squared = |(a, b): (&i32, i32)| (*a as f32 - b as f32).powi(2);
+        let distances = self.cell.iter().flat_map(|&cell| {
+            view.centres.iter().map(move |centre| centre.iter().zip(cell).map(squared).sum::<f32>())
+        });
+        // What is shown from afar, as a team-mate is, must not wait for good.
+        const FARTHEST: f32 = 15.0;
+        self.priority.weight() / (1.0 + distances.reduce(f32::min).unwrap_or(0.0).min(FARTHEST))
     }
 
     /// Whether a client receives the private state of an entity with this audience.
     pub(crate) fn is_insider(&self, world: &World, entity: Entity, client: Entity) -> bool {
-        world.get::<View>(client).is_some_and(|view| {
-            let is_named = |list: &RevealTo| view.is_among(client, &list.0);
-            (world.get(entity) == Some(&OwnedBy(client)) || world.get(entity).is_some_and(is_named))
-                && self.includes(client, view)
-        })
+        is_told_secrets(world, entity, client)
+            && world.get(client).is_some_and(|view| self.includes(client, view))
     }
 
     /// The audience of the private state of an entity with this one.
@@ -104,6 +203,13 @@ impl Audience {
         let candidates = if names_a_room { everyone } else { named }.iter().copied();
         let candidates = candidates.chain(world.get::<OwnedBy>(entity).map(|owner| owner.0));
         let guests = sorted(candidates.filter(|&client| self.is_insider(world, entity, client)));
-        Self { place: Place::Nowhere, guests }
+        Self { guests, ..Self::at(Place::Nowhere, self.priority) }
     }
+}
+
+/// Whether a client receives the entity's private state, as long as it sees the entity.
+pub(super) fn is_told_secrets(world: &World, entity: Entity, client: Entity) -> bool {
+    let named = world.get::<RevealTo>(entity).zip(world.get::<View>(client));
+    world.get(entity) == Some(&OwnedBy(client))
+        || named.is_some_and(|(list, view)| view.is_among(client, &list.0))
 }

@@ -1,71 +1,40 @@
 //! The motion lane's blocks. Each holds one component of up to 64 entities of one group, and is
 //! encoded once for each version that some client has as its base.
 
-use std::{
-    collections::{BTreeSet, VecDeque},
-    time::Duration,
-};
+use std::{collections::BTreeSet, ops::Range};
 
 use bevy_platform::collections::HashMap;
 use bytes::Bytes;
 
-use super::groups::GroupId;
+use super::{groups::GroupId, history::History};
 use crate::wire::{
     Writer,
-    sheet::{BlockHead, BlockId, MAX_SLOTS, Shape, Sheet},
+    sheet::{BlockHead, BlockId, MAX_SLOTS, Shape},
     track::Slot,
 };
 
-/// A client whose base is older than either of these gets absolute values.
-const HISTORY: Duration = Duration::from_millis(1500);
-const MAX_VERSIONS: usize = 48;
 /// What a block should take when every slot is sent absolutely, so that it fits a packet.
 const BLOCK_BYTES: usize = 1000;
 
-struct Version {
-    tick: u64,
-    made: Duration,
-    sheet: Sheet,
-}
-
-pub(super) struct Block {
-    pub(super) group: GroupId,
+struct Block {
+    group: GroupId,
     table: usize,
-    shape: Shape,
-    sheet: Sheet,
+    history: History,
     capacity: usize,
     free: Vec<usize>,
     tenants: i64,
     dirty: bool,
-    versions: VecDeque<Version>,
-    /// The latest version against each base that was asked for.
-    encoded: Vec<(Option<u64>, Bytes)>,
+    /// The last of its encodings, if that is of this tick.
+    encoded: usize,
 }
 
-impl Block {
-    pub(super) fn version(&self) -> u64 {
-        self.versions.back().map_or(0, |version| version.tick)
-    }
-
-    /// The latest version, for a client that has `acknowledged`.
-    pub(super) fn encode(&mut self, id: BlockId, acknowledged: u64) -> &Bytes {
-        let base = self.versions.iter().rev().find(|version| version.tick == acknowledged);
-        let base_tick = base.map(|base| base.tick);
-        let at = self.encoded.iter().position(|(of, _)| *of == base_tick).unwrap_or_else(|| {
-            let (mut out, mut body) = (Vec::new(), Vec::with_capacity(BLOCK_BYTES));
-            if let Some(latest) = self.versions.back() {
-                latest
-                    .sheet
-                    .write(base.map_or(&Sheet::new(self.shape), |base| &base.sheet), &mut body);
-                BlockHead { block: id, table: self.table, version: latest.tick, base: base_tick }
-                    .write(&mut out);
-                out.sized(&body);
-            }
-            self.encoded.push((base_tick, out.into()));
-            self.encoded.len() - 1
-        });
-        &self.encoded[at].1
-    }
+/// A block's latest version against one base, which is zero for none.
+struct Encoding {
+    block: BlockId,
+    base: u64,
+    bytes: Range<usize>,
+    /// Another of the same block.
+    previous: Option<usize>,
 }
 
 #[derive(Default)]
@@ -74,21 +43,70 @@ pub(crate) struct Blocks {
     made: u64,
     with_room: BTreeSet<(GroupId, usize, BlockId)>,
     dirty: Vec<BlockId>,
-    /// Those with more than one version.
-    aging: BTreeSet<BlockId>,
+    /// This tick's.
+    encodings: Vec<Encoding>,
+    bytes: Vec<u8>,
+    scratch: Vec<u8>,
     /// This tick's new versions, sorted.
     fresh: Vec<(GroupId, BlockId)>,
-    /// Whether any lost its last tenant since the last tick.
-    pub(super) any_ended: bool,
+    /// Those that lost their last tenant since the last tick; sorted once it is sealed.
+    pub(super) ended: Vec<BlockId>,
 }
 
 impl Blocks {
-    pub(super) fn get_mut(&mut self, id: BlockId) -> Option<&mut Block> {
-        self.blocks.get_mut(&id)
+    /// The latest version for a client that has `acknowledged`, as a number for [`encoded`](Self::encoded).
+    pub(super) fn encode(&mut self, id: BlockId, acknowledged: u64) -> Option<usize> {
+        let Self { blocks, encodings, bytes, scratch, .. } = self;
+        let block = blocks.get_mut(&id)?;
+        let previous =
+            Some(block.encoded).filter(|&at| encodings.get(at).is_some_and(|of| of.block == id));
+        let known = |base| {
+            std::iter::successors(previous, |&at| encodings[at].previous)
+                .find(|&at| encodings[at].base == base)
+        };
+        if let Some(at) = known(acknowledged) {
+            return Some(at);
+        }
+        let found = block.history.find(acknowledged);
+        if let Some(at) = known(0).filter(|_| found.is_none()) {
+            return Some(at);
+        }
+        let (start, base) = (bytes.len(), found.map(|_| acknowledged));
+        scratch.clear();
+        block.history.write(found, scratch);
+        BlockHead { block: id, table: block.table, version: block.history.latest(), base }
+            .write(bytes);
+        bytes.sized(scratch);
+        block.encoded = encodings.len();
+        encodings.push(Encoding {
+            block: id,
+            base: base.unwrap_or(0),
+            bytes: start..bytes.len(),
+            previous,
+        });
+        Some(block.encoded)
+    }
+
+    pub(super) fn encoded(&self, encoding: usize) -> &[u8] {
+        &self.bytes[self.encodings[encoding].bytes.clone()]
+    }
+
+    /// In a large world the blocks are out of cache. Touching many in a tight loop has the
+    /// processor fetch them side by side, and not each in turn as it is edited.
+    pub(super) fn warm(&self, slots: impl Iterator<Item = Slot>) {
+        const FEW: usize = 256;
+        if self.blocks.len() > FEW {
+            let touch = |slot: Slot| {
+                self.blocks
+                    .get(&slot.block)
+                    .map_or(0, |of| of.history.peek(slot.index) ^ i64::from(of.dirty))
+            };
+            std::hint::black_box(slots.fold(0, |all, slot| all ^ touch(slot)));
+        }
     }
 
     pub(super) fn has_news(&self) -> bool {
-        !self.fresh.is_empty() || self.any_ended
+        !self.fresh.is_empty() || !self.ended.is_empty()
     }
 
     pub(super) fn fresh_in(&self, group: GroupId) -> impl Iterator<Item = BlockId> {
@@ -118,14 +136,12 @@ impl Blocks {
             Block {
                 group,
                 table,
-                shape,
-                sheet: Sheet::new(shape),
+                history: History::new(shape),
                 capacity,
                 free: (0..capacity).rev().collect(),
                 tenants: 0,
                 dirty: false,
-                versions: VecDeque::new(),
-                encoded: Vec::new(),
+                encoded: 0,
             }
         });
         let index = block.free.pop().expect("a full block is not listed as having room");
@@ -133,14 +149,14 @@ impl Blocks {
             self.with_room.remove(&(group, table, id));
         }
         block.tenants += 1;
-        block.sheet.grow_to(index + 1);
+        block.history.grow_to(index + 1);
         Slot { block: id, index, tenant: block.tenants }
     }
 
     pub(super) fn vacate(&mut self, slot: Slot) {
         let Some(block) = self.blocks.get_mut(&slot.block) else { return };
         // A later joiner must not find what stood here.
-        let (numbers, blobs) = block.sheet.slot_mut(slot.index);
+        let (numbers, blobs) = block.history.edit(slot.index);
         numbers.fill(0);
         blobs.fill(Bytes::new());
         block.free.push(slot.index);
@@ -150,7 +166,7 @@ impl Blocks {
         } else {
             self.with_room.remove(&key);
             self.blocks.remove(&slot.block);
-            self.any_ended = true;
+            self.ended.push(slot.block);
         }
     }
 
@@ -161,32 +177,26 @@ impl Blocks {
         if send && !std::mem::replace(&mut block.dirty, true) {
             self.dirty.push(slot.block);
         }
-        Some(block.sheet.slot_mut(slot.index))
+        Some(block.history.edit(slot.index))
     }
 
     /// Makes a version of each changed block that somebody watches.
-    pub(super) fn seal(&mut self, tick: u64, now: Duration, is_watched: impl Fn(GroupId) -> bool) {
+    pub(super) fn seal(&mut self, tick: u64, is_watched: impl Fn(GroupId) -> bool) {
         self.fresh.clear();
+        self.encodings.clear();
+        self.bytes.clear();
         for id in self.dirty.drain(..) {
             let Some(block) = self.blocks.get_mut(&id) else { continue };
             block.dirty = false;
+
             if is_watched(block.group) {
-                block.versions.push_back(Version { tick, made: now, sheet: block.sheet.clone() });
-                block.encoded.clear();
+                block.history.seal(tick);
                 self.fresh.push((block.group, id));
-                self.aging.insert(id);
+            } else {
+                block.history.forget();
             }
         }
         self.fresh.sort_unstable();
-        self.aging.retain(|id| {
-            let Some(Block { versions, .. }) = self.blocks.get_mut(id) else { return false };
-            // A version ages from when the next was made, as only then is it used as a base.
-            while versions.len() > MAX_VERSIONS
-                || versions.get(1).is_some_and(|next| next.made + HISTORY < now)
-            {
-                versions.pop_front();
-            }
-            versions.len() > 1
-        });
+        self.ended.sort_unstable();
     }
 }

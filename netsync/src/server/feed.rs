@@ -5,7 +5,11 @@ use std::time::Duration;
 use bevy_platform::collections::HashMap;
 use bytes::Bytes;
 
-use super::{blocks::Blocks, stream::Stream};
+use super::{
+    blocks::Blocks,
+    groups::{GroupId, Index},
+    stream::Stream,
+};
 use crate::wire::{
     Malformed, Reader,
     link::{Link, MAX_PIECE},
@@ -17,23 +21,28 @@ use crate::wire::{
 /// Versions are ticks, and zero is none.
 struct Cursor {
     block: BlockId,
+    group: GroupId,
+    latest: u64,
     acknowledged: u64,
     sent: u64,
     /// In milliseconds.
     sent_at: u64,
     /// The last version that was too large for a packet, and went reliably.
     sent_reliably: u64,
-    listed: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Feed {
     /// Sorted by block. With many clients a tick finds them out of cache, where a map is far slower.
     cursors: Vec<Cursor>,
-    unacknowledged: Vec<BlockId>,
+    /// Whether any is not acknowledged.
+    is_busy: bool,
+    /// Whether the last tick left any for want of bandwidth.
+    is_short: bool,
 }
 
 /// Blocks mostly come in order, so this looks after the last one that it found first.
+#[inline]
 fn find<'a>(
     cursors: &'a mut [Cursor],
     next: &mut usize,
@@ -49,7 +58,7 @@ fn find<'a>(
 
 impl Feed {
     pub(super) fn is_busy(&self) -> bool {
-        !self.unacknowledged.is_empty()
+        self.is_busy
     }
 
     pub(super) fn acknowledge(&mut self, reader: &mut Reader) -> Result<(), Malformed> {
@@ -58,7 +67,8 @@ impl Feed {
             let (block, version): (_, u64) = (BlockId(reader.varint()?), reader.varint()?);
             match find(&mut self.cursors, &mut next, block).ok() {
                 Some(cursor) if version == 0 => {
-                    (cursor.acknowledged, cursor.sent, cursor.sent_reliably) = (0, 0, 0)
+                    (cursor.acknowledged, cursor.sent, cursor.sent_reliably) = (0, 0, 0);
+                    self.is_busy = true;
                 }
                 Some(cursor) => cursor.acknowledged = cursor.acknowledged.max(version),
                 None => {}
@@ -67,103 +77,139 @@ impl Feed {
         Ok(())
     }
 
-    pub(super) fn send(
+    /// Takes note of this tick's versions, and forgets the blocks that the client has no more.
+    pub(super) fn follow(
         &mut self,
-        stream: &Stream,
-        blocks: &mut Blocks,
-        packer: &mut Packer,
-        link: &mut Link,
+        stream: &mut Stream,
+        blocks: &Blocks,
+        tick: u64,
         now: Duration,
-        resend_time: Duration,
     ) {
-        if blocks.any_ended {
-            self.cursors.retain(|cursor| blocks.get_mut(cursor.block).is_some());
+        let subscriptions = &mut stream.subscriptions;
+        if std::mem::take(&mut subscriptions.any_dropped) {
+            self.cursors.retain(|cursor| subscriptions.contains(cursor.group));
+        }
+        if !blocks.ended.is_empty() {
+            self.cursors.retain(|cursor| blocks.ended.binary_search(&cursor.block).is_err());
         }
         let mut next = 0;
-        for block in stream.subscriptions.iter().flat_map(|(group, _)| blocks.fresh_in(group)) {
-            match find(&mut self.cursors, &mut next, block) {
-                Ok(cursor) if cursor.listed => continue,
-                Ok(cursor) => cursor.listed = true,
-                Err(at) => self.cursors.insert(
-                    at,
-                    Cursor {
-                        block,
-                        acknowledged: 0,
-                        sent: 0,
-                        sent_at: 0,
-                        sent_reliably: 0,
-                        listed: true,
-                    },
-                ),
+        // What changed up to the tick of subscribing comes with the entities.
+        for (group, _) in subscriptions.iter().filter(|&(_, since)| since < tick) {
+            for block in blocks.fresh_in(group) {
+                self.is_busy = true;
+                match find(&mut self.cursors, &mut next, block) {
+                    Ok(cursor) => cursor.latest = tick,
+                    Err(at) => self.cursors.insert(
+                        at,
+                        Cursor {
+                            block,
+                            group,
+                            latest: tick,
+                            acknowledged: 0,
+                            sent: 0,
+                            sent_at: millis(now),
+                            sent_reliably: 0,
+                        },
+                    ),
+                }
             }
-            self.unacknowledged.push(block);
         }
-        let (now, resend_time) = (millis(now), millis(resend_time));
-        next = 0;
-        self.unacknowledged.retain(|&id| {
-            let Some((cursor, block)) =
-                find(&mut self.cursors, &mut next, id).ok().zip(blocks.get_mut(id))
-            else {
-                return false;
-            };
-            let version = block.version();
-            // What changed up to the tick of subscribing comes with the entities.
-            let wanted = stream
-                .subscriptions
-                .iter()
-                .any(|(group, since)| group == block.group && since < version);
-            cursor.listed = wanted && cursor.acknowledged < version;
-            if !cursor.listed || cursor.sent == version && now < cursor.sent_at + resend_time {
-                return cursor.listed;
+    }
+
+    pub(super) fn send(&mut self, stream: &Stream, link: &mut Link, tick: &mut Motion) {
+        let Motion { now, resend_time, .. } = *tick;
+        let mut due = std::mem::take(&mut tick.packer.due);
+        self.is_busy = false;
+        for (at, cursor) in
+            self.cursors.iter().enumerate().filter(|(_, of)| of.acknowledged < of.latest)
+        {
+            self.is_busy = true;
+            if cursor.sent != cursor.latest || now >= cursor.sent_at + resend_time {
+                due.push((0.0, at));
             }
-            let bytes = block.encode(id, cursor.acknowledged);
-            if bytes.len() < MAX_PIECE {
-                packer.add(bytes, link);
+        }
+        if self.is_short {
+            // Whatever its weight, each gets its turn in the end.
+            for (urgency, at) in &mut due {
+                let Cursor { group, sent_at, .. } = self.cursors[*at];
+                let weight =
+                    tick.groups.get(group).map_or(0.0, |group| group.audience.weight(&stream.view));
+                *urgency = weight * (now - sent_at + 1) as f32;
+            }
+            due.sort_by(|a, b| b.0.total_cmp(&a.0));
+        }
+        let mut room = link.unreliable_room();
+        self.is_short = false;
+        for (_, at) in due.drain(..) {
+            let cursor = &mut self.cursors[at];
+            self.is_short |= room == 0;
+            let encoding =
+                (room > 0).then(|| tick.blocks.encode(cursor.block, cursor.acknowledged));
+            let Some(encoding) = encoding.flatten() else { continue };
+            let bytes = tick.blocks.encoded(encoding);
+            let len = bytes.len();
+            if len < MAX_PIECE {
+                tick.packer.add(encoding, tick.blocks, link);
             } else if cursor.sent_reliably <= cursor.acknowledged {
                 // One at a time, so that they can't pile up.
-                cursor.sent_reliably = version;
+                cursor.sent_reliably = cursor.latest;
                 link.send(&[&[Kind::Motion as u8][..], bytes].concat());
             } else {
-                return true;
+                continue;
             }
-            (cursor.sent, cursor.sent_at) = (version, now);
-            true
-        });
-        packer.finish(link);
+            (cursor.sent, cursor.sent_at, room) = (cursor.latest, now, room.saturating_sub(len));
+        }
+        tick.packer.finish(tick.blocks, link);
+        tick.packer.due = due;
     }
+}
+
+/// What all feeds share in one tick. Times are in milliseconds.
+pub(super) struct Motion<'a> {
+    pub(super) groups: &'a Index,
+    pub(super) blocks: &'a mut Blocks,
+    pub(super) packer: Packer,
+    pub(super) now: u64,
+    pub(super) resend_time: u64,
 }
 
 /// Packs blocks into messages for one client after another. Most have the same bases, and then
 /// share the message.
 #[derive(Default)]
 pub(super) struct Packer {
-    open: Vec<u8>,
-    /// The addresses of its blocks' encodings, which stay put for the tick.
-    contents: Vec<usize>,
+    /// The encodings in the open message.
+    open: Vec<usize>,
+    len: usize,
     made: HashMap<Vec<usize>, Bytes>,
+    due: Vec<(f32, usize)>,
 }
 
 impl Packer {
-    fn add(&mut self, block: &Bytes, link: &mut Link) {
-        if self.open.len() + block.len() > MAX_PIECE {
-            self.finish(link);
+    fn add(&mut self, encoding: usize, blocks: &Blocks, link: &mut Link) {
+        let len = blocks.encoded(encoding).len();
+        if 1 + self.len + len > MAX_PIECE {
+            self.finish(blocks, link);
         }
-        if self.open.is_empty() {
-            self.open.push(Kind::Motion as u8);
-        }
-        self.open.extend_from_slice(block);
-        self.contents.push(block.as_ptr().addr());
+        self.open.push(encoding);
+
+        self.len += len;
     }
 
-    fn finish(&mut self, link: &mut Link) {
-        if !self.open.is_empty() {
-            let message = self
-                .made
-                .entry_ref(self.contents.as_slice())
-                .or_insert_with(|| Bytes::copy_from_slice(&self.open));
-            link.send_unreliable(message.clone());
-            self.open.clear();
-            self.contents.clear();
+    fn finish(&mut self, blocks: &Blocks, link: &mut Link) {
+        if self.open.is_empty() {
+            return;
         }
+        let message = self.made.entry_ref(self.open.as_slice()).or_insert_with(|| {
+            let mut message = Vec::with_capacity(1 + self.len);
+            message.push(Kind::Motion as u8);
+            self.open
+                .iter()
+                .for_each(|&encoding| message.extend_from_slice(blocks.encoded(encoding)));
+            message.into()
+        });
+        link.send_unreliable(message.clone());
+        self.open.clear();
+
+        self.len = 0;
     }
 }

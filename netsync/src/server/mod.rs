@@ -4,6 +4,7 @@ pub(crate) mod audience;
 mod blocks;
 mod feed;
 mod groups;
+mod history;
 mod outbox;
 mod owner_writes;
 pub(crate) mod peers;
@@ -26,7 +27,7 @@ use bevy_ecs::{
 };
 
 use crate::{
-    DisconnectReason, NetClock, Networked, RevealTo, hierarchy, level,
+    DisconnectReason, NetClock, Networked, hierarchy, interest, level,
     plugin::Settings,
     report,
     requests::Answers,
@@ -43,6 +44,7 @@ use crate::{
     transform,
     transport::endpoint::{Endpoint, LinkId},
     view::ChangedViews,
+    visibility::AnyRuleChanged,
     wire::{
         Writer,
         message::{Farewell, Kind},
@@ -55,16 +57,16 @@ use published::Published;
 use tracks::Force;
 
 pub(crate) struct Server {
-    endpoint: Endpoint,
+    pub(crate) endpoint: Endpoint,
     pub(crate) schema: Arc<Schema>,
     settings: Settings,
     /// Counts from 1, and is too wide to wrap.
     tick: u64,
     pub(crate) peers: Peers,
-    groups: Groups,
+    pub(crate) groups: Groups,
     published: Published,
     forgotten: Forgotten,
-    /// Finds the entities whose `RevealTo` was written.
+    /// Finds the entities whose rules of sight were written.
     audience_scanner: Scanner,
     answers: Answers,
     /// For each client that asked the time: its own, and ours when it came.
@@ -87,7 +89,7 @@ impl Server {
             groups: Groups::new(all::<Or<(With<Networked>, With<SyncedResource>)>>(world)),
             published: Published::new(world, schema.clone(), settings.send_interval),
             settings,
-            audience_scanner: scan::<Changed<RevealTo>>(world),
+            audience_scanner: scan::<AnyRuleChanged>(world),
             answers: Answers::default(),
             pings: BTreeMap::new(),
             forgotten: Forgotten::new(&schema),
@@ -149,12 +151,11 @@ impl Server {
             .filter(|peer| peer.stream.subscriptions.has_snapshot_to_send())
             .count();
         for peer in self.peers.iter_mut() {
-            let in_process = self.endpoint.is_in_process(peer.link);
             let Some(link) = self.endpoint.link(peer.link) else { continue };
             let tick = stream::Tick {
                 number: self.tick,
                 time: millis(self.published.tracks.now),
-                limits: stream::Limits::new(&self.settings, joiners, in_process),
+                limits: stream::Limits::new(&self.settings, joiners, link),
                 groups: &self.groups,
                 published: &self.published,
             };
@@ -167,24 +168,24 @@ impl Server {
     fn send_motion(&mut self) {
         let tracks::Tracks { blocks, now, last_tick, .. } = &mut self.published.tracks;
         *last_tick = *now;
-        blocks.seal(self.tick, *now, |group| {
+        blocks.seal(self.tick, |group| {
             self.groups.index.get(group).is_some_and(|group| group.watched_at == self.tick)
         });
-        let mut packer = feed::Packer::default();
         let quiet = !blocks.has_news();
+        let mut motion = feed::Motion {
+            groups: &self.groups.index,
+            blocks,
+            packer: Default::default(),
+            now: millis(*now),
+            resend_time: millis(self.settings.resend_time),
+        };
         for peer in self.peers.iter_mut().filter(|peer| !quiet || peer.feed.is_busy()) {
+            peer.feed.follow(&mut peer.stream, motion.blocks, self.tick, *now);
             if let Some(link) = self.endpoint.link(peer.link) {
-                peer.feed.send(
-                    &peer.stream,
-                    blocks,
-                    &mut packer,
-                    link,
-                    *now,
-                    self.settings.resend_time,
-                );
+                peer.feed.send(&peer.stream, link, &mut motion);
             }
         }
-        blocks.any_ended = false;
+        blocks.ended.clear();
     }
 
     pub(crate) fn flush(&mut self, paced: bool) {
@@ -213,6 +214,7 @@ fn prepare(world: &mut World) {
     rooms::despawn_deserted(world);
     level::list_missing(world);
     hierarchy::rank_sources(world);
+    interest::update(world);
 }
 
 pub(crate) fn tick(world: &mut World, span: Span) {
@@ -276,5 +278,7 @@ pub(crate) fn stop(world: &mut World) -> Option<Endpoint> {
             let _ = world.try_despawn(entity);
         }
     }
+    level::list_missing(world);
+    level::unlist_missing(world);
     Some(endpoint)
 }

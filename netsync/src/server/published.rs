@@ -33,6 +33,9 @@ use crate::{
     },
 };
 
+/// How many entities' blocks are fetched ahead at once.
+const BATCH: usize = 256;
+
 /// A change to the copy that the state lane has yet to carry.
 pub(super) struct Change {
     pub(super) entity: Entity,
@@ -217,25 +220,26 @@ impl Published {
         let mut written = std::mem::take(&mut self.written);
         for (table, ty) in schema.components.iter().enumerate() {
             let has_intervals = ty.has_intervals();
+            let is_plain = ty.is_plain_motion() && !self.store.tables[table].has_hooks;
             (self.scanners[table])(world, &mut written);
-            for entity in written.drain(..) {
-                let slow =
-                    has_intervals || any_override && world.get::<SendInterval>(entity).is_some();
-                if let Some(row) = slow.then(|| self.store.row(entity, table)).flatten() {
-                    self.waiting[table].insert(entity, ty.all_fields());
-                    if !ty.roles.interpolated.is_empty() {
-                        self.tracks.watch_for_start(
-                            world,
-                            entity,
-                            ty,
-                            table,
-                            self.store.tables[table].row(row),
-                        );
+            for batch in written.chunks(BATCH) {
+                if !has_intervals && !ty.roles.unreliable.is_empty() {
+                    self.tracks.warm(
+                        table,
+                        batch.iter().filter_map(|&entity| self.store.row(entity, table)),
+                    );
+                }
+                for &entity in batch {
+                    let slow = has_intervals
+                        || any_override && world.get::<SendInterval>(entity).is_some();
+                    match slow.then(|| self.store.row(entity, table)).flatten() {
+                        Some(row) => self.wait(world, entity, (ty, table), row),
+                        None if is_plain && self.capture_plain(world, entity, (ty, table)) => {}
+                        None => self.capture(world, entity, (ty, table), ty.all_fields(), None),
                     }
-                } else {
-                    self.capture(world, entity, (ty, table), ty.all_fields(), None);
                 }
             }
+            written.clear();
         }
         self.written = written;
 
@@ -265,6 +269,48 @@ impl Published {
         self.call_nested_hooks();
         self.urgent.clear();
         self.flush = false;
+    }
+
+    /// The short way for a type that [is plain motion](ComponentType::is_plain_motion), which most
+    /// of what changes in a tick is. Returns whether that was all there is to do.
+    #[inline]
+    fn capture_plain(
+        &mut self,
+        world: &World,
+        entity: Entity,
+        (ty, table): (&ComponentType, usize),
+    ) -> bool {
+        let Some(row) = self.store.row(entity, table) else { return false };
+        let (columns, mut changed, mut done) = (&mut self.store.tables[table].columns, false, true);
+        (ty.storage.read)(world, entity, &mut |component| {
+            for column in columns.iter_mut() {
+                let captured = column.capture_codes(row, component);
+                (changed, done) = (changed || captured == Some(true), done && captured.is_some());
+            }
+        });
+        if changed {
+            self.tracks.fill_slot(ty, table, self.store.tables[table].row(row), true);
+        }
+        done
+    }
+
+    fn wait(
+        &mut self,
+        world: &World,
+        entity: Entity,
+        (ty, table): (&ComponentType, usize),
+        row: usize,
+    ) {
+        self.waiting[table].insert(entity, ty.all_fields());
+        if !ty.roles.interpolated.is_empty() {
+            self.tracks.watch_for_start(
+                world,
+                entity,
+                ty,
+                table,
+                self.store.tables[table].row(row),
+            );
+        }
     }
 
     /// Copies those of `examined` that differ, or all of a new component.

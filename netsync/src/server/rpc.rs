@@ -24,6 +24,8 @@ use crate::{
 /// An RPC or an answer, encoded once for all who get it.
 pub(super) struct Rpc {
     target: Option<Entity>,
+    /// The target, and the entities inside it.
+    pub(super) named: Vec<Entity>,
     pub(super) unreliable: bool,
     pub(super) section: Vec<u8>,
 }
@@ -68,12 +70,12 @@ impl Server {
     pub(super) fn queue_answers(&mut self) {
         for Answer { client, request, outcome, payload, named } in lock(&self.answers).drain(..) {
             let Some(peer) = self.peers.get_mut(client) else { continue };
-            named.into_iter().for_each(|entity| self.published.make_urgent(entity));
+            named.iter().for_each(|&entity| self.published.make_urgent(entity));
             let mut section = vec![Section::Answer as u8];
             section.varint(request);
             section.push(outcome as u8);
             section.sized(&payload);
-            let rpc = Arc::new(Rpc { target: None, unreliable: false, section });
+            let rpc = Arc::new(Rpc { target: None, named, unreliable: false, section });
             peer.stream.calls.push(Delivery { rpc, in_sight: false });
         }
     }
@@ -100,7 +102,9 @@ impl Server {
         }
 
         // What an RPC names goes out with it, so that its handler reads current values.
+        let mut named = Vec::new();
         let mut name_entity = |entity| {
+            named.push(entity);
             self.published.make_urgent(entity);
             Some(entity)
         };
@@ -110,7 +114,7 @@ impl Server {
         let stamp = rpc.options.timed.then(|| millis(self.published.tracks.now));
         let mut section = vec![Section::Call as u8];
         CallMessage { index, target, stamp, payload: &payload }.write(&mut section);
-        Ok(Arc::new(Rpc { target, unreliable: rpc.options.unreliable, section }))
+        Ok(Arc::new(Rpc { target, named, unreliable: rpc.options.unreliable, section }))
     }
 
     /// Fixes the recipients now, so that a move later in the tick doesn't carry the RPC along.
@@ -135,7 +139,7 @@ impl Server {
                 To::Client(_) | To::Owner => only.is_some(),
             };
             if wanted
-                && audience.as_ref().is_none_or(|audience| audience.will_include(peer.client, view))
+                && audience.as_ref().is_none_or(|audience| audience.may_include(peer.client, view))
             {
                 let in_sight =
                     rpc.target.is_some_and(|target| peer.stream.sees(&self.groups, target));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bevy_ecs::prelude::*;
+use bevy_ecs::{entity::EntityHashSet, prelude::*};
 
 use super::{
     groups::Groups, outbox::Outbox, published::Published, rpc::Delivery,
@@ -25,6 +25,9 @@ const SNAPSHOT_RATE: f64 = 1e6;
 const TOTAL_SNAPSHOT_RATE: f64 = 10e6;
 /// A snapshot waits while this much is unacknowledged, so changes never queue far behind it.
 const SNAPSHOT_BACKLOG: usize = 256 << 10;
+/// A client is behind when its backlog would take this many seconds to send, and is not tiny.
+const MAX_DELAY: f64 = 5.0;
+const MIN_BACKLOG: usize = 16 << 10;
 /// A larger tick reaches clients as a snapshot.
 const MAX_TICK: usize = 16 << 20;
 
@@ -32,23 +35,27 @@ pub(super) struct Limits {
     snapshot: usize,
     snapshot_backlog: usize,
     backlog: usize,
+    calls: usize,
 }
 
 impl Limits {
-    pub(super) fn new(settings: &Settings, joiners: usize, in_process: bool) -> Self {
-        if in_process {
+    pub(super) fn new(settings: &Settings, joiners: usize, link: &Link) -> Self {
+        let Some(link_rate) = link.rate() else {
             return Self {
                 snapshot: MAX_TICK / 2,
                 snapshot_backlog: MAX_TICK,
                 backlog: usize::MAX,
+                calls: usize::MAX,
             };
-        }
+        };
         let rate = SNAPSHOT_RATE.min(TOTAL_SNAPSHOT_RATE / joiners.max(1) as f64);
         let tick = settings.send_interval.max(Duration::from_millis(4));
         Self {
-            snapshot: (rate * tick.as_secs_f64()) as usize,
+            snapshot: ((rate * tick.as_secs_f64()) as usize)
+                .min(((link_rate * tick.as_secs_f64()) as usize).saturating_sub(link.unsent())),
             snapshot_backlog: SNAPSHOT_BACKLOG.min(settings.max_backlog / 2).max(1),
-            backlog: settings.max_backlog,
+            backlog: settings.max_backlog.min(MIN_BACKLOG.max((link_rate * MAX_DELAY) as usize)),
+            calls: settings.max_backlog,
         }
     }
 }
@@ -78,13 +85,15 @@ pub(crate) struct Stream {
     client: Entity,
     phase: Phase,
     /// As of this tick; and as of the last, if that was different.
-    view: View,
+    pub(super) view: View,
     old_view: Option<View>,
     /// A room that was despawned is in the view for one more tick.
     pub(super) sees_ended_room: bool,
     /// The rooms of which it has heard `LoadRoom` or `RoomReady`.
     announced: smallvec::SmallVec<[Membership; 2]>,
     pub(super) subscriptions: Subscriptions,
+    /// Its rooms have changed since its last complete snapshot.
+    is_joining: bool,
     /// The client has yet to hear that a snapshot is complete.
     catching_up: bool,
     lists: Lists,
@@ -105,6 +114,7 @@ impl Stream {
             sees_ended_room: false,
             announced: Default::default(),
             subscriptions: Subscriptions::new(client),
+            is_joining: false,
             catching_up: false,
             lists: Lists::default(),
             calls: Outbox::default(),
@@ -140,6 +150,8 @@ impl Stream {
         let ended: Vec<_> = ended.copied().collect();
         self.sees_ended_room = !ended.is_empty();
         view.rooms.extend(ended);
+        // What merely comes into range is no join, and holds nothing up.
+        self.is_joining |= (&view.rooms, view.held) != (&self.view.rooms, self.view.held);
         self.old_view = Some(std::mem::replace(&mut self.view, view));
         world
             .get::<Owns>(self.client)
@@ -196,7 +208,19 @@ impl Stream {
         let is_wanted = |delivery: &Delivery| delivery.is_for(self.client, &self.view, tick.groups);
         let (mut waiting, mut unreliable) = (0, Vec::new());
         if current {
+            let mut hurried = EntityHashSet::default();
             for Delivery { rpc, .. } in self.calls.release().filter(is_wanted) {
+                if self.subscriptions.has_snapshot_to_send() {
+                    for &entity in rpc.named.iter().filter(|&&entity| hurried.insert(entity)) {
+                        self.subscriptions.hurry(
+                            tick.groups,
+                            tick.published,
+                            entity,
+                            &mut self.lists,
+                        );
+                    }
+                    self.lists.move_to(frame);
+                }
                 if rpc.unreliable {
                     unreliable.push(rpc)
                 } else {
@@ -211,7 +235,7 @@ impl Stream {
             self.last_frame = (tick.number, tick.time);
         }
         unreliable.iter().for_each(|rpc| link.send_unreliable(rpc.after_frame(self.last_frame.0)));
-        if waiting > tick.limits.backlog { Err(Overflow) } else { Ok(()) }
+        if waiting > tick.limits.calls { Err(Overflow) } else { Ok(()) }
     }
 
     fn write_changes(&mut self, tick: &Tick, frame: &mut Vec<u8>) {
@@ -231,7 +255,7 @@ impl Stream {
 
     fn write_snapshot(&mut self, tick: &Tick, backlog: usize, frame: &mut Vec<u8>) {
         if self.subscriptions.has_snapshot_to_send() {
-            self.catching_up = true;
+            self.catching_up |= self.is_joining;
             let budget =
                 tick.limits.snapshot.min(tick.limits.snapshot_backlog.saturating_sub(backlog));
             if budget == 0 {
@@ -240,17 +264,21 @@ impl Stream {
             let remaining = self.subscriptions.write_snapshot(
                 tick.groups,
                 tick.published,
+                &self.view,
                 budget,
                 &mut self.lists,
             );
             self.excused += self.lists.bytes().len();
-            frame.push(Section::Remaining as u8);
-            frame.varint(remaining as u64);
+            if self.catching_up {
+                frame.push(Section::Remaining as u8);
+                frame.varint(remaining as u64);
+            }
             self.lists.move_to(frame);
         }
         if self.subscriptions.has_snapshot_to_send() || self.view.held {
             return;
         }
+        self.is_joining = false;
         if std::mem::take(&mut self.catching_up) {
             frame.push(Section::CaughtUp as u8);
         }

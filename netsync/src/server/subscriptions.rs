@@ -8,13 +8,16 @@ use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
 
 use super::{
-    audience::Place,
+    audience::{Clue, Place},
     groups::{Arrivals, GroupId, Groups, Index, News, Transfer},
     published::Published,
 };
 use crate::{
     view::View,
-    wire::frame::{Lists, Section},
+    wire::{
+        entity_order,
+        frame::{Lists, Section},
+    },
 };
 
 struct Subscription {
@@ -31,11 +34,13 @@ pub(super) struct Subscriptions {
     all: Vec<Subscription>,
     /// How many have a cursor.
     incomplete: usize,
+    /// Since the motion lane last looked.
+    pub(super) any_dropped: bool,
 }
 
 impl Subscriptions {
     pub(super) fn new(client: Entity) -> Self {
-        Self { client, all: Vec::new(), incomplete: 0 }
+        Self { client, all: Vec::new(), incomplete: 0, any_dropped: true }
     }
 
     pub(super) fn clear(&mut self) {
@@ -55,9 +60,14 @@ impl Subscriptions {
         self.all.binary_search_by_key(&group, |of| of.group).ok().map(|at| &self.all[at])
     }
 
+    pub(super) fn contains(&self, group: GroupId) -> bool {
+        self.get(group).is_some()
+    }
+
     fn retain(&mut self, mut keep: impl FnMut(GroupId) -> bool) {
         self.all.retain(|subscription| {
             let stays = keep(subscription.group);
+            self.any_dropped |= !stays;
             self.incomplete -= usize::from(!stays && subscription.cursor.is_some());
             stays
         });
@@ -85,10 +95,14 @@ impl Subscriptions {
         watched: Option<&View>,
         tick: u64,
     ) {
-        let mut candidates: SmallVec<[_; 16]> =
+        let mut candidates: SmallVec<[_; 64]> =
             index.created().iter().map(|&id| (id, true)).collect();
         if watched.is_none_or(|watched| !std::ptr::eq(watched, view)) {
-            candidates.extend(index.ids().map(|id| (id, false)));
+            candidates.extend(
+                Clue::all_of(self.client, view)
+                    .flat_map(|clue| index.found_by(clue))
+                    .map(|id| (id, false)),
+            );
         }
         for (id, is_new) in candidates {
             let Some(group) =
@@ -172,16 +186,47 @@ impl Subscriptions {
         all.iter().for_each(|(_, news)| frame.extend_from_slice(news.reveals.bytes()));
     }
 
+    /// Writes the entity ahead of its turn, if the snapshot has yet to get to it.
+    pub(super) fn hurry(
+        &self,
+        groups: &Groups,
+        published: &Published,
+        entity: Entity,
+        lists: &mut Lists,
+    ) {
+        let Some(subscription) = groups.group_of(entity).and_then(|group| self.get(group)) else {
+            return;
+        };
+        let order = entity_order(entity);
+        let member =
+            groups.index.get(subscription.group).and_then(|group| group.members.get(&order));
+        if subscription.cursor.is_some_and(|(next, _)| next <= order)
+            && member.is_some_and(|member| member.sent_live_to < subscription.since)
+        {
+            published.write_entity(
+                Section::Enter,
+                entity,
+                groups.is_insider(entity, self.client),
+                lists,
+            );
+        }
+    }
+
     /// Writes whole entities until `lists` holds `budget` bytes, and returns about how many are left.
     pub(super) fn write_snapshot(
         &mut self,
         groups: &Groups,
         published: &Published,
+        view: &View,
         budget: usize,
         lists: &mut Lists,
     ) -> usize {
         let mut open: Vec<_> = self.all.iter_mut().filter(|of| of.cursor.is_some()).collect();
-        open.sort_by_key(|of| of.place != Place::Resources);
+        let weight = |of: &Subscription| match of.place {
+            Place::Resources => f32::INFINITY,
+            _ => groups.index.get(of.group).map_or(0.0, |group| group.audience.weight(view)),
+        };
+        open.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
         let mut left = 0;
         for subscription in open {
             let Some((start, mut remaining)) = subscription.cursor.take() else { continue };

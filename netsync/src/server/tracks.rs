@@ -186,6 +186,10 @@ impl Tracks {
         }
     }
 
+    pub(super) fn warm(&self, table: usize, rows: impl Iterator<Item = usize>) {
+        self.blocks.warm(rows.filter_map(|row| self.tracks[table].get(row)?.shared.slot));
+    }
+
     /// Gives the component a slot in its group, unless it has one or needs none.
     pub(super) fn place(&mut self, ty: &ComponentType, table: usize, row: Row, group: GroupId) {
         if ty.roles.unreliable.is_empty() || self.get_mut(table, row.row).shared.slot.is_some() {
@@ -214,10 +218,12 @@ impl Tracks {
 
     /// Copies the published values into the slot, laid out as [`ComponentType::slot_shape`] says.
     pub(super) fn fill_slot(&mut self, ty: &ComponentType, table: usize, row: Row, send: bool) {
-        let Track { slot: Some(slot), timing, .. } = self.tracks[table][row.row].shared else {
+        let Some(Track { slot: Some(slot), timing, .. }) =
+            self.tracks[table].get(row.row).map(|track| &track.shared)
+        else {
             return;
         };
-        let Some((numbers, blobs)) = self.blocks.edit(slot, send) else { return };
+        let Some((numbers, blobs)) = self.blocks.edit(*slot, send) else { return };
         let (mut next, mut blobs) = (0, blobs.iter_mut());
         let mut put = |values: &[i64]| {
             for &value in values {

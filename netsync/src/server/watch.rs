@@ -7,8 +7,8 @@ use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
 
 use super::{Server, peers::leaves_with_owner, tracks::Force};
 use crate::{
-    ClientId, InRoom, OwnedBy, Owner, SyncTransform, components::refresh_locally_owned, hierarchy,
-    report, slot::Slot,
+    Bandwidth, ClientId, InRoom, OwnedBy, Owner, SyncTransform, components::refresh_locally_owned,
+    hierarchy, report, slot::Slot,
 };
 
 pub(crate) fn plugin(app: &mut App) {
@@ -35,6 +35,18 @@ pub(crate) fn networked(mut world: DeferredWorld, HookContext { entity, .. }: Ho
     }
 }
 
+pub(crate) fn bandwidth_changed(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
+    world.commands().queue(move |world: &mut World| {
+        let own = world.get::<Bandwidth>(entity).copied();
+        let Some(server) = Slot::<Server>::get_mut(world) else { return };
+        if let Some(link) =
+            server.peers.get(entity).and_then(|peer| server.endpoint.link(peer.link))
+        {
+            link.set_budget(own.unwrap_or(server.settings.bandwidth));
+        }
+    });
+}
+
 /// Its `Transform` counts from another origin now, so nothing may slide from the old one.
 pub(crate) fn reparented(world: &mut DeferredWorld, entity: Entity) {
     Slot::<Server>::with_deferred(world, |server, world| {
@@ -49,7 +61,8 @@ pub(crate) fn reparented(world: &mut DeferredWorld, entity: Entity) {
 /// Runs while the components are still there, so that their last values can be sent.
 pub(crate) fn despawned(mut world: DeferredWorld, context: HookContext) {
     Slot::<Server>::with_deferred(&mut world, |server, world| {
-        if server.groups.note_despawn(world, context.entity, &mut server.published) {
+        let views = || server.peers.iter().map(|peer| (peer.client, &peer.stream.view));
+        if server.groups.note_despawn(world, context.entity, views, &mut server.published) {
             server.published.force(context.entity, Force::Despawn);
             server.published.capture_entity(world, context.entity);
         }

@@ -255,6 +255,7 @@ pub(crate) fn publish(world: &mut World) {
     }
     if let Some(server) = Slot::<Server>::get_mut(world) {
         server.flush(flush);
+        *world.resource_mut() = server.endpoint.traffic;
     }
     client::flush(world, flush);
 }

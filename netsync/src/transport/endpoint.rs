@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{PeerId, Transport, TransportEvent};
 use crate::{
-    DisconnectReason,
+    DisconnectReason, NetTraffic,
     plugin::Settings,
     wire::{
         Malformed, Reader,
@@ -71,8 +71,8 @@ struct Carrier {
 
 pub(crate) struct Endpoint {
     side: Side,
-    timeout: Duration,
-    resend_time: Duration,
+    settings: Settings,
+    pub(crate) traffic: NetTraffic,
     carriers: Vec<Carrier>,
     connections: BTreeMap<LinkId, Connection>,
 }
@@ -81,8 +81,8 @@ impl Endpoint {
     pub(crate) fn new(side: Side, settings: &Settings) -> Self {
         Self {
             side,
-            timeout: settings.timeout,
-            resend_time: settings.resend_time,
+            settings: settings.clone(),
+            traffic: NetTraffic::default(),
             carriers: Vec::new(),
             connections: BTreeMap::new(),
         }
@@ -121,7 +121,7 @@ impl Endpoint {
         }
         self.connections.retain(|&id, connection| {
             let Carrier { transport, in_process } = &mut self.carriers[id.transport];
-            if connection.silence > self.timeout && !*in_process {
+            if connection.silence > self.settings.timeout && !*in_process {
                 let ending = Ending::Noticed(DisconnectReason::TimedOut);
                 connection.end(id, ending, Some(&Farewell::TimedOut), &mut incoming);
             }
@@ -137,7 +137,7 @@ impl Endpoint {
     }
 
     fn poll(&mut self, index: usize, elapsed: Duration, incoming: &mut Vec<Incoming>) {
-        let Self { carriers, connections, side, resend_time, .. } = self;
+        let Self { carriers, connections, side, settings, traffic, .. } = self;
         let carrier = &mut carriers[index];
         let (sending, receiving) = match side {
             _ if carrier.in_process => (IN_PROCESS, IN_PROCESS),
@@ -149,11 +149,21 @@ impl Endpoint {
             TransportEvent::Opened(peer) => {
                 connections.entry(id(peer)).or_insert_with(|| {
                     incoming.push(Incoming::Opened(id(peer)));
-                    let link = Link::new(sending, receiving, *resend_time);
+                    let mut link = Link::new(sending, receiving, settings.resend_time);
+                    match side {
+                        _ if carrier.in_process => {}
+                        Side::Server => {
+                            link.start_pacing(settings.bandwidth, settings.send_interval)
+                        }
+                        Side::Client => link.start_reporting(),
+                    }
                     Connection { link, silence: Duration::ZERO, closing: None }
                 });
             }
             TransportEvent::Packet(peer, packet) => {
+                if !carrier.in_process {
+                    traffic.received.count(packet);
+                }
                 let Some(connection) = connections.get_mut(&id(peer)) else { return };
                 if let Err(error) = connection.receive(id(peer), packet, incoming) {
                     let farewell = Farewell::Malformed(error.to_string());
@@ -178,7 +188,12 @@ impl Endpoint {
             let [first, last] =
                 [0, u64::MAX].map(|peer| LinkId { transport: index, peer: PeerId(peer) });
             for (id, connection) in self.connections.range_mut(first..=last) {
-                connection.link.flush(|packet| carrier.transport.send(id.peer, packet));
+                connection.link.flush(|packet| {
+                    if !carrier.in_process {
+                        self.traffic.sent.count(packet);
+                    }
+                    carrier.transport.send(id.peer, packet)
+                });
             }
         }
     }
@@ -277,6 +292,7 @@ impl Connection {
 
     fn hang_up(&mut self, peer: PeerId, transport: &mut dyn Transport) {
         const LAST_TRIES: usize = 3;
+        self.link.stop_pacing();
         self.link.flush(|packet| transport.send(peer, packet));
         // The reliable goodbye may be lost, or stuck behind a backlog.
         let farewell = self.closing.as_ref().map(|closing| &closing.farewell);

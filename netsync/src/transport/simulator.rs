@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{PeerId, Transport, TransportEvent};
-use crate::{DisconnectReason, session::pace::FLUSH_INTERVAL};
+use crate::{Bandwidth, DisconnectReason, session::pace::FLUSH_INTERVAL};
 
 /// What a simulated network does to packets, in each direction alike.
 ///
@@ -15,6 +15,7 @@ pub struct Link {
     loss: f64,
     bursts: (f64, u32),
     duplicates: f64,
+    bottleneck: Option<(Bandwidth, Duration)>,
     seed: u64,
 }
 
@@ -54,6 +55,12 @@ impl Link {
         Self { duplicates: checked(probability), ..self }
     }
 
+    /// Passes no more than `bandwidth`. Packets wait their turn, and one that would have to wait
+    /// longer than `queue` is lost.
+    pub fn with_bottleneck(self, bandwidth: Bandwidth, queue: Duration) -> Self {
+        Self { bottleneck: Some((bandwidth, queue)), ..self }
+    }
+
     /// Chooses another sequence of chances. The same seed always gives the same one.
     pub fn with_seed(self, seed: u64) -> Self {
         Self { seed, ..self }
@@ -70,6 +77,8 @@ pub(crate) struct Lane {
     link: Link,
     rng: fastrand::Rng,
     burst_left: u32,
+    /// When the bottleneck has passed all that waits for it.
+    free_at: Duration,
     sent: u64,
     in_flight: BTreeMap<(Duration, u64), Vec<u8>>,
 }
@@ -78,7 +87,14 @@ impl Lane {
     /// Lanes with different `number`s have different luck on the same link.
     pub(crate) fn new(link: Link, number: u64) -> Self {
         let rng = fastrand::Rng::with_seed(fastrand::Rng::with_seed(link.seed).u64(..) ^ number);
-        Self { link, rng, burst_left: 0, sent: 0, in_flight: BTreeMap::new() }
+        Self {
+            link,
+            rng,
+            burst_left: 0,
+            free_at: Duration::ZERO,
+            sent: 0,
+            in_flight: BTreeMap::new(),
+        }
     }
 
     /// Packets on their way stay so.
@@ -91,7 +107,15 @@ impl Lane {
         };
     }
 
-    pub(crate) fn send(&mut self, now: Duration, packet: &[u8]) {
+    pub(crate) fn send(&mut self, mut now: Duration, packet: &[u8]) {
+        if let Some((bandwidth, queue)) = self.link.bottleneck {
+            if self.free_at > now + queue {
+                return;
+            }
+            now =
+                now.max(self.free_at) + Duration::from_secs(packet.len() as u64) / bandwidth.get();
+            self.free_at = now;
+        }
         let Link { delay, jitter, loss, bursts, duplicates, .. } = self.link;
         if self.burst_left == 0 && self.rng.f64() < bursts.0 {
             self.burst_left = bursts.1;

@@ -43,7 +43,7 @@ impl Writer for Vec<u8> {
     }
 }
 
-impl Writer for smallvec::SmallVec<[u8; 16]> {
+impl<A: smallvec::Array<Item = u8>> Writer for smallvec::SmallVec<A> {
     fn byte(&mut self, byte: u8) {
         self.push(byte);
     }

@@ -1,4 +1,4 @@
-//! Two lanes to one peer, over renet: an ordered stream of messages of any size, and small
+//! Two lanes to one peer: over renet, an ordered stream of messages of any size; and small
 //! messages that may be lost.
 
 use std::{collections::VecDeque, time::Duration};
@@ -9,8 +9,11 @@ use smallvec::SmallVec;
 
 use super::{
     Malformed, Reader, Writer,
-    packet::{self, CLOCK, Kind, RELIABLE, Recent, UNRELIABLE},
+    congestion::{Report, Reporter},
+    pacer::Pacer,
+    packet::{self, ACK, CLOCK, Datagrams, Packet, RELIABLE, REPORT, Recent, UNRELIABLE},
 };
+use crate::Bandwidth;
 
 /// The longest packet that netsync hands to a [`Transport`](crate::transport::Transport), in bytes.
 pub const MAX_PACKET: usize = 1232;
@@ -30,17 +33,12 @@ pub(crate) struct Capacity {
 
 impl Capacity {
     fn channels(self, resend_time: Duration) -> Vec<ChannelConfig> {
-        let channel = |channel_id, send_type| ChannelConfig {
-            channel_id,
+        let send_type = SendType::ReliableOrdered { resend_time };
+        vec![ChannelConfig {
+            channel_id: RELIABLE,
             max_memory_usage_bytes: self.waiting,
             send_type,
-        };
-        // The order is renet's priority.
-        vec![
-            channel(RELIABLE, SendType::ReliableOrdered { resend_time }),
-            channel(CLOCK, SendType::Unreliable),
-            channel(UNRELIABLE, SendType::Unreliable),
-        ]
+        }]
     }
 
     fn in_flight(self) -> usize {
@@ -68,13 +66,21 @@ pub(crate) struct Link {
     unread: VecDeque<Bytes>,
     next_piece: u64,
     recent: Recent,
+    /// For the next flush, each with its kind of packet; and how many bytes they are.
+    loose: Vec<(u8, Bytes)>,
+    loose_bytes: usize,
+    next_datagram: u64,
+    now: Duration,
+    /// A server paces what it sends, by its client's reports.
+    pacer: Option<Pacer>,
+    reporter: Option<Reporter>,
 }
 
 impl Link {
     pub(crate) fn new(sending: Capacity, receiving: Capacity, resend_time: Duration) -> Self {
         let mut renet = RenetClient::new(ConnectionConfig {
-            // Room for resends and the unreliable lane beside the new bytes.
-            available_bytes_per_tick: 3 * sending.per_flush as u64,
+            // Room for resends beside the new bytes.
+            available_bytes_per_tick: 2 * sending.per_flush as u64,
             client_channels_config: sending.channels(resend_time),
             server_channels_config: receiving.channels(resend_time),
         });
@@ -87,13 +93,42 @@ impl Link {
             incoming: BytesMut::new(),
             unread: VecDeque::new(),
             next_piece: 0,
-            recent: Recent::new(),
+            recent: Recent::default(),
+            loose: Vec::new(),
+            loose_bytes: 0,
+            next_datagram: 1,
+            now: Duration::ZERO,
+            pacer: None,
+            reporter: None,
             shared: Bytes::new(),
             in_flight: 0,
         }
     }
 
+    pub(crate) fn start_pacing(&mut self, budget: Bandwidth, tick: Duration) {
+        self.pacer = Some(Pacer::new(budget.get().into(), tick));
+    }
+
+    pub(crate) fn stop_pacing(&mut self) {
+        self.pacer = None;
+    }
+
+    pub(crate) fn start_reporting(&mut self) {
+        self.reporter = Some(Reporter::default());
+    }
+
+    pub(crate) fn set_budget(&mut self, budget: Bandwidth) {
+        self.pacer.iter_mut().for_each(|pacer| pacer.budget = budget.get().into());
+    }
+
+    /// The bytes a second that it sends at most, if it is paced.
+    pub(crate) fn rate(&self) -> Option<f64> {
+        self.pacer.as_ref().map(Pacer::rate)
+    }
+
     pub(crate) fn advance(&mut self, elapsed: Duration) {
+        self.now += elapsed;
+        self.pacer.iter_mut().for_each(|pacer| pacer.advance(elapsed));
         self.renet.update(elapsed);
     }
 
@@ -114,26 +149,45 @@ impl Link {
         self.shared = last.clone();
     }
 
+    /// How many unreliable bytes may go now. The last message may reach past that.
+    pub(crate) fn unreliable_room(&self) -> usize {
+        let room = (2 * self.sending.per_flush).saturating_sub(self.loose_bytes);
+        self.pacer.as_ref().map_or(room, |pacer| room.min(pacer.unreliable as usize))
+    }
+
+    /// Drops the message if the lane is far past its room.
     pub(crate) fn send_unreliable(&mut self, message: Bytes) {
         debug_assert!((1..=MAX_PIECE).contains(&message.len()));
-        if self.renet.can_send_message(UNRELIABLE, message.len()) {
-            self.renet.send_message(UNRELIABLE, message);
+        let is_in_debt =
+            self.pacer.as_ref().is_some_and(|pacer| pacer.unreliable < -2.0 * pacer.depth());
+        if !is_in_debt && self.loose_bytes < 3 * self.sending.per_flush {
+            self.pacer.iter_mut().for_each(|pacer| pacer.unreliable -= (message.len() + 3) as f64);
+            self.loose_bytes += message.len();
+            self.loose.push((UNRELIABLE, message));
         }
     }
 
     pub(crate) fn send_clock(&mut self, message: Vec<u8>) {
-        self.renet.send_message(CLOCK, message);
+        self.loose.insert(0, (CLOCK, message.into()));
     }
 
     /// Reliable bytes that the peer has not acknowledged.
     pub(crate) fn backlog(&self) -> usize {
-        self.shared.len() + self.outgoing.len() + self.in_flight
+        self.unsent() + self.in_flight
     }
 
-    /// Emits what is due. Small packets share a datagram, since each one costs a system call.
-    pub(crate) fn flush(&mut self, mut emit: impl FnMut(&[u8])) {
+    pub(crate) fn unsent(&self) -> usize {
+        self.shared.len() + self.outgoing.len()
+    }
+
+    fn hand_to_renet(&mut self) {
         let room =
             self.sending.in_flight().saturating_sub(self.in_flight).min(self.sending.per_flush);
+        let room = self.pacer.as_ref().map_or(room, |pacer| room.min(pacer.reliable as usize));
+        // Slivers would be mostly headers.
+        if room < self.unsent().min(MAX_PIECE / 2) {
+            return;
+        }
         let shared = self.shared.split_to(room.min(self.shared.len()));
         let own = match self.outgoing.len().min(room - shared.len()) {
             0 => Bytes::new(),
@@ -145,52 +199,79 @@ impl Link {
                 self.renet.send_message(RELIABLE, fresh.split_to(fresh.len().min(MAX_PIECE)));
             }
         }
-
-        let mut datagram = SmallVec::<[u8; 2048]>::new();
-        // Only a list of acknowledgements can be too long, and a later one repeats it.
-        for packet in self.renet.get_packets_to_send().iter().filter(|p| p.len() <= MAX_PACKET) {
-            if datagram.len() + packet.len() > MAX_PACKET {
-                emit(&datagram);
-                datagram.clear();
-            }
-            datagram.extend_from_slice(packet);
-        }
-        if !datagram.is_empty() {
-            emit(&datagram);
-        }
     }
 
-    pub(crate) fn receive(&mut self, mut datagram: &[u8]) -> Result<(), Malformed> {
-        let mut has_pieces = false;
-        while !datagram.is_empty() {
-            let packet = packet::inspect(datagram)?;
-            let wanted = match packet.kind {
-                Kind::Reliable { newest_message }
-                    if newest_message > self.next_piece + self.receiving.pieces_ahead() =>
-                {
-                    return Err(Malformed::new("too many messages wait behind a missing one"));
+    /// Emits what is due. Small packets share a datagram, since each one costs a system call.
+    pub(crate) fn flush(&mut self, emit: impl FnMut(&[u8])) {
+        if self.unsent() > 0 {
+            self.hand_to_renet();
+        }
+        self.pacer
+            .iter_mut()
+            .for_each(|pacer| pacer.congestion.note_flush(self.next_datagram, self.now));
+        let mut datagrams = Datagrams::new(&mut self.next_datagram, emit);
+        let mut packets = self.renet.get_packets_to_send();
+        let acknowledgement = packets.pop_if(|packet| packet[0] == ACK);
+        for packet in &packets {
+            // renet resends all that is overdue, at any rate. What is dropped here it tries again.
+            if let Some(pacer) = &mut self.pacer {
+                if pacer.reliable <= 0.0 {
+                    break;
                 }
-                Kind::Unreliable { sequence } => self.recent.first_sight(sequence),
-                Kind::Reliable { .. } | Kind::Clock | Kind::Ack => true,
-            };
-            if wanted {
-                self.renet.process_packet(&datagram[..packet.len]);
+                pacer.reliable -= packet.len() as f64;
             }
-            match packet.kind {
-                Kind::Reliable { .. } => has_pieces = true,
-                Kind::Unreliable { .. } => self
-                    .unread
-                    .extend(std::iter::from_fn(|| self.renet.receive_message(UNRELIABLE))),
-                Kind::Clock => {
-                    self.unread.extend(std::iter::from_fn(|| self.renet.receive_message(CLOCK)))
+            datagrams.add(&[], packet);
+        }
+        let report = self.reporter.as_mut().and_then(|reporter| reporter.take_due(self.now));
+        for (kind, message) in
+            self.loose.drain(..).chain(report.map(|report| (REPORT, report.into())))
+        {
+            let mut head = SmallVec::<[u8; 16]>::from_slice(&[kind]);
+            head.varint(message.len() as u64);
+            datagrams.add(&head, &message);
+        }
+        self.loose_bytes = 0;
+        // A list that is too long is repeated by a later one.
+        if let Some(packet) = acknowledgement.filter(|packet| packet.len() <= MAX_PIECE) {
+            datagrams.add(&[], &packet);
+        }
+        datagrams.end();
+    }
+
+    pub(crate) fn receive(&mut self, datagram: &[u8]) -> Result<(), Malformed> {
+        let mut reader = Reader::new(datagram);
+        let number = reader.varint()?;
+        let (is_new, mut has_pieces) = (self.recent.first_sight(number), false);
+        if let Some(reporter) = self.reporter.as_mut().filter(|_| is_new) {
+            reporter.note(number, datagram.len(), self.now);
+        }
+        while !reader.is_empty() {
+            match packet::next(&mut reader)? {
+                (Packet::Reliable { newest_message }, bytes) => {
+                    if newest_message > self.next_piece + self.receiving.pieces_ahead() {
+                        return Err(Malformed::new("too many messages wait behind a missing one"));
+                    }
+                    self.renet.process_packet(bytes);
+                    has_pieces = true;
                 }
-                Kind::Ack if self.in_flight == 0 => {}
-                Kind::Ack => {
-                    self.in_flight =
-                        self.sending.waiting - self.renet.channel_available_memory(RELIABLE)
+                (Packet::Ack, bytes) => {
+                    self.renet.process_packet(bytes);
+                    if self.in_flight > 0 {
+                        self.in_flight =
+                            self.sending.waiting - self.renet.channel_available_memory(RELIABLE);
+                    }
+                }
+                _ if !is_new => {}
+                (Packet::Unreliable(message) | Packet::Clock(message), _) => {
+                    self.unread.push_back(Bytes::copy_from_slice(message))
+                }
+                (Packet::Report(report), _) => {
+                    let report = Report::read(report)?;
+                    self.pacer
+                        .iter_mut()
+                        .for_each(|pacer| pacer.congestion.hear(report, self.next_datagram));
                 }
             }
-            datagram = &datagram[packet.len..];
         }
         while has_pieces && let Some(piece) = self.renet.receive_message(RELIABLE) {
             self.next_piece += 1;
@@ -235,9 +316,10 @@ fn length_prefix(message: &[u8]) -> SmallVec<[u8; 16]> {
 /// The bytes of a datagram that carry messages rather than keep the link alive.
 #[cfg(feature = "testing")]
 pub(crate) fn payload_len(datagram: &[u8]) -> usize {
-    match packet::inspect(datagram) {
-        Ok(packet::Packet { kind: Kind::Ack, .. }) | Err(_) => 0,
-        Ok(packet::Packet { kind: Kind::Clock, len }) => payload_len(&datagram[len..]),
-        Ok(packet) => packet.len + payload_len(&datagram[packet.len..]),
-    }
+    let mut reader = Reader::new(datagram);
+    let number_len = reader.varint::<u64>().map_or(0, |_| datagram.len() - reader.rest().len());
+    let packets = std::iter::from_fn(|| packet::next(&mut reader).ok());
+    let payload = packets
+        .filter(|(packet, _)| matches!(packet, Packet::Reliable { .. } | Packet::Unreliable(_)));
+    payload.map(|(_, bytes)| bytes.len()).reduce(|a, b| a + b).map_or(0, |len| number_len + len)
 }

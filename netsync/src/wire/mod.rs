@@ -1,10 +1,12 @@
 //! Bytes: what goes over the network and how it is read back. Nothing here knows a `World`.
 
 pub(crate) mod bits;
+mod congestion;
 mod cursor;
 pub(crate) mod frame;
 pub(crate) mod link;
 pub(crate) mod message;
+mod pacer;
 mod packet;
 pub(crate) mod sheet;
 pub(crate) mod track;

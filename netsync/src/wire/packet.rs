@@ -1,27 +1,27 @@
-//! Looks into renet's packets before renet does, because some shapes make it panic or hoard.
+//! What a datagram holds: its number, and then packets. renet's are looked into before renet does,
+//! because some shapes make it panic or hoard.
 
 use octets::Octets;
+use smallvec::SmallVec;
 
-use super::Malformed;
+use super::{Malformed, Reader, Writer, link::MAX_PACKET};
 
-/// These two are renet's packet kinds, and also our channel for each.
+/// These two are renet's packet kinds. The first is also our channel in it.
 pub(super) const RELIABLE: u8 = 0;
-pub(super) const UNRELIABLE: u8 = 1;
-/// A second unreliable channel, so that keeping time can be told from the game's traffic.
-pub(super) const CLOCK: u8 = 2;
-const ACK: u8 = 4;
+pub(super) const ACK: u8 = 4;
+/// The rest are one message each, after its length. They need none of renet's bookkeeping.
+pub(super) const UNRELIABLE: u8 = 8;
+/// Unreliable too, but told apart from the game's traffic.
+pub(super) const CLOCK: u8 = 9;
+/// A [`Report`](super::congestion::Report).
+pub(super) const REPORT: u8 = 10;
 
-/// One renet packet at the start of a datagram.
-pub(crate) struct Packet {
-    pub(crate) len: usize,
-    pub(crate) kind: Kind,
-}
-
-pub(crate) enum Kind {
+pub(crate) enum Packet<'a> {
     Reliable { newest_message: u64 },
-    Unreliable { sequence: u64 },
-    Clock,
     Ack,
+    Unreliable(&'a [u8]),
+    Clock(&'a [u8]),
+    Report(&'a [u8]),
 }
 
 impl From<octets::BufferTooShortError> for Malformed {
@@ -30,54 +30,98 @@ impl From<octets::BufferTooShortError> for Malformed {
     }
 }
 
-pub(crate) fn inspect(datagram: &[u8]) -> Result<Packet, Malformed> {
-    let mut bytes = Octets::with_slice(datagram);
-    let kind = bytes.get_u8()?;
-    match kind {
-        RELIABLE | UNRELIABLE => {}
+/// Takes the next packet, and returns it with all its bytes.
+pub(crate) fn next<'a>(datagram: &mut Reader<'a>) -> Result<(Packet<'a>, &'a [u8]), Malformed> {
+    let start = datagram.rest();
+    let packet = match datagram.byte()? {
         // An acknowledgement is always the last packet of its datagram.
-        ACK => return Ok(Packet { len: datagram.len(), kind: Kind::Ack }),
+        ACK => datagram.take(start.len() - 1).map(|_| Packet::Ack)?,
+        RELIABLE => reliable(datagram)?,
+        UNRELIABLE => Packet::Unreliable(datagram.sized()?),
+        CLOCK => Packet::Clock(datagram.sized()?),
+        REPORT => Packet::Report(datagram.sized()?),
         // Slices can panic renet. The link cuts long messages up itself, so no peer needs them.
         _ => return Err(Malformed::new("a packet is of a kind that netsync never sends")),
-    }
-    let sequence = bytes.get_varint()?;
-    let channel = bytes.get_u8()?;
-    if channel != kind && (kind, channel) != (UNRELIABLE, CLOCK) {
+    };
+    Ok((packet, &start[..start.len() - datagram.rest().len()]))
+}
+
+fn reliable(datagram: &mut Reader) -> Result<Packet<'static>, Malformed> {
+    let mut bytes = Octets::with_slice(datagram.rest());
+    let _sequence = bytes.get_varint()?;
+    if bytes.get_u8()? != RELIABLE {
         return Err(Malformed::new("a packet is on the wrong channel"));
     }
     let mut newest_message = 0;
     for _ in 0..bytes.get_u16()? {
-        if kind == RELIABLE {
-            newest_message = newest_message.max(bytes.get_varint()?);
-        }
+        newest_message = newest_message.max(bytes.get_varint()?);
         // Empty messages don't count against renet's memory limits.
         if bytes.get_bytes_with_varint_length()?.is_empty() {
             return Err(Malformed::new("a message is empty"));
         }
     }
-    let kind = match kind {
-        RELIABLE => Kind::Reliable { newest_message },
-        _ if channel == CLOCK => Kind::Clock,
-        _ => Kind::Unreliable { sequence },
-    };
-    Ok(Packet { len: bytes.off(), kind })
+    datagram.take(bytes.off())?;
+    Ok(Packet::Reliable { newest_message })
 }
 
-/// Remembers the recent sequence numbers, since a transport may repeat a packet.
-pub(crate) struct Recent(Box<[u64; Self::LEN]>);
+/// Fills one datagram after another.
+pub(super) struct Datagrams<'a, F> {
+    open: SmallVec<[u8; 2048]>,
+    next_number: &'a mut u64,
+    emit: F,
+}
 
-impl Recent {
-    const LEN: usize = 256;
-
-    pub(crate) fn new() -> Self {
-        Self(Box::new([0; Self::LEN]))
+impl<'a, F: FnMut(&[u8])> Datagrams<'a, F> {
+    pub(super) fn new(next_number: &'a mut u64, emit: F) -> Self {
+        Self { open: SmallVec::new(), next_number, emit }
     }
 
-    /// False for a repeat, and for a packet too old to tell.
-    pub(crate) fn first_sight(&mut self, sequence: u64) -> bool {
-        let next = &mut self.0[(sequence % Self::LEN as u64) as usize];
-        let first = sequence >= *next;
-        *next = (*next).max(sequence + 1);
-        first
+    /// Adds one packet, given in two parts.
+    pub(super) fn add(&mut self, head: &[u8], body: &[u8]) {
+        if self.open.len() + head.len() + body.len() > MAX_PACKET {
+            self.end();
+        }
+        if self.open.is_empty() {
+            self.open.varint(*self.next_number);
+            *self.next_number += 1;
+        }
+        self.open.extend_from_slice(head);
+        self.open.extend_from_slice(body);
+    }
+
+    pub(super) fn end(&mut self) {
+        if !self.open.is_empty() {
+            (self.emit)(&self.open);
+            self.open.clear();
+        }
+    }
+}
+
+/// Remembers the numbers of the recent datagrams, since a transport may repeat one.
+#[derive(Default)]
+pub(crate) struct Recent {
+    newest: u64,
+    /// Bit `n` of word `w` stands for `newest - 128 * w - n`.
+    seen: [u128; 2],
+}
+
+impl Recent {
+    /// False for a repeat, and for a datagram too old to tell.
+    pub(crate) fn first_sight(&mut self, number: u64) -> bool {
+        let [near, far] = self.seen;
+        self.seen = match number.saturating_sub(self.newest) {
+            0 => self.seen,
+            ahead @ 1..128 => [near << ahead, far << ahead | near >> (128 - ahead)],
+            ahead @ 128..256 => [0, near << (ahead - 128)],
+            _ => [0; 2],
+        };
+        self.newest = self.newest.max(number);
+        let age = self.newest - number;
+        let Some(word) = usize::try_from(age / 128).ok().and_then(|at| self.seen.get_mut(at))
+        else {
+            return false;
+        };
+        let bit = 1 << (age % 128);
+        std::mem::replace(word, *word | bit) & bit == 0
     }
 }

@@ -20,7 +20,21 @@ pub(crate) struct Shape {
     pub(crate) blobs: usize,
 }
 
-#[derive(Clone)]
+/// One slot's. One that doesn't exist yet has none, which counts as zeros.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct SlotValues<'a> {
+    pub(crate) numbers: &'a [i64],
+    pub(crate) blobs: &'a [Bytes],
+}
+
+impl SlotValues<'_> {
+    #[inline]
+    pub(crate) fn differs(self, other: Self) -> bool {
+        // For so few numbers this is quicker than the `memcmp` of comparing the slices.
+        self.numbers.iter().ne(other.numbers) || self.blobs != other.blobs
+    }
+}
+
 pub(crate) struct Sheet {
     shape: Shape,
     slots: usize,
@@ -39,65 +53,60 @@ impl Sheet {
         Self { shape, slots: 0, numbers: Vec::new(), blobs: Vec::new() }
     }
 
+    /// As `clone_from`, for a sheet of the same shape.
+    pub(crate) fn copy_from(&mut self, other: &Self) {
+        self.slots = other.slots;
+        self.numbers.clone_from(&other.numbers);
+        self.blobs.clone_from(&other.blobs);
+    }
+
     pub(crate) fn grow_to(&mut self, slots: usize) {
         self.slots = self.slots.max(slots);
         self.numbers.resize(self.slots * self.shape.numbers, 0);
         self.blobs.resize(self.slots * self.shape.blobs, Bytes::new());
     }
 
-    /// A slot past the end is empty.
-    #[inline]
-    pub(crate) fn slot(&self, slot: usize) -> (&[i64], &[Bytes]) {
-        let Shape { numbers, blobs } = self.shape;
-        (
-            self.numbers.get(slot * numbers..(slot + 1) * numbers).unwrap_or_default(),
-            self.blobs.get(slot * blobs..(slot + 1) * blobs).unwrap_or_default(),
-        )
+    /// Those of all slots, one slot after another.
+    pub(crate) fn numbers(&self) -> &[i64] {
+        &self.numbers
+    }
+
+    pub(crate) fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.slots
+    }
+
+    pub(crate) fn remove_first(&mut self, slots: usize) {
+        self.slots -= slots;
+        self.numbers.drain(..slots * self.shape.numbers);
+        self.blobs.drain(..slots * self.shape.blobs);
     }
 
     #[inline]
-    pub(crate) fn differs(&self, other: &Self, slot: usize) -> bool {
-        let (ours, theirs) = (self.slot(slot), other.slot(slot));
-        // For so few numbers this is quicker than the `memcmp` of comparing the slices.
-        ours.0.iter().ne(theirs.0) || ours.1 != theirs.1
+    pub(crate) fn push(&mut self, slot: SlotValues) {
+        self.slots += 1;
+        self.numbers.extend_from_slice(slot.numbers);
+        if !slot.blobs.is_empty() {
+            self.blobs.extend_from_slice(slot.blobs);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn slot(&self, slot: usize) -> SlotValues<'_> {
+        let Shape { numbers, blobs } = self.shape;
+        SlotValues {
+            numbers: self.numbers.get(slot * numbers..(slot + 1) * numbers).unwrap_or_default(),
+            blobs: self.blobs.get(slot * blobs..(slot + 1) * blobs).unwrap_or_default(),
+        }
     }
 
     #[inline]
     pub(crate) fn slot_mut(&mut self, slot: usize) -> (&mut [i64], &mut [Bytes]) {
         let Shape { numbers, blobs } = self.shape;
         (&mut self.numbers[slot * numbers..][..numbers], &mut self.blobs[slot * blobs..][..blobs])
-    }
-
-    /// Writes what turns `base`, an earlier version or an empty sheet, into this one.
-    pub(crate) fn write(&self, base: &Self, out: &mut Vec<u8>) {
-        let changed: Slots = (0..self.slots).filter(|&slot| self.differs(base, slot)).collect();
-        out.push(self.slots as u8);
-        let mut bits = BitWriter::new(out);
-        bits.bits(u64::from(changed.len() == self.slots), 1);
-        if changed.len() < self.slots {
-            bits.bits(changed.iter().fold(0, |set, slot| set | 1 << slot), self.slots as u32);
-        }
-        let mut differences = [0; MAX_SLOTS];
-        let differences = &mut differences[..changed.len()];
-        for lane in 0..self.shape.numbers {
-            for (difference, slot) in differences.iter_mut().zip(&changed) {
-                let at = slot * self.shape.numbers + lane;
-                *difference =
-                    zigzag(self.numbers[at].wrapping_sub(*base.numbers.get(at).unwrap_or(&0)));
-            }
-            write_lane(differences, &mut bits);
-        }
-        bits.finish();
-        for &slot in changed.iter().filter(|_| self.shape.blobs > 0) {
-            for (at, blob) in self.slot(slot).1.iter().enumerate() {
-                if base.slot(slot).1.get(at) == Some(blob) {
-                    out.push(0);
-                } else {
-                    out.varint(blob.len() as u64 + 1);
-                    out.extend_from_slice(blob);
-                }
-            }
-        }
     }
 
     /// Turns a copy of the base into the version that was written.
@@ -110,20 +119,21 @@ impl Sheet {
         let mut bits = BitReader::new(reader);
         let set = if bits.bits(1) == 1 { u64::MAX } else { bits.bits(slots as u32) };
         let changed: Slots = (0..slots).filter(|slot| set >> slot & 1 == 1).collect();
-        for lane in 0..self.shape.numbers {
+        let (numbers, stride) = (self.numbers.as_mut_slice(), self.shape.numbers);
+        for lane in 0..stride {
             let (alike, k) = match bits.bits(2) {
                 ALL_ZERO => continue,
                 ALL_ALIKE => (Some(bits.number(TYPICAL_WIDTH)?), 0),
                 _ => (None, bits.bits(6) as u32),
             };
-            for slot in &changed {
+            for slot in changed.as_slice() {
                 let difference = alike.map_or_else(|| bits.number(k), Ok)?;
-                let number = &mut self.numbers[slot * self.shape.numbers + lane];
+                let number = &mut numbers[slot * stride + lane];
                 *number = number.wrapping_add(unzigzag(difference));
             }
         }
         bits.finish(reader)?;
-        for slot in changed {
+        for slot in changed.into_iter().take(if self.shape.blobs == 0 { 0 } else { slots }) {
             for blob in self.slot_mut(slot).1 {
                 if let Some(len) = reader.varint::<usize>()?.checked_sub(1) {
                     *blob = Bytes::copy_from_slice(reader.take(len)?);
@@ -131,6 +141,41 @@ impl Sheet {
             }
         }
         Ok(self)
+    }
+}
+
+/// `changed` has each slot that differs from the base, in order, with its new and its old values.
+pub(crate) fn write_difference(
+    shape: Shape,
+    slots: usize,
+    changed: &[(usize, SlotValues, SlotValues)],
+    out: &mut Vec<u8>,
+) {
+    out.push(slots as u8);
+    let mut bits = BitWriter::new(out);
+    bits.bits(u64::from(changed.len() == slots), 1);
+    if changed.len() < slots {
+        bits.bits(changed.iter().fold(0, |set, (slot, ..)| set | 1 << slot), slots as u32);
+    }
+    let mut differences = [0; MAX_SLOTS];
+    let differences = &mut differences[..changed.len()];
+    for lane in 0..shape.numbers {
+        for (difference, (_, new, old)) in differences.iter_mut().zip(changed) {
+            *difference =
+                zigzag(new.numbers[lane].wrapping_sub(*old.numbers.get(lane).unwrap_or(&0)));
+        }
+        write_lane(differences, &mut bits);
+    }
+    bits.finish();
+    for (_, new, old) in changed.iter().filter(|_| shape.blobs > 0) {
+        for (at, blob) in new.blobs.iter().enumerate() {
+            if old.blobs.get(at) == Some(blob) {
+                out.push(0);
+            } else {
+                out.varint(blob.len() as u64 + 1);
+                out.extend_from_slice(blob);
+            }
+        }
     }
 }
 

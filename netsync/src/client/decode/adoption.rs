@@ -98,8 +98,11 @@ impl Decoder<'_> {
     }
 
     fn adopt(&mut self, server: Entity, object: Entity) -> Result<(), Malformed> {
+        if self.replicas.ids.local(server).is_some_and(|local| self.replicas.own.contains(local)) {
+            return Ok(());
+        }
         match self.replicas.ids.server_id(object) {
-            Some(known) if known == server || self.replicas.is_current(known) => return Ok(()),
+            Some(known) if self.replicas.is_current(known) => return Ok(()),
             // The server has put a new entity in the old one's place.
             Some(known) => self.replace_with_empty(known)?,
             None => {}

@@ -1,14 +1,18 @@
 //! From the motion lane's blocks to their tenants.
 
+use smallvec::SmallVec;
+
 use super::{
     Decoder,
     values::{News, Place},
 };
 use crate::{
     client::sheets::Block,
+    schema::column::Fresh,
     wire::{
         Malformed, Reader,
-        sheet::{BlockHead, BlockId, Sheet},
+        frame::Mask,
+        sheet::{BlockHead, BlockId, MAX_SLOTS, Sheet, SlotValues},
         track::{Slot, Timing},
     },
 };
@@ -60,20 +64,52 @@ impl Decoder<'_> {
         else {
             return Ok(());
         };
+        let ty = &self.replicas.schema.components[table];
+        let shape = ty.slot_shape();
+        // Most of what moves needs nothing but its values stored, which is done a column at a time.
+        let is_plain = shape.blobs == 0
+            && ty.roles.interpolated.or(ty.roles.from_owner).is_empty()
+            && !self.replicas.store.tables[table].has_hooks;
+        let (mut rows, mut replicas) =
+            (SmallVec::<[_; MAX_SLOTS]>::new(), SmallVec::<[_; MAX_SLOTS]>::new());
         for (index, (replica, row)) in
             block.tenants.iter().enumerate().filter_map(|(at, tenant)| Some((at, (*tenant)?)))
         {
-            let Some(track) = self.replicas.tracks[table].get(row) else { continue };
+            let Some(track) = self.replicas.tracks[table].get_mut(row) else { continue };
             // If the state lane brought it after the version before, that is not what it holds.
-            let is_known = previous
-                .is_some_and(|(before, old)| track.tick <= *before && !sheet.differs(old, index));
-            if let Some(slot) = track
+            let is_known = previous.is_some_and(|(before, old)| {
+                track.tick <= *before && !sheet.slot(index).differs(old.slot(index))
+            });
+            let Some(slot) = track
                 .shared
                 .slot
                 .filter(|slot| (slot.block, slot.index) == (head.block, index) && !is_known)
-            {
+            else {
+                continue;
+            };
+            let start = index * shape.numbers;
+            if !is_plain {
                 self.take_slot(Place { replica, table, row }, slot, *version, sheet)?;
+            } else if sheet.numbers().get(start) == Some(&slot.tenant) && *version > track.tick {
+                track.tick = *version;
+                rows.push(Fresh { row, start, changed: Mask::NONE });
+                replicas.push(replica);
             }
+        }
+        let (ty, mut offset) = (&self.replicas.schema.components[table], 1);
+        for field in ty.roles.unreliable.iter().filter(|_| is_plain) {
+            self.replicas.store.tables[table].columns[field].set_many(
+                &mut rows,
+                field,
+                sheet.numbers(),
+                offset,
+            );
+            offset += ty.fields[field].codes;
+        }
+        for (&Fresh { row, changed, .. }, &replica) in
+            rows.iter().zip(&replicas).filter(|(of, _)| !of.changed.is_empty())
+        {
+            self.write(Place { replica, table, row }, changed);
         }
         Ok(())
     }
@@ -86,7 +122,7 @@ impl Decoder<'_> {
         sheet: &Sheet,
     ) -> Result<(), Malformed> {
         let Place { table, row, .. } = place;
-        let (numbers, blobs) = sheet.slot(slot.index);
+        let SlotValues { numbers, blobs } = sheet.slot(slot.index);
         let track = &mut self.replicas.tracks[table][row];
         let Some((_, mut numbers)) = numbers
             .split_first()

@@ -74,7 +74,8 @@ impl Decoder<'_> {
                     false => self.remove(replica.local, table),
                 }
             }
-            self.arrived.extend(is_new.then_some((server, live)));
+            // A stale one may have had its level loaded meanwhile.
+            self.arrived.extend((is_new || self.replicas.has_stale).then_some((server, live)));
             count += usize::from(!self.replicas.own.is_resource(replica.local));
         }
         if self.in_snapshot {
@@ -97,6 +98,7 @@ impl Decoder<'_> {
         arrived.iter().try_for_each(|&(server, _)| self.match_level_object(server))?;
         for (server, live) in arrived {
             match self.replicas.ids.received(server) {
+                Some(replica) if self.replicas.ids.presence(replica.local) != Presence::Veiled => {}
                 Some(replica) if live && self.is_on_a_timeline(replica.local) => {
                     self.plan(self.frame.time, Some(replica), Action::Appear)
                 }

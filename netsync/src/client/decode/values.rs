@@ -90,6 +90,20 @@ impl Decoder<'_> {
         live: bool,
         reader: &mut Reader,
     ) -> Result<(), Malformed> {
+        // A row that is only half filled must not be read, even while the connection ends.
+        self.read_component(replica, table, part, live, reader)
+            .inspect_err(|_| _ = self.replicas.drop_component(replica.local, table))
+    }
+
+    #[inline]
+    fn read_component(
+        &mut self,
+        replica: Replica,
+        table: usize,
+        part: Part,
+        live: bool,
+        reader: &mut Reader,
+    ) -> Result<(), Malformed> {
         let ty = &self.replicas.schema.components[table];
         let (roles, store) = (ty.roles, &mut self.replicas.store);
         let known = store.row(replica.local, table);
@@ -272,7 +286,11 @@ impl Decoder<'_> {
             transform::note_jump(self.world, replica.local);
         }
         match news.is_new {
-            true if self.replicas.store.tables[table].main == table => self.insert(place),
+            true if self.replicas.store.tables[table].main == table
+                || !self.game_has(replica.local) =>
+            {
+                self.insert(place)
+            }
             true => self.write(place, all),
             false => self.write(place, direct),
         }

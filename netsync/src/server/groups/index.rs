@@ -1,12 +1,15 @@
 //! The groups that exist, by id and by audience.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bevy_ecs::prelude::*;
 use bevy_platform::collections::HashMap;
 
 use super::{Group, Member};
-use crate::{server::audience::Audience, wire::entity_order};
+use crate::{
+    server::audience::{Audience, Clue},
+    wire::entity_order,
+};
 
 /// Never reused, so that one kept past its group's end finds nothing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +24,7 @@ pub(crate) struct Index {
     slots: Vec<(u32, Option<Group>)>,
     free: Vec<u32>,
     by_audience: HashMap<Audience, GroupId>,
+    by_clue: HashMap<Clue, BTreeSet<GroupId>>,
     /// In this tick.
     created: Vec<GroupId>,
     emptied: Vec<GroupId>,
@@ -39,8 +43,8 @@ impl Index {
         group.as_mut().filter(|_| *generation == id.generation)
     }
 
-    pub(crate) fn ids(&self) -> impl Iterator<Item = GroupId> {
-        self.by_audience.values().copied()
+    pub(in crate::server) fn found_by(&self, clue: Clue) -> impl Iterator<Item = GroupId> {
+        self.by_clue.get(&clue).into_iter().flatten().copied()
     }
 
     pub(crate) fn created(&self) -> &[GroupId] {
@@ -63,6 +67,7 @@ impl Index {
         let (generation, group) = &mut self.slots[slot as usize];
         let id = GroupId { slot, generation: *generation };
         self.by_audience.insert(audience.clone(), id);
+        audience.clues().for_each(|clue| _ = self.by_clue.entry(clue).or_default().insert(id));
         *group = Some(Group { audience, members: BTreeMap::new(), watched_at: 0, news: None });
         self.created.push(id);
         id
@@ -83,6 +88,15 @@ impl Index {
             if let Some(group) = group.take_if(|group| group.members.is_empty()) {
                 *generation = generation.wrapping_add(1);
                 self.by_audience.remove(&group.audience);
+                for clue in group.audience.clues() {
+                    if self
+                        .by_clue
+                        .get_mut(&clue)
+                        .is_some_and(|ids| ids.remove(&id) && ids.is_empty())
+                    {
+                        self.by_clue.remove(&clue);
+                    }
+                }
                 self.free.push(id.slot);
             }
         }

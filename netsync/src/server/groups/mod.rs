@@ -10,9 +10,13 @@ use std::collections::BTreeMap;
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 
-use super::{audience::Audience, published::Published};
+use super::{
+    audience::{self, Audience},
+    published::Published,
+};
 use crate::{
     hierarchy,
+    view::View,
     wire::{entity_order, frame::Section},
 };
 pub(super) use encode::{Arrivals, News, Transfer};
@@ -73,13 +77,17 @@ impl Groups {
         self.marked.push(entity);
     }
 
-    pub(super) fn doubt(&mut self, entity: Entity) {
+    pub(crate) fn doubt(&mut self, entity: Entity) {
         self.doubtful.push(entity);
+    }
+
+    pub(super) fn group_of(&self, entity: Entity) -> Option<GroupId> {
+        Some(self.records.get(&entity)?.group)
     }
 
     /// As of the last tick.
     pub(crate) fn audience(&self, entity: Entity) -> Option<&Audience> {
-        Some(&self.index.get(self.records.get(&entity)?.group)?.audience)
+        Some(&self.index.get(self.group_of(entity)?)?.audience)
     }
 
     pub(crate) fn is_despawned(&self, entity: Entity) -> bool {
@@ -87,10 +95,11 @@ impl Groups {
     }
 
     /// Returns whether those who see the entity may have its last values.
-    pub(crate) fn note_despawn(
+    pub(crate) fn note_despawn<'a, I: Iterator<Item = (Entity, &'a View)>>(
         &mut self,
         world: &World,
         entity: Entity,
+        views: impl Fn() -> I,
         published: &mut Published,
     ) -> bool {
         if let Some(&verdict) = self.despawned.get(&entity) {
@@ -100,10 +109,22 @@ impl Groups {
         let mut doomed = vec![entity];
         hierarchy::append_descendants(world, &mut doomed);
         for entity in doomed {
-            let Some(audience) = self.audience(entity).cloned() else { continue };
-            let unmoved = audience.still_fits(world, entity);
+            let Some(old) = self.audience(entity) else { continue };
+            let new = Audience::of(world, entity);
+            let still_sees = |client| {
+                world.get(client).is_none_or(|view| {
+                    new.as_ref().is_some_and(|new| new.may_include(client, view))
+                })
+            };
+            let unmoved = Some(old) == new.as_ref()
+                || new.is_some()
+                    && views()
+                        .all(|(client, view)| !old.includes(client, view) || still_sees(client));
             self.despawned.insert(entity, unmoved);
-            let may_have = |&client: &Entity| unmoved && audience.is_insider(world, entity, client);
+            let may_have = |&client: &Entity| {
+                unmoved && still_sees(client) && audience::is_told_secrets(world, entity, client)
+                    || world.get_entity(client).is_err()
+            };
             if self.insiders(entity).is_some_and(|insiders| !insiders.iter().all(may_have)) {
                 self.forget_secrets(entity);
                 published.vacate(entity, true);

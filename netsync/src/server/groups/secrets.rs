@@ -76,7 +76,7 @@ impl Groups {
                 Some(_) => self.secrets.revealed.insert(entity),
                 None => self.secrets.revealed.remove(&entity),
             };
-            if self.insiders(entity) != Some(&new.guests) {
+            if old.and_then(|old| self.index.get(old)).is_none_or(|old| old.audience != new) {
                 old.into_iter().for_each(|old| self.index.remove_member(old, entity));
                 let group = self.index.add_member(new, Member { entity, sent_live_to: tick });
                 published.vacate(entity, true);

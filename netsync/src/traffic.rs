@@ -1,0 +1,31 @@
+//! How much has crossed the network.
+
+use bevy_ecs::prelude::*;
+
+/// What this machine has sent and received since it last started or connected, without the
+/// transport's own headers and without a host's own player.
+#[derive(Resource, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NetTraffic {
+    /// To all peers, resends included.
+    pub sent: Volume,
+    /// From all peers.
+    pub received: Volume,
+}
+
+/// An amount of [`NetTraffic`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Volume {
+    /// How many packets.
+    pub packets: u64,
+    /// Their bytes in all.
+    pub bytes: u64,
+}
+
+impl Volume {
+    pub(crate) fn count(&mut self, packet: &[u8]) {
+        self.packets += 1;
+        self.bytes += packet.len() as u64;
+    }
+}

@@ -1,0 +1,49 @@
+//! The game's own rules of who sees what. Each lists the entities of clients, or of rooms for the
+//! clients in them.
+
+use bevy_ecs::prelude::*;
+
+use crate::server::watch;
+
+/// On the server: only these clients, and the clients in these rooms, may see the entity and its
+/// children. Its owner sees it regardless.
+///
+/// ```
+/// # use bevy_ecs::prelude::*;
+/// # use netsync::prelude::*;
+/// fn lay_mine(commands: &mut Commands, team: Entity) {
+///     // A team is a room with nothing in it, which its players have joined.
+///     commands.spawn((Networked, OnlyVisibleTo(vec![team])));
+/// }
+/// ```
+#[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
+#[component(on_remove = watch::audience_changed)]
+pub struct OnlyVisibleTo(pub Vec<Entity>);
+
+/// On the server: these clients, and the clients in these rooms, don't see the entity or its
+/// children. Its owner sees it regardless.
+#[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
+#[component(on_remove = watch::audience_changed)]
+pub struct HiddenFrom(pub Vec<Entity>);
+
+/// On the server: these clients, and the clients in these rooms, see the entity and its children
+/// however far they are from a [`Viewpoint`](crate::Viewpoint). Rooms and the other rules still hold.
+#[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
+#[component(on_remove = watch::audience_changed)]
+pub struct InRangeOf(pub Vec<Entity>);
+
+/// As [`InRangeOf`], for every client.
+#[derive(Component, Clone, Copy, Debug, Default)]
+#[component(on_add = watch::audience_changed, on_remove = watch::audience_changed)]
+pub struct AlwaysInRange;
+
+/// On the server: who receives the entity's `private` state besides its owner.
+///
+/// Each is the entity of a client, or of a [`Room`](crate::Room) for the clients in it. It shows
+/// the entity itself to nobody.
+#[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
+#[component(on_remove = watch::audience_changed)]
+pub struct RevealTo(pub Vec<Entity>);
+
+pub(crate) type AnyRuleChanged =
+    Or<(Changed<OnlyVisibleTo>, Changed<HiddenFrom>, Changed<InRangeOf>, Changed<RevealTo>)>;
