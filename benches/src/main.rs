@@ -3,6 +3,7 @@
 mod latency;
 mod libraries;
 mod link;
+mod plan;
 mod report;
 mod run;
 mod targets;
@@ -14,8 +15,7 @@ use cap::Cap;
 use clap::{Parser, ValueEnum};
 
 use link::LinkKind;
-use run::Case;
-use workloads::Workload;
+use plan::Suite;
 
 #[global_allocator]
 static HEAP: Cap<System> = Cap::new(System, usize::MAX);
@@ -24,7 +24,7 @@ static HEAP: Cap<System> = Cap::new(System, usize::MAX);
 #[derive(Parser)]
 struct Args {
     /// What to run; all by default.
-    workloads: Vec<Workload>,
+    workloads: Vec<Suite>,
     /// Print one JSON object a line.
     #[arg(long)]
     json: bool,
@@ -42,7 +42,7 @@ struct Args {
 fn main() {
     let mut args = Args::parse();
     if args.workloads.is_empty() {
-        args.workloads = Workload::value_variants().to_vec();
+        args.workloads = Suite::value_variants().to_vec();
     }
     if !args.json {
         println!("{}", report::HEADER);
@@ -50,12 +50,8 @@ fn main() {
     let mut results = Vec::new();
     for &workload in &args.workloads {
         for link in args.link.map_or(LinkKind::value_variants().to_vec(), |link| vec![link]) {
-            for clients in args.clients.map_or(workload.clients().to_vec(), |clients| vec![clients])
-            {
-                let wanted = |&&library: &&_| args.library.is_none_or(|only| only == library);
-                let libraries = workload.libraries().iter().filter(wanted);
-                let cases: Vec<_> =
-                    libraries.map(|&library| Case { workload, link, clients, library }).collect();
+            for mut cases in workload.cases(link, args.clients) {
+                cases.retain(|case| args.library.is_none_or(|only| only == case.library));
                 for result in run::compare(&cases) {
                     println!(
                         "{}",
@@ -78,10 +74,11 @@ mod tests {
     /// Each run ends by comparing every client with the server.
     #[test]
     fn every_workload_converges_under_every_library() {
-        for &workload in Workload::value_variants() {
-            for &library in workload.libraries() {
-                let case = Case { workload, link: LinkKind::Wan, clients: 2, library };
-                assert!(run::measure(case, 30).down_bytes > 0.0);
+        for suite in Suite::value_variants().iter().filter(|&&suite| suite != Suite::Growth) {
+            for case in suite.cases(LinkKind::Wan, Some(2)).concat() {
+                let case =
+                    run::Case { entities: if *suite == Suite::World { 1000 } else { 30 }, ..case };
+                assert!(run::measure(case).down_bytes > 0.0);
             }
         }
     }

@@ -9,7 +9,7 @@ use crate::{
     latency::Watch,
     libraries::Library,
     link::{LinkKind, Network},
-    workloads::{Game, Workload},
+    workloads::{Game, Workload, world},
 };
 
 const WARM_UP_TICKS: u32 = 30;
@@ -24,6 +24,7 @@ pub(crate) struct Case {
     pub(crate) workload: Workload,
     pub(crate) link: LinkKind,
     pub(crate) clients: usize,
+    pub(crate) entities: usize,
     pub(crate) library: Library,
 }
 
@@ -38,13 +39,16 @@ pub(crate) struct Measured {
     pub(crate) server_worst_us: f64,
     pub(crate) client_us: f64,
     pub(crate) heap_bytes: usize,
+    /// By the server in one tick.
+    pub(crate) allocated_bytes: f64,
     pub(crate) latency_p50_ms: Option<f64>,
     pub(crate) latency_p99_ms: Option<f64>,
 }
 
 struct Client {
     app: App,
-    /// By key, once it has joined.
+    has_joined: bool,
+    /// By key, once it has joined a world that it sees all of.
     replicas: Vec<Entity>,
     watch: Watch,
 }
@@ -52,11 +56,13 @@ struct Client {
 #[derive(Default)]
 struct Samples {
     server_us: Vec<f64>,
+    allocated: Vec<f64>,
     client_us: Vec<f64>,
     latency_ms: Vec<f64>,
 }
 
 struct Run {
+    workload: Workload,
     game: Game,
     network: Network,
     server: App,
@@ -66,14 +72,21 @@ struct Run {
     samples: Samples,
 }
 
-/// A run with one client is over in a moment, in which the machine may be fast or slow. So those
-/// take turns several times, and the run with the median server time stands for each.
+/// A run with one client is over in a moment, in which the machine may be fast or slow. So those,
+/// and the cases of growth, take turns several times, and the run with the median server time stands for each.
 pub(crate) fn compare(cases: &[Case]) -> Vec<Measured> {
-    let rounds = if cases.iter().all(|case| case.clients == 1) { 7 } else { 1 };
+    let is_growth = cases.iter().any(|case| case.entities != cases[0].entities);
+    let rounds = if cases.iter().all(|case| case.clients == 1) {
+        7
+    } else if is_growth {
+        3
+    } else {
+        1
+    };
     let mut runs: Vec<_> = cases.iter().map(|_| Vec::new()).collect();
     for _ in 0..rounds {
         for (&case, runs) in cases.iter().zip(&mut runs) {
-            runs.push(measure(case, case.workload.entities()));
+            runs.push(measure(case));
         }
     }
     let median = |mut runs: Vec<Measured>| {
@@ -83,8 +96,8 @@ pub(crate) fn compare(cases: &[Case]) -> Vec<Measured> {
     runs.into_iter().map(median).collect()
 }
 
-pub(crate) fn measure(case: Case, entities: usize) -> Measured {
-    let mut run = Run::new(case, entities);
+pub(crate) fn measure(case: Case) -> Measured {
+    let mut run = Run::new(case);
     run.join(case);
     let (bytes, mut samples) = match case.workload {
         Workload::Join => {
@@ -92,6 +105,7 @@ pub(crate) fn measure(case: Case, entities: usize) -> Measured {
         }
         // An idle tick of bevy_replicon takes a large part of a second, and they are all alike.
         Workload::Idle => run.play(case.workload, 30),
+        Workload::World => run.play(case.workload, 100),
         _ => run.play(case.workload, 300),
     };
     run.assert_clients_equal_server();
@@ -101,6 +115,7 @@ pub(crate) fn measure(case: Case, entities: usize) -> Measured {
     Measured {
         case,
         heap_bytes: with_server.saturating_sub(HEAP.allocated()),
+        allocated_bytes: percentile(&mut samples.allocated, 0.5).unwrap(),
         down_bytes: bytes[0] / case.clients as f64,
         up_bytes: bytes[1] / case.clients as f64,
         server_us: percentile(&mut samples.server_us, 0.5).unwrap(),
@@ -124,12 +139,14 @@ fn timed_update(app: &mut App) -> f64 {
 
 impl Run {
     /// A server whose world has existed for a while.
-    fn new(case: Case, entities: usize) -> Self {
+    fn new(case: Case) -> Self {
         let (game, network) = (case.workload.game(case.library), Network::default());
         let mut server = case.library.app(&game, &network, None);
-        let entities = (0..entities).map(|key| (game.spawn)(server.world_mut(), key)).collect();
+        let entities =
+            (0..case.entities).map(|key| (game.spawn)(server.world_mut(), key)).collect();
         (0..3).for_each(|_| server.update());
         Self {
+            workload: case.workload,
             game,
             network,
             server,
@@ -145,26 +162,58 @@ impl Run {
         for _ in 0..case.clients {
             let number = self.network.add_wire(case.link);
             let app = case.library.app(&self.game, &self.network, Some(number));
-            self.clients.push(Client { app, replicas: Vec::new(), watch: Watch::default() });
+            self.clients.push(Client {
+                app,
+                has_joined: false,
+                replicas: Vec::new(),
+                watch: Watch::default(),
+            });
         }
-        while self.clients.iter().any(|client| client.replicas.is_empty()) {
+        while self.clients.iter().any(|client| !client.has_joined) {
             assert!(self.tick < JOIN_LIMIT_TICKS, "the clients never finish joining");
             self.step();
-            for client in self.clients.iter_mut().filter(|client| client.replicas.is_empty()) {
-                let world = client.app.world();
-                if (world.entities().count_spawned() as usize) < self.entities.len() {
+            for number in 0..self.clients.len() {
+                let Client { app, has_joined, .. } = &self.clients[number];
+                let is_whole = self.workload != Workload::World;
+                if *has_joined
+                    || is_whole
+                        && (app.world().entities().count_spawned() as usize) < self.entities.len()
+                {
                     continue;
                 }
-                let mut found: Vec<_> = world
-                    .iter_entities()
-                    .filter_map(|e| Some(((self.game.key)(e)?, e.id())))
-                    .collect();
-                found.sort();
-                if found.iter().map(|&(key, _)| key).eq(0..self.entities.len()) {
-                    client.replicas = found.into_iter().map(|(_, replica)| replica).collect();
-                }
+                let found = self.replicas(number);
+                self.clients[number].has_joined = self.has_all_in_sight(number, &found);
+                self.clients[number].replicas =
+                    found.into_iter().filter(|_| is_whole).map(|(_, replica)| replica).collect();
             }
         }
+    }
+
+    /// Sorted by key. Outside `world`, the keys hold only until the first write.
+    fn replicas(&self, client: usize) -> Vec<(usize, Entity)> {
+        let entities = self.clients[client].app.world().iter_entities();
+        let mut found: Vec<_> =
+            entities.filter_map(|entity| Some(((self.game.key)(entity)?, entity.id()))).collect();
+        found.sort();
+        found
+    }
+
+    /// And nothing far out of it.
+    fn has_all_in_sight(&self, client: usize, replicas: &[(usize, Entity)]) -> bool {
+        if self.workload != Workload::World {
+            return replicas.iter().map(|&(key, _)| key).eq(0..self.entities.len());
+        }
+        let followed = world::followed_by(self.clients[client].app.world(), client);
+        let Some(followed) = followed.filter(|_| !replicas.is_empty()) else { return false };
+        let position = |key: usize| {
+            Vec3::from((self.game.read)(self.server.world().entity(self.entities[key]), 0))
+        };
+        let eye = position(followed);
+        (0..self.entities.len()).all(|key| match position(key).distance(eye) / world::SIGHT {
+            ..1.0 => replicas.binary_search_by_key(&key, |&(key, _)| key).is_ok(),
+            3.2.. => replicas.binary_search_by_key(&key, |&(key, _)| key).is_err(),
+            _ => true,
+        })
     }
 
     /// Returns the bytes of a tick, down and up, and the samples after the warm-up.
@@ -197,8 +246,11 @@ impl Run {
     }
 
     fn step(&mut self) {
-        self.samples.server_us.push(timed_update(&mut self.server));
-        for Client { app, replicas, watch } in &mut self.clients {
+        let before = HEAP.total_allocated();
+        let time = timed_update(&mut self.server);
+        self.samples.allocated.push((HEAP.total_allocated() - before) as f64);
+        self.samples.server_us.push(time);
+        for Client { app, replicas, watch, .. } in &mut self.clients {
             self.samples.client_us.push(timed_update(app));
             let shows = |key: usize, field, value| {
                 (self.game.agrees)(
@@ -215,8 +267,18 @@ impl Run {
 
     fn assert_clients_equal_server(&self) {
         let Game { read, agrees, fields, .. } = self.game;
-        for client in &self.clients {
-            for (&entity, &replica) in self.entities.iter().zip(&client.replicas) {
+        for (number, client) in self.clients.iter().enumerate() {
+            let replicas = match self.workload {
+                Workload::World => self.replicas(number),
+                _ => client.replicas.iter().copied().enumerate().collect(),
+            };
+            assert!(
+                self.has_all_in_sight(number, &replicas),
+                "client {number} has the wrong entities"
+            );
+            for (entity, replica) in
+                replicas.into_iter().map(|(key, replica)| (self.entities[key], replica))
+            {
                 for field in 0..fields {
                     let ours = read(client.app.world().entity(replica), field);
                     let theirs = read(self.server.world().entity(entity), field);

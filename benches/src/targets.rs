@@ -3,9 +3,10 @@
 use crate::{
     libraries::Library::{self, Netsync, Replicon, RepliconTuned},
     link::LinkKind,
+    plan::GROWTH,
     report::name,
     run::{Case, Measured},
-    workloads::Workload::{self, Idle, Join, Movers, Stats},
+    workloads::Workload::{self, Idle, Join, Movers, Stats, World},
 };
 
 type Figure = (&'static str, fn(&Measured) -> Option<f64>);
@@ -42,24 +43,56 @@ const TARGETS: &[(Workload, usize, Figure, &[Library], f64)] = &[
     (Join, 1, BYTES, BEST, 1.0 / 1.05),
     (Join, 20, BYTES, BEST, 1.0 / 1.05),
     (Join, 20, WORST, BEST, 4.0),
+    (World, 100, SERVER, BEST, 50.0),
 ];
+
+/// What ten times the entities, or the clients, may cost.
+const MAX_GROWTH: f64 = 12.0;
+
+fn verdict(met: bool) -> &'static str {
+    if met { "met   " } else { "MISSED" }
+}
 
 /// Prints each target that `results` cover.
 pub(crate) fn print(results: &[Measured]) {
     println!();
+    let measured = |case| results.iter().find(|result| result.case == case);
     for &(workload, clients, (what, figure), rivals, target) in TARGETS {
         let of = |library| {
-            let case = Case { workload, link: LinkKind::Wan, clients, library };
-            Some((figure(results.iter().find(|result| result.case == case)?)?, library))
+            let case = Case {
+                workload,
+                link: LinkKind::Wan,
+                clients,
+                entities: workload.entities(),
+                library,
+            };
+            Some((figure(measured(case)?)?, library))
         };
         let best = rivals.iter().filter_map(|&rival| of(rival)).min_by(|a, b| a.0.total_cmp(&b.0));
         if let (Some((ours, _)), Some((theirs, rival))) = (of(Netsync), best) {
             let ratio = theirs / ours;
-            let verdict = if ratio >= target { "met   " } else { "MISSED" };
+            let verdict = verdict(ratio >= target);
             let (workload, rival) = (name(workload), name(rival));
             println!(
                 "{verdict} {workload} at {clients}, {what}: {rival} takes {ratio:.2}x as much; the target is {target:.2}x"
             );
+        }
+    }
+    for (workload, entities, clients) in GROWTH {
+        let cases = Case { workload, link: LinkKind::Wan, clients, entities, library: Netsync }
+            .with_growth();
+        let [Some(base), Some(more_entities), Some(more_clients)] = cases.map(measured) else {
+            continue;
+        };
+        for (grown, more) in [(more_entities, "entities"), (more_clients, "clients")] {
+            for (what, figure) in [SERVER, HEAP] {
+                let ratio =
+                    figure(grown).zip(figure(base)).map_or(f64::NAN, |(grown, base)| grown / base);
+                let (verdict, workload) = (verdict(ratio <= MAX_GROWTH), name(workload));
+                println!(
+                    "{verdict} {workload} with 10x the {more}, {what}: {ratio:.2}x as much; the limit is {MAX_GROWTH}x"
+                );
+            }
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Each library's server and client, on the benchmark's network.
 
 mod netsync;
-mod replicon;
+pub(crate) mod replicon;
 
 use std::time::Duration;
 

@@ -11,7 +11,9 @@ use netsync::{
 use crate::{link::Network, workloads::Game};
 
 pub(super) fn set_up(app: &mut App, game: &Game, network: &Network, client: Option<usize>) {
-    app.add_plugins(NetSyncPlugin::default());
+    app.add_plugins(
+        game.grid.into_iter().fold(NetSyncPlugin::default(), NetSyncPlugin::with_interest_grid),
+    );
     (game.register)(app);
     app.finish();
     let end = End { network: network.clone(), client, opened: 0 };

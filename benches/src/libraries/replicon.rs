@@ -35,8 +35,8 @@ pub(super) fn set_up(app: &mut App, game: &Game, network: &Network, client: Opti
 }
 
 #[derive(Component)]
-struct Connection {
-    number: usize,
+pub(crate) struct Connection {
+    pub(crate) number: usize,
     renet: RenetClient,
     channels_in: u8,
 }

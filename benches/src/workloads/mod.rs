@@ -2,6 +2,7 @@
 
 mod movers;
 mod stats;
+pub(crate) mod world;
 
 use bevy::prelude::*;
 use clap::ValueEnum;
@@ -12,14 +13,11 @@ use crate::libraries::Library;
 #[derive(Clone, Copy, PartialEq, ValueEnum, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Workload {
-    /// 1,000 entities of 12 fields; each tick a tenth of them change one number.
     Stats,
-    /// 1,000 transforms that walk and turn.
     Movers,
-    /// 100,000 `stats` entities, and nothing changes.
     Idle,
-    /// Clients join 10,000 `stats` entities.
     Join,
+    World,
 }
 
 impl Workload {
@@ -28,27 +26,16 @@ impl Workload {
             Self::Stats | Self::Movers => 1_000,
             Self::Idle => 100_000,
             Self::Join => 10_000,
-        }
-    }
-
-    pub(crate) fn clients(self) -> &'static [usize] {
-        match self {
-            Self::Stats | Self::Movers => &[1, 32, 256],
-            Self::Idle => &[32],
-            Self::Join => &[1, 20],
-        }
-    }
-
-    pub(crate) fn libraries(self) -> &'static [Library] {
-        use Library::*;
-        match self {
-            Self::Stats => &[Netsync, NetsyncUnreliable, Replicon, RepliconTuned],
-            _ => &[Netsync, Replicon, RepliconTuned],
+            Self::World => 50_000,
         }
     }
 
     pub(crate) fn game(self, library: Library) -> Game {
-        if self == Self::Movers { movers::game(library) } else { stats::game(library) }
+        match self {
+            Self::Movers => movers::game(library),
+            Self::World => world::game(library),
+            Self::Stats | Self::Idle | Self::Join => stats::game(library),
+        }
     }
 
     /// What the game writes in each tick, which is the same for every library.
@@ -56,6 +43,7 @@ impl Workload {
         match self {
             Self::Stats => Box::new(stats::script(entities)),
             Self::Movers => Box::new(movers::script(entities)),
+            Self::World => Box::new(world::script(entities)),
             Self::Idle | Self::Join => Box::new(Vec::new),
         }
     }
@@ -74,6 +62,7 @@ pub(crate) struct Write {
 
 /// A workload's components under one library.
 pub(crate) struct Game {
+    pub(crate) grid: Option<netsync::InterestGrid>,
     pub(crate) register: fn(&mut App),
     pub(crate) spawn: fn(&mut World, key: usize) -> Entity,
     /// The number of a replica, before the first write.

@@ -14,8 +14,8 @@ use crate::libraries::{Library, TICK};
 const POSITION: usize = 0;
 const YAW: usize = 1;
 const RADIUS: f32 = 250.0;
-/// Entities start this far apart along X, which tells their replicas apart.
-const SPACING: f32 = 0.3;
+/// Each of up to 10,000 entities starts at its own X, which tells their replicas apart.
+const SPACING: f32 = 0.03;
 const METRES: f32 = 0.01;
 const RADIANS: f32 = 0.006;
 
@@ -29,7 +29,7 @@ struct Placement {
 
 /// What the tuned variant sends of a `Transform`: the same steps, and only the turn about Y.
 #[derive(Serialize, Deserialize)]
-struct Packed([i32; 3], i16);
+pub(super) struct Packed([i32; 3], i16);
 
 impl From<Transform> for Packed {
     fn from(transform: Transform) -> Self {
@@ -56,7 +56,11 @@ fn wrap(angle: f32) -> f32 {
 }
 
 fn start(key: usize) -> Vec3 {
-    vec3(key as f32 * SPACING - 150.0, 0.0, Rng::with_seed(key as u64).f32() * 300.0 - 150.0)
+    vec3(
+        (key % 1000 * 10 + key / 1000) as f32 * SPACING - 150.0,
+        0.0,
+        Rng::with_seed(key as u64).f32() * 300.0 - 150.0,
+    )
 }
 
 fn pose(entity: EntityRef) -> Option<(Vec3, Quat)> {
@@ -90,7 +94,9 @@ pub(super) fn game(library: Library) -> Game {
         key: |entity| {
             pose(entity)
                 .map(|(translation, _)| ((translation.x + 150.0) / SPACING).round() as usize)
+                .map(|place| place % 10 * 1000 + place / 10)
         },
+        grid: None,
         fields: 2,
         // A slow turn stays within the tolerance for many ticks, and would seem to arrive at once.
         timed_fields: ..YAW,
@@ -129,6 +135,14 @@ struct Walker {
 }
 
 pub(super) fn script(entities: usize) -> impl FnMut() -> Vec<Write> {
+    walk(entities, start, |position| position.clamp_length_max(RADIUS))
+}
+
+pub(super) fn walk(
+    entities: usize,
+    start: fn(usize) -> Vec3,
+    confine: fn(Vec3) -> Vec3,
+) -> impl FnMut() -> Vec<Write> {
     let mut rng = Rng::with_seed(u64::MAX);
     let walker =
         |key| Walker { position: start(key), heading: rng.f32() * TAU, speed: 0.0, turn_rate: 0.0 };
@@ -142,7 +156,7 @@ pub(super) fn script(entities: usize) -> impl FnMut() -> Vec<Write> {
             }
             walker.heading = wrap(walker.heading + walker.turn_rate * seconds);
             let step = Quat::from_rotation_y(walker.heading) * Vec3::Z * walker.speed * seconds;
-            walker.position = (walker.position + step).clamp_length_max(RADIUS);
+            walker.position = confine(walker.position + step);
             writes.push(Write { key, field: POSITION, value: walker.position.into() });
             writes.push(Write { key, field: YAW, value: [walker.heading, 0.0, 0.0] });
         }

@@ -127,6 +127,7 @@ pub(super) fn game(library: Library) -> Game {
         register: register_split,
         spawn: spawn_split,
         key,
+        grid: None,
         fields: NUMBERS + 1,
         read,
         write,

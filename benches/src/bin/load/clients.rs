@@ -1,0 +1,77 @@
+//! The clients' process. It takes one order a line, and ends when its input does.
+
+use std::{
+    io::stdin,
+    sync::mpsc::{self, TryRecvError},
+    time::Instant,
+};
+
+use bevy::prelude::*;
+use netsync::prelude::*;
+
+use crate::{Args, Avatar, TICK, checksum, wait_for_tick};
+
+/// More hellos at once than this would overflow a default socket buffer.
+const JOINS_PER_FRAME: usize = 8;
+
+struct Client {
+    app: App,
+    avatar: Option<Entity>,
+    turn_rate: f32,
+}
+
+impl Client {
+    fn walk(&mut self) {
+        let world = self.app.world_mut();
+        if self.avatar.is_none() {
+            self.avatar = world.query_filtered::<Entity, With<LocallyOwned>>().iter(world).next();
+        }
+        let Some(mut avatar) = self.avatar.and_then(|avatar| world.get_mut::<Avatar>(avatar))
+        else {
+            return;
+        };
+        if fastrand::f32() < TICK.as_secs_f32() {
+            self.turn_rate = fastrand::f32() * 4.0 - 2.0;
+        }
+        avatar.heading += self.turn_rate * TICK.as_secs_f32();
+        let step = Quat::from_rotation_y(avatar.heading) * Vec3::Z * 3.0 * TICK.as_secs_f32();
+        avatar.position += step;
+    }
+}
+
+pub(crate) fn run(args: Args, port: u16) -> Result<(), String> {
+    let (sender, orders) = mpsc::channel();
+    std::thread::spawn(move || {
+        stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+    });
+    let (mut clients, mut walking, mut due) = (Vec::<Client>::new(), true, Instant::now());
+    loop {
+        let order = match args.lockstep {
+            true => orders.recv().map_err(|_| TryRecvError::Disconnected),
+            false => orders.try_recv(),
+        };
+        match order.as_deref() {
+            Ok("stop") => walking = false,
+            Ok(order) if let Ok(expected) = order.parse::<u64>() => {
+                let sums = clients.iter_mut().map(|client| checksum(client.app.world_mut()));
+                println!("{}", sums.filter(|&sum| sum == expected).count());
+                return Ok(());
+            }
+            Ok(_) | Err(TryRecvError::Empty) => {}
+            Err(TryRecvError::Disconnected) => return Ok(()),
+        }
+        for _ in 0..JOINS_PER_FRAME.min(args.clients - clients.len()) {
+            let mut app = crate::app(args);
+            app.world_mut().commands().connect(port);
+            app.world_mut().flush();
+            clients.push(Client { app, avatar: None, turn_rate: 1.0 });
+        }
+        for client in &mut clients {
+            if walking {
+                client.walk();
+            }
+            client.app.update();
+        }
+        if args.lockstep { println!() } else { wait_for_tick(&mut due) }
+    }
+}
