@@ -17,5 +17,6 @@ pages! {
     connections: "connections.md",
     rooms: "rooms.md",
     motion: "motion.md",
+    bandwidth: "bandwidth.md",
     testing: "testing.md",
 }

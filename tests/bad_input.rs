@@ -154,13 +154,15 @@ fn tapped() -> (TestNet, [TestClient; 2], [Queue; 2]) {
 
 #[test]
 fn packets_that_would_panic_or_bloat_renet_drop_only_their_sender() {
+    /// Of the datagram, which comes first.
+    const NUMBER: u8 = 100;
     let slice_past_its_count = vec![2, 9, 0, 5, 7, 2, 1, 0];
     let empty_message = vec![0, 9, 0, 0, 1, 40, 0];
     let far_behind_a_gap = vec![0, 9, 0, 0, 1, 0x80, 0x10, 0, 0, 1, 0];
-    let unknown_channel = vec![1, 9, 77, 0, 1, 1, 0];
+    let unknown_channel = vec![0, 9, 77, 0, 1, 0, 1, 0];
     for packet in [slice_past_its_count, empty_message, far_behind_a_gap, unknown_channel] {
         let (mut net, [honest, sender], [up, _]) = tapped();
-        up.lock().unwrap().push(packet);
+        up.lock().unwrap().push([vec![NUMBER], packet].concat());
         net.settle();
         assert!(matches!(
             net.server().resource::<Endings>().clients[..],

@@ -13,10 +13,22 @@ struct Bee {
     written: f32,
 }
 
+#[derive(ClientRpc, Serialize, Deserialize)]
+struct Letter(Vec<u8>);
+
+#[derive(ClientRpc, Serialize, Deserialize)]
+#[sync(unreliable)]
+struct Buzz(Vec<u8>);
+
 fn swarm(app: &mut App) {
     base(app);
     app.add_plugins(NetSyncPlugin::default().with_interest_grid(InterestGrid::xz(10.0)))
-        .sync_component::<Bee>();
+        .sync_component::<Bee>()
+        .declare_client_rpc::<Buzz>()
+        .add_client_rpc(|_: FromServer<Letter>, mut journal: ResMut<Journal>| {
+            journal.note("letter")
+        })
+        .add_observer(|_: On<WorldReady>, mut journal: ResMut<Journal>| journal.note("ready"));
 }
 
 fn rate(bytes: u32) -> Bandwidth {
@@ -216,4 +228,49 @@ fn both_sides_count_their_traffic() {
         [host, guest].map(|machine| *net.client(machine).resource::<NetTraffic>());
     assert_eq!(server.sent, client.received);
     assert!((50_000..52_000).contains(&server.sent.bytes) && server.received.packets > 0);
+}
+
+#[test]
+fn unreliable_rpcs_past_the_budget_leave_room_for_motion() {
+    let mut hive = Hive::new();
+    let bees = hive.add(64, ());
+    hive.set_budget(8_000);
+    let buzz = |mut commands: Commands| commands.send_rpc(To::All, Buzz(vec![0; 500]));
+    hive.net.server().resource_mut::<Schedules>().add_systems(Update, buzz);
+    let ages = hive.fly(10, &bees).1;
+    assert!(ages.iter().all(|&(_, most)| most <= 15.0), "{ages:?}");
+}
+
+/// A client with 10 kB a second joins 100 kB, while `tick` runs on the server. Returns its journal.
+fn join_slowly(seconds: u32, tick: impl Fn(&mut TestNet, Entity, usize)) -> (Vec<String>, bool) {
+    let (mut net, []) = serve(|app: &mut App| {
+        swarm(app.add_observer(|on: On<ClientJoined>, mut commands: Commands| {
+            _ = commands.entity(on.client).insert(rate(10_000))
+        }))
+    });
+    let first = (0..100).map(|_| net.spawn(Blob(vec![0; 1000]))).collect::<Vec<_>>()[0];
+    let a = net.add_client();
+    for number in 0..30 * seconds as usize {
+        tick(&mut net, first, number);
+        net.step();
+    }
+    (net.journal(a), net.client(a).resource::<JoinProgress>().fraction() == 1.0)
+}
+
+#[test]
+fn rpcs_that_waited_for_a_long_snapshot_do_not_start_another() {
+    let send = |net: &mut TestNet, _, tick| {
+        (tick < 290)
+            .then(|| net.server().commands().send_rpc(To::All, Letter(vec![0; 250])))
+            .unwrap_or(())
+    };
+    let (journal, is_current) = join_slowly(22, send);
+    assert!(journal.len() > 280 && is_current, "{}", journal.len());
+}
+
+#[test]
+fn changes_that_fill_the_budget_do_not_keep_a_joiner_out() {
+    let change =
+        |net: &mut TestNet, blob, tick: usize| net.edit::<Blob>(blob).0 = vec![tick as u8; 340];
+    assert_eq!(join_slowly(110, change).0, ["ready"]);
 }

@@ -94,6 +94,8 @@ fn what_it_owns_has_no_place_or_is_always_in_range_is_seen_from_anywhere() {
     net.server().entity_mut(entities[2]).remove::<AlwaysInRange>();
     net.server().entity_mut(entities[4]).remove::<Transform>();
     assert_eq!(sees(&mut net, a, entities), [true, true, false, false, true]);
+    net.server().entity_mut(entities[4]).insert(at(0.0));
+    assert_eq!(sees(&mut net, a, [entities[4]]), [false]);
 }
 
 #[test]
@@ -159,6 +161,8 @@ fn children_are_seen_with_their_parent_and_under_a_scene_root_where_they_are() {
     *net.edit(cart) = at(0.0);
     *net.edit(entities[1]) = at(0.0);
     assert_eq!(sees(&mut net, a, entities), [true, false, false]);
+    *net.edit(scene) = at(0.0);
+    assert_eq!(sees(&mut net, a, entities), [true; 3]);
 }
 
 #[test]

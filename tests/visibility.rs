@@ -92,3 +92,16 @@ fn a_hosts_player_has_a_hidden_entity_out_of_scope() {
     assert_eq!(seen_by(&mut net, players, spy), [false, true]);
     assert!(net.server().get::<InScope>(spy).is_none());
 }
+
+#[test]
+fn an_owner_keeps_its_replica_when_the_room_that_it_was_hidden_from_ends() {
+    let (mut net, [a]) = serve(base);
+    let team = net.server().spawn(Room::default()).id();
+    net.on_client(a, |client| _ = client.join_room(team));
+    let spy = net.spawn_for(a, HiddenFrom(vec![team]));
+    net.settle();
+    let replica = net.replica(a, spy);
+    net.server().despawn(team);
+    net.settle();
+    assert!(replica.is_some() && net.replica(a, spy) == replica);
+}

@@ -5,7 +5,7 @@ use bevy_ecs::{
     entity_disabling::Disabled, prelude::*, query::Allow, system::SystemId, world::DeferredWorld,
 };
 use bevy_math::Vec3;
-use bevy_transform::components::{GlobalTransform, Transform};
+use bevy_transform::components::Transform;
 
 use crate::{
     InterestGrid, Networked, OwnedBy,
@@ -61,7 +61,8 @@ struct Interest {
     follow_viewpoints: SystemId<In<InterestGrid>, Vec<(Entity, Vec<Eye>)>>,
 }
 
-/// The entities that have changed cells, and those whose cell depends on their ancestors.
+/// The entities that have changed cells, and those whose position, or whose descendants', is to be
+/// worked out through their ancestors.
 type Moved = (Vec<Entity>, Vec<Entity>);
 
 pub(crate) fn install(app: &mut App, grid: InterestGrid) {
@@ -73,6 +74,9 @@ pub(crate) fn install(app: &mut App, grid: InterestGrid) {
         |removed: On<Remove, Transform>, mut world: DeferredWorld| {
             if world.get::<Networked>(removed.entity).is_some() {
                 watch::mark(&mut world, removed.entity);
+            }
+            if let Some(mut known) = world.get_mut::<InCell>(removed.entity) {
+                known.0 = None;
             }
         },
     );
@@ -113,7 +117,10 @@ pub(crate) fn update(world: &mut World) {
     let Some(&Interest { grid, follow_entities, follow_viewpoints }) = world.get_resource() else {
         return;
     };
-    let (mut moved, children) = world.run_system_with(follow_entities, grid).unwrap_or_default();
+    let (mut moved, mut children) =
+        world.run_system_with(follow_entities, grid).unwrap_or_default();
+    hierarchy::append_descendants(world, &mut children);
+    children.retain(|&child| world.get::<InCell>(child).is_some());
     for child in children {
         if let Some((position, mut known)) =
             position(world, child).zip(world.get_mut::<InCell>(child))
@@ -156,12 +163,9 @@ fn follow_entities(
     >,
     children: Query<
         (Entity, &ChildOf),
-        (
-            With<InCell>,
-            Or<(Changed<Transform>, Changed<GlobalTransform>, Changed<ChildOf>)>,
-            Allow<Disabled>,
-        ),
+        (With<InCell>, Or<(Changed<Transform>, Changed<ChildOf>)>, Allow<Disabled>),
     >,
+    scene_roots: Query<Entity, (Changed<Transform>, With<Children>, Without<Networked>)>,
     placed: Query<(), (With<Networked>, With<Transform>, Allow<Disabled>)>,
 ) -> Moved {
     let mut moved = Vec::new();
@@ -171,7 +175,7 @@ fn follow_entities(
         }
     });
     let on_their_own = children.iter().filter(|(_, parent)| !placed.contains(parent.0));
-    (moved, on_their_own.map(|(child, _)| child).collect())
+    (moved, on_their_own.map(|(child, _)| child).chain(&scene_roots).collect())
 }
 
 /// A viewpoint as its client's view was last worked out.

@@ -214,7 +214,7 @@ fn try_change(
 fn change_memberships(world: &mut World, client: Entity, how: Move, room: Entity) {
     let mut index = world.resource_mut::<RoomIndex>();
     index.joins += 1;
-    let joined = Membership { room, loading: how == Move::Load, serial: index.joins };
+    let joined = Membership { room, ended: false, loading: how == Move::Load, serial: index.joins };
     let Some(view) = view::edit(world, client) else { return };
     let exclusive = matches!(how, Move::Only | Move::Load);
     let left: Vec<_> = view.room_ids().filter(|&old| exclusive || old == room).collect();

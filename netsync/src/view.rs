@@ -11,6 +11,8 @@ use crate::{grid::Cell, rooms};
 pub(crate) struct Membership {
     pub(crate) room: Entity,
     pub(crate) loading: bool,
+    /// The room was despawned, and is watched for one more tick.
+    pub(crate) ended: bool,
     /// Tells one join of a room from the next, since each ends in its own event.
     pub(crate) serial: u64,
 }

@@ -42,7 +42,9 @@ struct Rules {
 
 impl Rules {
     fn allow(&self, client: Entity, view: &View) -> bool {
-        !view.is_among(client, &self.hidden_from)
+        let mut rooms = view.rooms.iter().filter(|of| !of.ended);
+        !self.hidden_from.contains(&client)
+            && !rooms.any(|of| self.hidden_from.contains(&of.room))
             && self.only_visible_to.iter().all(|list| view.is_among(client, list))
     }
 

@@ -18,10 +18,15 @@ use crate::wire::{
     track::millis,
 };
 
+/// In seconds: how long a block that is too large for a packet may have to wait on the state lane.
+const MAX_WAIT: f64 = 0.05;
+
 /// Versions are ticks, and zero is none.
 struct Cursor {
     block: BlockId,
     group: GroupId,
+    /// The first that it could be sent. An earlier base would give away what the block held then.
+    first: u64,
     latest: u64,
     acknowledged: u64,
     sent: u64,
@@ -61,6 +66,10 @@ impl Feed {
         self.is_busy
     }
 
+    pub(super) fn is_short(&self) -> bool {
+        self.is_short
+    }
+
     pub(super) fn acknowledge(&mut self, reader: &mut Reader) -> Result<(), Malformed> {
         let mut next = 0;
         while !reader.is_empty() {
@@ -70,8 +79,10 @@ impl Feed {
                     (cursor.acknowledged, cursor.sent, cursor.sent_reliably) = (0, 0, 0);
                     self.is_busy = true;
                 }
-                Some(cursor) => cursor.acknowledged = cursor.acknowledged.max(version),
-                None => {}
+                Some(cursor) if (cursor.first..=cursor.latest).contains(&version) => {
+                    cursor.acknowledged = cursor.acknowledged.max(version)
+                }
+                _ => {}
             }
         }
         Ok(())
@@ -104,6 +115,7 @@ impl Feed {
                         Cursor {
                             block,
                             group,
+                            first: tick,
                             latest: tick,
                             acknowledged: 0,
                             sent: 0,
@@ -150,6 +162,9 @@ impl Feed {
             let len = bytes.len();
             if len < MAX_PIECE {
                 tick.packer.add(encoding, tick.blocks, link);
+            } else if link.rate().is_some_and(|rate| link.unsent() as f64 > rate * MAX_WAIT) {
+                self.is_short = true;
+                continue;
             } else if cursor.sent_reliably <= cursor.acknowledged {
                 // One at a time, so that they can't pile up.
                 cursor.sent_reliably = cursor.latest;

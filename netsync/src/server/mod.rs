@@ -156,6 +156,7 @@ impl Server {
                 number: self.tick,
                 time: millis(self.published.tracks.now),
                 limits: stream::Limits::new(&self.settings, joiners, link),
+                motion_is_short: peer.feed.is_short(),
                 groups: &self.groups,
                 published: &self.published,
             };

@@ -7,7 +7,7 @@ pub(super) struct Outbox {
     /// Sent since the last tick.
     fresh: Vec<Delivery>,
     waiting: Vec<Delivery>,
-    waiting_bytes: usize,
+    pub(super) waiting_bytes: usize,
 }
 
 impl Outbox {

@@ -33,9 +33,12 @@ const MAX_TICK: usize = 16 << 20;
 
 pub(super) struct Limits {
     snapshot: usize,
+    /// What a snapshot gets of a tick, however much the changes take.
+    snapshot_share: f64,
     snapshot_backlog: usize,
+    /// Past this a client is behind. A joiner, who would only start over, gets up to the next.
     backlog: usize,
-    calls: usize,
+    max_backlog: usize,
 }
 
 impl Limits {
@@ -43,9 +46,10 @@ impl Limits {
         let Some(link_rate) = link.rate() else {
             return Self {
                 snapshot: MAX_TICK / 2,
+                snapshot_share: 0.0,
                 snapshot_backlog: MAX_TICK,
                 backlog: usize::MAX,
-                calls: usize::MAX,
+                max_backlog: usize::MAX,
             };
         };
         let rate = SNAPSHOT_RATE.min(TOTAL_SNAPSHOT_RATE / joiners.max(1) as f64);
@@ -53,9 +57,10 @@ impl Limits {
         Self {
             snapshot: ((rate * tick.as_secs_f64()) as usize)
                 .min(((link_rate * tick.as_secs_f64()) as usize).saturating_sub(link.unsent())),
+            snapshot_share: rate.min(link_rate / 8.0) * tick.as_secs_f64(),
             snapshot_backlog: SNAPSHOT_BACKLOG.min(settings.max_backlog / 2).max(1),
             backlog: settings.max_backlog.min(MIN_BACKLOG.max((link_rate * MAX_DELAY) as usize)),
-            calls: settings.max_backlog,
+            max_backlog: settings.max_backlog,
         }
     }
 }
@@ -65,6 +70,7 @@ pub(super) struct Tick<'a> {
     /// In milliseconds.
     pub(super) time: u64,
     pub(super) limits: Limits,
+    pub(super) motion_is_short: bool,
     pub(super) groups: &'a Groups,
     pub(super) published: &'a Published,
 }
@@ -92,8 +98,8 @@ pub(crate) struct Stream {
     /// The rooms of which it has heard `LoadRoom` or `RoomReady`.
     announced: smallvec::SmallVec<[Membership; 2]>,
     pub(super) subscriptions: Subscriptions,
-    /// Its rooms have changed since its last complete snapshot.
-    is_joining: bool,
+    /// Of the snapshot's share, in bytes.
+    snapshot_credit: f64,
     /// The client has yet to hear that a snapshot is complete.
     catching_up: bool,
     lists: Lists,
@@ -114,7 +120,7 @@ impl Stream {
             sees_ended_room: false,
             announced: Default::default(),
             subscriptions: Subscriptions::new(client),
-            is_joining: false,
+            snapshot_credit: 0.0,
             catching_up: false,
             lists: Lists::default(),
             calls: Outbox::default(),
@@ -147,11 +153,9 @@ impl Stream {
             .rooms
             .iter()
             .filter(|of| groups.is_despawned(of.room) && view.membership(of.room).is_none());
-        let ended: Vec<_> = ended.copied().collect();
+        let ended: Vec<_> = ended.map(|&of| Membership { ended: true, ..of }).collect();
         self.sees_ended_room = !ended.is_empty();
         view.rooms.extend(ended);
-        // What merely comes into range is no join, and holds nothing up.
-        self.is_joining |= (&view.rooms, view.held) != (&self.view.rooms, self.view.held);
         self.old_view = Some(std::mem::replace(&mut self.view, view));
         world
             .get::<Owns>(self.client)
@@ -193,7 +197,9 @@ impl Stream {
         let header = frame.len();
         if self.phase != Phase::Behind {
             self.write_changes(tick, frame);
-            if link.backlog() - self.excused > tick.limits.backlog || frame.len() > MAX_TICK {
+            let limit =
+                if self.catching_up { tick.limits.max_backlog } else { tick.limits.backlog };
+            if link.backlog() - self.excused > limit || frame.len() > MAX_TICK {
                 self.phase = Phase::Behind;
                 self.subscriptions.clear();
                 frame.truncate(header);
@@ -209,6 +215,7 @@ impl Stream {
         let (mut waiting, mut unreliable) = (0, Vec::new());
         if current {
             let mut hurried = EntityHashSet::default();
+            self.excused += self.calls.waiting_bytes;
             for Delivery { rpc, .. } in self.calls.release().filter(is_wanted) {
                 if self.subscriptions.has_snapshot_to_send() {
                     for &entity in rpc.named.iter().filter(|&&entity| hurried.insert(entity)) {
@@ -234,8 +241,9 @@ impl Stream {
             link.send_shared(frame, last_sent);
             self.last_frame = (tick.number, tick.time);
         }
-        unreliable.iter().for_each(|rpc| link.send_unreliable(rpc.after_frame(self.last_frame.0)));
-        if waiting > tick.limits.calls { Err(Overflow) } else { Ok(()) }
+        let send = if tick.motion_is_short { Link::send_rationed } else { Link::send_unreliable };
+        unreliable.iter().for_each(|rpc| send(link, rpc.after_frame(self.last_frame.0)));
+        if waiting > tick.limits.max_backlog { Err(Overflow) } else { Ok(()) }
     }
 
     fn write_changes(&mut self, tick: &Tick, frame: &mut Vec<u8>) {
@@ -255,9 +263,12 @@ impl Stream {
 
     fn write_snapshot(&mut self, tick: &Tick, backlog: usize, frame: &mut Vec<u8>) {
         if self.subscriptions.has_snapshot_to_send() {
-            self.catching_up |= self.is_joining;
-            let budget =
-                tick.limits.snapshot.min(tick.limits.snapshot_backlog.saturating_sub(backlog));
+            self.catching_up |= self.subscriptions.has_join_to_send();
+            let Limits { snapshot, snapshot_share, snapshot_backlog, .. } = tick.limits;
+            self.snapshot_credit = (self.snapshot_credit + snapshot_share).min(snapshot_share);
+            let share =
+                if self.excused < snapshot_backlog { self.snapshot_credit as usize } else { 0 };
+            let budget = snapshot.min(snapshot_backlog.saturating_sub(backlog)).max(share);
             if budget == 0 {
                 return;
             }
@@ -269,21 +280,24 @@ impl Stream {
                 &mut self.lists,
             );
             self.excused += self.lists.bytes().len();
+            self.snapshot_credit = (self.snapshot_credit - self.lists.bytes().len() as f64)
+                .max(-(self.lists.bytes().len() as f64));
             if self.catching_up {
                 frame.push(Section::Remaining as u8);
                 frame.varint(remaining as u64);
             }
             self.lists.move_to(frame);
         }
-        if self.subscriptions.has_snapshot_to_send() || self.view.held {
+        if self.subscriptions.has_join_to_send() || self.view.held {
             return;
         }
-        self.is_joining = false;
         if std::mem::take(&mut self.catching_up) {
             frame.push(Section::CaughtUp as u8);
         }
         if self.announced != self.view.rooms {
-            for new in self.view.rooms.iter().filter(|room| !self.announced.contains(room)) {
+            for new in
+                self.view.rooms.iter().filter(|room| !self.announced.contains(room) && !room.ended)
+            {
                 frame.push(if new.loading { Section::LoadRoom } else { Section::RoomReady } as u8);
                 frame.entity(new.room);
                 frame.varint(new.serial);

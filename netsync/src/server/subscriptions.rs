@@ -24,6 +24,8 @@ struct Subscription {
     group: GroupId,
     place: Place,
     since: u64,
+    /// What merely comes into range is no part of a join, and holds nothing up.
+    is_join: bool,
     /// Where the snapshot goes on, and about how many entities it has left.
     cursor: Option<(u64, usize)>,
 }
@@ -49,6 +51,10 @@ impl Subscriptions {
 
     pub(super) fn has_snapshot_to_send(&self) -> bool {
         self.incomplete > 0
+    }
+
+    pub(super) fn has_join_to_send(&self) -> bool {
+        self.has_snapshot_to_send() && self.all.iter().any(|of| of.is_join && of.cursor.is_some())
     }
 
     /// The groups, each with the tick since which it is watched.
@@ -104,6 +110,8 @@ impl Subscriptions {
                     .map(|id| (id, false)),
             );
         }
+        let is_join = !candidates.is_empty()
+            && watched.is_none_or(|old| (&old.rooms, old.held) != (&view.rooms, view.held));
         for (id, is_new) in candidates {
             let Some(group) =
                 index.get(id).filter(|group| group.audience.includes(self.client, view))
@@ -120,7 +128,13 @@ impl Subscriptions {
             self.incomplete += usize::from(!is_live);
             self.all.insert(
                 at,
-                Subscription { group: id, place, since: tick - u64::from(is_live), cursor },
+                Subscription {
+                    group: id,
+                    place,
+                    is_join,
+                    since: tick - u64::from(is_live),
+                    cursor,
+                },
             );
         }
         self.retain(|id| index.get_mut(id).map(|group| group.watched_at = tick).is_some());

@@ -167,6 +167,16 @@ impl Link {
         }
     }
 
+    /// As `send_unreliable`, within a share of the lane.
+    pub(crate) fn send_rationed(&mut self, message: Bytes) {
+        match &mut self.pacer {
+            Some(pacer) if pacer.calls <= 0.0 => return,
+            Some(pacer) => pacer.calls -= message.len() as f64,
+            None => {}
+        }
+        self.send_unreliable(message);
+    }
+
     pub(crate) fn send_clock(&mut self, message: Vec<u8>) {
         self.loose.insert(0, (CLOCK, message.into()));
     }

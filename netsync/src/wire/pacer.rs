@@ -14,13 +14,22 @@ pub(super) struct Pacer {
     burst: f64,
     pub(super) reliable: f64,
     pub(super) unreliable: f64,
+    /// What unreliable calls may take of that while motion is short of it.
+    pub(super) calls: f64,
 }
 
 impl Pacer {
     pub(super) fn new(budget: f64, tick: Duration) -> Self {
         let burst = tick.max(Duration::from_millis(40)).as_secs_f64();
         let credit = budget * burst;
-        Self { budget, congestion: Congestion::new(), burst, reliable: credit, unreliable: credit }
+        Self {
+            budget,
+            congestion: Congestion::new(),
+            burst,
+            reliable: credit,
+            unreliable: credit,
+            calls: credit,
+        }
     }
 
     pub(super) fn rate(&self) -> f64 {
@@ -34,6 +43,7 @@ impl Pacer {
 
     pub(super) fn advance(&mut self, elapsed: Duration) {
         let (half, depth) = (self.rate() * elapsed.as_secs_f64() / 2.0, self.depth());
+        self.calls = (self.calls + half / 2.0).min(depth);
         let [reliable, unreliable] = [self.reliable + half, self.unreliable + half];
         self.reliable = (reliable + (unreliable - depth).max(0.0)).min(depth);
         self.unreliable = (unreliable + (reliable - depth).max(0.0)).min(depth);

@@ -8,7 +8,11 @@ use bevy_ecs::{
 use super::{GroupId, Groups, Member, Record};
 use crate::{
     RevealTo,
-    server::{audience::Audience, published::Published},
+    server::{
+        audience::{Clue, Place},
+        published::Published,
+    },
+    view::View,
     wire::entity_order,
 };
 
@@ -16,14 +20,36 @@ use crate::{
 pub(super) struct Secrets {
     /// Of each entity that has had a private table.
     pub(super) records: EntityHashMap<Record>,
-    /// Those of them that have a `RevealTo`.
-    revealed: EntityHashSet,
+    /// Those of them that have a `RevealTo`: with its list, and by each client or room in that.
+    lists: EntityHashMap<Vec<Entity>>,
+    revealed: EntityHashMap<EntityHashSet>,
     doubtful: Vec<Entity>,
     /// In this tick: each entity whose insiders changed, with its old group and its new one.
     pub(super) passages: Vec<(Entity, GroupId, GroupId)>,
 }
 
 impl Secrets {
+    fn set_list(&mut self, entity: Entity, list: Option<&RevealTo>) {
+        for named in self.lists.remove(&entity).into_iter().flatten() {
+            if self
+                .revealed
+                .get_mut(&named)
+                .is_some_and(|all| all.remove(&entity) && all.is_empty())
+            {
+                self.revealed.remove(&named);
+            }
+        }
+        if let Some(RevealTo(list)) = list {
+            list.iter()
+                .for_each(|&named| _ = self.revealed.entry(named).or_default().insert(entity));
+            self.lists.insert(entity, list.clone());
+        }
+    }
+
+    fn revealed_to(&self, named: Entity) -> impl Iterator<Item = Entity> {
+        self.revealed.get(&named).into_iter().flatten().copied()
+    }
+
     pub(super) fn doubt(&mut self, entity: Entity) {
         if !self.records.is_empty() && self.records.contains_key(&entity) {
             self.doubtful.push(entity);
@@ -50,15 +76,24 @@ impl Groups {
         published: &mut Published,
         (everyone, changed_views): (&[Entity], &[Entity]),
     ) {
-        let is_affected = |&&entity: &&Entity| {
-            let differs = |audience: &Audience, client| {
-                audience.is_insider(world, entity, client) != self.is_insider(entity, client)
-            };
-            self.audience(entity)
-                .is_some_and(|of| changed_views.iter().any(|&client| differs(of, client)))
-        };
-        let revealed = self.secrets.revealed.iter().take_while(|_| !changed_views.is_empty());
-        let mut doubtful: Vec<_> = revealed.filter(is_affected).copied().collect();
+        let mut doubtful = Vec::new();
+        for &client in changed_views.iter().filter(|_| !self.secrets.lists.is_empty()) {
+            let names =
+                world.get::<View>(client).into_iter().flat_map(View::room_ids).chain([client]);
+            let had =
+                self.index.found_by(Clue::Named(client)).filter_map(|group| self.index.get(group));
+            let had = had
+                .filter(|group| group.audience.place == Place::Nowhere)
+                .flat_map(|group| group.members.values());
+            let candidates = names
+                .flat_map(|named| self.secrets.revealed_to(named))
+                .chain(had.map(|member| member.entity));
+            doubtful.extend(candidates.filter(|&entity| {
+                self.audience(entity).is_some_and(|of| {
+                    of.is_insider(world, entity, client) != self.is_insider(entity, client)
+                })
+            }));
+        }
         doubtful.append(&mut self.secrets.doubtful);
         doubtful.append(&mut published.new_secrets);
         doubtful.sort_unstable_by_key(|&entity| entity_order(entity));
@@ -72,10 +107,7 @@ impl Groups {
                 continue;
             }
             let new = audience.insiders(world, entity, everyone);
-            match world.get::<RevealTo>(entity) {
-                Some(_) => self.secrets.revealed.insert(entity),
-                None => self.secrets.revealed.remove(&entity),
-            };
+            self.secrets.set_list(entity, world.get(entity));
             if old.and_then(|old| self.index.get(old)).is_none_or(|old| old.audience != new) {
                 old.into_iter().for_each(|old| self.index.remove_member(old, entity));
                 let group = self.index.add_member(new, Member { entity, sent_live_to: tick });
@@ -101,7 +133,7 @@ impl Groups {
     pub(super) fn forget_secrets(&mut self, entity: Entity) {
         if let Some(record) = self.secrets.records.remove(&entity) {
             self.index.remove_member(record.group, entity);
-            self.secrets.revealed.remove(&entity);
+            self.secrets.set_list(entity, None);
         }
     }
 }
