@@ -18,5 +18,6 @@ pages! {
     rooms: "rooms.md",
     motion: "motion.md",
     bandwidth: "bandwidth.md",
+    server: "server.md",
     testing: "testing.md",
 }

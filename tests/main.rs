@@ -1,5 +1,6 @@
 //! One file for each behaviour, linked as one binary.
 
+mod admission;
 mod bad_input;
 mod bandwidth;
 mod clock;
@@ -17,6 +18,7 @@ mod interpolation;
 mod intervals;
 mod joining;
 mod level;
+mod limits;
 mod motion;
 mod nested;
 mod owner_writes;
@@ -26,6 +28,7 @@ mod property;
 mod references;
 mod requests;
 mod resources;
+mod resume;
 mod rooms;
 mod rpcs;
 mod structure;

@@ -2,6 +2,8 @@
 
 use std::net::{SocketAddr, UdpSocket};
 
+use netsync::{ConnectToken, PrivateKey};
+
 use crate::support::*;
 
 /// Steps until `done`, giving the system a moment to deliver packets and look up names.
@@ -110,18 +112,6 @@ fn a_full_server_and_a_kick_give_their_reasons() {
 }
 
 #[test]
-fn more_clients_than_udp_holds_is_a_reason() {
-    let mut net = TestNet::new(base);
-    let host = net.add_app(base);
-    net.client(host).commands().start_host(ServerConfig::new("127.0.0.1:0").with_max_clients(5000));
-    net.step();
-    assert_eq!(
-        net.endings(host)[0].to_string(),
-        "The network failed: UDP holds at most 1024 clients, not 5000."
-    );
-}
-
-#[test]
 fn a_server_can_restart_on_its_port_within_a_frame() {
     let (mut net, address) = listen("127.0.0.1:0");
     let a = dial(&mut net, address);
@@ -186,4 +176,87 @@ fn an_observer_that_retries_a_failed_start_does_so_once_a_frame() {
     drop(taken);
     net.settle();
     assert_eq!(net.state(host), ConnectionState::Online);
+}
+
+fn token(key: &PrivateKey, server: SocketAddr, seconds: u64) -> Vec<u8> {
+    ConnectToken::issue(key, AccountId(42), server, secs(seconds)).unwrap().to_bytes()
+}
+
+fn with_token(bytes: &[u8]) -> ClientConfig {
+    ClientConfig::from_token(ConnectToken::from_bytes(bytes).unwrap())
+}
+
+#[test]
+fn a_secure_server_takes_a_token_once_and_refuses_all_else_promptly() {
+    let key = PrivateKey::generate();
+    let (mut net, address) = listen(ServerConfig::new("127.0.0.1:0").with_private_key(key.clone()));
+    let good = token(&key, address, 60);
+    let a = dial(&mut net, with_token(&good));
+    let client = net.client_entity(a);
+    assert_eq!(net.server().get(client), Some(&AccountId(42)));
+
+    let (foreign, expired) = (token(&PrivateKey::generate(), address, 60), token(&key, address, 0));
+    for config in [with_token(&good), with_token(&foreign), with_token(&expired), address.into()] {
+        let refused = dial(&mut net, config);
+        assert_eq!(net.endings(refused), [DisconnectReason::TokenRefused]);
+    }
+    assert_eq!((count::<ClientId>(net.server()), logged("Failed to process")), (1, 0));
+    assert!(ConnectToken::from_bytes(&good[..100]).is_err());
+}
+
+/// Passes datagrams between one client and a server, as a router with NAT does.
+struct Router {
+    socket: UdpSocket,
+    client: Option<SocketAddr>,
+}
+
+impl Router {
+    fn forward(&mut self, server: SocketAddr) {
+        let mut buffer = [0; 2000];
+        while let Ok((len, from)) = self.socket.recv_from(&mut buffer) {
+            self.client = if from == server { self.client } else { Some(from) };
+            self.socket
+                .send_to(&buffer[..len], if from == server { self.client.unwrap() } else { server })
+                .unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_token_names_the_public_address_and_not_the_one_that_is_bound() {
+    for (is_declared, expected) in [(true, vec![]), (false, vec![DisconnectReason::TokenRefused])] {
+        let mut router = Router { socket: UdpSocket::bind("127.0.0.1:0").unwrap(), client: None };
+        router.socket.set_nonblocking(true).unwrap();
+        let (key, public) = (PrivateKey::generate(), router.socket.local_addr().unwrap());
+        let config = ServerConfig::new("127.0.0.1:0").with_private_key(key.clone());
+        let (mut net, bound) =
+            listen(if is_declared { config.with_public_address(public) } else { config });
+        let a = net.add_app(base);
+        net.client(a).commands().connect(with_token(&token(&key, public, 60)));
+        net.step();
+        step_until(&mut net, |net| {
+            router.forward(bound);
+            matches!(net.state(a), ConnectionState::Online | ConnectionState::Offline)
+        });
+        assert_eq!(net.endings(a), expected);
+    }
+}
+
+#[test]
+fn thousands_of_abandoned_handshakes_keep_nobody_out() {
+    let (mut net, address) = listen("127.0.0.1:0");
+    let (player, catcher) = (dial(&mut net, address), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let (quitter, mut request) = (net.add_app(base), [0; 2000]);
+    let mut senders = std::collections::HashSet::new();
+    while senders.len() < 4200 {
+        net.client(quitter).commands().connect(catcher.local_addr().unwrap());
+        net.step();
+        let len = catcher.recv(&mut request).unwrap();
+        net.client(quitter).commands().disconnect();
+        let sender = UdpSocket::bind("127.0.0.1:0").unwrap();
+        sender.send_to(&request[..len], address).unwrap();
+        senders.insert(sender.local_addr().unwrap());
+    }
+    let late = dial(&mut net, address);
+    assert_eq!([player, late].map(|client| net.state(client)), [ConnectionState::Online; 2]);
 }

@@ -35,7 +35,9 @@ impl Place {
             Self::Struct => vec!["name", "interval", "private"],
             Self::Enum => [&["name"], VALUE].concat(),
             Self::Field => [VALUE, &["precision", "angle", "diff", "nested"]].concat(),
-            Self::Command => vec!["name", "on", "any_client", "unreliable", "reply", "refusal"],
+            Self::Command => {
+                vec!["name", "on", "any_client", "unreliable", "rate", "reply", "refusal"]
+            }
             Self::Rpc => vec!["name", "on", "unreliable", "timed"],
         }
     }
@@ -70,6 +72,7 @@ pub(crate) struct Options {
     pub(crate) diff: Option<Ident>,
     pub(crate) nested: Option<Ident>,
     pub(crate) private: Option<Ident>,
+    pub(crate) rate: Option<f64>,
     pub(crate) timed: Option<Ident>,
     pub(crate) reply: Option<Type>,
     pub(crate) refusal: Option<Type>,
@@ -113,11 +116,14 @@ impl Options {
             "from_owner" => set(&mut self.from_owner, key, flag(meta, key)?),
             "validate" => set(&mut self.validate, key, path(meta, key, "my_system")?),
             "interpolate" => set(&mut self.interpolate, key, flag(meta, key)?),
-            "precision" => set(&mut self.precision, key, step(meta, key)?),
+            "precision" => set(&mut self.precision, key, positive(meta, key, ("a step", "0.01"))?),
             "angle" => set(&mut self.angle, key, flag(meta, key)?),
             "diff" => set(&mut self.diff, key, flag(meta, key)?),
             "nested" => set(&mut self.nested, key, flag(meta, key)?),
             "private" => set(&mut self.private, key, flag(meta, key)?),
+            "rate" => {
+                set(&mut self.rate, key, positive(meta, key, ("a number of calls a second", "5"))?)
+            }
             "timed" => set(&mut self.timed, key, flag(meta, key)?),
             "reply" => set(&mut self.reply, key, path(meta, key, "MyReply")?),
             "refusal" => set(&mut self.refusal, key, path(meta, key, "MyReason")?),
@@ -165,10 +171,10 @@ fn seconds(meta: &ParseNestedMeta, key: &Ident) -> Result<f64> {
     })
 }
 
-fn step(meta: &ParseNestedMeta, key: &Ident) -> Result<f64> {
-    let literal: Lit = value(meta, key, "0.01")?;
+fn positive(meta: &ParseNestedMeta, key: &Ident, (what, example): (&str, &str)) -> Result<f64> {
+    let literal: Lit = value(meta, key, example)?;
     number(&literal).filter(|step| (1e-12..=1e12).contains(step)).ok_or_else(|| {
-        Error::new(literal.span(), format!("`{key}` is a step above zero: `{key} = 0.01`"))
+        Error::new(literal.span(), format!("`{key}` is {what} above zero: `{key} = {example}`"))
     })
 }
 

@@ -8,8 +8,9 @@ use bevy_transform::components::Transform;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    ClientRpc, FieldRef, FromClient, FromServer, NetSync, ServerCommand, StandIn, foreign,
-    resources,
+    Applicant, ClientRpc, FieldRef, FromClient, FromServer, NetSync, ServerCommand, StandIn,
+    admission::Admission,
+    foreign, resources,
     schema::{
         Registry, Types,
         bounds::{Hook, InPlace, Validate},
@@ -20,7 +21,6 @@ use crate::{
         storage::Storage,
     },
     transport::endpoint::Side,
-    wire::{message::MAX_COMMAND, value::MAX_VALUE},
 };
 
 /// Registers synced types. The order doesn't matter, but the server and its clients must register
@@ -67,6 +67,14 @@ pub trait NetSyncAppExt: sealed::Sealed {
     ///
     /// [`SyncTransform::from_owner`]: crate::SyncTransform::from_owner
     fn add_transform_validator<M>(&mut self, validator: impl Validate<Transform, M>) -> &mut Self;
+
+    /// Has a system that takes [`Applicant<T>`] first decide who may join, before they receive any
+    /// state. A client that gives no sign-in counts as giving `()`. A host's own player, and a
+    /// client that resumes, are not asked.
+    fn add_admission<T: Serialize + DeserializeOwned + 'static, M>(
+        &mut self,
+        system: impl IntoSystem<Applicant<T>, (), M> + 'static,
+    ) -> &mut Self;
 
     /// Registers a command with its one handler: a system that takes [`FromClient<C>`] first. An
     /// error from it is logged.
@@ -165,19 +173,31 @@ impl NetSyncAppExt for App {
         self
     }
 
+    fn add_admission<T: Serialize + DeserializeOwned + 'static, M>(
+        &mut self,
+        system: impl IntoSystem<Applicant<T>, (), M> + 'static,
+    ) -> &mut Self {
+        assert!(
+            !self.world().contains_resource::<Admission>(),
+            "`add_admission` is called twice; keep one"
+        );
+        let admission = Admission::new(self.world_mut().register_system(system));
+        self.insert_resource(admission)
+    }
+
     fn add_server_command<C: ServerCommand, M>(
         &mut self,
         handler: impl IntoSystem<FromClient<C>, (), M> + 'static,
     ) -> &mut Self {
         let handler = FromClient::handler(self.world_mut().register_system(handler));
         let commands = &mut Registry::edit(self.world_mut()).commands;
-        register_call(commands, C::describe(), MAX_COMMAND, Some(handler));
+        register_call(commands, C::describe(), Some(handler));
         self
     }
 
     fn declare_server_command<C: ServerCommand>(&mut self) -> &mut Self {
         let commands = &mut Registry::edit(self.world_mut()).commands;
-        register_call(commands, C::describe(), MAX_COMMAND, None);
+        register_call(commands, C::describe(), None);
         self
     }
 
@@ -187,12 +207,12 @@ impl NetSyncAppExt for App {
     ) -> &mut Self {
         let handler = FromServer::handler(self.world_mut().register_system(handler));
         let rpcs = &mut Registry::edit(self.world_mut()).rpcs;
-        register_call(rpcs, R::describe(), MAX_VALUE, Some(handler));
+        register_call(rpcs, R::describe(), Some(handler));
         self
     }
 
     fn declare_client_rpc<R: ClientRpc>(&mut self) -> &mut Self {
-        register_call(&mut Registry::edit(self.world_mut()).rpcs, R::describe(), MAX_VALUE, None);
+        register_call(&mut Registry::edit(self.world_mut()).rpcs, R::describe(), None);
         self
     }
 }
@@ -203,14 +223,9 @@ fn is_resource<C: Component>(world: &mut World) -> bool {
     required.is_some_and(|required| required.iter_ids().any(|id| id == IS_RESOURCE))
 }
 
-fn register_call<C: 'static>(
-    calls: &mut Types<CallType>,
-    call: Call<C>,
-    limit: usize,
-    handler: Option<Handler>,
-) {
+fn register_call<C: 'static>(calls: &mut Types<CallType>, call: Call<C>, handler: Option<Handler>) {
     if calls.index_of(TypeId::of::<C>()).is_none() {
-        calls.insert(CallType::new(call, limit));
+        calls.insert(CallType::new(call));
     }
     if let (Some(call), Some(handler)) = (calls.find_mut(TypeId::of::<C>()), handler) {
         assert!(

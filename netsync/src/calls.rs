@@ -116,13 +116,11 @@ impl<C: ServerCommand> FromClient<C> {
 
     pub(crate) fn handler(system: SystemId<Self>) -> Handler {
         let (codec, name) = (C::describe().codec, Arc::<str>::from(short_name::<C>()));
-        Arc::new(move |bytes, map, Envelope { sender, target, ticket }| {
-            let command = codec.decode_all(bytes, map)?;
+        Arc::new(move |bytes, map, Envelope { sender, target, ticket, bounds }| {
+            let command = codec.within(bounds).decode_all(bytes, map)?;
             // A forged command can pass an entity off as a plain number, and so avoid the map.
             // Encoding finds every entity, and honest ones are by now their own image.
-            codec.encode(&command, &mut Vec::new(), usize::MAX, &mut |e| {
-                map(e).filter(|&m| m == e)
-            })?;
+            codec.encode(&command, &mut Vec::new(), &mut |e| map(e).filter(|&m| m == e))?;
             let sender = sender.expect("a command has a sender");
             let (input, name) = (Self { command, sender, target, ticket }, name.clone());
             Ok(Box::new(move |world| {

@@ -51,6 +51,7 @@
 //! | Move things smoothly | [`SyncTransform`], [`Interpolate`], [`NetClock`] |
 //! | Limit who sees what | [`Room`], [`Viewpoint`], [`HiddenFrom`] |
 //! | Limit what is sent | [`Bandwidth`], [`SendPriority`] |
+//! | Run a public server | [`Limits`], [`Strike`], [`Applicant`], [`Away`] |
 //! | Test a game | `netsync::testing`, with the `testing` feature |
 //!
 //! The manual is in the repository's `docs` folder.
@@ -60,6 +61,7 @@
 // The derives name this crate, here as anywhere else.
 extern crate self as netsync;
 
+mod admission;
 mod app;
 mod authority;
 mod bandwidth;
@@ -76,6 +78,7 @@ mod interest;
 mod interpolate;
 mod level;
 mod lifecycle;
+mod limits;
 mod plugin;
 mod reason;
 mod report;
@@ -86,6 +89,7 @@ mod schema;
 mod server;
 mod session;
 mod slot;
+mod strike;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod traffic;
@@ -95,6 +99,7 @@ mod view;
 mod visibility;
 mod wire;
 
+pub use admission::{AccountId, Applicant, ResumeSecret};
 pub use app::NetSyncAppExt;
 pub use authority::{OwnerWrite, Verdict};
 pub use bandwidth::{Bandwidth, SendPriority};
@@ -112,9 +117,10 @@ pub use interest::Viewpoint;
 pub use interpolate::Interpolate;
 pub use level::LevelKey;
 pub use lifecycle::{
-    ClientJoined, ClientLeft, ConnectionState, Disconnected, JoinProgress, WorldReady, is_client,
-    is_server,
+    Away, ClientJoined, ClientLeft, ConnectionState, Disconnected, JoinProgress, Resumed,
+    WorldReady, is_client, is_server,
 };
+pub use limits::Limits;
 pub use netsync_derive::{ClientRpc, NetSync, ServerCommand};
 pub use plugin::{NetSyncPlugin, NetSyncSystems};
 pub use reason::DisconnectReason;
@@ -126,10 +132,11 @@ pub use schema::{
     field::FieldRef,
     hook::FieldChange,
 };
+pub use strike::{Offence, Strike};
 pub use traffic::{NetTraffic, Volume};
 pub use transform::SyncTransform;
 #[cfg(feature = "udp")]
-pub use transport::udp::{Address, ListeningOn};
+pub use transport::udp::{Address, ConnectToken, ListeningOn, PrivateKey, TokenError};
 pub use visibility::{AlwaysInRange, HiddenFrom, InRangeOf, OnlyVisibleTo, RevealTo};
 
 /// What a game needs: `use netsync::prelude::*`.
@@ -137,15 +144,16 @@ pub mod prelude {
     #[cfg(feature = "udp")]
     pub use crate::ListeningOn;
     pub use crate::{
-        AlwaysInRange, Bandwidth, ClientConfig, ClientId, ClientJoined, ClientLeft, ClientRpc,
-        ConnectionState, DisconnectReason, Disconnected, Edit, Edits, FieldChange, FromClient,
-        FromServer, HiddenFrom, InRangeOf, InRoom, InScope, InterestGrid, Interpolate,
-        JoinProgress, KeepOnLeave, LevelKey, LoadRoom, LocalClient, LocallyOwned, NetClock,
-        NetSync, NetSyncAppExt, NetSyncCommandsExt, NetSyncEntityCommandsExt, NetSyncPlugin,
-        NetSyncSystems, NetTraffic, Networked, OnlyVisibleTo, OwnedBy, Owner, OwnerWrite, Owns,
-        Replied, RequestError, Responder, RevealTo, Room, RoomContents, RoomReady, Rooms,
-        SendInterval, SendPriority, ServerCommand, ServerConfig, StandIn, SyncTransform, To,
-        Verdict, Viewpoint, WorldReady, field, is_client, is_server,
+        AccountId, AlwaysInRange, Applicant, Away, Bandwidth, ClientConfig, ClientId, ClientJoined,
+        ClientLeft, ClientRpc, ConnectionState, DisconnectReason, Disconnected, Edit, Edits,
+        FieldChange, FromClient, FromServer, HiddenFrom, InRangeOf, InRoom, InScope, InterestGrid,
+        Interpolate, JoinProgress, KeepOnLeave, LevelKey, Limits, LoadRoom, LocalClient,
+        LocallyOwned, NetClock, NetSync, NetSyncAppExt, NetSyncCommandsExt,
+        NetSyncEntityCommandsExt, NetSyncPlugin, NetSyncSystems, NetTraffic, Networked, Offence,
+        OnlyVisibleTo, OwnedBy, Owner, OwnerWrite, Owns, Replied, RequestError, Responder, Resumed,
+        RevealTo, Room, RoomContents, RoomReady, Rooms, SendInterval, SendPriority, ServerCommand,
+        ServerConfig, StandIn, Strike, SyncTransform, To, Verdict, Viewpoint, WorldReady, field,
+        is_client, is_server,
     };
 }
 

@@ -1,8 +1,9 @@
 //! What a game can observe of its connections.
 
 use bevy_ecs::prelude::*;
+use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{ClientId, DisconnectReason, LocalClient};
+use crate::{ClientId, DisconnectReason, LocalClient, admission::SignIn, wire::value::Bounds};
 
 /// How far along this machine is.
 #[derive(Resource, Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,6 +18,9 @@ pub enum ConnectionState {
     Joining,
     /// The player has the whole world, or this is a running dedicated server.
     Online,
+    /// The connection has dropped, and the client is [making it again](crate::ClientConfig::with_reconnect).
+    /// Its replicas stand still meanwhile.
+    Reconnecting,
 }
 
 /// How much of the latest snapshot has arrived, for a loading screen.
@@ -66,7 +70,27 @@ pub struct ClientJoined {
     pub client: Entity,
     /// Its id.
     pub id: ClientId,
+    pub(crate) sign_in: Option<(SignIn, Bounds)>,
 }
+
+impl ClientJoined {
+    /// What the client gave [`with_sign_in`](crate::ClientConfig::with_sign_in), if that was a `T`.
+    pub fn sign_in<T: Serialize + DeserializeOwned>(&self) -> Option<T> {
+        self.sign_in.as_ref().and_then(|(sign_in, bounds)| sign_in.read(*bounds).ok())
+    }
+}
+
+/// On a client's entity on the server: its connection has dropped, and it may resume until the
+/// [grace period](crate::NetSyncPlugin::with_grace_period) is over. It keeps its rooms and what it
+/// owns. RPCs to it are dropped.
+#[derive(Component, Debug)]
+#[non_exhaustive]
+pub struct Away;
+
+/// For a player: it has reconnected, and its world is up to date again.
+#[derive(Event, Clone, Debug)]
+#[non_exhaustive]
+pub struct Resumed;
 
 /// On the server: a client is gone. Its entity and what it owns are despawned afterwards,
 /// unless despawning that entity is how the game dropped it.

@@ -8,8 +8,8 @@ use bevy_time::{Real, Time};
 use bevy_transform::TransformSystems;
 
 use crate::{
-    Bandwidth, ConnectionState, InterestGrid, JoinProgress, NetClock, NetSyncAppExt, NetTraffic,
-    Owner, Room, SendInterval,
+    Bandwidth, ConnectionState, InterestGrid, JoinProgress, Limits, NetClock, NetSyncAppExt,
+    NetTraffic, Owner, Room, SendInterval,
     client::{self, Client},
     hierarchy, interest, is_client, is_server, level,
     report::Reports,
@@ -40,6 +40,8 @@ pub(crate) struct Settings {
     pub(crate) resend_time: Duration,
     pub(crate) max_backlog: usize,
     pub(crate) bandwidth: Bandwidth,
+    pub(crate) limits: Limits,
+    pub(crate) grace_period: Duration,
     grid: Option<InterestGrid>,
 }
 
@@ -54,6 +56,8 @@ impl Default for Settings {
             resend_time: Duration::from_millis(150),
             max_backlog: 4 << 20,
             bandwidth: Bandwidth::bytes_per_second(2_000_000),
+            limits: Limits::default(),
+            grace_period: Duration::ZERO,
             grid: None,
         }
     }
@@ -79,7 +83,7 @@ impl NetSyncPlugin {
         self
     }
 
-    /// How long joining may take until the server has admitted the client. The default is 5 s.
+    /// How long connecting and the hello may take. The default is 5 s.
     pub fn with_connect_timeout(mut self, timeout: Duration) -> Self {
         self.0.connect_timeout = timeout;
         self
@@ -113,6 +117,19 @@ impl NetSyncPlugin {
     /// turns out to carry less gets less.
     pub fn with_bandwidth(mut self, bandwidth: Bandwidth) -> Self {
         self.0.bandwidth = bandwidth;
+        self
+    }
+
+    /// What the server takes from each client.
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.0.limits = limits;
+        self
+    }
+
+    /// How long the server keeps the place of a client whose connection has dropped, as
+    /// [`Away`](crate::Away). The default is zero: it leaves at once.
+    pub fn with_grace_period(mut self, period: Duration) -> Self {
+        self.0.grace_period = period;
         self
     }
 

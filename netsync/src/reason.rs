@@ -20,6 +20,33 @@ pub enum DisconnectReason {
         /// What the game gave as the cause.
         message: String,
     },
+    /// The server's admission system did not let the client in.
+    #[error("The server refused the connection: {}", printable(message))]
+    #[non_exhaustive]
+    Refused {
+        /// What the game gave as the cause.
+        message: String,
+    },
+    /// The client had more [`Strike`](crate::Strike)s than the server allows.
+    #[error(
+        "Dropped for breaking the server's rules too often, the last time with {}.",
+        printable(last)
+    )]
+    #[non_exhaustive]
+    TooManyStrikes {
+        /// The last offence.
+        last: String,
+    },
+    /// A secure server was given no connect token, or one that is expired, used or not its own; or
+    /// a server without a key was given one.
+    #[error("The server did not accept the connect token.")]
+    TokenRefused,
+    /// The server doesn't know the secret: the grace period is over, or it has restarted.
+    #[error("The server no longer holds this player's place.")]
+    CannotResume,
+    /// Another connection has resumed as this player.
+    #[error("This player has connected again from elsewhere.")]
+    Replaced,
     /// Nothing came from the other side for the plugin's timeout.
     #[error("The connection timed out.")]
     TimedOut,
@@ -91,6 +118,21 @@ pub enum DisconnectReason {
         /// What the system or the transport said.
         detail: String,
     },
+}
+
+impl DisconnectReason {
+    /// Whether neither side chose it, so that the connection may be resumed.
+    pub(crate) fn is_outage(&self) -> bool {
+        matches!(self, Self::TimedOut | Self::ConnectionLost)
+    }
+
+    /// Whether another attempt to connect may fare better.
+    pub(crate) fn is_unreachable(&self) -> bool {
+        matches!(
+            self,
+            Self::NoServer | Self::ServerFull | Self::UnknownHost { .. } | Self::Transport { .. }
+        )
+    }
 }
 
 impl From<Malformed> for DisconnectReason {

@@ -17,7 +17,7 @@ use crate::{
     transport::memory::lock,
     wire::{
         message::Outcome,
-        value::{Codec, EntityMap, MAX_VALUE},
+        value::{Codec, EntityMap},
     },
 };
 
@@ -121,7 +121,7 @@ impl<C: Request> Responder<C> {
             named.push(entity);
             Some(entity)
         };
-        match codec.encode(value, &mut payload, MAX_VALUE, &mut name) {
+        match codec.encode(value, &mut payload, &mut name) {
             Ok(()) => self.0.close(outcome, payload, named),
             Err(error) => {
                 log::error!("can't answer `{}`: {error}", short_name::<C>());
@@ -148,11 +148,19 @@ pub(crate) struct Ticket {
     client: Entity,
     request: u64,
     closed: AtomicBool,
+    /// Counts it among its client's open requests.
+    _open: Arc<()>,
 }
 
 impl Ticket {
-    pub(crate) fn new(answers: &Answers, client: Entity, request: u64) -> Arc<Self> {
-        Arc::new(Self { answers: answers.clone(), client, request, closed: AtomicBool::new(false) })
+    pub(crate) fn new(answers: &Answers, client: Entity, request: u64, open: Arc<()>) -> Arc<Self> {
+        Arc::new(Self {
+            answers: answers.clone(),
+            client,
+            request,
+            closed: AtomicBool::new(false),
+            _open: open,
+        })
     }
 
     pub(crate) fn fail(&self, detail: &str) {

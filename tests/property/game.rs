@@ -77,13 +77,32 @@ struct State {
 struct Record {
     frames: Vec<BTreeMap<u32, State>>,
     commands: HashMap<usize, u32>,
+    /// Connections drop and resume, which may lose calls.
+    has_outages: bool,
 }
 
 /// Shared by all the machines of one run.
-#[derive(Resource, Clone, Default)]
+#[derive(Resource, Clone)]
 pub struct History(Arc<Mutex<Record>>);
 
 impl History {
+    pub fn new(has_outages: bool) -> Self {
+        Self(Arc::new(Mutex::new(Record { has_outages, ..Record::default() })))
+    }
+
+    pub fn has_outages(&self) -> bool {
+        self.lock().has_outages
+    }
+
+    /// For the number of a call, or the count of them all.
+    #[track_caller]
+    pub fn assert_follows(&self, number: u32, handled: u32) {
+        assert!(
+            number == handled || number > handled && self.has_outages(),
+            "{number} came after {handled}"
+        );
+    }
+
     fn lock(&self) -> MutexGuard<'_, Record> {
         self.0.lock().unwrap()
     }
@@ -175,10 +194,15 @@ fn check_hook<const FIELD: usize>(change: FieldChange<u32>, mut seen: ResMut<See
     seen.hooks += 1;
 }
 
-fn check_numbered(rpc: FromServer<Numbered>, frame: Single<&Frame>, mut seen: ResMut<Seen>) {
+fn check_numbered(
+    rpc: FromServer<Numbered>,
+    frame: Single<&Frame>,
+    history: Res<History>,
+    mut seen: ResMut<Seen>,
+) {
     assert!(frame.0 >= rpc.frame, "an RPC overtook its state");
-    assert_eq!(rpc.number, seen.rpcs);
-    seen.rpcs += 1;
+    history.assert_follows(rpc.number, seen.rpcs);
+    seen.rpcs = rpc.number + 1;
 }
 
 fn check_about(rpc: FromServer<About>, units: Query<&Slow>) {
@@ -189,17 +213,15 @@ fn check_about(rpc: FromServer<About>, units: Query<&Slow>) {
 }
 
 fn check_counted(command: FromClient<Counted>, history: Res<History>) {
-    let mut record = history.lock();
-    let count = record.commands.entry(command.player).or_default();
-    assert_eq!(command.number, *count);
-    *count += 1;
+    history.assert_follows(command.number, history.commands_from(command.player));
+    history.lock().commands.insert(command.player, command.number + 1);
 }
 
 /// Every RPC has arrived, and the hooks have heard of every field's last value.
 pub fn assert_final(world: &mut World, rpcs: u32) {
     let mut units = world.query_filtered::<(Entity, &Stats), With<InScope>>();
     let seen = world.resource::<Seen>();
-    assert_eq!(seen.rpcs, rpcs);
+    world.resource::<History>().assert_follows(rpcs, seen.rpcs);
     for (entity, stats) in units.iter(world) {
         assert_eq!([0, 1].map(|field| seen.values[&(entity, field)]), [stats.a, stats.b]);
     }

@@ -60,7 +60,7 @@ fn run(seed: u64) -> usize {
         }
         assert_eq!(count::<InScope>(net.client(player.client)), seen);
         holdings::assert_final(&mut net, player.client);
-        assert_eq!(history.commands_from(player.number), player.commands);
+        history.assert_follows(player.commands, history.commands_from(player.number));
     }
 
     // Only changes.

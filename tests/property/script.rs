@@ -1,5 +1,7 @@
 //! The random things that a run does.
 
+use std::rc::Rc;
+
 use fastrand::Rng;
 
 use super::{game::*, holdings, movers, sight};
@@ -16,6 +18,7 @@ pub struct Player {
 pub struct Script {
     pub net: TestNet,
     pub players: Vec<Player>,
+    game: Rc<dyn Fn(&mut App)>,
     rng: Rng,
     history: History,
     units: Vec<Entity>,
@@ -29,11 +32,12 @@ pub struct Script {
 impl Script {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let (history, is_tight, on_host) = (History::default(), rng.bool(), rng.bool());
+        let (history, is_tight, on_host) = (History::new(rng.u8(..3) == 0), rng.bool(), rng.bool());
         let plugin = NetSyncPlugin::default()
             .with_send_interval([Duration::ZERO, secs(1) / 30, millis(100)][rng.usize(..3)])
             .with_connect_timeout(secs(60))
-            .with_timeout(secs(60))
+            .with_timeout(if history.has_outages() { millis(600) } else { secs(60) })
+            .with_grace_period(secs(600))
             .with_max_backlog(if is_tight && rng.bool() { 20_000 } else { 4 << 20 });
         let has_grid = rng.bool();
         let plugin = if has_grid {
@@ -46,7 +50,8 @@ impl Script {
             build(app.add_plugins(plugin.clone()), &shared);
             holdings::build(app, &entitled);
         };
-        let mut net = if on_host { TestNet::host(game) } else { TestNet::new(game) };
+        let mut net =
+            if on_host { TestNet::host(game.clone()) } else { TestNet::new(game.clone()) };
         net.spawn(Frame(0));
         holdings::load_level(net.server());
         // Its keys get their room at the next tick.
@@ -55,6 +60,7 @@ impl Script {
         let mut script = Self {
             net,
             players: Vec::new(),
+            game: Rc::new(game),
             rng,
             history,
             units: Vec::new(),
@@ -71,12 +77,14 @@ impl Script {
     }
 
     fn add_player(&mut self, client: TestClient) {
-        self.net.client(client).resource_mut::<Seen>().may_be_stale = self.is_tight;
+        self.net.client(client).resource_mut::<Seen>().may_be_stale =
+            self.is_tight || self.history.has_outages();
         self.players.push(Player { client, number: self.players.len(), rpcs: 0, commands: 0 });
     }
 
     fn join(&mut self) {
-        let client = self.net.add_client();
+        let client = self.net.add_app(&*self.game);
+        self.connect(client);
         self.spoil_link(client);
         if self.rng.bool() {
             holdings::load_level(self.net.client(client));
@@ -84,12 +92,21 @@ impl Script {
         self.add_player(client);
     }
 
+    /// A client that times out before its welcome has nothing to resume, and starts over.
+    fn connect(&mut self, client: TestClient) {
+        if self.net.state(client) == ConnectionState::Offline {
+            let config = self.net.client_config(client).with_reconnect();
+            self.net.client(client).commands().connect(config);
+            self.net.client(client).flush();
+        }
+    }
+
     fn spoil_link(&mut self, client: TestClient) {
         let rng = &mut self.rng;
         let link = Link::ideal()
             .with_delay(millis(rng.u64(..150)))
             .with_jitter(millis(rng.u64(..100)))
-            .with_loss(rng.f64() * 0.25)
+            .with_loss(rng.f64() * 0.3)
             .with_duplicates(rng.f64() * 0.2)
             .with_bursts(rng.f64() * 0.02, rng.u32(..12))
             .with_seed(rng.u64(..));
@@ -133,6 +150,20 @@ impl Script {
         for player in &self.players {
             self.net.set_frozen(player.client, false);
             holdings::load_level(self.net.client(player.client));
+        }
+        let remote: Vec<_> = self
+            .players
+            .iter()
+            .map(|of| of.client)
+            .filter(|&of| of != self.net.host_player())
+            .collect();
+        // So short a timeout would keep ending a bad link.
+        for _ in 0..if self.history.has_outages() { 3 } else { 0 } {
+            for &client in &remote {
+                self.net.set_link(client, Link::wan());
+                self.connect(client);
+            }
+            self.net.run_for(secs(2));
         }
     }
 
@@ -192,8 +223,14 @@ impl Script {
         let Player { client, number, .. } = self.players[at];
         let remote = client != self.net.host_player();
         let frame = self.history.next_frame();
-        let admitted = self.net.client(client).contains_resource::<LocalClient>();
-        match self.rng.u8(..40) {
+        let id = self.net.client(client).get_resource::<LocalClient>().map(LocalClient::id);
+        let mut present = self.net.server().query_filtered::<&ClientId, Without<Away>>();
+        let admitted = present.iter(self.net.server()).any(|&present| Some(present) == id);
+        match self.rng.u8(..44) {
+            40..=41 if remote && self.history.has_outages() => {
+                self.net.set_link(client, dead_link())
+            }
+            42..=43 if remote && self.history.has_outages() => self.spoil_link(client),
             0 if self.players.len() < 4 => self.join(),
             1 if remote => self.spoil_link(client),
             2 if remote => self.net.set_frozen(client, true),

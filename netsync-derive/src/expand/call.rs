@@ -67,6 +67,7 @@ fn describe(input: &DeriveInput, options: &Options) -> TokenStream {
     for flag in [&options.any_client, &options.unreliable, &options.timed].into_iter().flatten() {
         tokens.extend(quote!(.#flag()));
     }
+    tokens.extend(options.rate.map(|rate| quote!(.rate(#rate))));
     tokens.extend(options.reply.as_ref().map(|_| quote!(.request())));
     tokens
 }

@@ -8,7 +8,7 @@ use super::{
     departure, pending,
 };
 use crate::{
-    ConnectionState, InScope, LoadRoom, LocallyOwned, RoomReady, WorldReady,
+    ConnectionState, InScope, LoadRoom, LocallyOwned, Resumed, RoomReady, WorldReady,
     components::{is_locally_owned, refresh_locally_owned},
     hierarchy::Detached,
     level::{self, Level},
@@ -134,6 +134,8 @@ fn enter(world: &mut World, id: Entity) {
 
 fn announce_world(world: &mut World) {
     if world.resource_mut::<ConnectionState>().set_if_neq(ConnectionState::Online) {
-        world.trigger(WorldReady);
+        let was_ready = Slot::<Client>::get_mut(world)
+            .map(|client| std::mem::replace(&mut client.was_ready, true));
+        if was_ready == Some(true) { world.trigger(Resumed) } else { world.trigger(WorldReady) }
     }
 }

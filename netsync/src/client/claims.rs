@@ -15,9 +15,9 @@ use crate::{
     wire::{
         frame::Mask,
         link::{Link, MAX_PIECE},
-        message::{Kind, MAX_COMMAND},
+        message::Kind,
         track::{Timing, WriteHead, millis},
-        value::ValueError,
+        value::{Bounds, ValueError},
     },
 };
 
@@ -45,6 +45,7 @@ pub(super) struct Sender<'a> {
     pub(super) ids: &'a Ids,
     pub(super) link: &'a mut Link,
     pub(super) tick_interval: Duration,
+    pub(super) bounds: Bounds,
     /// The tick's; or `None` to send everything now and reliably, ahead of a command.
     pub(super) span: Option<Span>,
 }
@@ -170,9 +171,12 @@ impl Claim {
             fields.write(ty.fields.len(), &mut message);
             for field in fields.iter() {
                 let mut map = |entity| sender.ids.server_id(entity);
-                let encoded =
-                    ty.fields[field].access.encode(&*values[&field], &mut message, &mut map);
-                let (size, limit) = (message.len(), MAX_COMMAND);
+                let encoded = ty.fields[field].access.within(sender.bounds).encode(
+                    &*values[&field],
+                    &mut message,
+                    &mut map,
+                );
+                let (size, limit) = (message.len(), sender.bounds.size);
                 let fits =
                     if size > limit { Err(ValueError::TooLarge { size, limit }) } else { Ok(()) };
                 encoded.and(fits).map_err(|error| (&ty.fields[field].label, error))?;

@@ -10,6 +10,7 @@ mod local_writes;
 mod own;
 pub(crate) mod pending;
 mod playback;
+mod reconnect;
 mod references;
 pub(crate) mod replicas;
 pub(crate) mod send;
@@ -23,23 +24,25 @@ use bevy_ecs::prelude::*;
 use bytes::Bytes;
 
 use crate::{
-    ClientId, ConnectionState, DisconnectReason, JoinProgress, LocalClient, NetClock,
+    ClientConfig, DisconnectReason, JoinProgress, NetClock,
+    limits::CallMeter,
     plugin::Settings,
-    schema::{Deferred, Schema},
+    schema::{Deferred, Registry, Schema},
     session::{self, Current, pace::Span},
     slot::Slot,
     transport::endpoint::{Ending, Endpoint, Incoming, LONGEST_STEP, LinkId},
     wire::{
         Malformed, Reader,
         link::Link,
-        message::{self, Farewell, Kind, PROTOCOL, ToClient, ToServer},
+        message::{self, Farewell, Kind, PROTOCOL, ToClient},
     },
 };
 use clock::ClockSync;
 use decode::{Schedule, Stamp};
 use local_writes::LocalWrites;
 use pending::Pending;
-use replicas::{Replica, Replicas};
+use reconnect::Outage;
+use replicas::Replicas;
 
 /// Unreliable RPCs that may wait for a late frame; further ones are dropped.
 const MAX_EARLY_RPCS: usize = 4096;
@@ -50,8 +53,16 @@ pub(crate) struct Client {
     pub(crate) schema: Arc<Schema>,
     settings: Settings,
     link: Option<LinkId>,
-    /// Reliable messages, the hello first, that wait for the link to open.
+    /// As of now: its secret is the latest, and its snapshot may have been released.
+    config: ClientConfig,
+    grace_period: Duration,
+    outage: Option<Outage>,
+    /// Whether the game has had `WorldReady`.
+    was_ready: bool,
+    calls: CallMeter,
+    /// Reliable messages that wait for the welcome.
     unsent: Vec<Vec<u8>>,
+    unsent_bytes: usize,
     /// Until the server's welcome: how long it has left.
     patience: Option<Duration>,
     /// Of the latest frame.
@@ -69,23 +80,33 @@ pub(crate) struct Client {
 impl Client {
     pub(crate) fn new(
         world: &mut World,
-        schema: Arc<Schema>,
-        settings: Settings,
-        endpoint: Endpoint,
+        mut config: ClientConfig,
         on_host: bool,
-        hold: bool,
-    ) -> Self {
-        let hello = ToServer::Hello {
-            version: settings.version.clone(),
-            schema: schema.fingerprint(),
-            hold,
-        };
-        let unsent =
-            [ToServer::Protocol(PROTOCOL), hello].map(|m| message::encode(Kind::Control, &m));
-        Self {
-            endpoint,
+    ) -> Result<Self, DisconnectReason> {
+        let (schema, settings) =
+            (world.resource::<Registry>().0.clone(), world.resource::<Settings>().clone());
+        let limit = settings.limits.shared.value.size;
+        match &config.sign_in {
+            Some(Err(detail)) => {
+                return Err(DisconnectReason::InvalidData { detail: detail.clone() });
+            }
+            Some(Ok(sign_in)) if sign_in.len() > limit => {
+                let detail =
+                    format!("the sign-in takes {} bytes, and the limit is {limit}", sign_in.len());
+                return Err(DisconnectReason::InvalidData { detail });
+            }
+            _ => {}
+        }
+        Ok(Self {
+            endpoint: reconnect::dial(&mut config, &settings, on_host)?,
+            config,
+            grace_period: Duration::ZERO,
+            outage: None,
+            was_ready: false,
+            calls: CallMeter::default(),
+            unsent_bytes: 0,
             link: None,
-            unsent: unsent.into(),
+            unsent: Vec::new(),
             patience: Some(settings.connect_timeout),
             frame: Stamp::default(),
             clock: ClockSync::default(),
@@ -98,7 +119,7 @@ impl Client {
                 .then(|| LocalWrites::new(world, &schema)),
             settings,
             schema,
-        }
+        })
     }
 
     #[cfg(feature = "testing")]
@@ -114,16 +135,26 @@ impl Client {
         self.endpoint.link(self.link?)
     }
 
+    /// `None` until the welcome.
+    fn admitted_link(&mut self) -> Option<&mut Link> {
+        self.endpoint.link(self.link.filter(|_| self.patience.is_none())?)
+    }
+
     fn send(&mut self, message: Vec<u8>) {
-        match self.link() {
+        match self.admitted_link() {
             Some(link) => link.send(&message),
-            None => self.unsent.push(message),
+            None => {
+                self.unsent_bytes += message.len();
+                self.unsent.push(message);
+            }
         }
     }
 
     fn open(&mut self, link: LinkId) {
-        self.link.get_or_insert(link);
-        std::mem::take(&mut self.unsent).into_iter().for_each(|message| self.send(message));
+        if self.link.is_none() {
+            self.link = Some(link);
+            self.say_hello();
+        }
     }
 
     /// Returns a motion message, which is best read after the frames.
@@ -179,6 +210,10 @@ impl Client {
             Farewell::TimedOut => DisconnectReason::TimedOut,
             Farewell::TooSlow => DisconnectReason::TooSlow,
             Farewell::Malformed(detail) => DisconnectReason::InvalidData { detail },
+            Farewell::Refused(message) => DisconnectReason::Refused { message },
+            Farewell::Strikes(last) => DisconnectReason::TooManyStrikes { last },
+            Farewell::CannotResume => DisconnectReason::CannotResume,
+            Farewell::Replaced => DisconnectReason::Replaced,
         }
     }
 }
@@ -187,6 +222,7 @@ pub(crate) fn receive(world: &mut World, elapsed: Duration) {
     let current = Current::of(world);
     if let Err(reason) = try_receive(world, elapsed, current)
         && current.holds(world)
+        && let Err(reason) = reconnect::after(world, reason)
     {
         session::end(world, reason);
     }
@@ -207,8 +243,12 @@ fn try_receive(
             Incoming::Reliable(_, message) => messages.push(message),
             Incoming::Unreliable(_, message) => motion.extend(client.sort_unreliable(&message)?),
             Incoming::Closed(_, how) => _ = ending.get_or_insert(client.why_it_ended(how)),
+            Incoming::Flooded(_) => {}
             Incoming::Failed(reason) => _ = ending.get_or_insert(reason),
         }
+    }
+    if let Some(outage) = &mut client.outage {
+        outage.time_left = outage.time_left.saturating_sub(elapsed);
     }
     if let Some(patience) = &mut client.patience {
         *patience = patience.saturating_sub(elapsed.min(LONGEST_STEP));
@@ -256,24 +296,14 @@ fn try_receive(
 
 fn read(world: &mut World, mut reader: Reader, current: Current) -> Result<(), Malformed> {
     let Some(client) = Slot::<Client>::get_mut(world) else { return Ok(()) };
-    match (Kind::read(&mut reader)?, client.patience.take()) {
-        (Kind::Control, Some(_)) => {
-            let ToClient::Welcome { id, time, resources } = message::decode(reader)?;
-            for ((_, local), server) in client.schema.resources().zip(resources) {
-                client.replicas.ids.bind(Replica { server, local });
+    match (Kind::read(&mut reader)?, client.patience) {
+        (Kind::Control, Some(_)) => match message::decode(reader)? {
+            ToClient::Wait(time) => {
+                client.patience = Some(time.saturating_add(client.settings.connect_timeout));
+                Ok(())
             }
-            client.replicas.player =
-                Some(id).filter(|&id| id != 0).ok_or(Malformed::new("a player id of zero"))?;
-            if !client.replicas.on_host {
-                client.clock.start(time);
-                Slot::<Client>::with(world, |client, world| {
-                    client.keep_time(world, Duration::ZERO)
-                });
-            }
-            world.insert_resource(LocalClient(ClientId(id)));
-            world.insert_resource(ConnectionState::Joining);
-            Ok(())
-        }
+            ToClient::Welcome(welcome) => reconnect::welcome(world, welcome),
+        },
         (Kind::Frame, None) => {
             // The last frame's hooks may have loaded a level.
             apply::mend(world, current)?;
@@ -305,7 +335,8 @@ pub(crate) fn flush(world: &mut World, paced: bool) {
     if on_host {
         return;
     }
-    let is_behind = client.link().map_or(0, |link| link.backlog()) > client.settings.max_backlog;
+    let is_behind = client.unsent_bytes + client.link().map_or(0, |link| link.backlog())
+        > client.settings.max_backlog;
     *world.resource_mut() = client.endpoint.traffic;
     if is_behind {
         session::end(world, DisconnectReason::TooSlow);
@@ -321,8 +352,8 @@ pub(crate) fn stop(
         Slot::<Client>::with(world, |client, world| client.send_writes(world, None));
     }
     let Some(client) = Slot::<Client>::take(world) else { return (None, Vec::new()) };
-    let Client { mut endpoint, replicas, pending, .. } = *client;
-    let endings = pending.abandon().collect();
+    let Client { mut endpoint, replicas, mut pending, .. } = *client;
+    let endings = pending.abandon();
     let on_host = replicas.on_host;
     replicas.clear_away(world);
     if on_host {

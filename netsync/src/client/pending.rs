@@ -53,8 +53,15 @@ impl Pending {
             .collect()
     }
 
-    pub(super) fn abandon(self) -> impl Iterator<Item = Deferred> {
-        self.requests.into_values().map(|request| request.end(Ending::Disconnected))
+    pub(super) fn len(&self) -> usize {
+        self.requests.len()
+    }
+
+    pub(super) fn abandon(&mut self) -> Vec<Deferred> {
+        std::mem::take(&mut self.requests)
+            .into_values()
+            .map(|request| request.end(Ending::Disconnected))
+            .collect()
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a player sends.
 
 use bevy_ecs::prelude::*;
+use bevy_time::{Real, Time};
 
 use super::{Client, claims::Sender, sheets::write_acknowledgements};
 use crate::{
@@ -37,6 +38,7 @@ pub(crate) fn command(world: &mut World, call: Outgoing, finish: Option<Finish>)
 
 pub(crate) fn release_snapshot(world: &mut World) {
     if let Some(client) = Slot::<Client>::get_mut(world) {
+        client.config.hold_snapshot = false;
         client.send(message::encode(Kind::Control, &ToServer::ReleaseSnapshot));
     }
 }
@@ -75,8 +77,19 @@ impl Client {
         let target =
             call.target.map(|target| self.to_server(world, target).ok_or_else(|| unknown(target)));
         let target = target.transpose()?;
-        let payload = command.encode(&*call.value, &mut |entity| self.to_server(world, entity));
+        let limits = self.settings.limits.shared;
+        let payload =
+            command.encode(&*call.value, limits.value, &mut |entity| self.to_server(world, entity));
         let payload = payload.map_err(|error| error.to_string())?;
+
+        if is_request && self.pending.len() >= limits.pending_requests {
+            return Err(format!(
+                "{} requests are waiting for an answer already",
+                limits.pending_requests
+            ));
+        }
+        let now = world.resource::<Time<Real>>().elapsed();
+        self.calls.count((index, command.options.rate), &limits, now, [0.0; 2])?;
 
         let mut message = vec![Kind::Call as u8];
         let stamp = is_request.then(|| self.pending.next_number());
@@ -84,17 +97,28 @@ impl Client {
         if !command.options.unreliable {
             self.send_writes(world, None);
             self.send(message);
-        } else if let Some(link) = self.link() {
+        } else if let Some(link) = self.admitted_link() {
             link.send_unreliable(message.into());
         }
         Ok(())
     }
 
     pub(super) fn send_writes(&mut self, world: &mut World, span: Option<Span>) {
-        let Some(link) = self.link.and_then(|link| self.endpoint.link(link)) else { return };
-        let tick_interval = self.settings.send_interval;
-        let sender =
-            Sender { schema: &self.schema, ids: &self.replicas.ids, link, tick_interval, span };
+        let Some(link) =
+            self.link.filter(|_| self.patience.is_none()).and_then(|link| self.endpoint.link(link))
+        else {
+            return;
+        };
+        let (tick_interval, bounds) =
+            (self.settings.send_interval, self.settings.limits.shared.value);
+        let sender = Sender {
+            schema: &self.schema,
+            ids: &self.replicas.ids,
+            link,
+            tick_interval,
+            bounds,
+            span,
+        };
         self.replicas.claims.send(world, sender);
     }
 

@@ -5,7 +5,7 @@ use std::{any::Any, sync::Arc};
 use super::format::Format;
 use crate::wire::{
     Reader,
-    value::{EntityMap, ValueError},
+    value::{Bounds, EntityMap, ValueError},
 };
 
 /// A value of a field whose type the holder doesn't know.
@@ -80,6 +80,8 @@ pub(crate) trait AnyAccess: Send + Sync {
     fn same(&self, a: &dyn Any, b: &dyn Any) -> bool;
     fn encode(&self, value: &dyn Any, out: &mut Vec<u8>, map: EntityMap) -> Result<(), ValueError>;
     fn decode(&self, reader: &mut Reader, map: EntityMap) -> Result<Boxed, ValueError>;
+    /// A copy that encodes and decodes within these.
+    fn within(&self, bounds: Bounds) -> Box<dyn AnyAccess>;
     /// As [`Interpolate`](crate::Interpolate); `from` itself for a field without it.
     fn mix(&self, from: &dyn Any, to: &dyn Any, t: f32) -> Boxed;
 }
@@ -107,6 +109,14 @@ impl<C: 'static, T: Send + Sync + 'static> AnyAccess for Access<C, T> {
 
     fn decode(&self, reader: &mut Reader, map: EntityMap) -> Result<Boxed, ValueError> {
         Ok(Box::new(self.format.decode(reader, map)?))
+    }
+
+    fn within(&self, bounds: Bounds) -> Box<dyn AnyAccess> {
+        let mut access = self.clone();
+        if let Format::Serde { codec, .. } = &mut access.format {
+            *codec = codec.within(bounds);
+        }
+        Box::new(access)
     }
 
     fn mix(&self, from: &dyn Any, to: &dyn Any, t: f32) -> Boxed {

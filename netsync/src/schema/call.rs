@@ -14,7 +14,7 @@ use crate::{
     requests::Ticket,
     wire::{
         message::MAX_UNRELIABLE_CALL,
-        value::{Codec, EntityMap, ValueError},
+        value::{Bounds, Codec, EntityMap, ValueError},
     },
 };
 
@@ -31,6 +31,8 @@ pub(crate) struct CallOptions {
     pub(crate) any_client: bool,
     pub(crate) unreliable: bool,
     pub(crate) timed: bool,
+    /// Calls a second.
+    pub(crate) rate: Option<f64>,
     /// The types of a request's reply and refusal.
     pub(crate) answers: Option<String>,
 }
@@ -73,6 +75,12 @@ impl<C> Call<C> {
         self
     }
 
+    /// `rate = calls`.
+    pub fn rate(mut self, calls: f64) -> Self {
+        self.options.rate = Some(calls);
+        self
+    }
+
     /// `reply = Type`.
     pub fn request(mut self) -> Self
     where
@@ -89,6 +97,7 @@ pub(crate) struct Envelope {
     pub(crate) ticket: Option<Arc<Ticket>>,
     pub(crate) sender: Option<(Entity, ClientId)>,
     pub(crate) target: Option<Entity>,
+    pub(crate) bounds: Bounds,
 }
 
 /// Decodes a call and returns the run of its handler.
@@ -96,7 +105,7 @@ pub(crate) type Handler =
     Arc<dyn Fn(&[u8], EntityMap, Envelope) -> Result<Deferred, ValueError> + Send + Sync>;
 
 type Encode =
-    dyn Fn(&dyn Any, &mut Vec<u8>, usize, EntityMap) -> Result<(), ValueError> + Send + Sync;
+    dyn Fn(&dyn Any, &mut Vec<u8>, Bounds, EntityMap) -> Result<(), ValueError> + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct CallType {
@@ -105,29 +114,36 @@ pub(crate) struct CallType {
     /// `None` in a build that only declares the call.
     pub(crate) handler: Option<Handler>,
     layout: Vec<String>,
-    limit: usize,
     encode: Arc<Encode>,
 }
 
 impl CallType {
-    pub(crate) fn new<C: 'static>(call: Call<C>, reliable_limit: usize) -> Self {
+    pub(crate) fn new<C: 'static>(call: Call<C>) -> Self {
         let Call { name, layout, codec, options } = call;
         Self {
             identity: Identity::of::<C>(name),
-            limit: if options.unreliable { MAX_UNRELIABLE_CALL } else { reliable_limit },
+
             options,
             handler: None,
             layout,
-            encode: Arc::new(move |value, out, limit, map| {
+            encode: Arc::new(move |value, out, bounds, map| {
                 let value = value.downcast_ref().expect("a call is looked up by its own type");
-                codec.encode(value, out, limit, map)
+                codec.within(bounds).encode(value, out, map)
             }),
         }
     }
 
-    pub(crate) fn encode(&self, value: &dyn Any, map: EntityMap) -> Result<Vec<u8>, ValueError> {
+    pub(crate) fn encode(
+        &self,
+        value: &dyn Any,
+        mut bounds: Bounds,
+        map: EntityMap,
+    ) -> Result<Vec<u8>, ValueError> {
+        if self.options.unreliable {
+            bounds.size = bounds.size.min(MAX_UNRELIABLE_CALL);
+        }
         let mut bytes = Vec::new();
-        (self.encode)(value, &mut bytes, self.limit, map).map(|()| bytes)
+        (self.encode)(value, &mut bytes, bounds, map).map(|()| bytes)
     }
 }
 
@@ -137,7 +153,8 @@ impl Registered for CallType {
     }
 
     fn parts(&self) -> Vec<String> {
-        let CallOptions { on, any_client, unreliable, timed, answers } = &self.options;
+        let CallOptions { on, any_client, unreliable, timed, rate, answers } = &self.options;
+        let rate = rate.map(|rate| format!("rate = {rate}"));
         let flags = [
             ("on", on.is_some()),
             ("any_client", *any_client),
@@ -147,6 +164,7 @@ impl Registered for CallType {
         let options = flags
             .into_iter()
             .filter_map(|(name, set)| set.then_some(name))
+            .chain(rate.as_deref())
             .chain(answers.as_deref());
         self.layout
             .iter()

@@ -4,7 +4,7 @@ use super::quantize::{MAX_CODES, Quantizer};
 use crate::wire::{
     Reader, Writer,
     bits::{unzigzag, zigzag},
-    value::{Codec, EntityMap, MAX_VALUE, ValueError},
+    value::{Codec, EntityMap, ValueError},
 };
 
 pub(crate) enum Format<T> {
@@ -36,7 +36,7 @@ impl<T> Format<T> {
         map: EntityMap,
     ) -> Result<(), ValueError> {
         match self {
-            Self::Serde { codec, .. } => codec.encode(value, out, MAX_VALUE, map),
+            Self::Serde { codec, .. } => codec.encode(value, out, map),
             Self::Quantized(quantizer) => {
                 write_codes(
                     &quantizer.codes(value).ok_or(ValueError::NotFinite)?[..quantizer.len],

@@ -2,7 +2,9 @@
 
 pub(crate) mod audience;
 mod blocks;
+mod conduct;
 mod feed;
+mod greeting;
 mod groups;
 mod history;
 mod outbox;
@@ -62,7 +64,11 @@ pub(crate) struct Server {
     settings: Settings,
     /// Counts from 1, and is too wide to wrap.
     tick: u64,
+    max_clients: usize,
+    fingerprint: u64,
+    greetings: greeting::Greetings,
     pub(crate) peers: Peers,
+    former_owners: conduct::FormerOwners,
     pub(crate) groups: Groups,
     published: Published,
     forgotten: Forgotten,
@@ -85,7 +91,11 @@ impl Server {
         Self {
             endpoint,
             tick: 0,
-            peers: Peers::new(max_clients, schema.fingerprint()),
+            max_clients,
+            fingerprint: schema.fingerprint(),
+            greetings: Default::default(),
+            peers: Peers::default(),
+            former_owners: Default::default(),
             groups: Groups::new(all::<Or<(With<Networked>, With<SyncedResource>)>>(world)),
             published: Published::new(world, schema.clone(), settings.send_interval),
             settings,
@@ -114,9 +124,8 @@ impl Server {
         let mut changed_views = std::mem::take(&mut world.resource_mut::<ChangedViews>().0);
         changed_views.sort_unstable();
         changed_views.dedup();
-        let mut everyone = Vec::with_capacity(self.peers.len());
+        let everyone = self.peers.entities();
         for peer in self.peers.iter_mut() {
-            everyone.push(peer.client);
             if peer.stream.sees_ended_room || changed_views.binary_search(&peer.client).is_ok() {
                 peer.stream.update_view(world, &mut self.groups);
             }
@@ -266,7 +275,7 @@ pub(crate) fn stop(world: &mut World) -> Option<Endpoint> {
         // A last tick, so that what the game said before stopping arrives.
         server.published.flush();
         server.publish(world, Span::default());
-        server.peers.iter().map(|peer| peer.client).collect::<Vec<_>>()
+        server.peers.entities()
     })?;
     peers::drop_dismissed(world);
     for client in clients {

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use bevy_ecs::prelude::*;
 
-use super::{Server, networked_only, tracks};
+use super::{Server, conduct, networked_only, tracks};
 use crate::{
-    ClientId, Verdict,
+    ClientId, Offence, Verdict,
     authority::Proposal,
     report,
     schema::{
@@ -46,11 +46,15 @@ pub(super) fn receive(
     id: ClientId,
     reader: Reader,
 ) -> Result<(), Malformed> {
+    let mut offence = None;
     let examined = Slot::<Server>::with(world, |server, world| {
         Ok::<_, Malformed>(
-            server.examine(world, id, reader)?.map(|write| (write, server.schema.clone())),
+            server
+                .examine(world, id, reader, &mut offence)?
+                .map(|write| (write, server.schema.clone())),
         )
     });
+    offence.into_iter().for_each(|offence| conduct::strike(world, client, offence));
     let Some((mut write, schema)) = examined.transpose()?.flatten() else { return Ok(()) };
     let (ty, entity, current) =
         (&schema.components[write.head.table], write.head.entity, Current::of(world));
@@ -112,6 +116,7 @@ impl Server {
         world: &World,
         id: ClientId,
         mut reader: Reader,
+        offence: &mut Option<Offence>,
     ) -> Result<Option<Write>, Malformed> {
         const NOT_WRITABLE: Malformed =
             Malformed::new("a write to a field that is not `from_owner`");
@@ -147,7 +152,8 @@ impl Server {
         let mut values = Vec::new();
         for field in fields.iter() {
             let (access, label) = (&ty.fields[field].access, &ty.fields[field].label);
-            match read_value(world, &**access, &mut reader) {
+            match read_value(world, &*access.within(self.settings.limits.shared.value), &mut reader)
+            {
                 Ok(new) => {
                     let old = self.published.store.tables[head.table].columns[field].boxed(row);
                     values.extend((!access.same(&*old, &*new)).then_some((field, old, new)));
@@ -158,6 +164,7 @@ impl Server {
                         label,
                         format_args!("refused `{label}` from client {id}: {error}"),
                     );
+                    *offence = Some(Offence::Malformed { detail: format!("`{label}`: {error}") });
                     self.published.overruled.insert((head.entity, head.table));
                     return Ok(None);
                 }

@@ -1,17 +1,17 @@
-//! Clients, from their hello to their leaving.
+//! Clients, from their admission to their leaving.
 
 use std::{collections::BTreeMap, ops::Bound, time::Duration};
 
 use bevy_ecs::{lifecycle::HookContext, prelude::*, resource::IsResource, world::DeferredWorld};
 
-use super::{Server, feed::Feed, stream::Stream};
+use super::{Server, conduct::Conduct, feed::Feed, stream::Stream, tracks::Force};
 use crate::{
-    ClientId, ClientJoined, ClientLeft, DisconnectReason, KeepOnLeave, LocalClient, OwnedBy, Owns,
-    report,
+    AccountId, Away, Bandwidth, ClientId, ClientJoined, ClientLeft, DisconnectReason, KeepOnLeave,
+    LocalClient, OwnedBy, Owns, ResumeSecret, report,
     slot::Slot,
-    transport::endpoint::{LONGEST_STEP, LinkId},
-    view::{ChangedViews, View},
-    wire::message::{self, Farewell, Kind, PROTOCOL, ToClient, ToServer},
+    transport::endpoint::LinkId,
+    view::{self, ChangedViews, View},
+    wire::message::{self, Farewell, Hello, Kind, ToClient, Welcome},
 };
 
 /// Marks a client's entity. Despawning it ends the connection.
@@ -25,42 +25,46 @@ pub(crate) struct Peer {
     pub(crate) link: LinkId,
     pub(super) stream: Stream,
     pub(super) feed: Feed,
+    pub(super) conduct: Box<Conduct>,
+    secret: Option<ResumeSecret>,
     /// Set when the client is to be dropped after this tick's frame.
     pub(super) dismissal: Option<(Farewell, DisconnectReason)>,
 }
 
+/// A client that has dropped, and may come back.
+struct Absence {
+    id: ClientId,
+    secret: ResumeSecret,
+    conduct: Box<Conduct>,
+    until: Duration,
+    reason: DisconnectReason,
+}
+
+#[derive(Default)]
 pub(crate) struct Peers {
-    max_clients: usize,
-    fingerprint: u64,
     admitted: u64,
-    /// Connections that have yet to say hello, and how long they have left.
-    greeting: BTreeMap<LinkId, Duration>,
     clients: BTreeMap<LinkId, Entity>,
     peers: BTreeMap<Entity, Peer>,
+    away: BTreeMap<Entity, Absence>,
 }
 
 impl Peers {
-    pub(super) fn new(max_clients: usize, fingerprint: u64) -> Self {
-        Self {
-            max_clients,
-            fingerprint,
-            admitted: 0,
-            greeting: BTreeMap::new(),
-            clients: BTreeMap::new(),
-            peers: BTreeMap::new(),
-        }
+    pub(super) fn places_taken(&self) -> usize {
+        self.peers.len() + self.away.len()
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.peers.len()
-    }
-
+    /// Those that are connected.
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Peer> {
         self.peers.values()
     }
 
     pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Peer> {
         self.peers.values_mut()
+    }
+
+    /// Those that are away too.
+    pub(super) fn entities(&self) -> Vec<Entity> {
+        self.peers.keys().chain(self.away.keys()).copied().collect()
     }
 
     pub(super) fn one_or_all(&mut self, only: Option<Entity>) -> impl Iterator<Item = &mut Peer> {
@@ -79,111 +83,168 @@ impl Peers {
     pub(super) fn client_on(&self, link: LinkId) -> Option<Entity> {
         self.clients.get(&link).copied()
     }
+
+    /// It may notice that it has dropped before the server does.
+    fn holder_of(&self, secret: ResumeSecret) -> Option<Entity> {
+        let connected =
+            self.iter().find(|peer| peer.secret == Some(secret) && peer.dismissal.is_none());
+        let away = || self.away.iter().find(|(_, absence)| absence.secret == secret);
+        connected.map(|peer| peer.client).or_else(|| away().map(|(&client, _)| client))
+    }
 }
 
 impl Server {
-    pub(super) fn expect_hello(&mut self, link: LinkId) {
-        self.peers.greeting.insert(link, self.settings.connect_timeout);
-    }
-
-    pub(super) fn expire_greetings(&mut self, elapsed: Duration) {
-        self.peers.greeting.retain(|&link, time_left| {
-            *time_left = time_left.saturating_sub(elapsed.min(LONGEST_STEP));
-            if time_left.is_zero() {
-                self.endpoint.close(link, &Farewell::TimedOut);
-            }
-            self.endpoint.link(link).is_some()
-        });
-    }
-
-    /// Returns whether the client wants its snapshot held, if it is to be admitted.
-    fn check_hello(&mut self, link: LinkId, message: ToServer) -> Option<bool> {
-        // Otherwise it was refused already.
-        self.peers.greeting.get(&link)?;
-        let full =
-            self.peers.peers.len() >= self.peers.max_clients && !self.endpoint.is_in_process(link);
-        let refusal = match message {
-            ToServer::Protocol(PROTOCOL) => return None,
-            ToServer::Protocol(_) => Farewell::Protocol(PROTOCOL),
-            ToServer::Hello { version, .. } if version != self.settings.version => {
-                Farewell::Version(self.settings.version.clone())
-            }
-            ToServer::Hello { schema, .. } if schema != self.peers.fingerprint => {
-                Farewell::Schema(self.schema.summary())
-            }
-            ToServer::Hello { .. } if full => Farewell::Full,
-            ToServer::Hello { hold, .. } => {
-                self.peers.greeting.remove(&link);
-                return Some(hold);
-            }
-            _ => Farewell::Malformed("a message came before the hello".into()),
+    /// With no `farewell`, the connection has already ended.
+    fn detach(
+        &mut self,
+        client: Entity,
+        farewell: Option<&Farewell>,
+    ) -> Option<(ClientId, Box<Conduct>)> {
+        let Some(peer) = self.peers.peers.remove(&client) else {
+            return self.peers.away.remove(&client).map(|absence| (absence.id, absence.conduct));
         };
-        self.peers.greeting.remove(&link);
-        self.endpoint.close(link, &refusal);
-        None
+        self.peers.clients.remove(&peer.link);
+        farewell.into_iter().for_each(|farewell| self.endpoint.close(peer.link, farewell));
+        Some((peer.id, peer.conduct))
     }
 
-    fn detach(&mut self, client: Entity, farewell: Option<&Farewell>) -> Option<ClientId> {
-        let peer = self.peers.peers.remove(&client)?;
-        self.peers.clients.remove(&peer.link);
-        if let Some(farewell) = farewell {
-            self.endpoint.close(peer.link, farewell);
+    fn attach(
+        &mut self,
+        client: Entity,
+        link: LinkId,
+        (id, conduct): (ClientId, Box<Conduct>),
+        secret: Option<ResumeSecret>,
+    ) {
+        let (stream, feed) = (Stream::new(client), Feed::default());
+        self.peers.peers.insert(
+            client,
+            Peer { client, id, link, stream, feed, conduct, secret, dismissal: None },
+        );
+        self.peers.clients.insert(link, client);
+        let welcome = Welcome {
+            id: id.0,
+            time: self.published.tracks.now,
+            resources: self.schema.resources().map(|(_, entity)| entity).collect(),
+            limits: self.settings.limits.shared,
+            resume: secret.map(|secret| (secret, self.settings.grace_period)),
+        };
+        if let Some(link) = self.endpoint.link(link) {
+            link.send(&message::encode(Kind::Control, &ToClient::Welcome(welcome)));
         }
-        Some(peer.id)
     }
 }
 
-/// Handles a message from a connection that is not a client yet.
-pub(super) fn greet(world: &mut World, link: LinkId, message: ToServer) {
-    let Some(server) = Slot::<Server>::get_mut(world) else { return };
-    let Some(held) = server.check_hello(link, message) else { return };
-    server.peers.admitted += 1;
-    let id = ClientId(server.peers.admitted);
-    let client = world.spawn_empty().id();
-
-    let Some(server) = Slot::<Server>::get_mut(world) else { return };
-    let peer = Peer {
-        client,
-        id,
-        link,
-        stream: Stream::new(client),
-        feed: Feed::default(),
-        dismissal: None,
-    };
-    server.peers.peers.insert(client, peer);
-    server.peers.clients.insert(link, client);
-    let (time, resources) = (
-        server.published.tracks.now,
-        server.schema.resources().map(|(_, entity)| entity).collect(),
-    );
-    if let Some(link) = server.endpoint.link(link) {
-        link.send(&message::encode(
-            Kind::Control,
-            &ToClient::Welcome { id: id.0, time, resources },
-        ));
+pub(super) fn admit(world: &mut World, link: LinkId, hello: Hello) {
+    if let Some(secret) = hello.resume {
+        return resume(world, link, secret, hello.hold);
     }
-    if server.endpoint.is_in_process(link) {
+    let client = world.spawn_empty().id();
+    let server = Slot::<Server>::get_mut(world);
+    let Some(server) =
+        server.and_then(|server| server.endpoint.link(link).is_some().then_some(server))
+    else {
+        world.despawn(client);
+        return;
+    };
+    server.peers.admitted += 1;
+    let (id, account, on_host) = (
+        ClientId(server.peers.admitted),
+        server.endpoint.account(link),
+        server.endpoint.is_in_process(link),
+    );
+    let may_resume = !on_host && !server.settings.grace_period.is_zero();
+    server.attach(
+        client,
+        link,
+        (id, Box::default()),
+        may_resume.then(ResumeSecret::generate).flatten(),
+    );
+    let sign_in = hello.sign_in.map(|sign_in| (sign_in, server.settings.limits.shared.value));
+    if on_host {
         world.insert_resource(LocalClient(id));
     }
-    // Only now that it is a peer, as an observer of these may despawn it.
     world.resource_mut::<ChangedViews>().0.push(client);
-    world.entity_mut(client).insert((id, Connected, View { held, ..View::default() }));
+    account.map(|account| world.entity_mut(client).insert(account).id());
+    // Only now that it is a peer, as an observer of these may despawn it.
+    if let Ok(mut entity) = world.get_entity_mut(client) {
+        entity.insert((id, Connected, View { held: hello.hold, ..View::default() }));
+    }
     if world.get_entity(client).is_ok() {
-        world.trigger(ClientJoined { client, id });
+        world.trigger(ClientJoined { client, id, sign_in });
         world.flush();
     }
 }
 
+fn resume(world: &mut World, link: LinkId, secret: ResumeSecret, held: bool) {
+    let resumed = Slot::<Server>::with(world, |server, world| {
+        let is_theirs = |&client: &Entity| {
+            world.get::<AccountId>(client).copied() == server.endpoint.account(link)
+        };
+        let client = server.peers.holder_of(secret).filter(is_theirs);
+        let Some((client, standing)) = client
+            .and_then(|client| Some((client, server.detach(client, Some(&Farewell::Replaced))?)))
+        else {
+            server.endpoint.close(link, &Farewell::CannotResume);
+            return None;
+        };
+        server.attach(client, link, standing, Some(secret));
+        if let Some((&budget, link)) =
+            world.get::<Bandwidth>(client).zip(server.endpoint.link(link))
+        {
+            link.set_budget(budget);
+        }
+        // Whatever it wrote and the server never got is lost, so it starts from the server's values.
+        owned(world, client)
+            .into_iter()
+            .for_each(|entity| server.published.force(entity, Force::Overrule));
+        Some(client)
+    });
+    if let Some(client) = resumed.flatten() {
+        view::edit(world, client).into_iter().for_each(|view| view.held = held);
+        world.entity_mut(client).remove::<Away>();
+    }
+}
+
+/// A client's connection has ended, not by the server's choice.
+pub(super) fn lose(world: &mut World, client: Entity, reason: DisconnectReason) {
+    let Some(server) = Slot::<Server>::get_mut(world) else { return };
+    let peer =
+        server.peers.get(client).filter(|peer| peer.dismissal.is_none() && reason.is_outage());
+    let Some(secret) = peer.and_then(|peer| peer.secret) else {
+        return remove(world, client, None, reason);
+    };
+    if let Some((id, conduct)) = server.detach(client, None) {
+        let until = server.published.tracks.now.saturating_add(server.settings.grace_period);
+        server.peers.away.insert(client, Absence { id, secret, conduct, until, reason });
+        world.entity_mut(client).insert(Away);
+    }
+}
+
+pub(super) fn give_up_on_the_absent(world: &mut World) {
+    while let Some(server) = Slot::<Server>::get(world) {
+        let overdue = server
+            .peers
+            .away
+            .iter()
+            .find(|(_, absence)| absence.until <= server.published.tracks.now);
+        let Some((&client, absence)) = overdue else { return };
+        remove(world, client, None, absence.reason.clone());
+    }
+}
+
 pub(crate) fn kick(world: &mut World, client: Entity, message: String) {
-    let exists = world.get_entity(client).is_ok();
+    let (exists, reason) =
+        (world.get_entity(client).is_ok(), DisconnectReason::Kicked { message: message.clone() });
     let problem = match Slot::<Server>::get_mut(world) {
         None => "no server is running here",
+        Some(server) if server.peers.away.contains_key(&client) => {
+            return remove(world, client, None, reason);
+        }
         Some(server) => match server.peers.get_mut(client) {
             Some(peer) if server.endpoint.is_in_process(peer.link) => {
                 "it is the host's own player; call `disconnect()` to stop the server"
             }
             Some(peer) => {
-                let reason = DisconnectReason::Kicked { message: message.clone() };
                 peer.dismissal.get_or_insert((Farewell::Kicked(message), reason));
                 return;
             }
@@ -212,8 +273,9 @@ pub(super) fn remove(
     farewell: Option<&Farewell>,
     reason: DisconnectReason,
 ) {
-    let Some(id) =
-        Slot::<Server>::get_mut(world).and_then(|server| server.detach(client, farewell))
+    let Some(id) = Slot::<Server>::get_mut(world)
+        .and_then(|server| server.detach(client, farewell))
+        .map(|(id, _)| id)
     else {
         return;
     };
@@ -229,7 +291,7 @@ fn despawned_by_game(mut world: DeferredWorld, HookContext { entity: client, .. 
     let detach = |server: &mut Server, _: &World| {
         let on_host =
             server.peers.get(client).is_some_and(|peer| server.endpoint.is_in_process(peer.link));
-        server.detach(client, Some(&farewell)).zip(Some(on_host))
+        server.detach(client, Some(&farewell)).map(|(id, _)| id).zip(Some(on_host))
     };
     let Some((id, on_host)) = Slot::with_deferred(&mut world, detach).flatten() else { return };
     let owned = owned(&world, client);

@@ -5,11 +5,11 @@ use std::time::Duration;
 use bevy_ecs::prelude::*;
 
 use super::{
-    Server, networked_only, owner_writes,
+    Server, conduct, greeting, networked_only, owner_writes,
     peers::{self, Peer},
 };
 use crate::{
-    DisconnectReason, NetClock, Networked, OwnedBy, report,
+    DisconnectReason, NetClock, Networked, Offence, OwnedBy, report,
     requests::Ticket,
     rooms,
     schema::{
@@ -36,8 +36,9 @@ pub(crate) fn run(world: &mut World, elapsed: Duration) {
     (clock.now, clock.shown) = (now, now);
     let current = Current::of(world);
     current.run(world, incoming.into_iter().map(|event| |world: &mut World| handle(world, event)));
+    current.run(world, [|world: &mut World| greeting::update(world, elapsed)]);
+    current.run(world, [peers::give_up_on_the_absent]);
     if let Some(server) = Slot::<Server>::get_mut(world) {
-        server.expire_greetings(elapsed);
         // A host's player hears its welcome in this same frame.
         server.endpoint.flush(false);
     }
@@ -45,26 +46,43 @@ pub(crate) fn run(world: &mut World, elapsed: Duration) {
 
 fn handle(world: &mut World, event: Incoming) {
     let Some(server) = Slot::<Server>::get_mut(world) else { return };
-    let (link, farewell, reason) = match event {
-        Incoming::Opened(link) => return server.expect_hello(link),
-        Incoming::Failed(reason) => return session::end(world, reason),
-        Incoming::Closed(link, ending) => (link, None, why_it_left(ending)),
-        Incoming::Reliable(link, message) | Incoming::Unreliable(link, message) => {
-            let Err(error) = read(world, link, Reader::new(&message)) else { return };
-            report::warn(
-                world,
-                (),
-                format_args!("dropping a client that sent invalid data: {error}"),
-            );
-            (link, Some(Farewell::Malformed(error.to_string())), error.into())
+    match event {
+        Incoming::Opened(link) => server.expect_hello(link),
+        Incoming::Failed(reason) => session::end(world, reason),
+        Incoming::Closed(link, ending) => {
+            let Some(client) = server.peers.client_on(link) else { return };
+            let (is_told, reason) = (matches!(ending, Ending::Told(_)), why_it_left(ending));
+            match &reason {
+                DisconnectReason::InvalidData { detail } if !is_told => {
+                    drop_for(world, link, detail.clone())
+                }
+                _ => peers::lose(world, client, reason),
+            }
         }
-    };
-    let Some(server) = Slot::<Server>::get_mut(world) else { return };
-    match (server.peers.client_on(link), farewell) {
-        (Some(client), farewell) => peers::remove(world, client, farewell.as_ref(), reason),
-        (None, Some(farewell)) => server.endpoint.close(link, &farewell),
-        (None, None) => {}
+        Incoming::Flooded(link) => {
+            let detail =
+                format!("over {} bytes a second", server.settings.limits.shared.bytes_per_second);
+            match server.peers.client_on(link) {
+                Some(client) => conduct::strike(world, client, Offence::Flood { detail }),
+                None => server.refuse(link, &Farewell::Malformed(detail)),
+            }
+        }
+        Incoming::Reliable(link, message) | Incoming::Unreliable(link, message) => {
+            if let Err(error) = read(world, link, Reader::new(&message)) {
+                drop_for(world, link, error.to_string());
+            }
+        }
     }
+}
+
+/// For what breaks the protocol itself, after which nothing more can be read.
+fn drop_for(world: &mut World, link: LinkId, detail: String) {
+    report::warn(world, (), format_args!("dropping a client that sent invalid data: {detail}"));
+    let Some(server) = Slot::<Server>::get_mut(world) else { return };
+    let farewell = Farewell::Malformed(detail.clone());
+    let Some(client) = server.peers.client_on(link) else { return server.refuse(link, &farewell) };
+    conduct::strike(world, client, Offence::Malformed { detail: detail.clone() });
+    peers::remove(world, client, Some(&farewell), DisconnectReason::InvalidData { detail });
 }
 
 fn why_it_left(ending: Ending) -> DisconnectReason {
@@ -82,7 +100,7 @@ fn read(world: &mut World, link: LinkId, mut reader: Reader) -> Result<(), Malfo
     let peer = server.peers.client_on(link).and_then(|client| server.peers.get_mut(client));
     match (Kind::read(&mut reader)?, peer) {
         (_, Some(peer)) if peer.dismissal.is_some() => {}
-        (Kind::Control, None) => peers::greet(world, link, message::decode(reader)?),
+        (Kind::Control, None) => greeting::greet(world, link, message::decode(reader)?),
         (Kind::Control, Some(peer)) => match message::decode(reader)? {
             ToServer::ReleaseSnapshot => {
                 let client = peer.client;
@@ -92,7 +110,7 @@ fn read(world: &mut World, link: LinkId, mut reader: Reader) -> Result<(), Malfo
                 let client = peer.client;
                 rooms::mark_loaded(world, client, join);
             }
-            ToServer::Protocol(_) | ToServer::Hello { .. } => {
+            ToServer::Protocol(_) | ToServer::Hello(_) => {
                 return Err(Malformed::new("a second hello"));
             }
         },
@@ -108,9 +126,11 @@ fn read(world: &mut World, link: LinkId, mut reader: Reader) -> Result<(), Malfo
         (Kind::Call, Some(peer)) => {
             let (client, call) = (peer.client, CallMessage::read(&mut reader)?);
             let prepared =
-                Slot::<Server>::get(world).map(|server| server.prepare(world, client, call));
-            if let Some(run) = prepared.transpose()?.flatten() {
-                run(world);
+                Slot::<Server>::with(world, |server, world| server.prepare(world, client, call));
+            match prepared.transpose()? {
+                Some(Ok(run)) => run(world),
+                Some(Err(Some(offence))) => conduct::strike(world, client, offence),
+                _ => {}
             }
         }
         (Kind::Frame | Kind::Farewell, _) => {
@@ -131,48 +151,75 @@ impl Server {
                 .is_some_and(|peer| peer.feed.acknowledge(&mut reader).is_ok())
     }
 
-    /// Checks and decodes a command. One that is refused is logged, and costs no connection.
+    /// Checks and decodes a command. One that is refused is logged, and may be an offence.
     fn prepare(
-        &self,
+        &mut self,
         world: &World,
         client: Entity,
         call: CallMessage,
-    ) -> Result<Option<Deferred>, Malformed> {
+    ) -> Result<Result<Deferred, Option<Offence>>, Malformed> {
         let command = self.schema.commands.get(call.index);
         let command =
             command.filter(|command| command.options.on.is_some() == call.target.is_some());
         let command =
             command.filter(|command| command.options.answers.is_some() == call.stamp.is_some());
         let command = command.ok_or(Malformed::new("an unknown command"))?;
-        let Some(peer) = self.peers.get(client) else { return Ok(None) };
+        let Some(peer) = self.peers.get_mut(client) else { return Ok(Err(None)) };
+        let (limits, now) = (&self.settings.limits.shared, self.published.tracks.now);
+        let counted = peer.conduct.count_call(
+            (call.index, command.options.rate),
+            call.stamp.is_some(),
+            limits,
+            (now, self.settings.timeout),
+        );
         let (name, id) = (&command.identity.name, peer.id);
-        let ticket = call.stamp.map(|number| Ticket::new(&self.answers, client, number));
+        let ticket = call.stamp.map(|number| {
+            Ticket::new(&self.answers, client, number, peer.conduct.requests.clone())
+        });
         let fail = |problem: &str| ticket.iter().for_each(|ticket| ticket.fail(problem));
         let refuse = |problem: &dyn std::fmt::Display| {
             fail(&format!("the server refused it: {problem}"));
             report::warn(world, name, format_args!("refused `{name}` from client {id}: {problem}"));
         };
 
+        if let Err(conduct::Excess { problem, is_flood }) = counted {
+            refuse(&problem);
+            return Ok(Err(
+                is_flood.then(|| Offence::Flood { detail: format!("`{name}`: {problem}") })
+            ));
+        }
         if let Some(target) = call.target {
             // A despawn may cross any command on its way.
             if world.get_entity(target).is_err() {
                 fail("its target is gone");
-                return Ok(None);
+                return Ok(Err(None));
             }
             let sees = peer.stream.sees(&self.groups, target);
             if let Err(problem) = check_target(world, command, client, target, sees) {
                 refuse(&format_args!("{target} {problem}"));
-                return Ok(None);
+                // All else can change while a command is on its way.
+                let is_theirs = world.get(target) == Some(&OwnedBy(client))
+                    || self.former_owners.had(client, target, now);
+                let is_offence = !is_theirs && !command.options.any_client;
+                return Ok(Err(
+                    is_offence.then(|| Offence::NotTheirs { command: name.clone(), target })
+                ));
             }
         }
         let Some(handler) = &command.handler else {
             refuse(&"it is only declared here; call `add_server_command`");
-            return Ok(None);
+            return Ok(Err(None));
         };
         let mut map = |entity| Some(networked_only(world, entity));
-        let envelope =
-            Envelope { sender: Some((client, id)), target: call.target, ticket: ticket.clone() };
-        Ok(handler(call.payload, &mut map, envelope).inspect_err(|error| refuse(error)).ok())
+        let envelope = Envelope {
+            sender: Some((client, id)),
+            target: call.target,
+            ticket: ticket.clone(),
+            bounds: limits.value,
+        };
+        Ok(handler(call.payload, &mut map, envelope)
+            .inspect_err(|error| refuse(error))
+            .map_err(|error| Some(Offence::Malformed { detail: format!("`{name}`: {error}") })))
     }
 }
 

@@ -18,6 +18,7 @@ use crate::{
         frame::Section,
         message::{CallMessage, Kind},
         track::millis,
+        value::Bounds,
     },
 };
 
@@ -109,8 +110,9 @@ impl Server {
             Some(entity)
         };
         target.map(&mut name_entity);
-        let payload =
-            rpc.encode(&*call.value, &mut name_entity).map_err(|error| error.to_string())?;
+        let payload = rpc
+            .encode(&*call.value, Bounds::WIDEST, &mut name_entity)
+            .map_err(|error| error.to_string())?;
         let stamp = rpc.options.timed.then(|| millis(self.published.tracks.now));
         let mut section = vec![Section::Call as u8];
         CallMessage { index, target, stamp, payload: &payload }.write(&mut section);

@@ -17,6 +17,7 @@ pub(crate) fn plugin(app: &mut App) {
     })
     .add_observer(|on: On<Remove, InRoom>, mut world: DeferredWorld| mark(&mut world, on.entity))
     .add_observer(owner_inserted)
+    .add_observer(owner_discarded)
     .add_observer(|on: On<Remove, OwnedBy>, world: DeferredWorld| owner_changed(world, on.entity));
 }
 
@@ -91,6 +92,17 @@ fn owner_inserted(inserted: On<Insert, OwnedBy>, mut world: DeferredWorld) {
         world.commands().entity(entity).try_despawn();
     }
     owner_changed(world, entity);
+}
+
+fn owner_discarded(discarded: On<Discard, OwnedBy>, mut world: DeferredWorld) {
+    Slot::<Server>::with_deferred(&mut world, |server, world| {
+        let owner = world
+            .get::<OwnedBy>(discarded.entity)
+            .filter(|_| !server.groups.is_despawned(discarded.entity));
+        owner.into_iter().for_each(|owner| {
+            server.former_owners.note(owner.0, discarded.entity, server.published.tracks.now)
+        });
+    });
 }
 
 fn owner_changed(mut world: DeferredWorld, entity: Entity) {

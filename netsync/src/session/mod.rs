@@ -12,9 +12,9 @@ use bevy_time::{Real, Time};
 
 use crate::{
     ClientConfig, ConnectionState, DisconnectReason, Disconnected, JoinProgress, LocalClient,
-    NetClock, ServerConfig,
+    NetClock, ResumeSecret, ServerConfig,
     client::{self, Client},
-    config::Route,
+    config::Listener,
     lifecycle::ServerRunning,
     plugin::Settings,
     schema::{Deferred, Registry},
@@ -23,7 +23,6 @@ use crate::{
     transport::{
         endpoint::{Endpoint, Side},
         memory::MemoryTransport,
-        simulator::Simulated,
     },
 };
 use pace::{FLUSH_INTERVAL, Span, Ticker};
@@ -136,16 +135,25 @@ fn start_server(
     }
     #[cfg(feature = "udp")]
     let mut addresses = Vec::new();
-    for route in config.routes {
-        match route {
+    #[cfg(feature = "udp")]
+    let security = config.key.map(|key| crate::transport::udp::Security {
+        key,
+        public_addresses: config.public_addresses,
+    });
+    for listener in config.listeners {
+        match listener {
             #[cfg(feature = "udp")]
-            Route::Udp(address) => {
-                for socket in crate::transport::udp::listen(&address, config.max_clients)? {
+            Listener::Udp(address) => {
+                for socket in crate::transport::udp::listen(
+                    &address,
+                    security.as_ref(),
+                    settings.limits.datagrams_per_frame,
+                )? {
                     addresses.push(socket.address);
                     endpoint.add(Box::new(socket), false);
                 }
             }
-            Route::Custom(transport) => endpoint.add(transport, false),
+            Listener::Custom(transport) => endpoint.add(transport, false),
         }
     }
     #[cfg(feature = "udp")]
@@ -165,15 +173,7 @@ fn start_client(
     config: ClientConfig,
     on_host: bool,
 ) -> Result<(), DisconnectReason> {
-    let settings = world.resource::<Settings>().clone();
-    let mut endpoint = Endpoint::new(Side::Client, &settings);
-    let mut transport = config.route.dial()?;
-    if let Some(link) = config.simulated_link {
-        transport = Box::new(Simulated::new(transport, link));
-    }
-    endpoint.add(transport, on_host);
-    let schema = world.resource::<Registry>().0.clone();
-    let client = Client::new(world, schema, settings, endpoint, on_host, config.hold_snapshot);
+    let client = Client::new(world, config, on_host)?;
     Slot::put(world, Box::new(client));
     world.insert_resource(ConnectionState::Connecting);
     if on_host {
@@ -202,6 +202,9 @@ pub(crate) fn end(world: &mut World, reason: DisconnectReason) {
     let endpoints = [Some(Side::Server).zip(server), Some(Side::Client).zip(client)];
     world.remove_resource::<ServerRunning>();
     world.remove_resource::<LocalClient>();
+    if !reason.is_outage() && !reason.is_unreachable() {
+        world.remove_resource::<ResumeSecret>();
+    }
     #[cfg(feature = "udp")]
     world.remove_resource::<crate::ListeningOn>();
     world.insert_resource(JoinProgress::default());

@@ -140,7 +140,8 @@ impl TestNet {
 
     /// A config that reaches this net's server, for a test that calls `connect` itself.
     pub fn client_config(&self, client: TestClient) -> ClientConfig {
-        ClientConfig::from_transport(ClientEnd::new(&self.network, client.0))
+        let network = self.network.clone();
+        ClientConfig::from_transports(move || ClientEnd::new(&network, client.0))
     }
 
     /// A config that this net's clients can reach, for a test that starts the server anew.
@@ -224,8 +225,9 @@ impl TestNet {
         let worlds = || self.machines.iter().map(|machine| machine.app.world());
         let is_busy =
             |world| Slot::<Client>::get(world).is_some_and(|client| client.is_busy(world));
-        if worlds().any(|world| *world.resource::<ConnectionState>() == ConnectionState::Connecting)
-        {
+        if worlds().any(|world| {
+            matches!(world.resource(), ConnectionState::Connecting | ConnectionState::Reconnecting)
+        }) {
             Some("a client is still connecting")
         } else if worlds().filter_map(Slot::<Server>::get).any(Server::is_busy) {
             Some("the server still has changes to deliver")

@@ -6,21 +6,24 @@ use bytes::Bytes;
 
 use super::{PeerId, Transport, TransportEvent};
 use crate::{
-    DisconnectReason, NetTraffic,
+    AccountId, DisconnectReason, NetTraffic,
+    limits::Allowance,
     plugin::Settings,
     wire::{
         Malformed, Reader,
         link::{Capacity, Link, MAX_PIECE},
-        message::{self, Farewell, Kind, MAX_COMMAND},
+        message::{self, Farewell, Kind},
     },
 };
 
 const TO_CLIENT: Capacity = Capacity { per_flush: 60_000, message: 256 << 20, waiting: 32 << 20 };
-const TO_SERVER: Capacity =
-    Capacity { per_flush: 16_000, message: MAX_COMMAND + 64, waiting: 4 << 20 };
+/// Its `message` is what goes beside the largest command.
+const TO_SERVER: Capacity = Capacity { per_flush: 16_000, message: 1024, waiting: 4 << 20 };
 /// A host's own player has no network to wait for.
 const IN_PROCESS: Capacity = Capacity { per_flush: 16 << 20, ..TO_CLIENT };
 
+/// A client sends at half of its limit, and after an outage twice this much time's worth may come at once.
+const BURST_SECONDS: f64 = 5.0;
 /// How long a goodbye may wait for its acknowledgement.
 const LINGER: Duration = Duration::from_secs(1);
 /// A long frame of our own is no sign that the peer is gone.
@@ -42,6 +45,8 @@ pub(crate) enum Incoming {
     Opened(LinkId),
     Reliable(LinkId, Bytes),
     Unreliable(LinkId, Bytes),
+    /// Its packets are being dropped for their number of bytes. Once a second at most.
+    Flooded(LinkId),
     Closed(LinkId, Ending),
     Failed(DisconnectReason),
 }
@@ -55,6 +60,8 @@ pub(crate) enum Ending {
 struct Connection {
     link: Link,
     silence: Duration,
+    /// On a server: the bytes that it has sent, and the times that it was reported for them.
+    intake: [Allowance; 2],
     /// Once set, the owner of the endpoint hears no more of this connection.
     closing: Option<Closing>,
 }
@@ -73,6 +80,7 @@ pub(crate) struct Endpoint {
     side: Side,
     settings: Settings,
     pub(crate) traffic: NetTraffic,
+    now: Duration,
     carriers: Vec<Carrier>,
     connections: BTreeMap<LinkId, Connection>,
 }
@@ -83,6 +91,7 @@ impl Endpoint {
             side,
             settings: settings.clone(),
             traffic: NetTraffic::default(),
+            now: Duration::ZERO,
             carriers: Vec::new(),
             connections: BTreeMap::new(),
         }
@@ -94,6 +103,15 @@ impl Endpoint {
 
     pub(crate) fn is_in_process(&self, id: LinkId) -> bool {
         self.carriers[id.transport].in_process
+    }
+
+    pub(crate) fn account(&self, id: LinkId) -> Option<AccountId> {
+        self.carriers[id.transport].transport.account(id.peer)
+    }
+
+    /// Ends without a goodbye.
+    pub(crate) fn abandon(mut self) {
+        self.connections.clear();
     }
 
     pub(crate) fn is_idle(&self) -> bool {
@@ -112,6 +130,7 @@ impl Endpoint {
 
     pub(crate) fn receive(&mut self, elapsed: Duration) -> Vec<Incoming> {
         let mut incoming = Vec::new();
+        self.now += elapsed;
         for connection in self.connections.values_mut() {
             connection.link.advance(elapsed);
             connection.silence += elapsed.min(LONGEST_STEP);
@@ -137,11 +156,14 @@ impl Endpoint {
     }
 
     fn poll(&mut self, index: usize, elapsed: Duration, incoming: &mut Vec<Incoming>) {
-        let Self { carriers, connections, side, settings, traffic, .. } = self;
-        let carrier = &mut carriers[index];
+        let Self { carriers, connections, side, settings, traffic, now, .. } = self;
+        let (carrier, limits) = (&mut carriers[index], settings.limits.shared);
         let (sending, receiving) = match side {
             _ if carrier.in_process => (IN_PROCESS, IN_PROCESS),
-            Side::Server => (TO_CLIENT, TO_SERVER),
+            Side::Server => (
+                TO_CLIENT,
+                Capacity { message: TO_SERVER.message + limits.value.size, ..TO_SERVER },
+            ),
             Side::Client => (TO_SERVER, TO_CLIENT),
         };
         let id = |peer| LinkId { transport: index, peer };
@@ -157,7 +179,12 @@ impl Endpoint {
                         }
                         Side::Client => link.start_reporting(),
                     }
-                    Connection { link, silence: Duration::ZERO, closing: None }
+                    Connection {
+                        link,
+                        silence: Duration::ZERO,
+                        intake: Default::default(),
+                        closing: None,
+                    }
                 });
             }
             TransportEvent::Packet(peer, packet) => {
@@ -165,6 +192,16 @@ impl Endpoint {
                     traffic.received.count(packet);
                 }
                 let Some(connection) = connections.get_mut(&id(peer)) else { return };
+                let (rate, [bytes, reports]) =
+                    (f64::from(limits.bytes_per_second), &mut connection.intake);
+                if *side == Side::Server
+                    && !carrier.in_process
+                    && !bytes.take(packet.len() as f64, *now, rate, rate * BURST_SECONDS)
+                {
+                    return incoming.extend(
+                        reports.take(1.0, *now, 1.0, 1.0).then_some(Incoming::Flooded(id(peer))),
+                    );
+                }
                 if let Err(error) = connection.receive(id(peer), packet, incoming) {
                     let farewell = Farewell::Malformed(error.to_string());
                     let ending = Ending::Noticed(error.into());

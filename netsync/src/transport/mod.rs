@@ -9,8 +9,8 @@ pub(crate) mod udp;
 
 use std::time::Duration;
 
-use crate::DisconnectReason;
 pub use crate::wire::link::MAX_PACKET;
+use crate::{AccountId, DisconnectReason};
 pub use simulator::Link;
 
 /// Carries packets between a server and its clients.
@@ -29,6 +29,11 @@ pub trait Transport: Send + Sync + 'static {
 
     /// Forgets a peer, and if possible tells it. No event needs to follow.
     fn close(&mut self, peer: PeerId);
+
+    /// On a server: who the peer has proved to be, if this transport has a way to.
+    fn account(&self, _peer: PeerId) -> Option<AccountId> {
+        None
+    }
 }
 
 /// One connection of a [`Transport`], which chooses the number.

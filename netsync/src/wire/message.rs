@@ -5,16 +5,12 @@ use std::time::Duration;
 use bevy_ecs::entity::Entity;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{
-    Malformed, Reader, Writer,
-    link::MAX_PIECE,
-    value::{Codec, MAX_VALUE},
-};
+use super::{Malformed, Reader, Writer, link::MAX_PIECE, value::Codec};
+
+use crate::{ResumeSecret, admission::SignIn, limits::SharedLimits};
 
 /// Raised whenever the wire format changes.
 pub(crate) const PROTOCOL: u32 = 1;
-/// The most that a command may take, in bytes.
-pub(crate) const MAX_COMMAND: usize = 64 << 10;
 /// The most that an unreliable call may take: a packet, less the headers.
 pub(crate) const MAX_UNRELIABLE_CALL: usize = MAX_PIECE - 80;
 
@@ -69,24 +65,37 @@ tags! {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToServer {
     Protocol(u32),
-    Hello {
-        version: String,
-        schema: u64,
-        hold: bool,
-    },
+    Hello(Hello),
     ReleaseSnapshot,
     /// With the number that came with `LoadRoom`.
     RoomLoaded(u64),
 }
 
 #[derive(Serialize, Deserialize)]
+pub(crate) struct Hello {
+    pub(crate) version: String,
+    pub(crate) schema: u64,
+    pub(crate) hold: bool,
+    pub(crate) sign_in: Option<SignIn>,
+    pub(crate) resume: Option<ResumeSecret>,
+}
+
+#[derive(Serialize, Deserialize)]
 pub(crate) enum ToClient {
-    Welcome {
-        id: u64,
-        time: Duration,
-        /// The server's entity for each resource, in the schema's order.
-        resources: Vec<Entity>,
-    },
+    /// The game is deciding, and may take this long.
+    Wait(Duration),
+    Welcome(Welcome),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Welcome {
+    pub(crate) id: u64,
+    pub(crate) time: Duration,
+    /// The server's entity for each resource, in the schema's order.
+    pub(crate) resources: Vec<Entity>,
+    pub(crate) limits: SharedLimits,
+    /// With the grace period.
+    pub(crate) resume: Option<(ResumeSecret, Duration)>,
 }
 
 /// Why the sender ends the connection. The first variant never changes.
@@ -103,6 +112,11 @@ pub(crate) enum Farewell {
     TimedOut,
     TooSlow,
     Malformed(String),
+    Refused(String),
+    /// With the last offence.
+    Strikes(String),
+    CannotResume,
+    Replaced,
 }
 
 /// A registered type as the hello compares it.
@@ -117,7 +131,7 @@ pub(crate) struct TypeSummary {
 pub(crate) fn encode<T: Serialize + DeserializeOwned>(kind: Kind, message: &T) -> Vec<u8> {
     let mut bytes = vec![kind as u8];
     // Only a length could fail, and then the peer reports an empty message as malformed.
-    let _ = Codec::plain().encode(message, &mut bytes, MAX_VALUE, &mut Some);
+    let _ = Codec::plain().encode(message, &mut bytes, &mut Some);
     bytes
 }
 

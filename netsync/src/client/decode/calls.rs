@@ -11,6 +11,7 @@ use crate::{
     wire::{
         Malformed, Reader,
         message::{CallMessage, Outcome},
+        value::Bounds,
     },
 };
 
@@ -131,7 +132,7 @@ impl Decoder<'_> {
         let (rpc, target) = (&schema.rpcs[index], about.map(|about| about.local));
         let Some(handler) = &rpc.handler else { return };
         about.into_iter().for_each(|about| self.unveil(about, true));
-        let envelope = Envelope { sender: None, target, ticket: None };
+        let envelope = Envelope { sender: None, target, ticket: None, bounds: Bounds::WIDEST };
         match self.naming(|_, map| handler(payload, map, envelope)) {
             Ok(run) => self.effects.calls.push((run, false)),
             Err(error) => {

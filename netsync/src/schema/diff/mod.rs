@@ -11,7 +11,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{access::Boxed, hook::Occasion};
 use crate::wire::{
     Reader,
-    value::{self, Codec, EntityMap, MAX_VALUE, Plain, ValueError},
+    value::{self, Codec, EntityMap, Plain, ValueError},
 };
 
 /// A collection that `#[sync(diff)]` can send as edits: `Vec`, `VecDeque`, and the maps and sets of
@@ -190,7 +190,7 @@ pub(crate) trait Patch<T>: Send {
 }
 
 fn encode<P: Element>(patch: &P, out: &mut Vec<u8>) -> Result<(), ValueError> {
-    Codec::plain().encode(patch, out, MAX_VALUE, &mut Some)
+    Codec::plain().encode(patch, out, &mut Some)
 }
 
 fn decode<T, P: Patch<T> + Element>(

@@ -3,18 +3,21 @@
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket},
     thread::{self, JoinHandle},
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
-use renetcode::{ClientAuthentication, ConnectToken, NetcodeClient};
+use renetcode::{ClientAuthentication, NetcodeClient};
 
-use super::{Address, PROTOCOL_ID, address::Place, bind, drain, resolve, socket_error};
+use super::{
+    Address, ConnectToken, PrivateKey, address::Place, bind, drain, resolve, secure, socket_error,
+};
 use crate::{
-    DisconnectReason,
+    AccountId, DisconnectReason,
     transport::{PeerId, Transport, TransportEvent},
 };
 
 const SERVER: PeerId = PeerId(0);
+const DATAGRAMS_PER_POLL: usize = 16_384;
 /// How long IPv4 has to itself when a name has both families.
 const HEAD_START: Duration = Duration::from_millis(500);
 
@@ -31,6 +34,9 @@ pub(crate) struct UdpClient {
 struct Attempt {
     socket: UdpSocket,
     netcode: NetcodeClient,
+    /// What the server says if it doesn't take the token, and whether it has.
+    refusal: Vec<u8>,
+    is_refused: bool,
 }
 
 fn failure(error: impl ToString) -> DisconnectReason {
@@ -58,6 +64,17 @@ impl UdpClient {
         })
     }
 
+    pub(crate) fn with_token(token: ConnectToken) -> Result<Self, DisconnectReason> {
+        let attempts = vec![Attempt::with_token(token)?];
+        Ok(Self {
+            lookup: None,
+            untried: Vec::new(),
+            until_next: Duration::ZERO,
+            attempts,
+            connected: None,
+        })
+    }
+
     fn connect(&mut self, elapsed: Duration) -> Result<Option<Attempt>, DisconnectReason> {
         if let Some(lookup) = self.lookup.take_if(|lookup| lookup.is_finished()) {
             self.untried = lookup.join().map_err(|_| failure("the name lookup panicked"))??;
@@ -80,10 +97,15 @@ impl UdpClient {
             if attempt.netcode.is_connected() {
                 return Ok(Some(self.attempts.swap_remove(index)));
             }
-            if attempt.netcode.disconnect_reason()
-                == Some(renetcode::DisconnectReason::ConnectionDenied)
-            {
-                return Err(DisconnectReason::ServerFull);
+            match attempt.netcode.disconnect_reason() {
+                _ if attempt.is_refused => return Err(DisconnectReason::TokenRefused),
+                Some(renetcode::DisconnectReason::ConnectTokenExpired) => {
+                    return Err(DisconnectReason::TokenRefused);
+                }
+                Some(renetcode::DisconnectReason::ConnectionDenied) => {
+                    return Err(DisconnectReason::ServerFull);
+                }
+                _ => {}
             }
         }
         Ok(None)
@@ -95,46 +117,53 @@ impl UdpClient {
     }
 }
 
+/// The loopback address and the unspecified one of the server's family.
+fn local_ips(server: SocketAddr) -> (IpAddr, IpAddr) {
+    match server {
+        SocketAddr::V4(_) => (Ipv4Addr::LOCALHOST.into(), Ipv4Addr::UNSPECIFIED.into()),
+        SocketAddr::V6(_) => (Ipv6Addr::LOCALHOST.into(), Ipv6Addr::UNSPECIFIED.into()),
+    }
+}
+
 impl Attempt {
     fn new(mut server: SocketAddr) -> Result<Self, DisconnectReason> {
-        const TOKEN_LIFE_SECONDS: u64 = 3600;
-        /// The endpoint keeps the timeout, the same for every transport.
-        const NO_TIMEOUT: i32 = -1;
-        let (loopback, any): (IpAddr, IpAddr) = match server {
-            SocketAddr::V4(_) => (Ipv4Addr::LOCALHOST.into(), Ipv4Addr::UNSPECIFIED.into()),
-            SocketAddr::V6(_) => (Ipv6Addr::LOCALHOST.into(), Ipv6Addr::UNSPECIFIED.into()),
-        };
         // People dial the address that a server bound; its replies would come from another.
         if server.ip().is_unspecified() {
-            server.set_ip(loopback);
+            server.set_ip(local_ips(server).0);
         }
+        let token = ConnectToken::issue(
+            &PrivateKey::PUBLIC,
+            AccountId(0),
+            server,
+            Duration::from_secs(3600),
+        );
+        Self::with_token(token.map_err(failure)?)
+    }
+
+    fn with_token(token: ConnectToken) -> Result<Self, DisconnectReason> {
+        let (refusal, now) = (
+            secure::refusal(token.seal()),
+            Duration::from_secs(token.0.create_timestamp.min(u32::MAX.into())),
+        );
+        let netcode =
+            NetcodeClient::new(now, ClientAuthentication::Secure { connect_token: *token.0 })
+                .map_err(failure)?;
+        let (server, (loopback, any)) = (netcode.server_addr(), local_ips(netcode.server_addr()));
         let local = SocketAddr::new(if server.ip().is_loopback() { loopback } else { any }, 0);
         let socket = bind(local).map_err(|error| socket_error(local, &error))?;
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let id = u64::from_le_bytes(renetcode::generate_random_bytes());
-        let key = [0; renetcode::NETCODE_KEY_BYTES];
-        let connect_token = ConnectToken::generate(
-            now,
-            PROTOCOL_ID,
-            TOKEN_LIFE_SECONDS,
-            id,
-            NO_TIMEOUT,
-            vec![server],
-            None,
-            &key,
-        )
-        .map_err(failure)?;
-        let netcode = NetcodeClient::new(now, ClientAuthentication::Secure { connect_token });
-        Ok(Self { socket, netcode: netcode.map_err(failure)? })
+        Ok(Self { socket, netcode, refusal, is_refused: false })
     }
 
     fn poll(&mut self, elapsed: Duration, report: &mut dyn FnMut(TransportEvent<'_>)) {
-        let Self { socket, netcode } = self;
+        let Self { socket, netcode, refusal, is_refused } = self;
         let server = netcode.server_addr();
-        drain(socket, |from, datagram| {
-            if (from.ip(), from.port()) == (server.ip(), server.port())
-                && let Some(packet) = netcode.process_packet(datagram)
-            {
+        drain(socket, DATAGRAMS_PER_POLL, |from, datagram| {
+            if (from.ip(), from.port()) != (server.ip(), server.port()) {
+                return;
+            }
+            if datagram == refusal {
+                *is_refused = true;
+            } else if let Some(packet) = netcode.process_packet(datagram) {
                 report(TransportEvent::Packet(SERVER, packet));
             }
         });
@@ -166,7 +195,7 @@ impl Transport for UdpClient {
     }
 
     fn send(&mut self, _: PeerId, packet: &[u8]) {
-        if let Some(Attempt { socket, netcode }) = &mut self.connected
+        if let Some(Attempt { socket, netcode, .. }) = &mut self.connected
             && let Ok((address, datagram)) = netcode.generate_payload_packet(packet)
         {
             let _ = socket.send_to(datagram, address);
@@ -174,7 +203,7 @@ impl Transport for UdpClient {
     }
 
     fn close(&mut self, _: PeerId) {
-        if let Some(Attempt { socket, mut netcode }) = self.connected.take()
+        if let Some(Attempt { socket, mut netcode, .. }) = self.connected.take()
             && let Ok((address, datagram)) = netcode.disconnect()
         {
             let _ = socket.send_to(datagram, address);

@@ -3,7 +3,9 @@
 
 mod address;
 mod client;
+mod secure;
 mod server;
+mod shards;
 
 use std::{
     io::{self, ErrorKind},
@@ -14,14 +16,14 @@ use socket2::{Domain, Socket, Type};
 
 pub use address::{Address, ListeningOn};
 pub(crate) use client::UdpClient;
+pub use secure::{ConnectToken, PrivateKey, TokenError};
 pub(crate) use server::listen;
+pub(crate) use shards::Security;
 
 use crate::DisconnectReason;
 
 /// Constant, because netcode answers a wrong one with silence. The hello compares versions.
 const PROTOCOL_ID: u64 = u64::from_le_bytes(*b"netsync\0");
-/// A flood must not keep a frame from ending.
-const DATAGRAMS_PER_POLL: usize = 16_384;
 /// Linux's default holds only a few hundred datagrams. The system may grant less.
 const SOCKET_BUFFER: usize = 4 << 20;
 
@@ -38,10 +40,11 @@ fn bind(address: SocketAddr) -> io::Result<UdpSocket> {
     Ok(socket.into())
 }
 
-/// Hands over each waiting datagram that is safe to give to renetcode.
-fn drain(socket: &UdpSocket, mut handle: impl FnMut(SocketAddr, &mut [u8])) {
+/// Hands over each waiting datagram that is safe to give to renetcode. A flood must not keep a
+/// frame from ending, hence the limit.
+fn drain(socket: &UdpSocket, limit: usize, mut handle: impl FnMut(SocketAddr, &mut [u8])) {
     let mut buffer = [0; renetcode::NETCODE_MAX_PACKET_BYTES];
-    for _ in 0..DATAGRAMS_PER_POLL {
+    for _ in 0..limit {
         match socket.recv_from(&mut buffer) {
             Ok((len, from)) if is_well_formed(&buffer[..len]) => handle(from, &mut buffer[..len]),
             Err(error) if error.kind() == ErrorKind::WouldBlock => break,

@@ -6,34 +6,31 @@ use std::{
     time::Duration,
 };
 
-use renetcode::{NetcodeServer, ServerAuthentication, ServerConfig, ServerResult};
-
-use super::{Address, PROTOCOL_ID, address::Place, bind, drain, resolve, socket_error};
+use super::{
+    Address,
+    address::Place,
+    bind, drain, resolve,
+    shards::{Security, Shards},
+    socket_error,
+};
 use crate::{
-    DisconnectReason,
+    AccountId, DisconnectReason,
     transport::{PeerId, Transport, TransportEvent},
 };
-
-/// renetcode panics above this.
-const MAX_SLOTS: usize = 1024;
-/// Slots for connections that are saying hello or goodbye.
-const SPARE_SLOTS: usize = 16;
 
 pub(crate) struct UdpServer {
     pub(crate) address: SocketAddr,
     socket: UdpSocket,
-    netcode: NetcodeServer,
+    shards: Shards,
+    datagrams_per_poll: usize,
 }
 
 /// Binds a socket for each family that `address` covers, all on one port.
 pub(crate) fn listen(
     address: &Address,
-    max_clients: usize,
+    security: Option<&Security>,
+    datagrams_per_poll: usize,
 ) -> Result<Vec<UdpServer>, DisconnectReason> {
-    if max_clients > MAX_SLOTS {
-        let detail = format!("UDP holds at most {MAX_SLOTS} clients, not {max_clients}");
-        return Err(DisconnectReason::Transport { detail });
-    }
     let addresses = match &address.0 {
         &Place::Port(port) => {
             vec![(Ipv4Addr::UNSPECIFIED, port).into(), (Ipv6Addr::UNSPECIFIED, port).into()]
@@ -42,12 +39,27 @@ pub(crate) fn listen(
     };
     let mut servers: Vec<UdpServer> = Vec::new();
     for mut address in addresses {
+        if address.ip().is_unspecified()
+            && security.is_some_and(|of| of.public_addresses.is_empty())
+        {
+            let detail = format!("no token can name {address}; call `with_public_address`");
+            return Err(DisconnectReason::Transport { detail });
+        }
         let any_port = address.port() == 0;
         if let Some(first) = servers.first() {
             address.set_port(first.address.port());
         }
         match bind(address).and_then(|socket| Ok((socket.local_addr()?, socket))) {
-            Ok((address, socket)) => servers.push(UdpServer::new(address, socket, max_clients)),
+            Ok((address, socket)) => {
+                let mut security = security.cloned();
+                security.iter_mut().for_each(|security| security.public_addresses.push(address));
+                servers.push(UdpServer {
+                    address,
+                    socket,
+                    shards: Shards::new(security),
+                    datagrams_per_poll,
+                });
+            }
             Err(error)
                 if servers.is_empty() || error.kind() == ErrorKind::AddrInUse && !any_port =>
             {
@@ -60,59 +72,28 @@ pub(crate) fn listen(
     Ok(servers)
 }
 
-impl UdpServer {
-    fn new(address: SocketAddr, socket: UdpSocket, max_clients: usize) -> Self {
-        let netcode = NetcodeServer::new(ServerConfig {
-            // From zero, no client's token has expired, however wrong its clock is.
-            current_time: Duration::ZERO,
-            max_clients: (max_clients + SPARE_SLOTS).min(MAX_SLOTS),
-            protocol_id: PROTOCOL_ID,
-            public_addresses: vec![address],
-            authentication: ServerAuthentication::Unsecure,
-        });
-        Self { address, socket, netcode }
-    }
-}
-
-fn act(socket: &UdpSocket, result: ServerResult, report: &mut dyn FnMut(TransportEvent<'_>)) {
-    let reply = match result {
-        ServerResult::None => None,
-        ServerResult::PacketToSend { addr, payload } => Some((addr, payload)),
-        ServerResult::Payload { client_id, payload } => {
-            report(TransportEvent::Packet(PeerId(client_id), payload));
-            None
-        }
-        ServerResult::ClientConnected { client_id, addr, payload, .. } => {
-            report(TransportEvent::Opened(PeerId(client_id)));
-            Some((addr, payload))
-        }
-        ServerResult::ClientDisconnected { client_id, addr, payload } => {
-            report(TransportEvent::Closed(PeerId(client_id), DisconnectReason::ConnectionLost));
-            payload.map(|payload| (addr, payload))
-        }
-    };
-    if let Some((address, datagram)) = reply {
-        let _ = socket.send_to(datagram, address);
-    }
+fn sender(socket: &UdpSocket) -> impl FnMut(SocketAddr, &[u8]) {
+    |address, datagram| _ = socket.send_to(datagram, address)
 }
 
 impl Transport for UdpServer {
     fn poll(&mut self, elapsed: Duration, report: &mut dyn FnMut(TransportEvent<'_>)) {
-        let Self { socket, netcode, .. } = self;
-        netcode.update(elapsed);
-        drain(socket, |from, datagram| act(socket, netcode.process_packet(from, datagram), report));
-        for client in netcode.clients_id() {
-            act(socket, netcode.update_client(client), report);
-        }
+        let Self { socket, shards, .. } = self;
+        drain(socket, self.datagrams_per_poll, |from, datagram| {
+            shards.receive(from, datagram, &mut sender(socket), report)
+        });
+        shards.update(elapsed, &mut sender(socket), report);
     }
 
     fn send(&mut self, peer: PeerId, packet: &[u8]) {
-        if let Ok((address, datagram)) = self.netcode.generate_payload_packet(peer.0, packet) {
-            let _ = self.socket.send_to(datagram, address);
-        }
+        self.shards.send(peer, packet, &mut sender(&self.socket));
     }
 
     fn close(&mut self, peer: PeerId) {
-        act(&self.socket, self.netcode.disconnect(peer.0), &mut |_| {});
+        self.shards.close(peer, &mut sender(&self.socket));
+    }
+
+    fn account(&self, peer: PeerId) -> Option<AccountId> {
+        self.shards.account(peer)
     }
 }

@@ -23,13 +23,25 @@ use smallvec::SmallVec;
 use super::Reader;
 
 /// The most that one field or one RPC may take, in bytes.
-pub(crate) const MAX_VALUE: usize = 1 << 20;
-/// Counts every level of the serde data model, an `Option` or a newtype too.
-const MAX_DEPTH: u32 = 128;
+const MAX_VALUE: usize = 1 << 20;
 /// How many more elements than bytes a value may hold. Only zero-sized ones need any.
 const SPARE_ELEMENTS: usize = 4096;
 /// bincode counts in-memory width, which is up to 16 bytes for one on the wire.
 const DECODE_LIMIT: usize = 16 * MAX_VALUE;
+
+/// How large a value may be.
+#[derive(Clone, Copy, Debug, Serialize, serde::Deserialize)]
+pub(crate) struct Bounds {
+    /// In bytes.
+    pub(crate) size: usize,
+    /// Counts every level of the serde data model, an `Option` or a newtype too.
+    pub(crate) depth: u32,
+    pub(crate) elements: usize,
+}
+
+impl Bounds {
+    pub(crate) const WIDEST: Self = Self { size: MAX_VALUE, depth: 128, elements: usize::MAX };
+}
 
 /// Translates an entity for the other side; `None` refuses the value.
 pub(crate) type EntityMap<'a> = &'a mut dyn FnMut(Entity) -> Option<Entity>;
@@ -40,7 +52,13 @@ pub(crate) enum ValueError {
     #[error("it takes {size} bytes, and the limit is {limit}")]
     TooLarge { size: usize, limit: usize },
     #[error("it holds over {SPARE_ELEMENTS} zero-sized elements")]
-    TooManyElements,
+    TooManyEmpty,
+    #[error("it claims more elements than it has bytes")]
+    FalseLength,
+    #[error("it holds over {0} elements")]
+    TooManyElements(usize),
+    #[error("it is nested over {0} levels deep")]
+    TooDeep(u32),
     #[error("it holds NaN or infinity, or a rotation of length zero")]
     NotFinite,
     #[error("bytes are left over after the value")]
@@ -119,9 +137,10 @@ impl<'de, T, W: With<T, N>, const N: usize> DeserializeSeed<'de> for Via<Phantom
 pub struct Codec<T> {
     /// Refuses to encode NaN and infinity.
     pub(crate) finite_only: bool,
+    bounds: Bounds,
     /// Returns whether all its floats are finite.
-    encode: fn(&T, &mut Vec<u8>, EntityMap) -> Result<bool, ValueError>,
-    decode: fn(&[u8], EntityMap) -> Result<(T, usize), ValueError>,
+    encode: fn(&T, &mut Vec<u8>, &Bounds, EntityMap) -> Result<bool, ValueError>,
+    decode: fn(&[u8], &Bounds, EntityMap) -> Result<(T, usize), ValueError>,
 }
 
 impl<T> Clone for Codec<T> {
@@ -134,7 +153,12 @@ impl<T> Copy for Codec<T> {}
 
 impl<T> Codec<T> {
     pub(crate) fn new<W: With<T, N>, const N: usize>() -> Self {
-        Self { finite_only: false, encode: encode::<T, W, N>, decode: decode::<T, W, N> }
+        Self {
+            finite_only: false,
+            bounds: Bounds::WIDEST,
+            encode: encode::<T, W, N>,
+            decode: decode::<T, W, N>,
+        }
     }
 
     pub(crate) fn plain() -> Self
@@ -144,16 +168,19 @@ impl<T> Codec<T> {
         Self::new::<Plain, 0>()
     }
 
+    pub(crate) fn within(self, bounds: Bounds) -> Self {
+        Self { bounds, ..self }
+    }
+
     /// Appends the value, or on an error nothing.
     pub(crate) fn encode(
         &self,
         value: &T,
         out: &mut Vec<u8>,
-        limit: usize,
         map: EntityMap,
     ) -> Result<(), ValueError> {
-        let start = out.len();
-        (self.encode)(value, out, map)
+        let (start, limit) = (out.len(), self.bounds.size);
+        (self.encode)(value, out, &self.bounds, map)
             .and_then(|finite| match out.len() - start {
                 _ if self.finite_only && !finite => Err(ValueError::NotFinite),
                 size if size > limit => Err(ValueError::TooLarge { size, limit }),
@@ -164,13 +191,17 @@ impl<T> Codec<T> {
 
     pub(crate) fn decode(&self, reader: &mut Reader, map: EntityMap) -> Result<T, ValueError> {
         let rest = reader.rest();
-        let (value, len) = (self.decode)(&rest[..rest.len().min(MAX_VALUE)], map)?;
+        let (value, len) =
+            (self.decode)(&rest[..rest.len().min(self.bounds.size)], &self.bounds, map)?;
         *reader = Reader::new(&rest[len..]);
         Ok(value)
     }
 
     /// Reads a value that must fill `bytes`.
     pub(crate) fn decode_all(&self, bytes: &[u8], map: EntityMap) -> Result<T, ValueError> {
+        if bytes.len() > self.bounds.size {
+            return Err(ValueError::TooLarge { size: bytes.len(), limit: self.bounds.size });
+        }
         let mut reader = Reader::new(bytes);
         let value = self.decode(&mut reader, map)?;
         if reader.is_empty() { Ok(value) } else { Err(ValueError::Leftover) }
@@ -180,23 +211,25 @@ impl<T> Codec<T> {
 fn encode<T, W: With<T, N>, const N: usize>(
     value: &T,
     out: &mut Vec<u8>,
+    bounds: &Bounds,
     map: EntityMap,
 ) -> Result<bool, ValueError> {
     let start = out.len();
-    let walk = Walk::new(map, usize::MAX);
+    let walk = Walk::new(map, bounds, usize::MAX);
     let value = ser::Root(Via::<_, W, N>(value, PhantomData), walk.start(), type_name::<T>());
     bincode::serde::encode_into_writer(value, Append(out), config::standard())?;
-    if usize::MAX - walk.elements_left.get() > out.len() - start + SPARE_ELEMENTS {
-        return Err(ValueError::TooManyElements);
+    if bounds.elements - walk.elements_left.get() > out.len() - start + SPARE_ELEMENTS {
+        return Err(ValueError::TooManyEmpty);
     }
     Ok(walk.finite.get())
 }
 
 fn decode<T, W: With<T, N>, const N: usize>(
     bytes: &[u8],
+    bounds: &Bounds,
     map: EntityMap,
 ) -> Result<(T, usize), ValueError> {
-    let walk = Walk::new(map, bytes.len() + SPARE_ELEMENTS);
+    let walk = Walk::new(map, bounds, bytes.len() + SPARE_ELEMENTS);
     let seed = de::Checked(Via::<_, W, N>(PhantomData, PhantomData), walk.start());
     let config = config::standard().with_limit::<DECODE_LIMIT>();
     Ok(bincode::serde::seed_decode_from_slice(seed, bytes, config)?)
@@ -232,12 +265,21 @@ impl<B: std::io::Write> Writer for Append<'_, B> {
 struct Walk<'m> {
     map: RefCell<EntityMap<'m>>,
     elements_left: Cell<usize>,
+    /// The bound on elements, if that is what `elements_left` counts down from.
+    max_elements: Option<usize>,
+    max_depth: u32,
     finite: Cell<bool>,
 }
 
 impl<'m> Walk<'m> {
-    fn new(map: EntityMap<'m>, elements: usize) -> Self {
-        Self { map: RefCell::new(map), elements_left: Cell::new(elements), finite: Cell::new(true) }
+    fn new(map: EntityMap<'m>, bounds: &Bounds, plausible: usize) -> Self {
+        Self {
+            map: RefCell::new(map),
+            elements_left: Cell::new(plausible.min(bounds.elements)),
+            max_elements: Some(bounds.elements).filter(|&most| most <= plausible),
+            max_depth: bounds.depth,
+            finite: Cell::new(true),
+        }
     }
 
     fn start(&self) -> Position<'_, 'm> {
@@ -254,17 +296,19 @@ struct Position<'w, 'm> {
 
 impl Position<'_, '_> {
     #[inline]
-    fn deeper(self) -> Result<Self, &'static str> {
-        if self.depth == MAX_DEPTH {
-            return Err("it is nested over 128 levels deep");
+    fn deeper(self) -> Result<Self, ValueError> {
+        if self.depth == self.walk.max_depth {
+            return Err(ValueError::TooDeep(self.depth));
         }
         Ok(Self { depth: self.depth + 1, ..self })
     }
 
     #[inline]
-    fn count_element(self) -> Result<(), &'static str> {
+    fn count_element(self) -> Result<(), ValueError> {
         let left = self.walk.elements_left.get().checked_sub(1);
-        self.walk.elements_left.set(left.ok_or("it claims more elements than it has bytes")?);
+        self.walk.elements_left.set(left.ok_or_else(|| {
+            self.walk.max_elements.map_or(ValueError::FalseLength, ValueError::TooManyElements)
+        })?);
         Ok(())
     }
 

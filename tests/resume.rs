@@ -1,0 +1,167 @@
+//! Coming back after a dropped connection.
+
+use netsync::ResumeSecret;
+
+use crate::support::*;
+
+#[derive(Component, NetSync, Default)]
+struct Hero {
+    #[sync(from_owner)]
+    stance: u8,
+    #[sync(private)]
+    gold: u32,
+}
+
+#[derive(ServerCommand, Serialize, Deserialize)]
+#[sync(reply = ())]
+struct Ask;
+
+fn patient(app: &mut App) {
+    base(app);
+    let note = |line| move |mut journal: ResMut<Journal>| journal.note(line);
+    app.add_plugins(NetSyncPlugin::default().with_timeout(secs(2)).with_grace_period(secs(20)))
+        .sync_component::<Hero>()
+        .add_server_command(|ask: FromClient<Ask>| ask.reply(()))
+        .add_observer(|on: On<Replied<Ask>>, mut journal: ResMut<Journal>| {
+            journal.note(format!("{:?}", on.result))
+        })
+        .add_observer(move |_: On<WorldReady>, journal: ResMut<Journal>| note("ready")(journal))
+        .add_observer(move |_: On<Resumed>, journal: ResMut<Journal>| note("resumed")(journal))
+        .add_observer(move |_: On<ClientJoined>, journal: ResMut<Journal>| note("joined")(journal));
+}
+
+fn join(net: &mut TestNet, with: impl FnOnce(ClientConfig) -> ClientConfig) -> TestClient {
+    let client = net.add_app(patient);
+    let config = with(net.client_config(client));
+    net.client(client).commands().connect(config);
+    net.settle();
+    client
+}
+
+/// A client in a room with a hero, whose link has been dead for five seconds.
+fn dropped(with: fn(ClientConfig) -> ClientConfig) -> (TestNet, TestClient, [Entity; 2]) {
+    let mut net = TestNet::new(patient);
+    let a = join(&mut net, with);
+    let (client, hero) = (
+        net.client_entity(a),
+        net.spawn_for(a, (Hero { stance: 1, gold: 5 }, SyncTransform::from_owner())),
+    );
+    [client, hero]
+        .into_iter()
+        .for_each(|entity| _ = net.server().commands().entity(entity).move_to_room("cave"));
+    net.settle();
+    net.set_link(a, dead_link());
+    net.edit_on::<Hero>(a, hero).stance = 2;
+    net.client(a).commands().send_command(Ask);
+    net.run_for(secs(5));
+    assert!(net.server().get::<Away>(client).is_some());
+    (net, a, [client, hero])
+}
+
+#[test]
+fn a_client_that_reconnects_has_its_place_its_replicas_and_the_present_world() {
+    let (mut net, a, [client, hero]) = dropped(ClientConfig::with_reconnect);
+    let (replica, room) = (net.replica(a, hero), *net.server().get::<InRoom>(hero).unwrap());
+    assert_eq!(net.state(a), ConnectionState::Reconnecting);
+    let torch = net.spawn((room, health(1)));
+    net.edit::<Hero>(hero).gold = 6;
+    net.run_for(secs(8));
+    net.set_link(a, Link::wan());
+    net.settle();
+    net.assert_in_sync();
+    assert_eq!(net.journal(a), ["ready", "Err(Disconnected)", "resumed"]);
+    assert_eq!((net.client_entity(a), net.replica(a, hero)), (client, replica));
+    assert!(net.replica(a, torch).is_some() && net.server().get::<Away>(client).is_none());
+    assert_eq!((take_journal(net.server()), net.endings(a)), (vec!["joined".into()], vec![]));
+    assert_eq!(net.seen::<Hero>(a, hero).map(|hero| (hero.stance, hero.gold)), Some((1, 6)));
+
+    net.edit_on::<Hero>(a, hero).stance = 3;
+    net.edit_on::<Transform>(a, hero).translation.x = 2.0;
+    net.settle();
+    assert_eq!(
+        (net.edit::<Hero>(hero).stance, net.edit::<Transform>(hero).translation.x),
+        (3, 2.0)
+    );
+}
+
+#[test]
+fn the_secret_brings_a_new_process_back_and_no_other_does() {
+    let (mut net, a, [client, hero]) = dropped(|config| config);
+    assert_eq!(net.endings(a), [DisconnectReason::TimedOut]);
+    let secret = *net.client(a).resource::<ResumeSecret>();
+    let stranger = join(&mut net, |config| config);
+    let others = *net.client(stranger).resource::<ResumeSecret>();
+    net.client(stranger).commands().disconnect();
+    net.settle();
+    let impostor = join(&mut net, |config| config.with_resume(others));
+    assert_eq!(net.endings(impostor), [DisconnectReason::CannotResume]);
+
+    let again = join(&mut net, |config| config.with_resume(secret));
+    assert_eq!((net.client_entity(again), net.journal(again)), (client, vec!["ready".into()]));
+    assert!(net.seen::<LocallyOwned>(again, hero).is_some());
+    let third = join(&mut net, |config| config.with_resume(secret));
+    assert_eq!(
+        (net.client_entity(third), net.endings(again)),
+        (client, vec![DisconnectReason::Replaced])
+    );
+}
+
+#[test]
+fn after_the_grace_period_it_has_left_on_both_sides() {
+    let (mut net, a, [client, hero]) = dropped(ClientConfig::with_reconnect);
+    net.run_for(secs(16));
+    assert!(net.server().get_entity(hero).is_ok());
+    net.run_for(secs(12));
+    assert!(net.server().get_entity(hero).is_err() && net.server().get_entity(client).is_err());
+    assert_eq!(net.server().resource::<Endings>().clients, [DisconnectReason::TimedOut]);
+    assert_eq!(
+        (net.endings(a), count::<Hero>(net.client(a))),
+        (vec![DisconnectReason::TimedOut], 0)
+    );
+}
+
+#[test]
+fn one_who_is_away_can_be_kicked_despawned_or_outlived_and_leaves_once() {
+    let ends: [fn(&mut TestNet, Entity); 3] = [
+        |net, client| net.server().commands().kick(client, "bye"),
+        |net, client| net.server().commands().entity(client).despawn(),
+        |net, _| {
+            let config = net.server_config();
+            net.server().commands().disconnect();
+            net.server().commands().start_server(config);
+        },
+    ];
+    for end in ends {
+        let (mut net, a, [client, _]) = dropped(ClientConfig::with_reconnect);
+        end(&mut net, client);
+        net.step();
+        assert_eq!(
+            (net.server().resource::<Endings>().clients.len(), count::<Hero>(net.server())),
+            (1, 0)
+        );
+        net.set_link(a, Link::ideal());
+        net.settle();
+        assert_eq!(net.endings(a), [DisconnectReason::CannotResume]);
+    }
+}
+
+#[test]
+fn one_who_is_away_holds_a_place_and_one_who_quits_is_not_waited_for() {
+    let mut net = TestNet::new(patient);
+    let config = net.server_config().with_max_clients(1);
+    net.server().commands().disconnect();
+    net.server().commands().start_server(config);
+    let a = join(&mut net, ClientConfig::with_reconnect);
+    net.set_frozen(a, true);
+    net.run_for(secs(5));
+    let b = net.add_client();
+    net.run_for(secs(1));
+    assert_eq!(net.endings(b), [DisconnectReason::ServerFull]);
+    net.set_frozen(a, false);
+    net.run_for(secs(1));
+    assert_eq!(net.journal(a), ["ready", "resumed"]);
+    net.client(a).commands().disconnect();
+    net.settle();
+    assert_eq!(net.server().resource::<Endings>().clients, [DisconnectReason::Left]);
+    assert!(!net.client(a).contains_resource::<ResumeSecret>());
+}
