@@ -73,7 +73,9 @@ impl Launch {
             Mode::Host => commands.start_host(server),
             Mode::Server => commands.start_server(server),
             Mode::Join => commands.connect(
-                ClientConfig::new(self.flags.join_address()).with_simulated_link(self.link()),
+                ClientConfig::new(self.flags.join_address())
+                    .with_simulated_link(self.link())
+                    .with_reconnect(),
             ),
         }
     }

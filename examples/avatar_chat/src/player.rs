@@ -44,12 +44,37 @@ pub(crate) fn plugin(app: &mut App) {
         .add_client_rpc(notice)
         .add_hook(field!(RecentChat, 0), hear)
         .add_observer(|heard: On<Heard>| say!("{}", heard.line))
-        .add_systems(Update, log_gaits);
+        .add_observer(finish_joining)
+        .add_systems(
+            Update,
+            (log_gaits, report_outage.run_if(resource_changed::<ConnectionState>)),
+        );
 }
 
 /// The `Join` resource holds the name and room that the player asked for.
 pub(crate) fn ask_to_join(_: On<WorldReady>, wish: Res<Join>, mut commands: Commands) {
     commands.send_command(wish.clone());
+}
+
+fn report_outage(state: Res<ConnectionState>, mut commands: Commands) {
+    if *state == ConnectionState::Reconnecting {
+        commands.trigger(Heard {
+            line: "! The connection dropped; reconnecting...".into(),
+            kind: HeardKind::Problem,
+        });
+    }
+}
+
+/// The request for an avatar may have been lost with the connection.
+fn finish_joining(
+    _: On<Resumed>,
+    mine: Query<(), With<LocallyOwned>>,
+    wish: Res<Join>,
+    mut commands: Commands,
+) {
+    if mine.is_empty() {
+        commands.send_command(wish.clone());
+    }
 }
 
 fn check_join(replied: On<Replied<Join>>, mut commands: Commands) {

@@ -1,6 +1,6 @@
 //! Everything that crosses the network. The avatar's position is a `SyncTransform`.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use bevy::prelude::*;
 use netsync::prelude::*;
@@ -128,7 +128,10 @@ impl fmt::Display for Refusal {
 }
 
 pub(crate) fn net_plugin() -> NetSyncPlugin {
-    NetSyncPlugin::default().with_version("avatar_chat 2")
+    NetSyncPlugin::default()
+        .with_version("avatar_chat 2")
+        .with_timeout(Duration::from_secs(5))
+        .with_grace_period(Duration::from_secs(15))
 }
 
 /// Declares it all, so that a bot needs none of the handlers.

@@ -71,7 +71,9 @@ fn a_player_who_quits_or_is_killed_leaves() {
     assert!(quitter.finish().success());
     watcher.expect("* Quitter left");
     assert!(!watcher.printed("* Killed left"), "a goodbye comes well before a timeout");
+    watcher.expect("* Killed is away");
     watcher.expect("* Killed left");
+    assert!(!watcher.printed("is back"));
 }
 
 #[test]
@@ -138,9 +140,46 @@ fn a_server_that_is_interrupted_or_terminated_tells_its_clients() {
     for signal in ["INT", "TERM"] {
         let (mut server, address) = server();
         let mut player = join(&address, "Ana", &[]);
-        let kill = format!("kill -{signal} {}", server.id());
-        assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        send_signal(signal, &server);
         player.expect("The server shut down.");
         assert!(player.finish().success() && server.finish().code().is_some());
     }
+}
+
+#[cfg(unix)]
+fn send_signal(signal: &str, process: &Process) {
+    let kill = format!("kill -{signal} {}", process.id());
+    assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+}
+
+#[cfg(unix)]
+#[test]
+fn a_player_or_a_server_that_is_stopped_and_continued_plays_on() {
+    let (mut server, address) = server();
+    let (mut ana, mut ken) = (join(&address, "Ana", &[]), join(&address, "Ken", &[]));
+    send_signal("STOP", &ana);
+    ken.expect("* Ana is away");
+    ken.type_in("while you were out\n");
+    server.expect("<Ken> while you were out");
+    send_signal("CONT", &ana);
+    ken.expect("* Ana is back");
+    ana.expect("<Ken> while you were out");
+
+    send_signal("STOP", &server);
+    ken.expect("reconnecting");
+    ken.type_in("anyone?\n");
+    send_signal("CONT", &server);
+    ana.expect("<Ken> anyone?");
+    assert!(!ana.printed("left") && !ken.printed("left"));
+}
+
+#[test]
+fn a_server_that_is_killed_and_restarted_tells_its_old_players_so() {
+    let (first, address) = server();
+    let mut ana = join(&address, "Ana", &[]);
+    drop(first);
+    let _second = chat(&["server", "--port", address.rsplit(':').next().unwrap()]);
+    ana.expect("reconnecting");
+    ana.expect("The server no longer holds this player's place.");
+    assert_eq!(ana.finish().code(), Some(1));
 }

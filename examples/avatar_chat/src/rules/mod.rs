@@ -30,6 +30,8 @@ pub(crate) fn plugin(app: &mut App) {
         .add_observer(furnish_room.run_if(is_server))
         .add_observer(announce_arrival)
         .add_observer(announce_departure)
+        .add_observer(|on: On<Add, Away>, chat: Chat| chat.announce_client(on.entity, "is away"))
+        .add_observer(announce_return)
         // A stopping server may despawn a room before the avatars in it.
         .add_observer(|_: On<Disconnected>, mut list: ResMut<RoomList>| list.0.clear());
 }
@@ -111,11 +113,17 @@ fn announce_departure(discarded: On<Discard, InRoom>, mut chat: Chat) {
     chat.count_head(discarded.entity, -1);
 }
 
+/// `Away` is also removed when its client is despawned, but by then that owns no avatar.
+fn announce_return(back: On<Remove, Away>, chat: Chat) {
+    chat.announce_client(back.entity, "is back");
+}
+
 #[derive(SystemParam)]
 struct Chat<'w, 's> {
     commands: Commands<'w, 's>,
     avatars: Query<'w, 's, (&'static Avatar, &'static InRoom)>,
     rooms: Query<'w, 's, (&'static Room, &'static mut RecentChat)>,
+    owners: Query<'w, 's, &'static Owns>,
     list: ResMut<'w, RoomList>,
     player: Option<Res<'w, LocalClient>>,
 }
@@ -134,6 +142,11 @@ impl Chat<'_, '_> {
         let Ok((Avatar { name }, room)) = self.avatars.get(avatar) else { return };
         self.print(room.0, format_args!("* {name} {deed}"));
         self.commands.send_rpc(To::Room(room.0), Notice(format!("{name} {deed}")));
+    }
+
+    fn announce_client(mut self, client: Entity, deed: &str) {
+        let avatar = self.owners.relationship_sources::<Owns>(client).next();
+        avatar.into_iter().for_each(|avatar| self.announce(avatar, deed));
     }
 
     /// A dedicated server prints the lines of every room.
