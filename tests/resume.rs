@@ -13,14 +13,30 @@ struct Hero {
 }
 
 #[derive(ServerCommand, Serialize, Deserialize)]
-#[sync(reply = ())]
+#[sync(reply = (), rate = 5)]
 struct Ask;
+
+#[derive(ServerCommand, Serialize, Deserialize)]
+#[sync(reply = u8)]
+struct Slow(u8);
+
+#[derive(Resource, Default)]
+struct Open(Vec<(u8, Responder<Slow>)>);
 
 fn patient(app: &mut App) {
     base(app);
     let note = |line| move |mut journal: ResMut<Journal>| journal.note(line);
     app.add_plugins(NetSyncPlugin::default().with_timeout(secs(2)).with_grace_period(secs(20)))
         .sync_component::<Hero>()
+        .init_resource::<Open>()
+        .add_server_command(|slow: FromClient<Slow>, mut open: ResMut<Open>| {
+            open.0.push((slow.0, slow.responder()))
+        })
+        .add_observer(|on: On<Replied<Slow>>, mut journal: ResMut<Journal>| {
+            journal.note(format!("{:?}", on.result))
+        })
+        .add_observer(move |_: On<RoomReady>, journal: ResMut<Journal>| note("room")(journal))
+        .add_observer(move |_: On<Strike>, journal: ResMut<Journal>| note("strike")(journal))
         .add_server_command(|ask: FromClient<Ask>| ask.reply(()))
         .add_observer(|on: On<Replied<Ask>>, mut journal: ResMut<Journal>| {
             journal.note(format!("{:?}", on.result))
@@ -69,7 +85,7 @@ fn a_client_that_reconnects_has_its_place_its_replicas_and_the_present_world() {
     net.set_link(a, Link::wan());
     net.settle();
     net.assert_in_sync();
-    assert_eq!(net.journal(a), ["ready", "Err(Disconnected)", "resumed"]);
+    assert_eq!(net.journal(a), ["ready", "room", "Err(Disconnected)", "resumed"]);
     assert_eq!((net.client_entity(a), net.replica(a, hero)), (client, replica));
     assert!(net.replica(a, torch).is_some() && net.server().get::<Away>(client).is_none());
     assert_eq!((take_journal(net.server()), net.endings(a)), (vec!["joined".into()], vec![]));
@@ -97,7 +113,10 @@ fn the_secret_brings_a_new_process_back_and_no_other_does() {
     assert_eq!(net.endings(impostor), [DisconnectReason::CannotResume]);
 
     let again = join(&mut net, |config| config.with_resume(secret));
-    assert_eq!((net.client_entity(again), net.journal(again)), (client, vec!["ready".into()]));
+    assert_eq!(
+        (net.client_entity(again), net.journal(again)),
+        (client, vec!["ready".into(), "room".into()])
+    );
     assert!(net.seen::<LocallyOwned>(again, hero).is_some());
     let third = join(&mut net, |config| config.with_resume(secret));
     assert_eq!(
@@ -164,4 +183,34 @@ fn one_who_is_away_holds_a_place_and_one_who_quits_is_not_waited_for() {
     net.settle();
     assert_eq!(net.server().resource::<Endings>().clients, [DisconnectReason::Left]);
     assert!(!net.client(a).contains_resource::<ResumeSecret>());
+}
+
+#[test]
+fn commands_sent_all_through_an_outage_are_no_flood() {
+    let (mut net, a, _) = dropped(ClientConfig::with_reconnect);
+    for _ in 0..75 {
+        net.client(a).commands().send_command(Ask);
+        net.run_for(millis(200));
+    }
+    net.set_link(a, Link::ideal());
+    net.settle();
+    assert_eq!(
+        (net.state(a), take_journal(net.server())),
+        (ConnectionState::Online, vec!["joined".into()])
+    );
+}
+
+#[test]
+fn a_new_process_gets_no_answer_that_was_meant_for_the_old() {
+    let mut net = TestNet::new(patient);
+    let old = join(&mut net, |config| config);
+    net.client(old).commands().send_command(Slow(1));
+    net.settle();
+    let secret = *net.client(old).resource::<ResumeSecret>();
+    let new = join(&mut net, |config| config.with_resume(secret));
+    net.client(new).commands().send_command(Slow(2));
+    net.settle();
+    net.server().resource_mut::<Open>().0.drain(..).for_each(|(number, open)| open.reply(number));
+    net.settle();
+    assert_eq!(net.journal(new), ["ready", "Ok(2)"]);
 }

@@ -260,3 +260,27 @@ fn thousands_of_abandoned_handshakes_keep_nobody_out() {
     let late = dial(&mut net, address);
     assert_eq!([player, late].map(|client| net.state(client)), [ConnectionState::Online; 2]);
 }
+
+#[test]
+fn a_handshake_that_has_begun_takes_no_second_token() {
+    let key = PrivateKey::generate();
+    let catcher = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let public = catcher.local_addr().unwrap();
+    let (mut net, bound) = listen(
+        ServerConfig::new("127.0.0.1:0").with_private_key(key.clone()).with_public_address(public),
+    );
+    let (quitter, sender) = (net.add_app(base), UdpSocket::bind("127.0.0.1:0").unwrap());
+    sender.set_read_timeout(Some(millis(200))).unwrap();
+    let answered = [(); 2].map(|()| {
+        let mut buffer = [0; 2000];
+        net.client(quitter).commands().connect(with_token(&token(&key, public, 60)));
+        net.step();
+        net.client(quitter).commands().disconnect();
+        let len = catcher.recv(&mut buffer).unwrap();
+        sender.send_to(&buffer[..len], bound).unwrap();
+        std::thread::sleep(millis(20));
+        net.step();
+        sender.recv(&mut buffer).is_ok()
+    });
+    assert_eq!(answered, [true, false]);
+}

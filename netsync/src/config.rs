@@ -148,7 +148,8 @@ impl ClientConfig {
     }
 
     /// As [`from_token`](Self::from_token). A token opens one connection, so each attempt to
-    /// [reconnect](Self::with_reconnect) takes the next.
+    /// [reconnect](Self::with_reconnect) takes the next. The iterator is asked only then, and so
+    /// can hand over a token that was fetched since.
     #[cfg(feature = "udp")]
     pub fn from_tokens(
         tokens: impl IntoIterator<Item = ConnectToken, IntoIter: Send + Sync + 'static>,

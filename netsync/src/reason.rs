@@ -130,7 +130,11 @@ impl DisconnectReason {
     pub(crate) fn is_unreachable(&self) -> bool {
         matches!(
             self,
-            Self::NoServer | Self::ServerFull | Self::UnknownHost { .. } | Self::Transport { .. }
+            Self::NoServer
+                | Self::TokenRefused
+                | Self::ServerFull
+                | Self::UnknownHost { .. }
+                | Self::Transport { .. }
         )
     }
 }

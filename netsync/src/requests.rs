@@ -14,7 +14,7 @@ use crate::{
     ServerCommand,
     report::printable,
     schema::{Deferred, access::Boxed, bounds::WithEntity, short_name},
-    transport::memory::lock,
+    transport::{endpoint::LinkId, memory::lock},
     wire::{
         message::Outcome,
         value::{Codec, EntityMap},
@@ -132,7 +132,7 @@ impl<C: Request> Responder<C> {
 }
 
 pub(crate) struct Answer {
-    pub(crate) client: Entity,
+    pub(crate) link: LinkId,
     pub(crate) request: u64,
     pub(crate) outcome: Outcome,
     pub(crate) payload: Vec<u8>,
@@ -145,7 +145,8 @@ pub(crate) type Answers = Arc<Mutex<Vec<Answer>>>;
 /// A request on the server, which is answered exactly once.
 pub(crate) struct Ticket {
     answers: Answers,
-    client: Entity,
+    /// Not its client, which after resuming may count its requests anew.
+    link: LinkId,
     request: u64,
     closed: AtomicBool,
     /// Counts it among its client's open requests.
@@ -153,10 +154,10 @@ pub(crate) struct Ticket {
 }
 
 impl Ticket {
-    pub(crate) fn new(answers: &Answers, client: Entity, request: u64, open: Arc<()>) -> Arc<Self> {
+    pub(crate) fn new(answers: &Answers, link: LinkId, request: u64, open: Arc<()>) -> Arc<Self> {
         Arc::new(Self {
             answers: answers.clone(),
-            client,
+            link,
             request,
             closed: AtomicBool::new(false),
             _open: open,
@@ -169,8 +170,8 @@ impl Ticket {
 
     fn close(&self, outcome: Outcome, payload: Vec<u8>, named: Vec<Entity>) {
         if !self.closed.swap(true, Ordering::Relaxed) {
-            let Self { client, request, .. } = *self;
-            lock(&self.answers).push(Answer { client, request, outcome, payload, named });
+            let Self { link, request, .. } = *self;
+            lock(&self.answers).push(Answer { link, request, outcome, payload, named });
         }
     }
 }

@@ -60,6 +60,8 @@ pub(crate) struct Client {
     /// Whether the game has had `WorldReady`.
     was_ready: bool,
     calls: CallMeter,
+    /// The meter's clock. It stands while calls can only queue, or they would arrive as a flood.
+    time_admitted: Duration,
     /// Reliable messages that wait for the welcome.
     unsent: Vec<Vec<u8>>,
     unsent_bytes: usize,
@@ -104,6 +106,7 @@ impl Client {
             outage: None,
             was_ready: false,
             calls: CallMeter::default(),
+            time_admitted: Duration::ZERO,
             unsent_bytes: 0,
             link: None,
             unsent: Vec::new(),
@@ -252,6 +255,8 @@ fn try_receive(
     }
     if let Some(patience) = &mut client.patience {
         *patience = patience.saturating_sub(elapsed.min(LONGEST_STEP));
+    } else {
+        client.time_admitted += elapsed;
     }
     Slot::<Client>::with(world, |client, world| client.keep_time(world, elapsed));
     apply::due_rpcs(world, current)?;

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     schema::{Schema, hook::FieldKey, store::Store},
     transport::endpoint::Side,
-    wire::track::Track,
+    wire::{frame::Section, track::Track},
 };
 
 /// An entity under both of its names.
@@ -139,6 +139,10 @@ pub(crate) struct Replicas {
     pub(super) claims: Claims,
     /// The rooms that the game is to load, and the server's number for each join.
     pub(super) loading: EntityHashMap<u64>,
+    /// What the game last heard of each room, which a resumed connection says again.
+    pub(super) announced: EntityHashMap<(Section, u64)>,
+    /// The joins whose answer was lost with a connection.
+    pub(super) loaded_already: Vec<u64>,
 }
 
 impl Replicas {
@@ -159,6 +163,8 @@ impl Replicas {
             smoothing: Smoothing::new(tick),
             claims: Claims::default(),
             loading: EntityHashMap::default(),
+            announced: EntityHashMap::default(),
+            loaded_already: Vec::new(),
         }
     }
 
@@ -213,6 +219,7 @@ impl Replicas {
         tables.into_iter().for_each(|(table, _)| _ = self.drop_component(entity, table));
         self.store.remove_entity(entity);
         self.loading.remove(&entity);
+        self.announced.remove(&entity);
     }
 
     /// Lets go of what the motion lane and interpolation no longer need.

@@ -1,7 +1,6 @@
 //! What a player sends.
 
 use bevy_ecs::prelude::*;
-use bevy_time::{Real, Time};
 
 use super::{Client, claims::Sender, sheets::write_acknowledgements};
 use crate::{
@@ -88,8 +87,8 @@ impl Client {
                 limits.pending_requests
             ));
         }
-        let now = world.resource::<Time<Real>>().elapsed();
-        self.calls.count((index, command.options.rate), &limits, now, [0.0; 2])?;
+
+        self.calls.count((index, command.options.rate), &limits, self.time_admitted, [0.0; 2])?;
 
         let mut message = vec![Kind::Call as u8];
         let stamp = is_request.then(|| self.pending.next_number());
@@ -126,6 +125,9 @@ impl Client {
     pub(super) fn send_upkeep(&mut self) {
         /// As many as fit a packet, however large the numbers.
         const PER_MESSAGE: usize = 58;
+        while let Some(join) = self.replicas.loaded_already.pop() {
+            self.send(message::encode(Kind::Control, &ToServer::RoomLoaded(join)));
+        }
         let Some(link) = self.link.and_then(|link| self.endpoint.link(link)) else { return };
         for (reliable, blocks) in
             [false, true].into_iter().zip(&mut self.replicas.sheets.acknowledgements)

@@ -60,24 +60,31 @@ impl Conduct {
     }
 }
 
-/// When each client lost each entity that it owned lately.
+/// Each client with each entity that it owned lately.
 #[derive(Default)]
 pub(super) struct FormerOwners {
-    lost_at: HashMap<(Entity, Entity), Duration>,
+    excused_until: HashMap<(Entity, Entity), Duration>,
     next_sweep: Duration,
 }
 
 impl FormerOwners {
-    pub(super) fn note(&mut self, client: Entity, entity: Entity, now: Duration) {
+    pub(super) fn note(
+        &mut self,
+        client: Entity,
+        entity: Entity,
+        now: Duration,
+        grace_period: Duration,
+    ) {
         if now >= self.next_sweep {
             self.next_sweep = now + LATE_COMMANDS / 4;
-            self.lost_at.retain(|_, &mut at| now < at + LATE_COMMANDS);
+            self.excused_until.retain(|_, &mut until| now < until);
         }
-        self.lost_at.insert((client, entity), now);
+        self.excused_until
+            .insert((client, entity), (now + LATE_COMMANDS).saturating_add(grace_period));
     }
 
     pub(super) fn had(&self, client: Entity, entity: Entity, now: Duration) -> bool {
-        self.lost_at.get(&(client, entity)).is_some_and(|&at| now < at + LATE_COMMANDS)
+        self.excused_until.get(&(client, entity)).is_some_and(|&until| now < until)
     }
 }
 

@@ -13,7 +13,6 @@ pub(crate) mod peers;
 mod published;
 pub(crate) mod receive;
 pub(crate) mod rpc;
-mod sections;
 mod stream;
 mod subscriptions;
 pub(crate) mod tracks;

@@ -174,7 +174,7 @@ impl Server {
         );
         let (name, id) = (&command.identity.name, peer.id);
         let ticket = call.stamp.map(|number| {
-            Ticket::new(&self.answers, client, number, peer.conduct.requests.clone())
+            Ticket::new(&self.answers, peer.link, number, peer.conduct.requests.clone())
         });
         let fail = |problem: &str| ticket.iter().for_each(|ticket| ticket.fail(problem));
         let refuse = |problem: &dyn std::fmt::Display| {

@@ -69,8 +69,12 @@ pub(crate) fn send(world: &mut World, to: To, call: Outgoing) {
 
 impl Server {
     pub(super) fn queue_answers(&mut self) {
-        for Answer { client, request, outcome, payload, named } in lock(&self.answers).drain(..) {
-            let Some(peer) = self.peers.get_mut(client) else { continue };
+        for Answer { link, request, outcome, payload, named } in lock(&self.answers).drain(..) {
+            let Some(peer) =
+                self.peers.client_on(link).and_then(|client| self.peers.get_mut(client))
+            else {
+                continue;
+            };
             named.iter().for_each(|&entity| self.published.make_urgent(entity));
             let mut section = vec![Section::Answer as u8];
             section.varint(request);

@@ -100,7 +100,12 @@ fn owner_discarded(discarded: On<Discard, OwnedBy>, mut world: DeferredWorld) {
             .get::<OwnedBy>(discarded.entity)
             .filter(|_| !server.groups.is_despawned(discarded.entity));
         owner.into_iter().for_each(|owner| {
-            server.former_owners.note(owner.0, discarded.entity, server.published.tracks.now)
+            server.former_owners.note(
+                owner.0,
+                discarded.entity,
+                server.published.tracks.now,
+                server.settings.grace_period,
+            )
         });
     });
 }

@@ -139,6 +139,7 @@ fn start_server(
     let security = config.key.map(|key| crate::transport::udp::Security {
         key,
         public_addresses: config.public_addresses,
+        used_tokens: Default::default(),
     });
     for listener in config.listeners {
         match listener {

@@ -225,6 +225,13 @@ impl<'a> Decoder<'a> {
         let (room, join) = (reader.entity()?, reader.varint()?);
         if let Some(room) = self.replicas.ids.received(room) {
             self.unveil(room, false);
+            if self.replicas.announced.insert(room.local, (section, join)) == Some((section, join))
+            {
+                let is_done = section == Section::LoadRoom
+                    && !self.replicas.loading.contains_key(&room.local);
+                self.replicas.loaded_already.extend(is_done.then_some(join));
+                return Ok(());
+            }
             match section {
                 Section::LoadRoom => self.replicas.loading.insert(room.local, join),
                 _ => self.replicas.loading.remove(&room.local),

@@ -4,7 +4,12 @@
 //! for as long as its sender likes. A shard takes a few handshakes, and is dropped once it has no
 //! client left.
 
-use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
+use std::{
+    collections::BTreeMap,
+    net::SocketAddr,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use bevy_platform::collections::HashMap;
 use renetcode::{NetcodeServer, ServerAuthentication, ServerConfig, ServerResult};
@@ -15,7 +20,7 @@ use super::{
 };
 use crate::{
     AccountId, DisconnectReason,
-    transport::{PeerId, TransportEvent},
+    transport::{PeerId, TransportEvent, memory::lock},
 };
 
 const HANDSHAKES_PER_SHARD: usize = 32;
@@ -29,6 +34,15 @@ pub(crate) struct Security {
     pub(crate) key: PrivateKey,
     /// Those that tokens may name, besides the one that is bound.
     pub(crate) public_addresses: Vec<SocketAddr>,
+    /// Until each expires. All of a server's sockets share them.
+    pub(crate) used_tokens: Arc<Mutex<HashMap<Seal, Duration>>>,
+}
+
+/// How far an address has got.
+enum Stage {
+    /// With the request that was accepted.
+    Handshake(Box<[u8]>),
+    Connected(PeerId),
 }
 
 struct Shard {
@@ -48,12 +62,10 @@ pub(super) struct Shards {
     shards: BTreeMap<u64, Shard>,
     /// Counts shards and peers.
     made: u64,
-    /// Each address with its shard, and its peer once the handshake is done. Senders choose the
+    /// Each address with its shard. Senders choose the
     /// keys, so this is the standard library's map, whose hashes they can't predict.
-    routes: std::collections::HashMap<SocketAddr, (u64, Option<PeerId>)>,
+    routes: std::collections::HashMap<SocketAddr, (u64, Stage)>,
     sessions: HashMap<PeerId, Session>,
-    /// Until each expires.
-    used_tokens: HashMap<Seal, Duration>,
     until_sweep: Duration,
 }
 
@@ -61,8 +73,8 @@ pub(super) type Send<'a> = &'a mut dyn FnMut(SocketAddr, &[u8]);
 
 impl Shards {
     pub(super) fn new(security: Option<Security>) -> Self {
-        let (shards, made, routes, sessions, used_tokens, until_sweep) = Default::default();
-        Self { security, shards, made, routes, sessions, used_tokens, until_sweep }
+        let (shards, made, routes, sessions, until_sweep) = Default::default();
+        Self { security, shards, made, routes, sessions, until_sweep }
     }
 
     pub(super) fn account(&self, peer: PeerId) -> Option<AccountId> {
@@ -70,7 +82,7 @@ impl Shards {
     }
 
     /// Returns the shard for a new handshake.
-    fn open(&mut self, from: SocketAddr) -> u64 {
+    fn open(&mut self, from: SocketAddr, request: &[u8]) -> u64 {
         if self
             .shards
             .last_key_value()
@@ -110,7 +122,7 @@ impl Shards {
             self.shards.last_entry().expect("one has just been made if there was none");
         newest.get_mut().addresses.push(from);
         newest.get_mut().idle_for = Duration::ZERO;
-        self.routes.insert(from, (*newest.key(), None));
+        self.routes.insert(from, (*newest.key(), Stage::Handshake(request.into())));
         *newest.key()
     }
 
@@ -123,13 +135,13 @@ impl Shards {
     }
 
     /// Without a key, no client's token has expired, however wrong its clock is.
-    fn accepts(&mut self, request: &Request) -> bool {
-        let Some(Security { key, .. }) = &self.security else {
+    fn accepts(&self, request: &Request) -> bool {
+        let Some(Security { key, used_tokens, .. }) = &self.security else {
             return request.is_issued_with(&PrivateKey::PUBLIC);
         };
         request.expiry() > secure::unix_time()
             && request.is_issued_with(key)
-            && self.used_tokens.insert(request.seal(), request.expiry()).is_none()
+            && lock(used_tokens).insert(request.seal(), request.expiry()).is_none()
     }
 
     pub(super) fn receive(
@@ -140,10 +152,17 @@ impl Shards {
         report: &mut dyn FnMut(TransportEvent<'_>),
     ) {
         let request = Request::parse(datagram);
-        let (id, peer) = match (self.routes.get(&from).copied(), &request) {
-            (Some((_, Some(_))), Some(_)) | (None, None) => return,
-            (Some(route), _) => route,
-            (None, Some(request)) if self.accepts(request) => (self.open(from), None),
+        // netcode would take any datagram of this kind for a request, and check far less.
+        let is_request = datagram.first().is_some_and(|prefix| prefix & 0x0f == 0);
+        let (id, peer) = match (self.routes.get(&from), &request) {
+            (Some((id, Stage::Connected(peer))), _) if !is_request => (*id, Some(*peer)),
+            (Some((id, Stage::Handshake(accepted))), _)
+                if !is_request || **accepted == *datagram =>
+            {
+                (*id, None)
+            }
+            (Some(_), _) | (None, None) => return,
+            (None, Some(request)) if self.accepts(request) => (self.open(from, datagram), None),
             (None, Some(request)) => return send(from, &secure::refusal(request.seal())),
         };
         let (seal, Some(shard)) = (request.map(|request| request.seal()), self.shards.get_mut(&id))
@@ -159,7 +178,7 @@ impl Shards {
                 send(from, payload);
                 self.made += 1;
                 let (peer, account) = (PeerId(self.made), secure::account(&user_data));
-                self.routes.insert(from, (id, Some(peer)));
+                self.routes.insert(from, (id, Stage::Connected(peer)));
                 self.sessions.insert(peer, Session { shard: id, client: client_id, account });
                 report(TransportEvent::Opened(peer));
             }
@@ -173,7 +192,7 @@ impl Shards {
     }
 
     fn lose(&mut self, address: SocketAddr, report: &mut dyn FnMut(TransportEvent<'_>)) {
-        if let Some((_, Some(peer))) = self.routes.remove(&address) {
+        if let Some((_, Stage::Connected(peer))) = self.routes.remove(&address) {
             self.sessions.remove(&peer);
             report(TransportEvent::Closed(peer, DisconnectReason::ConnectionLost));
         }
@@ -203,7 +222,9 @@ impl Shards {
         abandoned.into_iter().for_each(|id| self.drop_shard(id));
         self.until_sweep = self.until_sweep.checked_sub(elapsed).unwrap_or_else(|| {
             let now = secure::unix_time();
-            self.used_tokens.retain(|_, expiry| *expiry > now);
+            self.security
+                .iter()
+                .for_each(|of| lock(&of.used_tokens).retain(|_, expiry| *expiry > now));
             HANDSHAKE_TIME
         });
     }

@@ -2,15 +2,15 @@
 
 use bevy_ecs::prelude::*;
 
-use super::{
-    groups::GroupId,
-    published::{Change, Published},
+use super::{Change, Published};
+use crate::{
+    server::groups::GroupId,
+    wire::frame::{Lists, Mask, Section},
 };
-use crate::wire::frame::{Lists, Mask, Section};
 
 impl Published {
     /// Has effect without `lists` too, as a new component needs its slot whoever watches.
-    pub(super) fn write_change(
+    pub(in crate::server) fn write_change(
         &mut self,
         change: &Change,
         group: GroupId,
@@ -39,7 +39,7 @@ impl Published {
         }
     }
 
-    pub(super) fn write_entity(
+    pub(in crate::server) fn write_entity(
         &self,
         section: Section,
         entity: Entity,
@@ -56,11 +56,11 @@ impl Published {
         });
     }
 
-    pub(super) fn has_secrets(&self, entity: Entity) -> bool {
+    pub(in crate::server) fn has_secrets(&self, entity: Entity) -> bool {
         self.rows(entity, true).next().is_some()
     }
 
-    pub(super) fn write_secrets(&self, entity: Entity, lists: &mut Lists) {
+    pub(in crate::server) fn write_secrets(&self, entity: Entity, lists: &mut Lists) {
         for (table, row) in self.rows(entity, true) {
             let out = lists.entry(Section::Reveal, Some(table), entity);
             self.write_component((table, row), self.schema.components[table].all_fields(), out);
@@ -68,7 +68,7 @@ impl Published {
     }
 
     /// Its new places in the motion lane.
-    pub(super) fn write_slots(&self, entity: Entity, lists: &mut Lists) {
+    pub(in crate::server) fn write_slots(&self, entity: Entity, lists: &mut Lists) {
         for (table, row) in self.rows(entity, false) {
             let fields = self.schema.components[table].roles.unreliable;
             if !fields.is_empty() {

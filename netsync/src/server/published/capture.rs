@@ -1,33 +1,16 @@
-//! The published copy: finds which fields differ from it, and when they are due.
+//! Finds which fields differ from the published copy, and when they are due.
 
-use std::{any::Any, sync::Arc, time::Duration};
+use std::any::Any;
 
-use bevy_ecs::{
-    component::ComponentId,
-    entity::{EntityHashMap, EntityHashSet},
-    prelude::*,
-};
-use bevy_platform::collections::{HashMap, HashSet};
+use bevy_ecs::prelude::*;
 
-use super::{
-    groups::GroupId,
-    tracks::{Capture, Force, Tracks},
-};
+use super::{Change, Published};
 use crate::{
     SendInterval, report,
-    schema::{
-        Schema,
-        column::Stored,
-        component::ComponentType,
-        hook::{HookQueue, Occasion},
-        nested::NestedChanges,
-        storage::Scanner,
-        store::Store,
-    },
+    schema::{column::Stored, component::ComponentType, hook::Occasion},
+    server::tracks::{Capture, Force},
     session::pace::Span,
-    transport::endpoint::Side,
     wire::{
-        entity_order,
         frame::{Mask, Section},
         value::ValueError,
     },
@@ -36,147 +19,9 @@ use crate::{
 /// How many entities' blocks are fetched ahead at once.
 const BATCH: usize = 256;
 
-/// A change to the copy that the state lane has yet to carry.
-pub(super) struct Change {
-    pub(super) entity: Entity,
-    pub(super) section: Section,
-    pub(super) table: usize,
-    pub(super) fields: Mask,
-}
-
-pub(crate) struct Published {
-    pub(super) schema: Arc<Schema>,
-    pub(super) store: Store,
-    pub(super) tracks: Tracks,
-    /// The main table of each component.
-    tables: HashMap<ComponentId, usize>,
-    /// The table and the field of each that has `diff`.
-    diffed: Vec<(usize, usize)>,
-    scanners: Vec<Scanner>,
-    /// For each table, the fields that may have changed but are not due yet.
-    waiting: Vec<EntityHashMap<Mask>>,
-    /// To be added to `waiting` once this tick has gone through it.
-    moving: Vec<(usize, Entity)>,
-    /// Entities that send everything this tick, whatever its interval.
-    urgent: EntityHashSet,
-    pub(super) forced: EntityHashMap<Force>,
-    /// Components whose owner is to be set back, apart from the rest of their entity.
-    pub(super) overruled: HashSet<(Entity, usize)>,
-    flush: bool,
-    changes: Vec<Change>,
-    /// Entities that have gained a private table since the last tick.
-    pub(super) new_secrets: Vec<Entity>,
-    pub(super) hooks: HookQueue,
-    nested: NestedChanges,
-    written: Vec<Entity>,
-    scratch: Vec<u8>,
-}
-
 impl Published {
-    pub(super) fn new(world: &mut World, schema: Arc<Schema>, tick_interval: Duration) -> Self {
-        let components = &schema.components;
-        let store = Store::new(&schema, Side::Server);
-        let fields = components
-            .iter()
-            .enumerate()
-            .flat_map(|(table, ty)| ty.all_fields().iter().map(move |field| (table, field)));
-        Self {
-            diffed: fields
-                .filter(|&(table, field)| components[table].fields[field].options.diff)
-                .collect(),
-            tracks: Tracks::new(components.len(), tick_interval),
-            tables: components
-                .iter()
-                .zip(&store.tables)
-                .map(|(ty, table)| (ty.id, table.main))
-                .collect(),
-            store,
-            new_secrets: Vec::new(),
-            nested: NestedChanges::default(),
-            scanners: components.iter().map(|c| (c.storage.scanner)(world, Side::Server)).collect(),
-            waiting: vec![EntityHashMap::default(); components.len()],
-            moving: Vec::new(),
-            urgent: EntityHashSet::default(),
-            forced: EntityHashMap::default(),
-            overruled: HashSet::default(),
-            flush: false,
-            changes: Vec::new(),
-            hooks: HookQueue::default(),
-            written: Vec::new(),
-            scratch: Vec::new(),
-            schema,
-        }
-    }
-
-    pub(super) fn flush(&mut self) {
-        self.flush = true;
-    }
-
-    pub(super) fn make_urgent(&mut self, entity: Entity) {
-        self.urgent.insert(entity);
-    }
-
-    pub(super) fn force(&mut self, entity: Entity, force: Force) {
-        let known = self.forced.entry(entity).or_insert(force);
-        *known = force.max(*known);
-    }
-
-    #[cfg(feature = "testing")]
-    pub(super) fn is_waiting(&self) -> bool {
-        self.waiting.iter().any(|waiting| !waiting.is_empty())
-    }
-
-    pub(super) fn note_removal(&mut self, entity: Entity, main: usize) {
-        let Some(_) = self.store.row(entity, main) else { return };
-        for table in self.store.halves(main) {
-            self.store
-                .row(entity, table)
-                .into_iter()
-                .for_each(|row| self.tracks.vacate(table, row));
-            self.store.remove(entity, table);
-        }
-        self.changes.push(Change {
-            entity,
-            section: Section::Remove,
-            table: main,
-            fields: Mask::NONE,
-        });
-        self.make_urgent(entity);
-    }
-
-    /// Takes the entity's public or private tables out of their group's blocks.
-    pub(super) fn vacate(&mut self, entity: Entity, private: bool) {
-        let rows = self
-            .store
-            .rows(entity)
-            .filter(|&(table, _)| self.store.tables[table].private == private);
-        rows.for_each(|(table, row)| self.tracks.vacate(table, row));
-    }
-
-    /// Puts the entity's public or private tables into a group's blocks.
-    pub(super) fn place(&mut self, entity: Entity, group: GroupId, private: bool) {
-        for (table, row) in self
-            .store
-            .rows(entity)
-            .filter(|&(table, _)| self.store.tables[table].private == private)
-        {
-            self.tracks.place(
-                &self.schema.components[table],
-                table,
-                self.store.tables[table].row(row),
-                group,
-            );
-        }
-    }
-
-    pub(super) fn forget(&mut self, entity: Entity) {
-        self.store.rows(entity).for_each(|(table, row)| self.tracks.vacate(table, row));
-        self.store.remove_entity(entity);
-        self.waiting.iter_mut().filter(|of| !of.is_empty()).for_each(|of| _ = of.remove(&entity));
-    }
-
     /// Brings the copy of each of the entity's components up to date, written or not.
-    pub(super) fn capture_entity(&mut self, world: &World, entity: Entity) {
+    pub(in crate::server) fn capture_entity(&mut self, world: &World, entity: Entity) {
         let force = if self.forced.is_empty() { None } else { self.forced.remove(&entity) };
         let Ok(found) = world.get_entity(entity) else { return };
         let schema = self.schema.clone();
@@ -199,7 +44,7 @@ impl Published {
         }
     }
 
-    pub(super) fn capture_changes(&mut self, world: &World, span: Span) {
+    pub(in crate::server) fn capture_changes(&mut self, world: &World, span: Span) {
         let schema = self.schema.clone();
         // An entity that is not published has nothing to overrule.
         for entity in self.forced.keys().copied().collect::<Vec<_>>() {
@@ -373,7 +218,7 @@ impl Published {
     }
 
     /// Returns the fields that changed.
-    pub(super) fn copy(
+    pub(in crate::server) fn copy(
         &mut self,
         world: &World,
         entity: Entity,
@@ -401,54 +246,8 @@ impl Published {
         changed
     }
 
-    pub(super) fn call_nested_hooks(&mut self) {
+    pub(in crate::server) fn call_nested_hooks(&mut self) {
         self.nested.call(&self.schema, &mut self.store, &mut self.hooks);
-    }
-
-    pub(super) fn note_update(&mut self, entity: Entity, table: usize, fields: Mask) {
-        if !fields.is_empty() {
-            self.changes.push(Change { entity, section: Section::Update, table, fields });
-        }
-    }
-
-    /// Hands over the changes in the order in which a frame lists them.
-    pub(super) fn drain_changes(&mut self, mut each: impl FnMut(&mut Self, &Change)) {
-        let key = |change: &Change| (change.section, change.table, entity_order(change.entity));
-        let mut changes = std::mem::take(&mut self.changes);
-        changes.sort_unstable_by_key(key);
-        // An owner may write several times in a tick.
-        changes.dedup_by(|next, kept| {
-            let repeats = key(next) == key(kept);
-            kept.fields = kept.fields.or(if repeats { next.fields } else { Mask::NONE });
-            repeats
-        });
-        // Edits must not be applied to a value that has them already.
-        let mut sent_whole = HashSet::new();
-        for change in changes.drain(..) {
-            let has_edits = self.diffed.iter().any(|&(table, _)| table == change.table);
-            match change.section {
-                Section::Insert if has_edits => {
-                    _ = sent_whole.insert((change.entity, change.table))
-                }
-                Section::Update
-                    if has_edits && sent_whole.contains(&(change.entity, change.table)) =>
-                {
-                    continue;
-                }
-                _ => {}
-            }
-            each(self, &change);
-        }
-        self.diffed
-            .iter()
-            .for_each(|&(table, field)| self.store.tables[table].columns[field].end_tick());
-        // A level's worth of spawns must not hold its memory for good.
-        changes.shrink_to(4096);
-        self.changes = changes;
-    }
-
-    pub(super) fn take_hooks(&mut self) -> HookQueue {
-        std::mem::take(&mut self.hooks)
     }
 }
 
