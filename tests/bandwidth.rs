@@ -260,9 +260,9 @@ fn join_slowly(seconds: u32, tick: impl Fn(&mut TestNet, Entity, usize)) -> (Vec
 #[test]
 fn rpcs_that_waited_for_a_long_snapshot_do_not_start_another() {
     let send = |net: &mut TestNet, _, tick| {
-        (tick < 290)
-            .then(|| net.server().commands().send_rpc(To::All, Letter(vec![0; 250])))
-            .unwrap_or(())
+        if tick < 290 {
+            net.server().commands().send_rpc(To::All, Letter(vec![0; 250]));
+        }
     };
     let (journal, is_current) = join_slowly(22, send);
     assert!(journal.len() > 280 && is_current, "{}", journal.len());

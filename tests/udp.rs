@@ -202,6 +202,13 @@ fn a_secure_server_takes_a_token_once_and_refuses_all_else_promptly() {
     }
     assert_eq!((count::<ClientId>(net.server()), logged("Failed to process")), (1, 0));
     assert!(ConnectToken::from_bytes(&good[..100]).is_err());
+
+    // By now netcode itself has forgotten the token.
+    net.client(a).commands().disconnect();
+    step_until(&mut net, |net| count::<ClientId>(net.server()) == 0);
+    net.run_for(secs(60));
+    let again = dial(&mut net, with_token(&good));
+    assert_eq!(net.endings(again), [DisconnectReason::TokenRefused]);
 }
 
 /// Passes datagrams between one client and a server, as a router with NAT does.
