@@ -3,7 +3,7 @@
 use bevy_math::{DVec2, DVec3, Quat, Rot2, Vec2, Vec3, Vec3A, Vec4, vec2};
 use bevy_transform::components::Transform;
 
-/// A type that a `#[sync(interpolate)]` field can have.
+/// A type that a `#[sync(interpolate)]` field, or a [`Tween`](crate::Tween), can have.
 ///
 /// ```
 /// # use netsync::prelude::*;

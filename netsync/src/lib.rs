@@ -48,7 +48,7 @@
 //! | Call the other side | [`ServerCommand`](trait@ServerCommand), [`ClientRpc`](trait@ClientRpc), [`Request`] |
 //! | Give players things | [`OwnedBy`], [`LocallyOwned`] |
 //! | Let an owner write | [`OwnerWrite`], [`SyncTransform::from_owner`] |
-//! | Move things smoothly | [`SyncTransform`], [`Interpolate`], [`NetClock`] |
+//! | Move things smoothly | [`SyncTransform`], [`Interpolate`], [`Tween`], [`NetClock`] |
 //! | Limit who sees what | [`Room`], [`Viewpoint`], [`HiddenFrom`] |
 //! | Limit what is sent | [`Bandwidth`], [`SendPriority`] |
 //! | Run a public server | [`Limits`], [`Strike`], [`Applicant`], [`Away`] |
@@ -95,6 +95,7 @@ pub mod testing;
 mod traffic;
 mod transform;
 pub mod transport;
+mod tween;
 mod view;
 mod visibility;
 mod wire;
@@ -137,6 +138,7 @@ pub use traffic::{NetTraffic, Volume};
 pub use transform::SyncTransform;
 #[cfg(feature = "udp")]
 pub use transport::udp::{Address, ConnectToken, ListeningOn, PrivateKey, TokenError};
+pub use tween::Tween;
 pub use visibility::{AlwaysInRange, HiddenFrom, InRangeOf, OnlyVisibleTo, RevealTo};
 
 /// What a game needs: `use netsync::prelude::*`.
@@ -152,8 +154,8 @@ pub mod prelude {
         NetSyncEntityCommandsExt, NetSyncPlugin, NetSyncSystems, NetTraffic, Networked, Offence,
         OnlyVisibleTo, OwnedBy, Owner, OwnerWrite, Owns, Replied, RequestError, Responder, Resumed,
         RevealTo, Room, RoomContents, RoomReady, Rooms, SendInterval, SendPriority, ServerCommand,
-        ServerConfig, StandIn, Strike, SyncTransform, To, Verdict, Viewpoint, WorldReady, field,
-        is_client, is_server,
+        ServerConfig, StandIn, Strike, SyncTransform, To, Tween, Verdict, Viewpoint, WorldReady,
+        field, is_client, is_server,
     };
 }
 
