@@ -10,8 +10,8 @@ use bevy_ecs::{prelude::*, system::SystemId};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
+    lock::lock,
     schema::{hook, short_name},
-    transport::memory::lock,
     wire::value::{Bounds, Codec, ValueError},
 };
 

@@ -79,6 +79,7 @@ mod interpolate;
 mod level;
 mod lifecycle;
 mod limits;
+mod lock;
 mod plugin;
 mod reason;
 mod report;

@@ -42,7 +42,16 @@ pub(crate) struct Settings {
     pub(crate) bandwidth: Bandwidth,
     pub(crate) limits: Limits,
     pub(crate) grace_period: Duration,
+    /// How long a server has run when it starts, which only a test makes more than zero.
+    pub(crate) uptime: Duration,
     grid: Option<InterestGrid>,
+}
+
+impl Settings {
+    /// Where the counters of ticks, packets, ids and writes start.
+    pub(crate) fn first_count(&self) -> u64 {
+        self.uptime.div_duration_f64(session::pace::FLUSH_INTERVAL) as u64
+    }
 }
 
 impl Default for Settings {
@@ -58,6 +67,7 @@ impl Default for Settings {
             bandwidth: Bandwidth::bytes_per_second(2_000_000),
             limits: Limits::default(),
             grace_period: Duration::ZERO,
+            uptime: Duration::ZERO,
             grid: None,
         }
     }
@@ -137,6 +147,14 @@ impl NetSyncPlugin {
     /// without a `Transform` are seen at any distance.
     pub fn with_interest_grid(mut self, grid: InterestGrid) -> Self {
         self.0.grid = Some(grid);
+        self
+    }
+
+    /// For tests of long uptimes: the server's clock starts at `uptime`, and the counters of ticks,
+    /// packets, ids and writes start at 30 for each second of it.
+    #[cfg(feature = "testing")]
+    pub fn with_uptime(mut self, uptime: Duration) -> Self {
+        self.0.uptime = uptime;
         self
     }
 }

@@ -13,7 +13,7 @@ use bevy_platform::{collections::HashMap, hash::FixedHasher};
 use bevy_time::{Real, Time};
 use log::Level;
 
-use crate::transport::memory::lock;
+use crate::lock::lock;
 
 const QUIET_TIME: Duration = Duration::from_secs(5);
 

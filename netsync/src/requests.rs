@@ -12,9 +12,10 @@ use bevy_ecs::prelude::*;
 
 use crate::{
     ServerCommand,
+    lock::lock,
     report::printable,
     schema::{Deferred, access::Boxed, bounds::WithEntity, short_name},
-    transport::{endpoint::LinkId, memory::lock},
+    transport::endpoint::LinkId,
     wire::{
         message::Outcome,
         value::{Codec, EntityMap},

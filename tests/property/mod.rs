@@ -20,13 +20,17 @@ fn seeds() -> std::ops::Range<u64> {
 
 #[test]
 fn the_guarantees_hold_for_random_edits_on_random_links() {
-    let mut checked = 0;
+    let (mut checked, mut failed) = (0, Vec::new());
     for seed in seeds() {
         match std::panic::catch_unwind(|| run(seed)) {
             Ok(hooks) => checked += hooks,
-            Err(_) => panic!("seed {seed} failed"),
+            Err(_) => {
+                eprintln!("seed {seed} failed");
+                failed.push(seed);
+            }
         }
     }
+    assert_eq!(failed, [0; 0], "these seeds failed");
     assert!(checked > 0);
 }
 

@@ -24,9 +24,20 @@ pub struct Script {
     units: Vec<Entity>,
     rooms: [Entity; 3],
     tags: u32,
+    joined: usize,
+    /// Apps whose player has quit or was kicked.
+    gone: Vec<TestClient>,
+    ids_that_left: Vec<ClientId>,
     pub has_grid: bool,
     /// Backlogs, budgets and links may be too small for what the server sends.
     is_tight: bool,
+}
+
+/// Mostly a moment before a counter of ticks or of milliseconds would wrap, if it were narrower.
+fn uptime(rng: &mut Rng) -> Duration {
+    let unit = if rng.bool() { Duration::from_nanos(1_000_000_000 / 30) } else { millis(1) };
+    let count = [0, 1 << 15, 1 << 16, 1 << 24, 1 << 31, u32::MAX][rng.usize(..6)];
+    (unit * count).saturating_sub(millis(rng.u64(..4000)))
 }
 
 impl Script {
@@ -38,6 +49,7 @@ impl Script {
             .with_connect_timeout(secs(60))
             .with_timeout(if history.has_outages() { millis(600) } else { secs(60) })
             .with_grace_period(secs(600))
+            .with_uptime(uptime(&mut rng))
             .with_max_backlog(if is_tight && rng.bool() { 20_000 } else { 4 << 20 });
         let has_grid = rng.bool();
         let plugin = if has_grid {
@@ -66,6 +78,9 @@ impl Script {
             units: Vec::new(),
             rooms,
             tags: 0,
+            joined: 0,
+            gone: Vec::new(),
+            ids_that_left: Vec::new(),
             has_grid,
             is_tight,
         };
@@ -79,17 +94,36 @@ impl Script {
     fn add_player(&mut self, client: TestClient) {
         self.net.client(client).resource_mut::<Seen>().may_be_stale =
             self.is_tight || self.history.has_outages();
-        self.players.push(Player { client, number: self.players.len(), rpcs: 0, commands: 0 });
+        self.players.push(Player { client, number: self.joined, rpcs: 0, commands: 0 });
+        self.joined += 1;
     }
 
     fn join(&mut self) {
-        let client = self.net.add_app(&*self.game);
+        let is_offline =
+            |client: &mut TestClient| self.net.state(*client) == ConnectionState::Offline;
+        let former = self.gone.extract_if(.., is_offline).next();
+        let client = former.unwrap_or_else(|| self.net.add_app(&*self.game));
+        *self.net.client(client).resource_mut() = Seen::default();
         self.connect(client);
         self.spoil_link(client);
         if self.rng.bool() {
             holdings::load_level(self.net.client(client));
         }
         self.add_player(client);
+    }
+
+    /// What it owns goes with it, but for units, whose history is recorded ahead of the frame.
+    fn leave(&mut self, at: usize) {
+        let Player { client, .. } = self.players.swap_remove(at);
+        self.net.set_frozen(client, false);
+        self.ids_that_left.push(self.net.client(client).resource::<LocalClient>().id());
+        if self.rng.bool() {
+            let entity = self.net.client_entity(client);
+            self.net.server().commands().kick(entity, "bye");
+        } else {
+            self.net.client(client).commands().disconnect();
+        }
+        self.gone.push(client);
     }
 
     /// A client that times out before its welcome has nothing to resume, and starts over.
@@ -157,6 +191,9 @@ impl Script {
             .map(|of| of.client)
             .filter(|&of| of != self.net.host_player())
             .collect();
+        for client in std::mem::take(&mut self.gone) {
+            self.net.client(client).commands().disconnect();
+        }
         // So short a timeout would keep ending a bad link.
         for _ in 0..if self.history.has_outages() { 3 } else { 0 } {
             for &client in &remote {
@@ -164,6 +201,13 @@ impl Script {
                 self.connect(client);
             }
             self.net.run_for(secs(2));
+        }
+        // A goodbye may have been lost, and the server would go on waiting for that player.
+        let mut clients = self.net.server().query::<(Entity, &ClientId)>();
+        let left =
+            clients.iter(self.net.server()).filter(|(_, id)| self.ids_that_left.contains(id));
+        for client in left.map(|(client, _)| client).collect::<Vec<_>>() {
+            self.net.server().commands().kick(client, "bye");
         }
     }
 
@@ -226,12 +270,13 @@ impl Script {
         let id = self.net.client(client).get_resource::<LocalClient>().map(LocalClient::id);
         let mut present = self.net.server().query_filtered::<&ClientId, Without<Away>>();
         let admitted = present.iter(self.net.server()).any(|&present| Some(present) == id);
-        match self.rng.u8(..44) {
+        match self.rng.u8(..46) {
+            44 if remote && admitted && self.players.len() > 1 => self.leave(at),
             40..=41 if remote && self.history.has_outages() => {
                 self.net.set_link(client, dead_link())
             }
             42..=43 if remote && self.history.has_outages() => self.spoil_link(client),
-            0 if self.players.len() < 4 => self.join(),
+            0 | 45 if self.players.len() < 4 => self.join(),
             1 if remote => self.spoil_link(client),
             2 if remote => self.net.set_frozen(client, true),
             3..=5 => self.net.set_frozen(client, false),
@@ -254,7 +299,7 @@ impl Script {
                     self.net.client_entity(client),
                     self.units[self.rng.usize(..self.units.len())],
                 );
-                self.net.server().entity_mut(unit).insert(OwnedBy(owner));
+                self.net.server().entity_mut(unit).insert((OwnedBy(owner), KeepOnLeave));
             }
             37 => holdings::load_level(self.net.client(client)),
             38..=39 if admitted && self.is_tight => {

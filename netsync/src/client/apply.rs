@@ -5,14 +5,14 @@ use bevy_ecs::{prelude::*, resource::IsResource};
 use super::{
     Client,
     decode::{Decoder, Effects, Stamp},
-    departure, pending,
+    departure,
 };
 use crate::{
     ConnectionState, InScope, LoadRoom, LocallyOwned, Resumed, RoomReady, WorldReady,
     components::{is_locally_owned, refresh_locally_owned},
     hierarchy::Detached,
     level::{self, Level},
-    session::Current,
+    session::{self, Current},
     slot::Slot,
     wire::{Malformed, Reader, frame::Section},
 };
@@ -98,7 +98,7 @@ fn show(world: &mut World, mut effects: Effects, current: Current) {
     current.run(world, effects.caught_up.then_some(announce_world));
     for (call, ends_request) in effects.calls {
         match ends_request {
-            true => pending::announce(world, [call]),
+            true => session::run_all(world, [call]),
             false => current.run(world, [call]),
         }
     }

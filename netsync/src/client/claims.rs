@@ -33,7 +33,6 @@ struct Claim {
     may_be_lost: bool,
 }
 
-#[derive(Default)]
 pub(super) struct Claims {
     claims: BTreeMap<(Entity, usize), Claim>,
     sequence: u64,
@@ -51,6 +50,10 @@ pub(super) struct Sender<'a> {
 }
 
 impl Claims {
+    pub(super) fn new(sequence: u64) -> Self {
+        Self { claims: BTreeMap::new(), sequence }
+    }
+
     /// Starts over from the server's values.
     pub(super) fn grant(
         &mut self,

@@ -8,7 +8,7 @@ mod departure;
 mod insertion;
 mod local_writes;
 mod own;
-pub(crate) mod pending;
+mod pending;
 mod playback;
 mod reconnect;
 mod references;
@@ -114,10 +114,10 @@ impl Client {
             frame: Stamp::default(),
             clock: ClockSync::default(),
             schedule: Schedule::default(),
-            pending: Pending::default(),
+            pending: Pending::new(settings.first_count()),
             sweep: session::pace::Ticker::new(SWEEP_INTERVAL),
             early_rpcs: Vec::new(),
-            replicas: Replicas::new(schema.clone(), on_host, settings.send_interval),
+            replicas: Replicas::new(schema.clone(), on_host, &settings),
             local_writes: (cfg!(debug_assertions) && !on_host)
                 .then(|| LocalWrites::new(world, &schema)),
             settings,
@@ -295,7 +295,7 @@ fn try_receive(
     let expired = if waited.is_zero() { Vec::new() } else { client.pending.expire(waited) };
     let mut clock = world.resource_mut::<NetClock>();
     clock.tick = clock.tick.max(latest);
-    pending::announce(world, expired);
+    session::run_all(world, expired);
     ending.or(gave_up.then_some(DisconnectReason::NoServer)).map_or(Ok(()), Err)
 }
 

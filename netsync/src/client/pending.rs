@@ -2,8 +2,6 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use bevy_ecs::prelude::*;
-
 use crate::{
     requests::{Ending, Finish},
     schema::{Deferred, call::Outgoing},
@@ -21,13 +19,16 @@ impl Request {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Pending {
     requests: BTreeMap<u64, Request>,
     sent: u64,
 }
 
 impl Pending {
+    pub(super) fn new(sent: u64) -> Self {
+        Self { requests: BTreeMap::new(), sent }
+    }
+
     pub(super) fn next_number(&self) -> u64 {
         self.sent
     }
@@ -62,13 +63,5 @@ impl Pending {
             .into_values()
             .map(|request| request.end(Ending::Disconnected))
             .collect()
-    }
-}
-
-/// Unlike hooks, these run even if one of them ends the session: each request ends exactly once.
-pub(crate) fn announce(world: &mut World, endings: impl IntoIterator<Item = Deferred>) {
-    for ending in endings {
-        ending(world);
-        world.flush();
     }
 }

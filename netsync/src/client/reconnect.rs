@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use bevy_ecs::prelude::*;
 
-use super::{Client, decode::Stamp, pending};
+use super::{Client, decode::Stamp};
 use crate::{
     Bandwidth, ClientConfig, ClientId, ConnectionState, DisconnectReason, LocalClient,
     ResumeSecret,
     client::replicas::Replica,
     plugin::Settings,
+    session,
     slot::Slot,
     transport::{
         endpoint::{Endpoint, Side},
@@ -122,7 +123,7 @@ pub(super) fn after(world: &mut World, reason: DisconnectReason) -> Result<(), D
     if !is_retry {
         let endings = client.pending.abandon();
         world.insert_resource(ConnectionState::Reconnecting);
-        pending::announce(world, endings);
+        session::run_all(world, endings);
     }
     Ok(())
 }

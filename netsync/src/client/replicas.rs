@@ -1,6 +1,6 @@
 //! The server's entities as this player knows them.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*, world::CommandQueue};
 use bevy_platform::collections::HashMap;
@@ -10,6 +10,7 @@ use super::{
     timeline::Source,
 };
 use crate::{
+    plugin::Settings,
     schema::{Schema, hook::FieldKey, store::Store},
     transport::endpoint::Side,
     wire::{frame::Section, track::Track},
@@ -146,7 +147,7 @@ pub(crate) struct Replicas {
 }
 
 impl Replicas {
-    pub(super) fn new(schema: Arc<Schema>, on_host: bool, tick: Duration) -> Self {
+    pub(super) fn new(schema: Arc<Schema>, on_host: bool, settings: &Settings) -> Self {
         Self {
             store: Store::new(&schema, Side::Client),
             tracks: vec![Vec::new(); schema.components.len()],
@@ -160,8 +161,8 @@ impl Replicas {
             has_stale: false,
             references: References::default(),
             sheets: Sheets::default(),
-            smoothing: Smoothing::new(tick),
-            claims: Claims::default(),
+            smoothing: Smoothing::new(settings.send_interval),
+            claims: Claims::new(settings.first_count()),
             loading: EntityHashMap::default(),
             announced: EntityHashMap::default(),
             loaded_already: Vec::new(),

@@ -54,6 +54,10 @@ pub(crate) struct Blocks {
 }
 
 impl Blocks {
+    pub(super) fn new(made: u64) -> Self {
+        Self { made, ..Self::default() }
+    }
+
     /// The latest version for a client that has `acknowledged`, as a number for [`encoded`](Self::encoded).
     pub(super) fn encode(&mut self, id: BlockId, acknowledged: u64) -> Option<usize> {
         let Self { blocks, encodings, bytes, scratch, .. } = self;

@@ -7,11 +7,9 @@ use bevy_ecs::prelude::*;
 use super::{Server, peers};
 use crate::{
     admission::{Admission, Decision},
+    lock::lock,
     slot::Slot,
-    transport::{
-        endpoint::{LONGEST_STEP, LinkId},
-        memory::lock,
-    },
+    transport::endpoint::{LONGEST_STEP, LinkId},
     wire::message::{self, Farewell, Hello, Kind, PROTOCOL, ToClient, ToServer},
 };
 

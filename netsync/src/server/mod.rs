@@ -89,14 +89,14 @@ impl Server {
     ) -> Self {
         Self {
             endpoint,
-            tick: 0,
+            tick: settings.first_count(),
             max_clients,
             fingerprint: schema.fingerprint(),
             greetings: Default::default(),
-            peers: Peers::default(),
+            peers: Peers::new(settings.first_count()),
             former_owners: Default::default(),
             groups: Groups::new(all::<Or<(With<Networked>, With<SyncedResource>)>>(world)),
-            published: Published::new(world, schema.clone(), settings.send_interval),
+            published: Published::new(world, schema.clone(), &settings),
             settings,
             audience_scanner: scan::<AnyRuleChanged>(world),
             answers: Answers::default(),

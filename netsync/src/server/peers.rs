@@ -49,6 +49,10 @@ pub(crate) struct Peers {
 }
 
 impl Peers {
+    pub(super) fn new(admitted: u64) -> Self {
+        Self { admitted, ..Self::default() }
+    }
+
     pub(super) fn places_taken(&self) -> usize {
         self.peers.len() + self.away.len()
     }

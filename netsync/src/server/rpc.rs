@@ -7,11 +7,12 @@ use bytes::Bytes;
 
 use super::{Server, audience::Audience, groups::Groups};
 use crate::{
-    OwnedBy, To, report,
+    OwnedBy, To,
+    lock::lock,
+    report,
     requests::Answer,
     schema::call::Outgoing,
     slot::Slot,
-    transport::memory::lock,
     view::View,
     wire::{
         Writer,

@@ -8,6 +8,7 @@ use bevy_ecs::prelude::*;
 use super::{blocks::Blocks, groups::GroupId};
 use crate::{
     ClientId, LocalClient, OwnedBy,
+    plugin::Settings,
     schema::{component::ComponentType, store::Row},
     wire::{
         frame::Mask,
@@ -77,14 +78,14 @@ pub(super) fn writer(world: &World, entity: Entity, ty: &ComponentType) -> u64 {
 }
 
 impl Tracks {
-    pub(super) fn new(tables: usize, tick_interval: Duration) -> Self {
+    pub(super) fn new(tables: usize, settings: &Settings) -> Self {
         Self {
             tracks: vec![Vec::new(); tables],
-            blocks: Blocks::default(),
-            epochs: 0,
-            tick_interval,
-            now: Duration::ZERO,
-            last_tick: Duration::ZERO,
+            blocks: Blocks::new(settings.first_count()),
+            epochs: settings.first_count(),
+            tick_interval: settings.send_interval,
+            now: settings.uptime,
+            last_tick: settings.uptime,
         }
     }
 

@@ -91,6 +91,14 @@ impl Current {
     }
 }
 
+/// Unlike [`Current::run`], this goes on if the session ends: each request must end exactly once.
+pub(crate) fn run_all(world: &mut World, work: impl IntoIterator<Item = Deferred>) {
+    for work in work {
+        work(world);
+        world.flush();
+    }
+}
+
 pub(crate) fn start(world: &mut World, role: Role) {
     let Some(state) = world.get_resource::<ConnectionState>() else {
         panic!("netsync can't start without its plugin; add `NetSyncPlugin::default()`");
@@ -214,7 +222,7 @@ pub(crate) fn end(world: &mut World, reason: DisconnectReason) {
     let mut session = world.resource_mut::<Session>();
     session.ending = false;
     session.lingering.extend(endpoints.into_iter().flatten().filter(|(_, end)| !end.is_idle()));
-    client::pending::announce(world, open_requests);
+    run_all(world, open_requests);
     announce_end(world, reason);
 }
 
@@ -235,7 +243,7 @@ pub(crate) fn receive(world: &mut World) {
     let elapsed = world.resource::<Time<Real>>().delta();
     world.resource_mut::<Session>().lingering.retain_mut(|(_, endpoint)| endpoint.linger(elapsed));
     let later = std::mem::take(&mut world.resource_mut::<Session>().later);
-    client::pending::announce(world, later);
+    run_all(world, later);
     server::receive::run(world, elapsed);
     client::receive(world, elapsed);
 }

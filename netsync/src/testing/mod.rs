@@ -37,8 +37,8 @@ use bevy_time::{TimePlugin, TimeUpdateStrategy};
 pub use crate::transport::Link;
 use crate::{
     ClientConfig, ConnectionState, LocalClient, NetSyncCommandsExt, NetSyncPlugin, ServerConfig,
-    client::Client, plugin::Settings, server::Server, session::pace::FLUSH_INTERVAL, slot::Slot,
-    transport::memory::lock,
+    client::Client, lock::lock, plugin::Settings, server::Server, session::pace::FLUSH_INTERVAL,
+    slot::Slot,
 };
 use network::{ClientEnd, Line, ServerEnd, Shared};
 

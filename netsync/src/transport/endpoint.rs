@@ -171,7 +171,8 @@ impl Endpoint {
             TransportEvent::Opened(peer) => {
                 connections.entry(id(peer)).or_insert_with(|| {
                     incoming.push(Incoming::Opened(id(peer)));
-                    let mut link = Link::new(sending, receiving, settings.resend_time);
+                    let mut link =
+                        Link::new(sending, receiving, settings.resend_time, settings.first_count());
                     match side {
                         _ if carrier.in_process => {}
                         Side::Server => {

@@ -1,11 +1,12 @@
 //! The transport between a host's server and its own player.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
 use super::{PeerId, Transport, TransportEvent};
+use crate::lock::lock;
 
 type Queue = Arc<Mutex<Vec<Vec<u8>>>>;
 
@@ -24,10 +25,6 @@ impl MemoryTransport {
         let end = |inbox, outbox| Self { inbox, outbox, opened: false };
         (end(a.clone(), b.clone()), end(b, a))
     }
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Transport for MemoryTransport {

@@ -77,7 +77,12 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub(crate) fn new(sending: Capacity, receiving: Capacity, resend_time: Duration) -> Self {
+    pub(crate) fn new(
+        sending: Capacity,
+        receiving: Capacity,
+        resend_time: Duration,
+        last_datagram: u64,
+    ) -> Self {
         let mut renet = RenetClient::new(ConnectionConfig {
             // Room for resends beside the new bytes.
             available_bytes_per_tick: 2 * sending.per_flush as u64,
@@ -96,7 +101,7 @@ impl Link {
             recent: Recent::default(),
             loose: Vec::new(),
             loose_bytes: 0,
-            next_datagram: 1,
+            next_datagram: last_datagram + 1,
             now: Duration::ZERO,
             pacer: None,
             reporter: None,

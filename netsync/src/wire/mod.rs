@@ -7,7 +7,7 @@ pub(crate) mod frame;
 pub(crate) mod link;
 pub(crate) mod message;
 mod pacer;
-mod packet;
+pub(crate) mod packet;
 pub(crate) mod sheet;
 pub(crate) mod track;
 pub(crate) mod value;

@@ -3,7 +3,7 @@
 mod capture;
 mod sections;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use bevy_ecs::{
     component::ComponentId,
@@ -17,6 +17,7 @@ use super::{
     tracks::{Force, Tracks},
 };
 use crate::{
+    plugin::Settings,
     schema::{Schema, hook::HookQueue, nested::NestedChanges, storage::Scanner, store::Store},
     transport::endpoint::Side,
     wire::{
@@ -62,7 +63,7 @@ pub(crate) struct Published {
 }
 
 impl Published {
-    pub(super) fn new(world: &mut World, schema: Arc<Schema>, tick_interval: Duration) -> Self {
+    pub(super) fn new(world: &mut World, schema: Arc<Schema>, settings: &Settings) -> Self {
         let components = &schema.components;
         let store = Store::new(&schema, Side::Server);
         let fields = components
@@ -73,7 +74,7 @@ impl Published {
             diffed: fields
                 .filter(|&(table, field)| components[table].fields[field].options.diff)
                 .collect(),
-            tracks: Tracks::new(components.len(), tick_interval),
+            tracks: Tracks::new(components.len(), settings),
             tables: components
                 .iter()
                 .zip(&store.tables)

@@ -9,7 +9,11 @@ use std::{
 use renetcode::{ClientAuthentication, NetcodeClient};
 
 use super::{
-    Address, ConnectToken, PrivateKey, address::Place, bind, drain, resolve, secure, socket_error,
+    Address, ConnectToken, PrivateKey,
+    address::Place,
+    bind, drain,
+    gate::{Gate, Opened},
+    resolve, secure, socket_error,
 };
 use crate::{
     AccountId, DisconnectReason,
@@ -34,6 +38,8 @@ pub(crate) struct UdpClient {
 struct Attempt {
     socket: UdpSocket,
     netcode: NetcodeClient,
+    gate: Gate,
+    is_dropped: bool,
     /// What the server says if it doesn't take the token, and whether it has.
     refusal: Vec<u8>,
     is_refused: bool,
@@ -97,15 +103,9 @@ impl UdpClient {
             if attempt.netcode.is_connected() {
                 return Ok(Some(self.attempts.swap_remove(index)));
             }
-            match attempt.netcode.disconnect_reason() {
-                _ if attempt.is_refused => return Err(DisconnectReason::TokenRefused),
-                Some(renetcode::DisconnectReason::ConnectTokenExpired) => {
-                    return Err(DisconnectReason::TokenRefused);
-                }
-                Some(renetcode::DisconnectReason::ConnectionDenied) => {
-                    return Err(DisconnectReason::ServerFull);
-                }
-                _ => {}
+            // Before it connects, renetcode gives up only when the token expires.
+            if attempt.is_refused || attempt.netcode.is_disconnected() {
+                return Err(DisconnectReason::TokenRefused);
             }
         }
         Ok(None)
@@ -131,12 +131,8 @@ impl Attempt {
         if server.ip().is_unspecified() {
             server.set_ip(local_ips(server).0);
         }
-        let token = ConnectToken::issue(
-            &PrivateKey::PUBLIC,
-            AccountId(0),
-            server,
-            Duration::from_secs(3600),
-        );
+        let token =
+            ConnectToken::issue(&PrivateKey::PUBLIC, AccountId(0), server, secure::FOR_GOOD);
         Self::with_token(token.map_err(failure)?)
     }
 
@@ -145,26 +141,33 @@ impl Attempt {
             secure::refusal(token.seal()),
             Duration::from_secs(token.0.create_timestamp.min(u32::MAX.into())),
         );
+        let gate = Gate::new(&token.0.server_to_client_key);
         let netcode =
             NetcodeClient::new(now, ClientAuthentication::Secure { connect_token: *token.0 })
                 .map_err(failure)?;
         let (server, (loopback, any)) = (netcode.server_addr(), local_ips(netcode.server_addr()));
         let local = SocketAddr::new(if server.ip().is_loopback() { loopback } else { any }, 0);
         let socket = bind(local).map_err(|error| socket_error(local, &error))?;
-        Ok(Self { socket, netcode, refusal, is_refused: false })
+        Ok(Self { socket, netcode, gate, is_dropped: false, refusal, is_refused: false })
     }
 
     fn poll(&mut self, elapsed: Duration, report: &mut dyn FnMut(TransportEvent<'_>)) {
-        let Self { socket, netcode, refusal, is_refused } = self;
-        let server = netcode.server_addr();
+        let Self { socket, netcode, gate, is_dropped, refusal, is_refused } = self;
+        let (server, mut buffer) = (netcode.server_addr(), [0; _]);
         drain(socket, DATAGRAMS_PER_POLL, |from, datagram| {
             if (from.ip(), from.port()) != (server.ip(), server.port()) {
                 return;
             }
-            if datagram == refusal {
-                *is_refused = true;
-            } else if let Some(packet) = netcode.process_packet(datagram) {
-                report(TransportEvent::Packet(SERVER, packet));
+            *is_refused |= datagram == refusal;
+            match (gate.open(datagram, &mut buffer), netcode.is_connected()) {
+                (Some(Opened::Payload(packet)), true) => {
+                    report(TransportEvent::Packet(SERVER, packet))
+                }
+                (Some(Opened::Disconnect), true) => *is_dropped = true,
+                (Some(Opened::Challenge(_) | Opened::KeepAlive), false) => {
+                    _ = netcode.process_packet(datagram)
+                }
+                _ => {}
             }
         });
         if let Some((datagram, address)) = netcode.update(elapsed) {
@@ -177,7 +180,7 @@ impl Transport for UdpClient {
     fn poll(&mut self, elapsed: Duration, report: &mut dyn FnMut(TransportEvent<'_>)) {
         if let Some(attempt) = &mut self.connected {
             attempt.poll(elapsed, report);
-            if attempt.netcode.is_disconnected() {
+            if attempt.is_dropped {
                 self.connected = None;
                 report(TransportEvent::Closed(SERVER, DisconnectReason::ConnectionLost));
             }

@@ -3,6 +3,7 @@
 
 mod address;
 mod client;
+mod gate;
 mod secure;
 mod server;
 mod shards;
@@ -24,6 +25,7 @@ use crate::DisconnectReason;
 
 /// Constant, because netcode answers a wrong one with silence. The hello compares versions.
 const PROTOCOL_ID: u64 = u64::from_le_bytes(*b"netsync\0");
+const VERSION: &[u8; 13] = b"NETCODE 1.02\0";
 /// Linux's default holds only a few hundred datagrams. The system may grant less.
 const SOCKET_BUFFER: usize = 4 << 20;
 
@@ -40,27 +42,17 @@ fn bind(address: SocketAddr) -> io::Result<UdpSocket> {
     Ok(socket.into())
 }
 
-/// Hands over each waiting datagram that is safe to give to renetcode. A flood must not keep a
-/// frame from ending, hence the limit.
+/// Hands over each waiting datagram. A flood must not keep a frame from ending, hence the limit.
 fn drain(socket: &UdpSocket, limit: usize, mut handle: impl FnMut(SocketAddr, &mut [u8])) {
     let mut buffer = [0; renetcode::NETCODE_MAX_PACKET_BYTES];
     for _ in 0..limit {
         match socket.recv_from(&mut buffer) {
-            Ok((len, from)) if is_well_formed(&buffer[..len]) => handle(from, &mut buffer[..len]),
+            Ok((len, from)) => handle(from, &mut buffer[..len]),
             Err(error) if error.kind() == ErrorKind::WouldBlock => break,
             // An error concerns one earlier datagram, such as one that found no listener.
-            Ok(_) | Err(_) => {}
+            Err(_) => {}
         }
     }
-}
-
-/// renetcode panics, before it checks any key, on a long sequence number or a missing tag.
-fn is_well_formed(datagram: &[u8]) -> bool {
-    const PREFIX_AND_TAG: usize = 17;
-    datagram.first().is_some_and(|prefix| {
-        let sequence_len = usize::from(prefix >> 4);
-        sequence_len <= 7 && datagram.len() >= PREFIX_AND_TAG + sequence_len
-    })
 }
 
 /// The first address of each family that `text` names, IPv4 first. This may block.

@@ -2,18 +2,22 @@
 
 use std::{
     fmt,
-    net::SocketAddr,
+    net::{IpAddr, SocketAddr},
     time::{Duration, SystemTime},
 };
 
 use chacha20poly1305::{AeadInPlace, KeyInit, XChaCha20Poly1305};
 use renetcode::{NETCODE_KEY_BYTES, NETCODE_USER_DATA_BYTES};
 
-use super::PROTOCOL_ID;
-use crate::AccountId;
+use super::{PROTOCOL_ID, VERSION, gate::Gate};
+use crate::{AccountId, wire::Reader};
 
 /// The endpoint keeps the timeout, the same for every transport.
 const NO_TIMEOUT: i32 = -1;
+
+/// How long the token is valid that a client makes for a server without a key. Such a server
+/// ignores expiry, as a client's clock may be wrong, and so must renetcode.
+pub(super) const FOR_GOOD: Duration = Duration::from_secs(u32::MAX as u64);
 
 /// The secret that a login service shares with its servers. No client may have it.
 #[derive(Clone)]
@@ -82,7 +86,7 @@ impl ConnectToken {
         data[..8].copy_from_slice(&account.0.to_le_bytes());
         let (id, seconds) = (
             u64::from_le_bytes(renetcode::generate_random_bytes()),
-            valid_for.as_secs().min(u32::MAX.into()),
+            valid_for.min(FOR_GOOD).as_secs(),
         );
         renetcode::ConnectToken::generate(
             unix_time(),
@@ -113,6 +117,13 @@ impl ConnectToken {
             token if token.server_addresses[0].is_none() => {
                 Err(TokenError("it names no server".into()))
             }
+            token
+                if token.timeout_seconds != NO_TIMEOUT
+                    || token.protocol_id != PROTOCOL_ID
+                    || token.expire_timestamp < token.create_timestamp =>
+            {
+                Err(TokenError("netsync did not issue it".into()))
+            }
             token => Ok(Self(Box::new(token))),
         }
     }
@@ -124,8 +135,33 @@ impl fmt::Debug for ConnectToken {
     }
 }
 
-pub(super) fn account(user_data: &[u8; NETCODE_USER_DATA_BYTES]) -> AccountId {
-    AccountId(u64::from_le_bytes(std::array::from_fn(|at| user_data[at])))
+/// What a token tells the server.
+pub(super) struct Grant {
+    pub(super) server: SocketAddr,
+    /// For what the client sends, and for what it is sent.
+    pub(super) gates: [Gate; 2],
+    pub(super) account: AccountId,
+}
+
+impl Grant {
+    /// `None` unless it is laid out as [`ConnectToken::issue`] does it.
+    fn read(mut token: Reader) -> Option<Self> {
+        fn next<const N: usize>(token: &mut Reader) -> Option<[u8; N]> {
+            token.take(N).ok()?.try_into().ok()
+        }
+        let _client_id = next::<8>(&mut token)?;
+        let [timeout, addresses] = [next(&mut token)?, next(&mut token)?].map(i32::from_le_bytes);
+        let ip = match (timeout, addresses, next(&mut token)?) {
+            (NO_TIMEOUT, 1, [1]) => IpAddr::V4(next::<4>(&mut token)?.into()),
+            (NO_TIMEOUT, 1, [2]) => IpAddr::V6(next::<16>(&mut token)?.into()),
+            _ => return None,
+        };
+        Some(Self {
+            server: SocketAddr::new(ip, u16::from_le_bytes(next(&mut token)?)),
+            gates: [Gate::new(&next(&mut token)?), Gate::new(&next(&mut token)?)],
+            account: AccountId(u64::from_le_bytes(next(&mut token)?)),
+        })
+    }
 }
 
 /// Tells one token from another, to those who have seen it.
@@ -135,14 +171,14 @@ pub(super) type Seal = [u8; 16];
 pub(super) struct Request<'a>(&'a [u8; 1078]);
 
 impl<'a> Request<'a> {
-    const VERSION: &'static [u8] = b"NETCODE 1.02\0";
-
     pub(super) fn parse(datagram: &'a [u8]) -> Option<Self> {
         let bytes: &[u8; 1078] = datagram.try_into().ok()?;
-        (bytes[0] == 0
-            && bytes[1..14] == *Self::VERSION
-            && bytes[14..22] == PROTOCOL_ID.to_le_bytes())
-        .then_some(Self(bytes))
+        (bytes[0] == 0 && bytes[1..14] == *VERSION && bytes[14..22] == PROTOCOL_ID.to_le_bytes())
+            .then_some(Self(bytes))
+    }
+
+    pub(super) fn to_bytes(&self) -> [u8; 1078] {
+        *self.0
     }
 
     pub(super) fn expiry(&self) -> Duration {
@@ -153,14 +189,15 @@ impl<'a> Request<'a> {
         std::array::from_fn(|at| self.0[1062 + at])
     }
 
-    /// renetcode would find out too, but log each one that isn't.
-    pub(super) fn is_issued_with(&self, key: &PrivateKey) -> bool {
+    /// `None` unless it was issued with this key.
+    pub(super) fn open(&self, key: &PrivateKey) -> Option<Grant> {
         let (header, nonce, mut sealed) =
             (&self.0[1..30], &self.0[30..54], self.0[54..1062].to_vec());
         let cipher = XChaCha20Poly1305::new(&key.0.into());
         cipher
             .decrypt_in_place_detached(nonce.into(), header, &mut sealed, &self.seal().into())
-            .is_ok()
+            .ok()?;
+        Grant::read(Reader::new(&sealed))
     }
 }
 

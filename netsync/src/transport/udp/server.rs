@@ -82,7 +82,7 @@ impl Transport for UdpServer {
         drain(socket, self.datagrams_per_poll, |from, datagram| {
             shards.receive(from, datagram, &mut sender(socket), report)
         });
-        shards.update(elapsed, &mut sender(socket), report);
+        shards.update(elapsed, &mut sender(socket));
     }
 
     fn send(&mut self, peer: PeerId, packet: &[u8]) {

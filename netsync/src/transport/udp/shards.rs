@@ -16,11 +16,13 @@ use renetcode::{NetcodeServer, ServerAuthentication, ServerConfig, ServerResult}
 
 use super::{
     PROTOCOL_ID,
-    secure::{self, PrivateKey, Request, Seal},
+    gate::{Gate, Opened},
+    secure::{self, Grant, PrivateKey, Request, Seal},
 };
 use crate::{
     AccountId, DisconnectReason,
-    transport::{PeerId, TransportEvent, memory::lock},
+    lock::lock,
+    transport::{PeerId, TransportEvent},
 };
 
 const HANDSHAKES_PER_SHARD: usize = 32;
@@ -40,14 +42,25 @@ pub(crate) struct Security {
 
 /// How far an address has got.
 enum Stage {
-    /// With the request that was accepted.
-    Handshake(Box<[u8]>),
+    Handshake {
+        request: Seal,
+        account: AccountId,
+        /// As it is sent, and as it must come back. renetcode would take that of any handshake.
+        challenge: [Box<[u8]>; 2],
+    },
     Connected(PeerId),
+}
+
+struct Route {
+    shard: u64,
+    gate: Gate,
+    stage: Stage,
 }
 
 struct Shard {
     netcode: NetcodeServer,
-    addresses: Vec<SocketAddr>,
+    /// Each that it has taken a request from, with the token.
+    addresses: Vec<(SocketAddr, Seal)>,
     idle_for: Duration,
 }
 
@@ -62,9 +75,8 @@ pub(super) struct Shards {
     shards: BTreeMap<u64, Shard>,
     /// Counts shards and peers.
     made: u64,
-    /// Each address with its shard. Senders choose the
-    /// keys, so this is the standard library's map, whose hashes they can't predict.
-    routes: std::collections::HashMap<SocketAddr, (u64, Stage)>,
+    /// Senders choose the keys, so this is the standard library's map, whose hashes they can't predict.
+    routes: std::collections::HashMap<SocketAddr, Route>,
     sessions: HashMap<PeerId, Session>,
     until_sweep: Duration,
 }
@@ -82,7 +94,7 @@ impl Shards {
     }
 
     /// Returns the shard for a new handshake.
-    fn open(&mut self, from: SocketAddr, request: &[u8]) -> u64 {
+    fn open(&mut self) -> (u64, &mut Shard) {
         if self
             .shards
             .last_key_value()
@@ -118,30 +130,54 @@ impl Shards {
                 Shard { netcode, addresses: Vec::new(), idle_for: Duration::ZERO },
             );
         }
-        let mut newest =
-            self.shards.last_entry().expect("one has just been made if there was none");
-        newest.get_mut().addresses.push(from);
-        newest.get_mut().idle_for = Duration::ZERO;
-        self.routes.insert(from, (*newest.key(), Stage::Handshake(request.into())));
-        *newest.key()
+        let (&id, newest) =
+            self.shards.iter_mut().next_back().expect("one has just been made if there was none");
+        newest.idle_for = Duration::ZERO;
+        (id, newest)
     }
 
     fn drop_shard(&mut self, id: u64) {
-        for address in self.shards.remove(&id).into_iter().flat_map(|shard| shard.addresses) {
-            if self.routes.get(&address).is_some_and(|&(shard, _)| shard == id) {
+        for (address, _) in self.shards.remove(&id).into_iter().flat_map(|shard| shard.addresses) {
+            if self.routes.get(&address).is_some_and(|route| route.shard == id) {
                 self.routes.remove(&address);
             }
         }
     }
 
-    /// Without a key, no client's token has expired, however wrong its clock is.
-    fn accepts(&self, request: &Request) -> bool {
-        let Some(Security { key, used_tokens, .. }) = &self.security else {
-            return request.is_issued_with(&PrivateKey::PUBLIC);
+    fn check(&self, request: &Request) -> Option<Grant> {
+        let Some(Security { key, public_addresses, used_tokens }) = &self.security else {
+            let taken =
+                self.shards.values().next_back().map_or(&[][..], |newest| &newest.addresses);
+            let is_fresh = request.expiry() >= secure::FOR_GOOD
+                && taken.iter().all(|&(_, seal)| seal != request.seal());
+            return request.open(&PrivateKey::PUBLIC).filter(|_| is_fresh);
         };
-        request.expiry() > secure::unix_time()
-            && request.is_issued_with(key)
-            && lock(used_tokens).insert(request.seal(), request.expiry()).is_none()
+        request.open(key).filter(|grant| {
+            public_addresses.contains(&grant.server)
+                && request.expiry() > secure::unix_time()
+                && lock(used_tokens).insert(request.seal(), request.expiry()).is_none()
+        })
+    }
+
+    /// Returns the challenge, unless the token is refused.
+    fn begin(&mut self, from: SocketAddr, request: &Request) -> Option<Box<[u8]>> {
+        let Grant { gates: [gate, mut outward], account, .. } = self.check(request)?;
+        let ((id, shard), mut buffer) = (self.open(), [0; _]);
+        shard.addresses.push((from, request.seal()));
+        let ServerResult::PacketToSend { payload, .. } =
+            shard.netcode.process_packet(from, &mut request.to_bytes())
+        else {
+            return None;
+        };
+        let sent = Box::<[u8]>::from(payload);
+        let Opened::Challenge(due) = outward.open(&sent, &mut buffer)? else { return None };
+        let stage = Stage::Handshake {
+            request: request.seal(),
+            account,
+            challenge: [sent.clone(), due.into()],
+        };
+        self.routes.insert(from, Route { shard: id, gate, stage });
+        Some(sent)
     }
 
     pub(super) fn receive(
@@ -151,74 +187,65 @@ impl Shards {
         send: Send,
         report: &mut dyn FnMut(TransportEvent<'_>),
     ) {
-        let request = Request::parse(datagram);
-        // netcode would take any datagram of this kind for a request, and check far less.
-        let is_request = datagram.first().is_some_and(|prefix| prefix & 0x0f == 0);
-        let (id, peer) = match (self.routes.get(&from), &request) {
-            (Some((id, Stage::Connected(peer))), _) if !is_request => (*id, Some(*peer)),
-            (Some((id, Stage::Handshake(accepted))), _)
-                if !is_request || **accepted == *datagram =>
+        let (request, mut buffer) = (Request::parse(datagram), [0; _]);
+        let Some(Route { shard: id, gate, stage }) = self.routes.get_mut(&from) else {
+            let Some(request) = request else { return };
+            return send(
+                from,
+                &self
+                    .begin(from, &request)
+                    .unwrap_or_else(|| secure::refusal(request.seal()).into()),
+            );
+        };
+        match (&*stage, gate.open(datagram, &mut buffer)) {
+            (&Stage::Connected(peer), Some(Opened::Payload(packet))) => {
+                report(TransportEvent::Packet(peer, packet))
+            }
+            (&Stage::Connected(peer), Some(Opened::Disconnect)) => {
+                self.close(peer, &mut |_, _| {});
+                report(TransportEvent::Closed(peer, DisconnectReason::ConnectionLost));
+            }
+            (Stage::Handshake { request: first, challenge: [sent, _], .. }, None)
+                if request.is_some_and(|again| again.seal() == *first) =>
             {
-                (*id, None)
+                send(from, sent)
             }
-            (Some(_), _) | (None, None) => return,
-            (None, Some(request)) if self.accepts(request) => (self.open(from, datagram), None),
-            (None, Some(request)) => return send(from, &secure::refusal(request.seal())),
-        };
-        let (seal, Some(shard)) = (request.map(|request| request.seal()), self.shards.get_mut(&id))
-        else {
-            return;
-        };
-        match (shard.netcode.process_packet(from, datagram), peer) {
-            (ServerResult::Payload { payload, .. }, Some(peer)) => {
-                report(TransportEvent::Packet(peer, payload))
-            }
-            (ServerResult::PacketToSend { payload, .. }, _) => send(from, payload),
-            (ServerResult::ClientConnected { client_id, user_data, payload, .. }, None) => {
+            (
+                &Stage::Handshake { account, challenge: [_, ref due], .. },
+                Some(Opened::Response(echo)),
+            ) if echo == &**due => {
+                let shard = self.shards.get_mut(id);
+                let result = shard.map(|shard| shard.netcode.process_packet(from, datagram));
+                let Some(ServerResult::ClientConnected { client_id, payload, .. }) = result else {
+                    // Another has its id.
+                    self.routes.remove(&from);
+                    return;
+                };
                 send(from, payload);
                 self.made += 1;
-                let (peer, account) = (PeerId(self.made), secure::account(&user_data));
-                self.routes.insert(from, (id, Stage::Connected(peer)));
-                self.sessions.insert(peer, Session { shard: id, client: client_id, account });
+                let peer = PeerId(self.made);
+                *stage = Stage::Connected(peer);
+                self.sessions.insert(peer, Session { shard: *id, client: client_id, account });
                 report(TransportEvent::Opened(peer));
-            }
-            (ServerResult::ClientDisconnected { .. }, _) => self.lose(from, report),
-            // The token names another server.
-            (ServerResult::None, _) => {
-                seal.into_iter().for_each(|seal| send(from, &secure::refusal(seal)))
             }
             _ => {}
         }
     }
 
-    fn lose(&mut self, address: SocketAddr, report: &mut dyn FnMut(TransportEvent<'_>)) {
-        if let Some((_, Stage::Connected(peer))) = self.routes.remove(&address) {
-            self.sessions.remove(&peer);
-            report(TransportEvent::Closed(peer, DisconnectReason::ConnectionLost));
-        }
-    }
-
-    pub(super) fn update(
-        &mut self,
-        elapsed: Duration,
-        send: Send,
-        report: &mut dyn FnMut(TransportEvent<'_>),
-    ) {
-        let (mut lost, mut abandoned) = (Vec::new(), Vec::new());
+    pub(super) fn update(&mut self, elapsed: Duration, send: Send) {
+        let mut abandoned = Vec::new();
         for (&id, Shard { netcode, idle_for, .. }) in &mut self.shards {
             netcode.update(elapsed);
             *idle_for += elapsed;
             let clients = netcode.clients_id();
             abandoned.extend((clients.is_empty() && *idle_for > HANDSHAKE_TIME).then_some(id));
             for client in clients {
-                match netcode.update_client(client) {
-                    ServerResult::PacketToSend { addr, payload } => send(addr, payload),
-                    ServerResult::ClientDisconnected { addr, .. } => lost.push(addr),
-                    _ => {}
+                if let ServerResult::PacketToSend { addr, payload } = netcode.update_client(client)
+                {
+                    send(addr, payload);
                 }
             }
         }
-        lost.into_iter().for_each(|address| self.lose(address, report));
         abandoned.into_iter().for_each(|id| self.drop_shard(id));
         self.until_sweep = self.until_sweep.checked_sub(elapsed).unwrap_or_else(|| {
             let now = secure::unix_time();
