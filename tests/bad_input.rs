@@ -174,6 +174,33 @@ fn packets_that_would_panic_or_bloat_renet_drop_only_their_sender() {
 }
 
 #[test]
+fn a_flood_of_bytes_is_dropped_and_then_so_is_its_sender() {
+    let (mut net, [honest, flooder], [up, _]) = tapped();
+    net.server()
+        .add_observer(|on: On<Strike>, mut journal: ResMut<Journal>| journal.note(&on.offence));
+    // A repeat of the first datagram's number, with one unreliable message of 1,100 bytes.
+    let packet = [vec![1, 8, 0xcc, 8], vec![0; 1100]].concat();
+    let flood = |net: &mut TestNet, per_second: usize, seconds| {
+        for _ in 0..30 * seconds {
+            up.lock().unwrap().extend(vec![packet.clone(); per_second / 30 / packet.len()]);
+            net.step();
+        }
+        take_journal(net.server())
+    };
+    assert_eq!(flood(&mut net, 900_000, 10), [""; 0]);
+    assert_eq!(flood(&mut net, 6_000_000, 3)[0], "a flood (over 1000000 bytes a second)");
+    flood(&mut net, 2_000_000, 30);
+    assert!(matches!(
+        net.server().resource::<Endings>().clients[..],
+        [DisconnectReason::TooManyStrikes { .. }]
+    ));
+    assert_eq!(
+        [honest, flooder].map(|of| net.state(of)),
+        [ConnectionState::Online, ConnectionState::Offline]
+    );
+}
+
+#[test]
 fn corrupted_packets_in_either_direction_panic_nobody() {
     let mut ended = 0;
     for seed in 0..150 {

@@ -172,6 +172,7 @@ wide!(only_the_last_of_128_fields_is_sent:
     f118 f119 f120 f121 f122 f123 f124 f125 f126 f127; last);
 
 #[test]
+#[cfg(not(feature = "bevy_0_20"))]
 #[rustversion::attr(not(stable(1.95)), ignore = "the expected errors are worded as by Rust 1.95")]
 fn each_misuse_gives_one_error_that_says_the_fix() {
     trybuild::TestCases::new().compile_fail("ui/*.rs");

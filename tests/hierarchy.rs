@@ -21,7 +21,7 @@ struct Cargo(Vec<Entity>);
 fn carts(app: &mut App) {
     base(app);
     app.sync_component::<Rides>().sync_component::<StowedIn>().add_observer(
-        |on: On<Despawn, Health>, all: Query<&Health>, mut journal: ResMut<Journal>| {
+        |on: OnDespawn<Health>, all: Query<&Health>, mut journal: ResMut<Journal>| {
             journal.note(format!("gone {}", all.get(on.entity).unwrap().hp))
         },
     );

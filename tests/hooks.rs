@@ -137,7 +137,7 @@ fn what_a_game_attaches_on_scope_is_there_for_the_first_hook() {
     struct Label(u32);
 
     let (mut net, players) = host_and_guest(game(|app| {
-        app.add_observer(|on: On<Add, InScope>, mut commands: Commands| {
+        app.add_observer(|on: OnAdd<InScope>, mut commands: Commands| {
             _ = commands.entity(on.entity).insert(Label(0))
         })
         .add_hook(

@@ -13,9 +13,9 @@ fn on_grid(grid: InterestGrid) -> impl Fn(&mut App) {
         base(app);
         app.add_plugins(NetSyncPlugin::default().with_interest_grid(grid))
             .add_client_rpc(|_: FromServer<Hit>, mut journal: ResMut<Journal>| journal.note("hit"))
-            .add_observer(|_: On<Add, InScope>, mut journal: ResMut<Journal>| journal.note("in"))
+            .add_observer(|_: OnAdd<InScope>, mut journal: ResMut<Journal>| journal.note("in"))
             .add_observer(
-                |on: On<Remove, InScope>, all: Query<&Health>, mut journal: ResMut<Journal>| {
+                |on: OnRemove<InScope>, all: Query<&Health>, mut journal: ResMut<Journal>| {
                     journal.note(format!("out {:?}", all.get(on.entity).map(|of| of.hp).ok()))
                 },
             );

@@ -251,3 +251,22 @@ fn children_of_a_room_have_its_keys() {
     net.settle();
     assert_eq!(net.replica(a, gate), Some(own));
 }
+
+#[test]
+fn a_hidden_object_outlives_a_parent_that_it_has_left_meanwhile_and_no_other() {
+    for has_left in [true, false] {
+        let (mut net, [a]) = serve(castle);
+        let ([front, back], [_, own]) = (load(net.server(), None), load(net.client(a), None));
+        net.server().entity_mut(back).insert(ChildOf(front));
+        net.settle();
+        let hidden = HiddenFrom(vec![net.client_entity(a)]);
+        net.server().entity_mut(back).insert(hidden);
+        net.settle();
+        if has_left {
+            net.server().entity_mut(back).remove::<ChildOf>();
+        }
+        net.server().despawn(front);
+        assert_eq!(doors(&mut net, a), usize::from(has_left));
+        assert_eq!(net.client(a).get_entity(own).is_ok(), has_left);
+    }
+}

@@ -26,7 +26,7 @@ fn every_machine_knows_the_owner_and_only_the_owner_has_the_marker() {
 fn an_observer_of_scope_already_knows_whose_the_entity_is() {
     let (mut net, players) = host_and_guest(game(|app| {
         app.add_observer(
-            |on: On<Add, InScope>,
+            |on: OnAdd<InScope>,
              units: Query<(&Health, Has<LocallyOwned>), With<Owner>>,
              mut journal: ResMut<Journal>| {
                 let (health, mine) = units.get(on.entity).unwrap();

@@ -70,7 +70,7 @@ fn the_owner_has_a_private_field_and_others_its_default() {
 fn an_observer_of_the_spawn_reads_the_private_fields() {
     let (mut net, [a]) = serve(game(|app| {
         chests(app.add_observer(
-            |on: On<Add, Chest>, all: Query<&Chest>, mut journal: ResMut<Journal>| {
+            |on: OnAdd<Chest>, all: Query<&Chest>, mut journal: ResMut<Journal>| {
                 journal.note(all.get(on.entity).unwrap().gold)
             },
         ));
@@ -86,7 +86,7 @@ fn a_new_owner_has_the_contents_when_told_and_the_old_one_loses_them() {
     let (mut net, [a, b]) = serve(|app: &mut App| {
         chests(app);
         app.add_observer(
-            |on: On<Add, LocallyOwned>, all: Query<&Chest>, mut journal: ResMut<Journal>| {
+            |on: OnAdd<LocallyOwned>, all: Query<&Chest>, mut journal: ResMut<Journal>| {
                 journal.note(format!("mine with {}", all.get(on.entity).unwrap().gold))
             },
         );

@@ -81,9 +81,7 @@ fn a_tick_runs_hooks_then_rpcs_then_despawns() {
         app.add_hook(field!(Health, hp), |_: FieldChange<u32>, mut journal: ResMut<Journal>| {
             journal.note("hook")
         })
-        .add_observer(|_: On<Despawn, Health>, mut journal: ResMut<Journal>| {
-            journal.note("despawn")
-        });
+        .add_observer(|_: OnDespawn<Health>, mut journal: ResMut<Journal>| journal.note("despawn"));
     });
     let unit = net.spawn(health(1));
     net.settle();

@@ -6,14 +6,12 @@ use crate::support::*;
 
 fn watched(app: &mut App) {
     base(app);
-    app.add_observer(|on: On<Add, Health>, of: Query<&Health>, mut journal: ResMut<Journal>| {
+    app.add_observer(|on: OnAdd<Health>, of: Query<&Health>, mut journal: ResMut<Journal>| {
         journal.note(format!("add {}", of.get(on.entity).unwrap().hp));
     })
-    .add_observer(
-        |on: On<Remove, Health>, of: Query<&Health>, mut journal: ResMut<Journal>| {
-            journal.note(format!("remove {}", of.get(on.entity).unwrap().hp));
-        },
-    );
+    .add_observer(|on: OnRemove<Health>, of: Query<&Health>, mut journal: ResMut<Journal>| {
+        journal.note(format!("remove {}", of.get(on.entity).unwrap().hp));
+    });
 }
 
 #[test]
@@ -56,7 +54,7 @@ fn changes_on_frames_between_ticks_are_not_missed() {
 fn a_despawn_carries_the_last_values() {
     let (mut net, [a]) = serve(game(|app| {
         app.add_observer(
-            |on: On<Despawn, Health>,
+            |on: OnDespawn<Health>,
              of: Query<(&Health, Has<Shield>)>,
              mut journal: ResMut<Journal>| {
                 journal.note(format!(

@@ -10,6 +10,18 @@ pub use bevy_transform::prelude::*;
 pub use netsync::{prelude::*, testing::*};
 pub use serde::{Deserialize, Serialize};
 
+/// Lifecycle observers are the one thing here that the versions of Bevy spell differently.
+macro_rules! lifecycle {
+    ($($alias:ident: $event:ident),*) => {$(
+        #[cfg(not(feature = "bevy_0_20"))]
+        pub type $alias<'w, 't, C> = On<'w, 't, $event, C>;
+        #[cfg(feature = "bevy_0_20")]
+        pub type $alias<'w, 't, C> = On<'w, 't, $event<C>>;
+    )*};
+}
+
+lifecycle!(OnAdd: Add, OnInsert: Insert, OnRemove: Remove, OnDespawn: Despawn);
+
 #[derive(Component, NetSync, Clone, Debug, Default, PartialEq)]
 pub struct Health {
     #[sync]

@@ -44,7 +44,7 @@ fn timed(app: &mut App) {
             journal.note(format!("hp {} {}", change.new, scope.contains(change.entity)));
         },
     )
-    .add_observer(|_: On<Despawn, Walker>, mut journal: ResMut<Journal>| journal.note("gone"));
+    .add_observer(|_: OnDespawn<Walker>, mut journal: ResMut<Journal>| journal.note("gone"));
 }
 
 fn far_client() -> (TestNet, TestClient) {

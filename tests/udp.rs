@@ -137,7 +137,7 @@ fn a_simulated_link_delays_a_real_connection() {
 }
 
 #[test]
-fn datagrams_that_would_panic_netcode_are_dropped_on_both_sides() {
+fn forged_and_repeated_datagrams_are_dropped_on_both_sides_without_a_word() {
     // netcode reads them only from a known address, so they come from a relay between the two.
     let (mut net, server) = listen("127.0.0.1:0");
     let relay = UdpSocket::bind("127.0.0.1:0").unwrap();
@@ -151,14 +151,43 @@ fn datagrams_that_would_panic_netcode_are_dropped_on_both_sides() {
         while let Ok((len, from)) = relay.recv_from(&mut buffer) {
             let to = if from == server { client } else { server };
             client = if from == server { client } else { from };
-            relay.send_to(&buffer[..len], to).unwrap();
-            for (prefix, len) in [(0xf5, 40), (0x85, 40), (0x75, 18), (0x05, 1)] {
+            (0..2).for_each(|_| _ = relay.send_to(&buffer[..len], to).unwrap());
+            for (prefix, len) in
+                [(0xf5, 40), (0x85, 40), (0x75, 18), (0x05, 1), (0x15, 40), (0x13, 40), (0x09, 40)]
+            {
                 relay.send_to(&[&[prefix][..], &[0xff; 40][..len - 1]].concat(), to).unwrap();
             }
         }
         net.edit::<Health>(unit).hp += 1;
         net.seen::<Health>(a, unit).is_some_and(|health| health.hp > 30)
     });
+    assert_nothing_logged();
+}
+
+#[test]
+fn a_frame_reads_no_more_datagrams_than_its_limit() {
+    let (catcher, sender) =
+        (UdpSocket::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let limits = Limits::default().with_datagrams_per_frame(10);
+    let mut net = TestNet::new(move |app| {
+        base(app.add_plugins(NetSyncPlugin::default().with_limits(limits)))
+    });
+    let (address, quitter, mut request) =
+        (restart(&mut net, "127.0.0.1:0"), net.add_app(base), [0; 2000]);
+    net.client(quitter).commands().connect(catcher.local_addr().unwrap());
+    net.step();
+    net.client(quitter).commands().disconnect();
+    let len = catcher.recv(&mut request).unwrap();
+
+    // Each is answered with a challenge.
+    (0..25).for_each(|_| _ = sender.send_to(&request[..len], address).unwrap());
+    sender.set_read_timeout(Some(millis(200))).unwrap();
+    std::thread::sleep(millis(50));
+    let answers = [(); 3].map(|()| {
+        net.step();
+        std::iter::from_fn(|| sender.recv(&mut request).ok()).count()
+    });
+    assert_eq!(answers, [10, 10, 5]);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::{
 };
 
 use bevy_ecs::{prelude::*, system::SystemId};
+use bevy_reflect::Reflect;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
@@ -17,15 +18,28 @@ use crate::{
 
 /// A player's account with your login service, as a connect token has proved it.
 #[derive(
-    Component, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+    Component,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Reflect,
 )]
+#[reflect(Component, Debug)]
 #[component(immutable)]
 pub struct AccountId(pub u64);
 
 /// With this, a client that has dropped takes its place again. It is a resource on a client of a
 /// server with a [grace period](crate::NetSyncPlugin::with_grace_period), and outlasts a connection
 /// that was lost. Whoever has it can be that player.
-#[derive(Resource, Clone, Copy, Eq, Serialize, Deserialize)]
+#[derive(Resource, Clone, Copy, Eq, Serialize, Deserialize, Reflect)]
+#[reflect(opaque, Resource, Debug)]
 pub struct ResumeSecret([u8; 16]);
 
 impl ResumeSecret {

@@ -1,6 +1,7 @@
 //! How much a client is sent, and what goes first.
 
 use bevy_ecs::prelude::*;
+use bevy_reflect::Reflect;
 
 use crate::server::watch;
 
@@ -8,7 +9,8 @@ use crate::server::watch;
 ///
 /// On a client's entity on the server, it replaces the plugin's
 /// [`with_bandwidth`](crate::NetSyncPlugin::with_bandwidth) for that client.
-#[derive(Component, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Component, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Reflect)]
+#[reflect(Component, Debug)]
 #[component(immutable, on_insert = watch::bandwidth_changed, on_remove = watch::bandwidth_changed)]
 pub struct Bandwidth(u32);
 
@@ -31,7 +33,8 @@ impl Bandwidth {
 ///
 /// Each step up makes its `unreliable` fields go four times as often, and puts it earlier in a
 /// snapshot.
-#[derive(Component, Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Component, Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Reflect)]
+#[reflect(Component, Debug)]
 #[component(immutable, on_insert = watch::audience_changed, on_remove = watch::audience_changed)]
 #[non_exhaustive]
 pub enum SendPriority {

@@ -12,6 +12,7 @@ use crate::{
         call::{Call, Envelope, Handler},
         hook, short_name,
     },
+    wire::value,
 };
 
 /// A call from a client to the server. Derive it, and register its handler with
@@ -31,7 +32,7 @@ use crate::{
 /// }
 /// ```
 ///
-/// The manual's `docs/calls.md` lists every option.
+/// The manual's `docs/attributes.md` lists every option.
 #[diagnostic::on_unimplemented(note = "add `#[derive(ServerCommand)]` to `{Self}`")]
 pub trait ServerCommand: Sized + Send + Sync + 'static {
     #[doc(hidden)]
@@ -47,7 +48,7 @@ pub trait ServerCommand: Sized + Send + Sync + 'static {
 /// A call from the server to clients. Derive it, and register its handler with
 /// [`add_client_rpc`](crate::NetSyncAppExt::add_client_rpc).
 ///
-/// The manual's `docs/calls.md` lists every option.
+/// The manual's `docs/attributes.md` lists every option.
 #[diagnostic::on_unimplemented(note = "add `#[derive(ClientRpc)]` to `{Self}`")]
 pub trait ClientRpc: Sized + Send + Sync + 'static {
     #[doc(hidden)]
@@ -118,9 +119,7 @@ impl<C: ServerCommand> FromClient<C> {
         let (codec, name) = (C::describe().codec, Arc::<str>::from(short_name::<C>()));
         Arc::new(move |bytes, map, Envelope { sender, target, ticket, bounds }| {
             let command = codec.within(bounds).decode_all(bytes, map)?;
-            // A forged command can pass an entity off as a plain number, and so avoid the map.
-            // Encoding finds every entity, and honest ones are by now their own image.
-            codec.encode(&command, &mut Vec::new(), &mut |e| map(e).filter(|&m| m == e))?;
+            value::refuse_unmapped(map, |map| codec.encode(&command, &mut Vec::new(), map))?;
             let sender = sender.expect("a command has a sender");
             let (input, name) = (Self { command, sender, target, ticket }, name.clone());
             Ok(Box::new(move |world| {

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use bevy_ecs::prelude::*;
+use bevy_reflect::Reflect;
 
 /// The server's time, on every machine. It follows real time, and is zero while offline.
-#[derive(Resource, Clone, Debug, Default)]
+#[derive(Resource, Clone, Debug, Default, Reflect)]
+#[reflect(Resource, Debug)]
 pub struct NetClock {
     pub(crate) now: Duration,
     pub(crate) shown: Duration,

@@ -3,6 +3,7 @@
 use std::{fmt, time::Duration};
 
 use bevy_ecs::prelude::*;
+use bevy_reflect::Reflect;
 use serde::{Deserialize, Serialize};
 
 use crate::{NetSync, server::watch};
@@ -11,7 +12,8 @@ use crate::{NetSync, server::watch};
 ///
 /// It can be added or removed at any time. When the server stops, it despawns these entities, but
 /// for level objects outside any room.
-#[derive(Component, Clone, Copy, Debug, Default)]
+#[derive(Component, Clone, Copy, Debug, Default, Reflect)]
+#[reflect(Component, Debug)]
 #[component(on_add = watch::networked, on_remove = watch::audience_changed, on_despawn = watch::despawned)]
 pub struct Networked;
 
@@ -20,13 +22,15 @@ pub struct Networked;
 ///
 /// It is added after the entity's synced components and before their hooks run, so an observer of
 /// `Add` for it is the place to attach meshes and labels.
-#[derive(Component, Debug)]
+#[derive(Component, Debug, Reflect)]
+#[reflect(Component, Debug)]
 #[non_exhaustive]
 pub struct InScope;
 
 /// Overrides the intervals of all the entity's fields, an owner's too. Insert it on the server, at
 /// any time.
-#[derive(Component, NetSync, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Component, NetSync, Clone, Copy, Debug, PartialEq, Eq, Reflect)]
+#[reflect(Component, Debug)]
 #[component(immutable, on_insert = watch::audience_changed)]
 #[sync(name = "netsync::SendInterval")]
 pub struct SendInterval(#[sync] pub Duration);
@@ -35,8 +39,20 @@ pub struct SendInterval(#[sync] pub Duration);
 ///
 /// On the server it is also a component of that client's entity.
 #[derive(
-    Component, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+    Component,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Reflect,
 )]
+#[reflect(Component, Debug)]
 #[component(immutable)]
 pub struct ClientId(pub(crate) u64);
 
@@ -57,22 +73,26 @@ impl fmt::Display for ClientId {
 ///
 /// The owner always sees the entity and may send commands about it. When the owner leaves, the
 /// entity is despawned unless it has [`KeepOnLeave`].
-#[derive(Component, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Component, Clone, Copy, Debug, PartialEq, Eq, Reflect)]
+#[reflect(Component, Debug)]
 #[relationship(relationship_target = Owns)]
 #[require(Networked)]
 pub struct OwnedBy(pub Entity);
 
 /// On a client's entity on the server: what it owns. Absent while it owns nothing.
-#[derive(Component, Debug)]
+#[derive(Component, Debug, Reflect)]
+#[reflect(Component, Debug)]
 #[relationship_target(relationship = OwnedBy)]
 pub struct Owns(Vec<Entity>);
 
 /// The entity outlives its owner, and then has none.
-#[derive(Component, Clone, Copy, Debug, Default)]
+#[derive(Component, Clone, Copy, Debug, Default, Reflect)]
+#[reflect(Component, Debug)]
 pub struct KeepOnLeave;
 
 /// On every machine: who owns this entity. netsync keeps it in step with [`OwnedBy`].
-#[derive(Component, NetSync, Debug, PartialEq, Eq)]
+#[derive(Component, NetSync, Debug, PartialEq, Eq, Reflect)]
+#[reflect(Component, Debug)]
 #[component(immutable)]
 #[sync(name = "netsync::Owner")]
 pub struct Owner(#[sync] pub(crate) ClientId);
@@ -85,12 +105,14 @@ impl Owner {
 }
 
 /// This machine's player owns the entity.
-#[derive(Component, Debug)]
+#[derive(Component, Debug, Reflect)]
+#[reflect(Component, Debug)]
 #[non_exhaustive]
 pub struct LocallyOwned;
 
 /// Who this machine's player is. It exists from admission until the connection ends.
-#[derive(Resource, Debug, PartialEq, Eq)]
+#[derive(Resource, Debug, PartialEq, Eq, Reflect)]
+#[reflect(Resource, Debug)]
 pub struct LocalClient(pub(crate) ClientId);
 
 impl LocalClient {

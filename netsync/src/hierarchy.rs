@@ -14,7 +14,9 @@ use bevy_ecs::{
 };
 
 use crate::{
-    InRoom, InScope, NetSync, Networked, Room, foreign,
+    InRoom, InScope, NetSync, Networked, Room,
+    compat::{OnInsert, OnRemove},
+    foreign,
     lifecycle::ServerRunning,
     schema::{Registry, component, description::Description, storage::Storage},
     server::watch,
@@ -89,11 +91,11 @@ pub(crate) fn plugin(app: &mut App) {
     });
     component::register::<ChildOf, _>(app.world_mut(), description, storage);
     app.init_resource::<Detached>()
-        .add_observer(|inserted: On<Insert, InRoom>, mut commands: Commands| {
+        .add_observer(|inserted: OnInsert<InRoom>, mut commands: Commands| {
             let entity = inserted.entity;
             commands.queue(move |world: &mut World| pass_room_down(world, entity));
         })
-        .add_observer(|removed: On<Remove, InRoom>, mut commands: Commands| {
+        .add_observer(|removed: OnRemove<InRoom>, mut commands: Commands| {
             let entity = removed.entity;
             commands.queue(move |world: &mut World| pass_room_down(world, entity));
         });
@@ -113,10 +115,9 @@ fn install<R: Relationship>(world: &mut World, name: &str, private: bool) -> Sys
     if let Some(ty) = Registry::edit(world).components.find_mut(TypeId::of::<Rank<R>>()) {
         ty.orders = Some(Relation::of::<R>());
     }
-    world.add_observer(|on: On<Insert, R>, world: DeferredWorld| {
-        related::<R>(world, on.entity, true)
-    });
-    world.add_observer(|on: On<Remove, R>, world: DeferredWorld| {
+    world
+        .add_observer(|on: OnInsert<R>, world: DeferredWorld| related::<R>(world, on.entity, true));
+    world.add_observer(|on: OnRemove<R>, world: DeferredWorld| {
         related::<R>(world, on.entity, false)
     });
     world.register_system(rank::<R>)
@@ -178,13 +179,10 @@ pub(crate) fn children(world: &World, entity: Entity) -> Vec<Entity> {
     found
 }
 
-/// Makes sure that the entity is not despawned with a parent or a room.
+/// Makes sure that the entity is not despawned with a parent.
 pub(crate) fn cut_loose(world: &mut World, entity: Entity) {
     let linked: Vec<_> = relations(world).iter().filter(|of| of.linked).map(|of| of.cut).collect();
-    for cut in linked
-        .into_iter()
-        .chain([(|entity| _ = entity.remove::<InRoom>()) as fn(&mut EntityWorldMut)])
-    {
+    for cut in linked {
         world.get_entity_mut(entity).into_iter().for_each(|mut entity| cut(&mut entity));
     }
 }

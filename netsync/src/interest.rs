@@ -5,10 +5,12 @@ use bevy_ecs::{
     entity_disabling::Disabled, prelude::*, query::Allow, system::SystemId, world::DeferredWorld,
 };
 use bevy_math::Vec3;
+use bevy_reflect::Reflect;
 use bevy_transform::components::Transform;
 
 use crate::{
     InterestGrid, Networked, OwnedBy,
+    compat::OnRemove,
     grid::{Cell, Eye},
     hierarchy, report,
     server::{Server, watch},
@@ -30,7 +32,8 @@ use crate::{
 ///
 /// It goes on an entity that the client owns, on a child of one, or on the client's own entity. A
 /// client may have several.
-#[derive(Component, Clone, Copy, Debug, PartialEq)]
+#[derive(Component, Clone, Copy, Debug, PartialEq, Reflect)]
+#[reflect(Component, Debug)]
 #[component(on_add = check_grid)]
 #[require(Transform)]
 pub struct Viewpoint {
@@ -71,7 +74,7 @@ pub(crate) fn install(app: &mut App, grid: InterestGrid) {
     let follow_entities = app.register_system(follow_entities);
     let follow_viewpoints = app.register_system(follow_viewpoints);
     app.insert_resource(Interest { grid, follow_entities, follow_viewpoints }).add_observer(
-        |removed: On<Remove, Transform>, mut world: DeferredWorld| {
+        |removed: OnRemove<Transform>, mut world: DeferredWorld| {
             if world.get::<Networked>(removed.entity).is_some() {
                 watch::mark(&mut world, removed.entity);
             }

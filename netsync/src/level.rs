@@ -5,9 +5,13 @@ use std::collections::BTreeSet;
 use bevy_app::App;
 use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
 use bevy_platform::collections::{HashMap, HashSet};
+use bevy_reflect::Reflect;
 
 use crate::{
-    Edits, InRoom, NetSync, NetSyncAppExt, Networked, Room, lifecycle::ServerRunning, report,
+    Edits, InRoom, NetSync, NetSyncAppExt, Networked, Room,
+    compat::{OnInsert, OnRemove},
+    lifecycle::ServerRunning,
+    report,
 };
 
 /// Marks an entity that the server and its clients each load from the level. A client's takes on
@@ -26,7 +30,8 @@ use crate::{
 /// A key belongs to the room that its entity starts in, so rooms can share a map. If the server has
 /// despawned the object, a client's is despawned too. While a client merely may not see it, its own
 /// stays, without [`InScope`](crate::InScope).
-#[derive(Component, Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Component, Clone, Debug, PartialEq, Eq, Hash, Reflect)]
+#[reflect(Component, Debug)]
 #[component(immutable, on_insert = loaded, on_discard = unloaded)]
 #[require(Networked)]
 pub struct LevelKey(String);
@@ -95,10 +100,10 @@ pub(crate) fn plugin(app: &mut App) {
         .sync_component::<Home>()
         .sync_component::<Missing>()
         .sync_resource::<MissingGlobal>()
-        .add_observer(move |on: On<Insert, InRoom>, homes: Query<&Home>, level: ResMut<Level>| {
+        .add_observer(move |on: OnInsert<InRoom>, homes: Query<&Home>, level: ResMut<Level>| {
             moved(on.entity, homes, level)
         })
-        .add_observer(move |on: On<Remove, InRoom>, homes: Query<&Home>, level: ResMut<Level>| {
+        .add_observer(move |on: OnRemove<InRoom>, homes: Query<&Home>, level: ResMut<Level>| {
             moved(on.entity, homes, level)
         });
 }

@@ -52,6 +52,7 @@
 //! | Limit who sees what | [`Room`], [`Viewpoint`], [`HiddenFrom`] |
 //! | Limit what is sent | [`Bandwidth`], [`SendPriority`] |
 //! | Run a public server | [`Limits`], [`Strike`], [`Applicant`], [`Away`] |
+//! | See where the bytes go | [`NetProfile`], [`NetTraffic`] |
 //! | Test a game | `netsync::testing`, with the `testing` feature |
 //!
 //! The manual is in the repository's `docs` folder.
@@ -61,6 +62,27 @@
 // The derives name this crate, here as anywhere else.
 extern crate self as netsync;
 
+/// Gives Bevy's crates their usual names, for this crate and for Bevy's derives in it.
+macro_rules! bevy_crates {
+    ($($name:ident: $old:ident $new:ident,)*) => {$(
+        #[cfg(all(feature = "bevy_0_19", not(feature = "bevy_0_20")))]
+        extern crate $old as $name;
+        #[cfg(feature = "bevy_0_20")]
+        extern crate $new as $name;
+    )*};
+}
+
+bevy_crates! {
+    bevy_app: bevy_app_0_19 bevy_app_0_20,
+    bevy_diagnostic: bevy_diagnostic_0_19 bevy_diagnostic_0_20,
+    bevy_ecs: bevy_ecs_0_19 bevy_ecs_0_20,
+    bevy_math: bevy_math_0_19 bevy_math_0_20,
+    bevy_platform: bevy_platform_0_19 bevy_platform_0_20,
+    bevy_reflect: bevy_reflect_0_19 bevy_reflect_0_20,
+    bevy_time: bevy_time_0_19 bevy_time_0_20,
+    bevy_transform: bevy_transform_0_19 bevy_transform_0_20,
+}
+
 mod admission;
 mod app;
 mod authority;
@@ -69,6 +91,7 @@ mod calls;
 mod client;
 mod clock;
 mod commands;
+mod compat;
 mod components;
 mod config;
 mod foreign;
@@ -81,7 +104,9 @@ mod lifecycle;
 mod limits;
 mod lock;
 mod plugin;
+mod profile;
 mod reason;
+mod reflect;
 mod report;
 mod requests;
 mod resources;
@@ -125,6 +150,7 @@ pub use lifecycle::{
 pub use limits::Limits;
 pub use netsync_derive::{ClientRpc, NetSync, ServerCommand};
 pub use plugin::{NetSyncPlugin, NetSyncSystems};
+pub use profile::{ConnectionStats, NetProfile, Rate, Usage, UsageKind};
 pub use reason::DisconnectReason;
 pub use requests::{Replied, Request, RequestError, Responder};
 pub use rooms::{InRoom, LoadRoom, Room, RoomContents, RoomReady, RoomRef, Rooms};
@@ -151,7 +177,7 @@ pub mod prelude {
         ClientLeft, ClientRpc, ConnectionState, DisconnectReason, Disconnected, Edit, Edits,
         FieldChange, FromClient, FromServer, HiddenFrom, InRangeOf, InRoom, InScope, InterestGrid,
         Interpolate, JoinProgress, KeepOnLeave, LevelKey, Limits, LoadRoom, LocalClient,
-        LocallyOwned, NetClock, NetSync, NetSyncAppExt, NetSyncCommandsExt,
+        LocallyOwned, NetClock, NetProfile, NetSync, NetSyncAppExt, NetSyncCommandsExt,
         NetSyncEntityCommandsExt, NetSyncPlugin, NetSyncSystems, NetTraffic, Networked, Offence,
         OnlyVisibleTo, OwnedBy, Owner, OwnerWrite, Owns, Replied, RequestError, Responder, Resumed,
         RevealTo, Room, RoomContents, RoomReady, Rooms, SendInterval, SendPriority, ServerCommand,

@@ -1,12 +1,14 @@
 //! What a game can observe of its connections.
 
 use bevy_ecs::prelude::*;
+use bevy_reflect::Reflect;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{ClientId, DisconnectReason, LocalClient, admission::SignIn, wire::value::Bounds};
 
 /// How far along this machine is.
-#[derive(Resource, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Resource, Clone, Copy, Debug, Default, PartialEq, Eq, Reflect)]
+#[reflect(Resource, Debug)]
 #[non_exhaustive]
 pub enum ConnectionState {
     /// Neither a server nor a client is running.
@@ -24,7 +26,8 @@ pub enum ConnectionState {
 }
 
 /// How much of the latest snapshot has arrived, for a loading screen.
-#[derive(Resource, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Resource, Clone, Copy, Debug, Default, PartialEq, Eq, Reflect)]
+#[reflect(Resource, Debug)]
 pub struct JoinProgress {
     pub(crate) received: usize,
     pub(crate) remaining: usize,
@@ -83,7 +86,8 @@ impl ClientJoined {
 /// On a client's entity on the server: its connection has dropped, and it may resume until the
 /// [grace period](crate::NetSyncPlugin::with_grace_period) is over. It keeps its rooms and what it
 /// owns. RPCs to it are dropped.
-#[derive(Component, Debug)]
+#[derive(Component, Debug, Reflect)]
+#[reflect(Component, Debug)]
 #[non_exhaustive]
 pub struct Away;
 

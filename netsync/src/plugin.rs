@@ -11,7 +11,7 @@ use crate::{
     Bandwidth, ConnectionState, InterestGrid, JoinProgress, Limits, NetClock, NetSyncAppExt,
     NetTraffic, Owner, Room, SendInterval,
     client::{self, Client},
-    hierarchy, interest, is_client, is_server, level,
+    hierarchy, interest, is_client, is_server, level, profile, reflect,
     report::Reports,
     rooms, server, session,
     slot::Slot,
@@ -201,6 +201,8 @@ impl Plugin for NetSyncPlugin {
                 hierarchy::plugin,
                 level::plugin,
                 transform::plugin,
+                profile::plugin,
+                reflect::plugin,
             ))
             .add_systems(PreUpdate, session::receive.in_set(NetSyncSystems::Receive))
             .add_systems(PostUpdate, session::publish.in_set(NetSyncSystems::Publish))

@@ -6,6 +6,7 @@ use bevy_ecs::{prelude::*, resource::IsResource};
 
 use crate::{
     NetSync,
+    compat::OnAdd,
     schema::{
         Registry,
         bounds::InPlace,
@@ -32,7 +33,7 @@ pub(crate) fn register<R: Component<Mutability: InPlace<R>> + NetSync>(world: &m
     if world.get::<R>(home).is_some() {
         world.entity_mut(home).insert(SyncedResource);
     }
-    world.add_observer(|added: On<Add, R>, mut commands: Commands| {
+    world.add_observer(|added: OnAdd<R>, mut commands: Commands| {
         commands.entity(added.entity).try_insert(SyncedResource);
     });
     let storage = Storage { scanner: |world, _| scan::<Changed<R>>(world), ..Storage::of::<R>() };

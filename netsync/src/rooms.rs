@@ -6,10 +6,12 @@ use bevy_ecs::{
     system::SystemParam, world::DeferredWorld,
 };
 use bevy_platform::collections::HashMap;
+use bevy_reflect::Reflect;
 
 use crate::{
     NetSync, Networked, Owns,
     client::Client,
+    compat::{OnInsert, OnRemove},
     hierarchy, is_server,
     lifecycle::ServerRunning,
     report,
@@ -22,7 +24,8 @@ use crate::{
 ///
 /// The room's own entity is replicated to them too, so it can carry synced components. Despawning
 /// it, or removing this component, despawns what is in it.
-#[derive(Component, NetSync, Clone, Debug, Default)]
+#[derive(Component, NetSync, Clone, Debug, Default, Reflect)]
+#[reflect(Component, Debug)]
 #[component(immutable, on_insert = index_room, on_discard = unindex_room, on_remove = end_room)]
 #[sync(name = "netsync::Room")]
 pub struct Room {
@@ -47,13 +50,15 @@ impl Room {
 /// Without it, everyone does.
 ///
 /// A networked child gets its parent's when it is attached, and whenever that changes.
-#[derive(Component, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Component, Clone, Copy, Debug, PartialEq, Eq, Reflect)]
+#[reflect(Component, Debug)]
 #[relationship(relationship_target = RoomContents)]
 #[require(Networked)]
 pub struct InRoom(pub Entity);
 
 /// On a room on the server: what is in it. Absent while it is empty.
-#[derive(Component, Debug)]
+#[derive(Component, Debug, Reflect)]
+#[reflect(Component, Debug)]
 #[relationship_target(relationship = InRoom, linked_spawn)]
 pub struct RoomContents(Vec<Entity>);
 
@@ -283,7 +288,7 @@ fn room_name(world: &World, room: Entity) -> String {
     world.get::<Room>(room).map(|room| room.name.clone()).unwrap_or_default()
 }
 
-fn note_emptied(emptied: On<Remove, RoomContents>, mut index: ResMut<RoomIndex>) {
+fn note_emptied(emptied: OnRemove<RoomContents>, mut index: ResMut<RoomIndex>) {
     index.left.push(emptied.entity);
 }
 
@@ -319,7 +324,7 @@ pub(crate) fn leave_all(mut world: DeferredWorld, context: HookContext) {
 }
 
 /// Bevy drops a relationship to a despawned entity, which would make this one public.
-fn check_room(inserted: On<Insert, InRoom>, mut world: DeferredWorld) {
+fn check_room(inserted: OnInsert<InRoom>, mut world: DeferredWorld) {
     let entity = inserted.entity;
     if world.get::<InRoom>(entity).is_some_and(|room| world.get_entity(room.0).is_err()) {
         world.commands().entity(entity).try_despawn();

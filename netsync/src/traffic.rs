@@ -1,10 +1,12 @@
 //! How much has crossed the network.
 
 use bevy_ecs::prelude::*;
+use bevy_reflect::Reflect;
 
 /// What this machine has sent and received since it last started or connected, without the
 /// transport's own headers and without a host's own player.
-#[derive(Resource, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Resource, Clone, Copy, Debug, Default, PartialEq, Eq, Reflect)]
+#[reflect(Resource, Debug)]
 #[non_exhaustive]
 pub struct NetTraffic {
     /// To all peers, resends included.
@@ -14,7 +16,7 @@ pub struct NetTraffic {
 }
 
 /// An amount of [`NetTraffic`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Reflect)]
 #[non_exhaustive]
 pub struct Volume {
     /// How many packets.

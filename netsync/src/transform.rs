@@ -5,6 +5,7 @@ use std::{any::TypeId, time::Duration};
 use bevy_app::App;
 use bevy_ecs::{prelude::*, system::BoxedSystem};
 use bevy_math::{Quat, Vec3};
+use bevy_reflect::Reflect;
 use bevy_time::{Real, Time};
 use bevy_transform::components::Transform;
 use serde::{Deserialize, Serialize};
@@ -37,16 +38,20 @@ use crate::{
 ///
 /// Insert it on the server, where inserting it again changes the settings. By default the server
 /// writes the `Transform`, which is sent every 0.1 s, to 1 cm and 0.005 radians. Scale is exact.
-#[derive(Component, Clone, Debug, Default)]
+#[derive(Component, Clone, Debug, Default, Reflect)]
+#[reflect(Component, Debug)]
 #[require(Transform)]
 pub struct SyncTransform {
     settings: Settings,
+    #[reflect(ignore)]
     last_shown: Option<(Vec3, Quat)>,
+    #[reflect(ignore)]
     velocity: Vec3,
+    #[reflect(ignore)]
     angular_velocity: Vec3,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Reflect)]
 struct Settings {
     from_owner: bool,
     interval: Duration,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bevy_reflect::Reflect;
 use serde::{Deserialize, Serialize};
 
 use crate::{Interpolate, NetClock};
@@ -37,14 +38,14 @@ use crate::{Interpolate, NetClock};
 /// ```
 ///
 /// For an angle use `Tween<Rot2>` or `Tween<Quat>`, which turn the short way round.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, Reflect)]
 pub struct Tween<T> {
     target: T,
     /// `None` after a jump.
     way: Option<Way<T>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Reflect)]
 struct Way<T> {
     from: T,
     start: Duration,

@@ -2,6 +2,7 @@
 //! clients in them.
 
 use bevy_ecs::prelude::*;
+use bevy_reflect::Reflect;
 
 use crate::server::watch;
 
@@ -16,24 +17,28 @@ use crate::server::watch;
 ///     commands.spawn((Networked, OnlyVisibleTo(vec![team])));
 /// }
 /// ```
-#[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Component, Clone, Debug, Default, PartialEq, Eq, Reflect)]
+#[reflect(Component, Debug)]
 #[component(on_remove = watch::audience_changed)]
 pub struct OnlyVisibleTo(pub Vec<Entity>);
 
 /// On the server: these clients, and the clients in these rooms, don't see the entity or its
 /// children. Its owner sees it regardless.
-#[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Component, Clone, Debug, Default, PartialEq, Eq, Reflect)]
+#[reflect(Component, Debug)]
 #[component(on_remove = watch::audience_changed)]
 pub struct HiddenFrom(pub Vec<Entity>);
 
 /// On the server: these clients, and the clients in these rooms, see the entity and its children
 /// however far they are from a [`Viewpoint`](crate::Viewpoint). Rooms and the other rules still hold.
-#[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Component, Clone, Debug, Default, PartialEq, Eq, Reflect)]
+#[reflect(Component, Debug)]
 #[component(on_remove = watch::audience_changed)]
 pub struct InRangeOf(pub Vec<Entity>);
 
 /// As [`InRangeOf`], for every client.
-#[derive(Component, Clone, Copy, Debug, Default)]
+#[derive(Component, Clone, Copy, Debug, Default, Reflect)]
+#[reflect(Component, Debug)]
 #[component(on_add = watch::audience_changed, on_remove = watch::audience_changed)]
 pub struct AlwaysInRange;
 
@@ -41,7 +46,8 @@ pub struct AlwaysInRange;
 ///
 /// Each is the entity of a client, or of a [`Room`](crate::Room) for the clients in it. It shows
 /// the entity itself to nobody.
-#[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Component, Clone, Debug, Default, PartialEq, Eq, Reflect)]
+#[reflect(Component, Debug)]
 #[component(on_remove = watch::audience_changed)]
 pub struct RevealTo(pub Vec<Entity>);
 

@@ -104,7 +104,7 @@ fn check_secret(change: FieldChange<u64>, me: Res<LocalClient>, entitled: Res<En
 pub fn build(app: &mut App, entitled: &Entitled) {
     app.insert_resource(entitled.clone())
         .init_resource::<Mirrors>()
-        .add_observer(|on: On<Insert, InRoom>, mut commands: Commands| {
+        .add_observer(|on: OnInsert<InRoom>, mut commands: Commands| {
             _ = commands.entity(on.entity).try_insert(Roamed)
         })
         .sync_component::<Bag>()

@@ -14,7 +14,7 @@ use crate::{
     session::pace::Span,
     wire::{
         frame::Mask,
-        link::{Link, MAX_PIECE},
+        link::{Lanes, MAX_PIECE},
         message::Kind,
         track::{Timing, WriteHead, millis},
         value::{Bounds, ValueError},
@@ -42,7 +42,7 @@ pub(super) struct Claims {
 pub(super) struct Sender<'a> {
     pub(super) schema: &'a Schema,
     pub(super) ids: &'a Ids,
-    pub(super) link: &'a mut Link,
+    pub(super) link: &'a mut Lanes,
     pub(super) tick_interval: Duration,
     pub(super) bounds: Bounds,
     /// The tick's; or `None` to send everything now and reliably, ahead of a command.

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use crate::wire::{Malformed, Reader, Writer, message::Kind};
+use crate::wire::{Malformed, Reader, Writer, message::Kind, track::millis};
 
 const SAMPLES: usize = 16;
 /// The first samples are taken quickly.
@@ -54,13 +54,15 @@ impl ClockSync {
         Duration::try_from_secs_f64(self.now).unwrap_or_default()
     }
 
-    /// The message to send now, if one is due.
-    pub(super) fn ping(&mut self) -> Option<Vec<u8>> {
+    /// The message to send now, if one is due. The server's profile shows the `delay` of
+    /// interpolation.
+    pub(super) fn ping(&mut self, delay: Duration) -> Option<Vec<u8>> {
         self.offset.filter(|_| self.local >= self.next_ping)?;
         self.next_ping =
             self.local + if self.samples.len() < SAMPLES / 2 { FIRST_PAUSE } else { PAUSE };
         let mut message = vec![Kind::Clock as u8];
         message.varint(self.local.as_micros() as u64);
+        [self.round_trip, delay].into_iter().for_each(|time| message.varint(millis(time)));
         Some(message)
     }
 

@@ -7,7 +7,7 @@ use super::{
     replicas::{Departure, Presence, Replica, Replicas, on_entity},
 };
 use crate::{
-    InScope, LevelKey, LocallyOwned, Owner, RoomContents, hierarchy,
+    InRoom, InScope, LevelKey, LocallyOwned, Owner, Room, RoomContents, hierarchy,
     level::{self, Level},
     slot::Slot,
 };
@@ -157,15 +157,26 @@ impl Replicas {
     }
 }
 
-/// Keeps the replicas below an entity from being despawned with it.
+/// Keeps the replicas below an entity from being despawned with it. A level object that is out of
+/// sight may have another parent by now; if it has gone too, its key will be listed.
 fn spare_descendants(world: &mut World, entity: Entity) {
     let below = |world: &World, entity| {
         let contents = world.get::<RoomContents>(entity).into_iter().flat_map(RoomContents::iter);
         contents.chain(hierarchy::children(world, entity)).collect::<Vec<_>>()
     };
+    let is_room = world.get::<Room>(entity).is_some();
     let (mut open, mut seen) = (below(world, entity), EntityHashSet::default());
     while let Some(entity) = open.pop() {
         if Slot::<Client>::get(world).is_some_and(|client| client.replicas.is_staying(entity)) {
+            hierarchy::cut_loose(world, entity);
+            world
+                .get_entity_mut(entity)
+                .into_iter()
+                .for_each(|mut entity| _ = entity.remove::<InRoom>());
+        } else if !is_room
+            && world.get::<LevelKey>(entity).is_some()
+            && !level::is_missing(world, entity)
+        {
             hierarchy::cut_loose(world, entity);
         } else if seen.insert(entity) {
             open.extend(below(world, entity));

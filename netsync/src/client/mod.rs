@@ -24,16 +24,17 @@ use bevy_ecs::prelude::*;
 use bytes::Bytes;
 
 use crate::{
-    ClientConfig, DisconnectReason, JoinProgress, NetClock,
+    ClientConfig, ClientId, DisconnectReason, JoinProgress, NetClock,
     limits::CallMeter,
     plugin::Settings,
+    profile::Reading,
     schema::{Deferred, Registry, Schema},
     session::{self, Current, pace::Span},
     slot::Slot,
     transport::endpoint::{Ending, Endpoint, Incoming, LONGEST_STEP, LinkId},
     wire::{
         Malformed, Reader,
-        link::Link,
+        link::Lanes,
         message::{self, Farewell, Kind, PROTOCOL, ToClient},
     },
 };
@@ -49,7 +50,7 @@ const MAX_EARLY_RPCS: usize = 4096;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(crate) struct Client {
-    endpoint: Endpoint,
+    pub(crate) endpoint: Endpoint,
     pub(crate) schema: Arc<Schema>,
     settings: Settings,
     link: Option<LinkId>,
@@ -70,6 +71,8 @@ pub(crate) struct Client {
     /// Of the latest frame.
     frame: Stamp,
     clock: ClockSync,
+    /// How far the shown time trails the clock.
+    delay: Duration,
     schedule: Schedule,
     pending: Pending,
     sweep: session::pace::Ticker,
@@ -113,6 +116,7 @@ impl Client {
             patience: Some(settings.connect_timeout),
             frame: Stamp::default(),
             clock: ClockSync::default(),
+            delay: Duration::ZERO,
             schedule: Schedule::default(),
             pending: Pending::new(settings.first_count()),
             sweep: session::pace::Ticker::new(SWEEP_INTERVAL),
@@ -134,12 +138,17 @@ impl Client {
             || claims.is_busy(world, &self.schema)
     }
 
-    fn link(&mut self) -> Option<&mut Link> {
+    pub(crate) fn reading(&mut self) -> Option<Reading> {
+        let (id, times) = (ClientId(self.replicas.player), [self.clock.round_trip, self.delay]);
+        Some(Reading::new(id, times, self.admitted_link()?))
+    }
+
+    fn link(&mut self) -> Option<&mut Lanes> {
         self.endpoint.link(self.link?)
     }
 
     /// `None` until the welcome.
-    fn admitted_link(&mut self) -> Option<&mut Link> {
+    fn admitted_link(&mut self) -> Option<&mut Lanes> {
         self.endpoint.link(self.link.filter(|_| self.patience.is_none())?)
     }
 
@@ -185,6 +194,7 @@ impl Client {
         timelines.advance(clock);
         let shown = Duration::try_from_secs_f64(timelines.times(timelines.common()).0 / 1000.0);
         clock.shown = clock.shown.max(shown.unwrap_or_default());
+        self.delay = clock.now.saturating_sub(clock.shown);
         if self.sweep.fires(elapsed) {
             self.replicas.sweep(self.frame.tick);
         }

@@ -139,7 +139,7 @@ impl Client {
             }
             blocks.clear();
         }
-        if let Some(ping) = self.clock.ping() {
+        if let Some(ping) = self.clock.ping(self.delay) {
             link.send_clock(ping);
         }
     }

@@ -86,7 +86,7 @@ impl Sheets {
                     return Ok(false);
                 }
             }
-            block.versions.push_back((head.version, base.read(&mut Reader::new(body))?));
+            block.versions.push_back((head.version, base.read(&mut Reader::new(body), |_, _| {})?));
             block.versions.drain(..block.versions.len().saturating_sub(MAX_VERSIONS));
         }
         acknowledgements.push((head.block, block.version()));

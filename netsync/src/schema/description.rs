@@ -34,7 +34,7 @@ use crate::{hierarchy::Relation, transport::endpoint::Side};
 /// }
 /// ```
 ///
-/// The manual's `docs/fields.md` lists every option.
+/// The manual's `docs/attributes.md` lists every option.
 #[diagnostic::on_unimplemented(note = "add `#[derive(NetSync)]` to `{Self}`")]
 pub trait NetSync: Sized + Send + Sync + 'static {
     #[doc(hidden)]

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::wire::{
     Malformed, Reader,
-    link::{Link, MAX_PIECE},
+    link::{Lanes, MAX_PIECE},
     message::Kind,
     sheet::BlockId,
     track::millis,
@@ -128,7 +128,7 @@ impl Feed {
         }
     }
 
-    pub(super) fn send(&mut self, stream: &Stream, link: &mut Link, tick: &mut Motion) {
+    pub(super) fn send(&mut self, stream: &Stream, link: &mut Lanes, tick: &mut Motion) {
         let Motion { now, resend_time, .. } = *tick;
         let mut due = std::mem::take(&mut tick.packer.due);
         self.is_busy = false;
@@ -200,7 +200,7 @@ pub(super) struct Packer {
 }
 
 impl Packer {
-    fn add(&mut self, encoding: usize, blocks: &Blocks, link: &mut Link) {
+    fn add(&mut self, encoding: usize, blocks: &Blocks, link: &mut Lanes) {
         let len = blocks.encoded(encoding).len();
         if 1 + self.len + len > MAX_PIECE {
             self.finish(blocks, link);
@@ -210,7 +210,7 @@ impl Packer {
         self.len += len;
     }
 
-    fn finish(&mut self, blocks: &Blocks, link: &mut Link) {
+    fn finish(&mut self, blocks: &Blocks, link: &mut Lanes) {
         if self.open.is_empty() {
             return;
         }

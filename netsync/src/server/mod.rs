@@ -30,6 +30,7 @@ use bevy_ecs::{
 use crate::{
     DisconnectReason, NetClock, Networked, hierarchy, interest, level,
     plugin::Settings,
+    profile::Reading,
     report,
     requests::Answers,
     resources::SyncedResource,
@@ -112,6 +113,18 @@ impl Server {
         let has_snapshot =
             self.peers.iter().any(|peer| peer.stream.is_busy() || peer.feed.is_busy());
         has_snapshot || self.published.is_waiting() || self.endpoint.has_backlog()
+    }
+
+    pub(crate) fn readings(&mut self) -> Vec<Reading> {
+        let remote = self.peers.iter().filter_map(|peer| {
+            let is_remote = !self.endpoint.is_in_process(peer.link);
+            Some(Reading::new(
+                peer.id,
+                peer.times,
+                self.endpoint.link(peer.link).filter(|_| is_remote)?,
+            ))
+        });
+        remote.collect()
     }
 
     /// One tick, up to the frames in each link. Returns the server hooks to run.

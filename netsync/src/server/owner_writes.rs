@@ -23,7 +23,7 @@ use crate::{
         Malformed, Reader,
         frame::Mask,
         track::{Timing, WriteHead, millis},
-        value::ValueError,
+        value::{self, ValueError},
     },
 };
 
@@ -231,10 +231,9 @@ fn read_value(
     access: &dyn AnyAccess,
     reader: &mut Reader,
 ) -> Result<Boxed, ValueError> {
-    let value = access.decode(reader, &mut |entity| Some(networked_only(world, entity)))?;
-    // Encoding finds NaN, and any entity that was passed off as a plain number.
-    access.encode(&*value, &mut Vec::new(), &mut |entity| {
-        Some(entity).filter(|&e| networked_only(world, e) == e)
-    })?;
+    let map = &mut |entity| Some(networked_only(world, entity));
+    let value = access.decode(reader, map)?;
+    // This finds NaN too.
+    value::refuse_unmapped(map, |map| access.encode(&*value, &mut Vec::new(), map))?;
     Ok(value)
 }

@@ -26,6 +26,8 @@ pub(crate) struct Peer {
     pub(super) stream: Stream,
     pub(super) feed: Feed,
     pub(super) conduct: Box<Conduct>,
+    /// Its round trip and its delay of interpolation, by its own account.
+    pub(super) times: [Duration; 2],
     secret: Option<ResumeSecret>,
     /// Set when the client is to be dropped after this tick's frame.
     pub(super) dismissal: Option<(Farewell, DisconnectReason)>,
@@ -122,7 +124,17 @@ impl Server {
         let (stream, feed) = (Stream::new(client), Feed::default());
         self.peers.peers.insert(
             client,
-            Peer { client, id, link, stream, feed, conduct, secret, dismissal: None },
+            Peer {
+                client,
+                id,
+                link,
+                stream,
+                feed,
+                conduct,
+                times: Default::default(),
+                secret,
+                dismissal: None,
+            },
         );
         self.peers.clients.insert(link, client);
         let welcome = Welcome {

@@ -117,8 +117,9 @@ fn read(world: &mut World, link: LinkId, mut reader: Reader) -> Result<(), Malfo
         // An unreliable command can overtake the hello, and any can follow a refusal.
         (Kind::Call | Kind::Motion | Kind::Write | Kind::Clock, None) => {}
         (Kind::Motion, Some(peer)) => peer.feed.acknowledge(&mut reader)?,
-        (Kind::Clock, Some(_)) => {
-            _ = server.pings.insert(link, (reader.varint()?, server.published.tracks.now))
+        (Kind::Clock, Some(peer)) => {
+            server.pings.insert(link, (reader.varint()?, server.published.tracks.now));
+            peer.times = [reader.varint()?, reader.varint()?].map(Duration::from_millis);
         }
         (Kind::Write, Some(&mut Peer { client, id, .. })) => {
             owner_writes::receive(world, client, id, reader)?

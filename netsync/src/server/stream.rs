@@ -15,7 +15,7 @@ use crate::{
     wire::{
         Writer,
         frame::{Lists, Section},
-        link::Link,
+        link::Lanes,
         message::Kind,
     },
 };
@@ -42,7 +42,7 @@ pub(super) struct Limits {
 }
 
 impl Limits {
-    pub(super) fn new(settings: &Settings, joiners: usize, link: &Link) -> Self {
+    pub(super) fn new(settings: &Settings, joiners: usize, link: &Lanes) -> Self {
         let Some(link_rate) = link.rate() else {
             return Self {
                 snapshot: MAX_TICK / 2,
@@ -185,7 +185,7 @@ impl Stream {
     pub(super) fn send(
         &mut self,
         tick: &Tick,
-        link: &mut Link,
+        link: &mut Lanes,
         frame: &mut Vec<u8>,
         last_sent: &mut bytes::Bytes,
     ) -> Result<(), Overflow> {
@@ -241,7 +241,7 @@ impl Stream {
             link.send_shared(frame, last_sent);
             self.last_frame = (tick.number, tick.time);
         }
-        let send = if tick.motion_is_short { Link::send_rationed } else { Link::send_unreliable };
+        let send = if tick.motion_is_short { Lanes::send_rationed } else { Lanes::send_unreliable };
         unreliable.iter().for_each(|rpc| send(link, rpc.after_frame(self.last_frame.0)));
         if waiting > tick.limits.max_backlog { Err(Overflow) } else { Ok(()) }
     }

@@ -7,18 +7,21 @@ use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
 
 use super::{Server, peers::leaves_with_owner, tracks::Force};
 use crate::{
-    Bandwidth, ClientId, InRoom, OwnedBy, Owner, SyncTransform, components::refresh_locally_owned,
-    hierarchy, report, slot::Slot,
+    Bandwidth, ClientId, InRoom, OwnedBy, Owner, SyncTransform,
+    compat::{OnDiscard, OnInsert, OnRemove},
+    components::refresh_locally_owned,
+    hierarchy, report,
+    slot::Slot,
 };
 
 pub(crate) fn plugin(app: &mut App) {
-    app.add_observer(|on: On<Insert, InRoom>, mut world: DeferredWorld| {
-        mark(&mut world, on.entity)
-    })
-    .add_observer(|on: On<Remove, InRoom>, mut world: DeferredWorld| mark(&mut world, on.entity))
-    .add_observer(owner_inserted)
-    .add_observer(owner_discarded)
-    .add_observer(|on: On<Remove, OwnedBy>, world: DeferredWorld| owner_changed(world, on.entity));
+    app.add_observer(|on: OnInsert<InRoom>, mut world: DeferredWorld| mark(&mut world, on.entity))
+        .add_observer(|on: OnRemove<InRoom>, mut world: DeferredWorld| mark(&mut world, on.entity))
+        .add_observer(owner_inserted)
+        .add_observer(owner_discarded)
+        .add_observer(|on: OnRemove<OwnedBy>, world: DeferredWorld| {
+            owner_changed(world, on.entity)
+        });
 }
 
 pub(crate) fn mark(world: &mut DeferredWorld, entity: Entity) {
@@ -70,7 +73,7 @@ pub(crate) fn despawned(mut world: DeferredWorld, context: HookContext) {
     });
 }
 
-pub(crate) fn removed<C: Component>(removed: On<Remove, C>, server: Option<ResMut<Slot<Server>>>) {
+pub(crate) fn removed<C: Component>(removed: OnRemove<C>, server: Option<ResMut<Slot<Server>>>) {
     if let Some(server) = server.and_then(|slot| slot.into_inner().inner())
         && !server.groups.is_despawned(removed.entity)
         && let Some(table) = server.schema.components.index_of(TypeId::of::<C>())
@@ -83,7 +86,7 @@ pub(crate) fn removed<C: Component>(removed: On<Remove, C>, server: Option<ResMu
     }
 }
 
-fn owner_inserted(inserted: On<Insert, OwnedBy>, mut world: DeferredWorld) {
+fn owner_inserted(inserted: OnInsert<OwnedBy>, mut world: DeferredWorld) {
     let entity = inserted.entity;
     // A client can leave at any moment, and what it was about to get leaves with it.
     let too_late =
@@ -94,7 +97,7 @@ fn owner_inserted(inserted: On<Insert, OwnedBy>, mut world: DeferredWorld) {
     owner_changed(world, entity);
 }
 
-fn owner_discarded(discarded: On<Discard, OwnedBy>, mut world: DeferredWorld) {
+fn owner_discarded(discarded: OnDiscard<OwnedBy>, mut world: DeferredWorld) {
     Slot::<Server>::with_deferred(&mut world, |server, world| {
         let owner = world
             .get::<OwnedBy>(discarded.entity)

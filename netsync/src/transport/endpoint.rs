@@ -11,7 +11,7 @@ use crate::{
     plugin::Settings,
     wire::{
         Malformed, Reader,
-        link::{Capacity, Link, MAX_PIECE},
+        link::{Capacity, Lanes, MAX_PIECE},
         message::{self, Farewell, Kind},
     },
 };
@@ -58,7 +58,7 @@ pub(crate) enum Ending {
 }
 
 struct Connection {
-    link: Link,
+    link: Lanes,
     silence: Duration,
     /// On a server: the bytes that it has sent, and the times that it was reported for them.
     intake: [Allowance; 2],
@@ -80,6 +80,7 @@ pub(crate) struct Endpoint {
     side: Side,
     settings: Settings,
     pub(crate) traffic: NetTraffic,
+    is_tapped: bool,
     now: Duration,
     carriers: Vec<Carrier>,
     connections: BTreeMap<LinkId, Connection>,
@@ -91,6 +92,7 @@ impl Endpoint {
             side,
             settings: settings.clone(),
             traffic: NetTraffic::default(),
+            is_tapped: false,
             now: Duration::ZERO,
             carriers: Vec::new(),
             connections: BTreeMap::new(),
@@ -109,6 +111,21 @@ impl Endpoint {
         self.carriers[id.transport].transport.account(id.peer)
     }
 
+    /// Starts or stops copying the messages that cross a network, and takes the copies: those that
+    /// were sent, and those received.
+    pub(crate) fn tap(&mut self, is_on: bool, mut take: impl FnMut([Vec<Bytes>; 2])) {
+        if std::mem::replace(&mut self.is_tapped, is_on) || is_on {
+            for (_, connection) in self
+                .connections
+                .iter_mut()
+                .filter(|(id, _)| !self.carriers[id.transport].in_process)
+            {
+                let copies = std::mem::replace(&mut connection.link.tap, is_on.then(Box::default));
+                copies.into_iter().for_each(|copies| take(*copies));
+            }
+        }
+    }
+
     /// Ends without a goodbye.
     pub(crate) fn abandon(mut self) {
         self.connections.clear();
@@ -123,7 +140,7 @@ impl Endpoint {
         self.connections.values().any(|connection| connection.link.backlog() > 0)
     }
 
-    pub(crate) fn link(&mut self, id: LinkId) -> Option<&mut Link> {
+    pub(crate) fn link(&mut self, id: LinkId) -> Option<&mut Lanes> {
         let connection = self.connections.get_mut(&id)?;
         connection.closing.is_none().then_some(&mut connection.link)
     }
@@ -156,7 +173,7 @@ impl Endpoint {
     }
 
     fn poll(&mut self, index: usize, elapsed: Duration, incoming: &mut Vec<Incoming>) {
-        let Self { carriers, connections, side, settings, traffic, now, .. } = self;
+        let Self { carriers, connections, side, settings, traffic, now, is_tapped, .. } = self;
         let (carrier, limits) = (&mut carriers[index], settings.limits.shared);
         let (sending, receiving) = match side {
             _ if carrier.in_process => (IN_PROCESS, IN_PROCESS),
@@ -171,8 +188,13 @@ impl Endpoint {
             TransportEvent::Opened(peer) => {
                 connections.entry(id(peer)).or_insert_with(|| {
                     incoming.push(Incoming::Opened(id(peer)));
-                    let mut link =
-                        Link::new(sending, receiving, settings.resend_time, settings.first_count());
+                    let mut link = Lanes::new(
+                        sending,
+                        receiving,
+                        settings.resend_time,
+                        settings.first_count(),
+                    );
+                    link.tap = (*is_tapped && !carrier.in_process).then(Box::default);
                     match side {
                         _ if carrier.in_process => {}
                         Side::Server => {

@@ -81,6 +81,10 @@ impl<'a> BitReader<'a> {
         Self { bytes: reader.rest(), position: 0 }
     }
 
+    pub(super) fn position(&self) -> usize {
+        self.position
+    }
+
     /// The next 57 bits at least.
     #[inline]
     fn peek(&self) -> u64 {

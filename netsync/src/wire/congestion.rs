@@ -30,6 +30,10 @@ pub(super) struct Report {
 }
 
 impl Report {
+    pub(super) fn arrivals(self) -> [u64; 2] {
+        [self.newest, self.datagrams]
+    }
+
     pub(super) fn read(bytes: &[u8]) -> Result<Self, Malformed> {
         let mut reader = Reader::new(bytes);
         let mut next = || reader.varint();
@@ -40,7 +44,7 @@ impl Report {
 /// The receiver's side.
 #[derive(Default)]
 pub(super) struct Reporter {
-    report: Report,
+    pub(super) report: Report,
     due: Duration,
 }
 

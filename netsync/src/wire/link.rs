@@ -51,7 +51,7 @@ impl Capacity {
     }
 }
 
-pub(crate) struct Link {
+pub(crate) struct Lanes {
     renet: RenetClient,
     sending: Capacity,
     receiving: Capacity,
@@ -74,9 +74,13 @@ pub(crate) struct Link {
     /// A server paces what it sends, by its client's reports.
     pacer: Option<Pacer>,
     reporter: Option<Reporter>,
+    /// The latest that was heard.
+    report: Report,
+    /// While the game profiles: copies of the messages that were sent, and of those received.
+    pub(crate) tap: Option<Box<[Vec<Bytes>; 2]>>,
 }
 
-impl Link {
+impl Lanes {
     pub(crate) fn new(
         sending: Capacity,
         receiving: Capacity,
@@ -105,6 +109,8 @@ impl Link {
             now: Duration::ZERO,
             pacer: None,
             reporter: None,
+            report: Report::default(),
+            tap: None,
             shared: Bytes::new(),
             in_flight: 0,
         }
@@ -137,7 +143,20 @@ impl Link {
         self.renet.update(elapsed);
     }
 
+    #[inline]
+    fn tap(&mut self, is_received: bool, message: &[u8]) {
+        if let Some(tap) = &mut self.tap {
+            tap[usize::from(is_received)].push(Bytes::copy_from_slice(message));
+        }
+    }
+
+    /// Of the server's datagrams: the number of the newest that has arrived, and how many have.
+    pub(crate) fn arrivals(&self) -> [u64; 2] {
+        self.reporter.as_ref().map_or(self.report, |reporter| reporter.report).arrivals()
+    }
+
     pub(crate) fn send(&mut self, message: &[u8]) {
+        self.tap(false, message);
         self.outgoing.extend_from_slice(&length_prefix(message));
         self.outgoing.extend_from_slice(message);
     }
@@ -147,6 +166,7 @@ impl Link {
         if !self.shared.is_empty() || !self.outgoing.is_empty() {
             return self.send(message);
         }
+        self.tap(false, message);
         let prefix = length_prefix(message);
         if last.strip_prefix(&*prefix) != Some(message) {
             *last = [&prefix, message].concat().into();
@@ -168,6 +188,7 @@ impl Link {
         if !is_in_debt && self.loose_bytes < 3 * self.sending.per_flush {
             self.pacer.iter_mut().for_each(|pacer| pacer.unreliable -= (message.len() + 3) as f64);
             self.loose_bytes += message.len();
+            self.tap(false, &message);
             self.loose.push((UNRELIABLE, message));
         }
     }
@@ -282,6 +303,9 @@ impl Link {
                 }
                 (Packet::Report(report), _) => {
                     let report = Report::read(report)?;
+                    if report.arrivals() > self.report.arrivals() {
+                        self.report = report;
+                    }
                     self.pacer
                         .iter_mut()
                         .for_each(|pacer| pacer.congestion.hear(report, self.next_datagram));
@@ -314,11 +338,11 @@ impl Link {
             return Ok(None);
         }
         self.incoming.advance(self.incoming.len() - reader.rest().len());
-        Ok(Some(self.incoming.split_to(len).freeze()))
+        Ok(Some(self.incoming.split_to(len).freeze()).inspect(|message| self.tap(true, message)))
     }
 
     pub(crate) fn next_unreliable(&mut self) -> Option<Bytes> {
-        self.unread.pop_front()
+        self.unread.pop_front().inspect(|message| self.tap(true, message))
     }
 }
 

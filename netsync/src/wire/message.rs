@@ -46,7 +46,8 @@ tags! {
         Motion,
         /// An owner's write.
         Write,
-        /// A client's time; or that time again, how long the server held it, and the server's.
+        /// A client's time, round trip and delay of interpolation; or that time again, how long the
+        /// server held it, and the server's.
         Clock,
     }
 }

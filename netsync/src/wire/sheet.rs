@@ -109,8 +109,13 @@ impl Sheet {
         (&mut self.numbers[slot * numbers..][..numbers], &mut self.blobs[slot * blobs..][..blobs])
     }
 
-    /// Turns a copy of the base into the version that was written.
-    pub(crate) fn read(mut self, reader: &mut Reader) -> Result<Self, Malformed> {
+    /// Turns a copy of the base into the version that was written. `measure` is told the bits
+    /// that each of a slot's numbers took in all.
+    pub(crate) fn read(
+        mut self,
+        reader: &mut Reader,
+        mut measure: impl FnMut(usize, usize),
+    ) -> Result<Self, Malformed> {
         let slots = usize::from(reader.byte()?);
         if slots > MAX_SLOTS {
             return Err(Malformed::new("a block has too many slots"));
@@ -121,6 +126,7 @@ impl Sheet {
         let changed: Slots = (0..slots).filter(|slot| set >> slot & 1 == 1).collect();
         let (numbers, stride) = (self.numbers.as_mut_slice(), self.shape.numbers);
         for lane in 0..stride {
+            let start = bits.position();
             let (alike, k) = match bits.bits(2) {
                 ALL_ZERO => continue,
                 ALL_ALIKE => (Some(bits.number(TYPICAL_WIDTH)?), 0),
@@ -131,6 +137,7 @@ impl Sheet {
                 let number = &mut numbers[slot * stride + lane];
                 *number = number.wrapping_add(unzigzag(difference));
             }
+            measure(lane, bits.position() - start);
         }
         bits.finish(reader)?;
         for slot in changed.into_iter().take(if self.shape.blobs == 0 { 0 } else { slots }) {

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use bevy_ecs::prelude::*;
+use bevy_reflect::Reflect;
 
 /// A UDP address: a port, `"host:port"` or a `SocketAddr`.
 ///
@@ -54,7 +55,8 @@ impl From<(IpAddr, u16)> for Address {
 }
 
 /// The UDP addresses that the server has bound. It exists while a server that has some runs.
-#[derive(Resource, Debug)]
+#[derive(Resource, Clone, Debug, Reflect)]
+#[reflect(opaque, Resource, Debug)]
 pub struct ListeningOn(pub(crate) Vec<SocketAddr>);
 
 impl ListeningOn {

@@ -235,6 +235,15 @@ fn decode<T, W: With<T, N>, const N: usize>(
     Ok(bincode::serde::seed_decode_from_slice(seed, bytes, config)?)
 }
 
+/// A forged value can pass an entity off as a plain number, and so avoid `map` as it is decoded.
+/// Encoding it again finds every entity, and honest ones are by then their own image.
+pub(crate) fn refuse_unmapped(
+    map: EntityMap,
+    encode: impl FnOnce(EntityMap) -> Result<(), ValueError>,
+) -> Result<(), ValueError> {
+    encode(&mut |entity| map(entity).filter(|&image| image == entity))
+}
+
 /// Whether a receiver that holds `a` has nothing to learn from `b`.
 pub(crate) fn same<T: PartialEq, W: With<T, N>, const N: usize>(a: &T, b: &T) -> bool {
     // Equal hash maps may encode differently, so `==` settles it for a value that owns memory.

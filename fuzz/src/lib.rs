@@ -1,0 +1,89 @@
+//! Fuzz targets: a server or a client, and a peer that sends it whatever the input says.
+//!
+//! Each side is entered at three depths, since random bytes would seldom get past the first:
+//! `udp` takes netcode's datagrams, `packets` what those carry, and `messages` what those do.
+
+mod game;
+mod input;
+mod machine;
+mod netcode;
+mod play;
+mod recording;
+mod wire;
+
+use std::cell::RefCell;
+
+pub use game::Reached;
+use input::Step;
+use machine::{Client, Machine, Server};
+use wire::{Framer, Pipe};
+
+/// The name of each target: whom it attacks, and at what depth.
+pub const TARGETS: [&str; 6] = [
+    "server_udp",
+    "server_packets",
+    "server_messages",
+    "client_udp",
+    "client_packets",
+    "client_messages",
+];
+
+thread_local! {
+    // Building an app takes far longer than an input does.
+    static SERVER: RefCell<Server> = RefCell::new(Server::new());
+    static CLIENT: RefCell<Client> = RefCell::new(Client::new());
+}
+
+/// Plays one input to a target.
+///
+/// # Panics
+/// If netsync does, leaves entities behind, drops a bystander, or lets the peer write to the log
+/// without a limit.
+pub fn run(target: &str, input: &[u8]) -> Reached {
+    let (side, depth) = target.split_once('_').expect("a target is named `side_depth`");
+    let (steps, (ours, theirs)) = (input::steps(input), Pipe::pair());
+    match (side, depth) {
+        ("server", "udp") => {
+            SERVER.with_borrow_mut(|server| netcode::attack_server(server, &steps))
+        }
+        ("client", "udp") => {
+            CLIENT.with_borrow_mut(|client| netcode::attack_client(client, &steps))
+        }
+        ("server", _) => SERVER.with_borrow_mut(|server| {
+            server.start(netsync::ServerConfig::from_transport(theirs));
+            feed(&mut server.machine, &ours, &steps, depth);
+            server.stop()
+        }),
+        _ => CLIENT.with_borrow_mut(|client| {
+            client.start(netsync::ClientConfig::from_transport(theirs));
+            feed(&mut client.machine, &ours, &steps, depth);
+            client.stop()
+        }),
+    }
+}
+
+fn feed(machine: &mut Machine, pipe: &Pipe, steps: &[Step], depth: &str) {
+    let mut framer = Framer::default();
+    for step in steps {
+        match depth {
+            "messages" => framer.frame(step.action == 0, step.bytes, |packet| pipe.put(packet)),
+            _ => pipe.put(step.bytes),
+        }
+        machine.wait(step.pause);
+    }
+}
+
+/// Inputs to start from: what honest peers send.
+pub fn seeds(target: &str) -> Vec<Vec<u8>> {
+    let (side, depth) = target.split_once('_').expect("a target is named `side_depth`");
+    let of_session = |seed| {
+        let [up, down] = recording::record(seed);
+        let frames = if side == "server" { up } else { down };
+        match depth {
+            "udp" => netcode::seed(side == "server", seed, &frames),
+            "messages" => recording::as_input(&wire::messages(&frames)),
+            _ => recording::as_input(&recording::packets(&frames)),
+        }
+    };
+    (0..24).map(of_session).collect()
+}

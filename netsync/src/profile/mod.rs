@@ -1,0 +1,159 @@
+//! The profiler: once a second, what the messages of that second were for.
+
+mod diagnostics;
+mod meter;
+mod report;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use bevy_app::prelude::*;
+use bevy_diagnostic::DiagnosticsStore;
+use bevy_ecs::prelude::*;
+use bevy_time::{Real, Time};
+
+use crate::{
+    ClientId, NetSyncSystems, NetTraffic, client::Client, schema::Schema, server::Server, session,
+    slot::Slot, wire::link::Lanes,
+};
+use meter::{Meter, Tally};
+pub use report::{ConnectionStats, NetProfile, Rate, Usage, UsageKind};
+
+const PERIOD: Duration = Duration::from_secs(1);
+/// How much of the past periods' packets still counts towards the loss. One holds too few.
+const MEMORY: f64 = 0.8;
+
+/// A connection, but for its loss.
+pub(crate) struct Reading {
+    stats: ConnectionStats,
+    arrivals: [u64; 2],
+}
+
+impl Reading {
+    pub(crate) fn new(
+        id: ClientId,
+        [round_trip, interpolation_delay]: [Duration; 2],
+        link: &Lanes,
+    ) -> Self {
+        let stats = ConnectionStats {
+            id,
+            round_trip,
+            loss: 0.0,
+            backlog: link.backlog(),
+            interpolation_delay,
+        };
+        Self { stats, arrivals: link.arrivals() }
+    }
+}
+
+/// The period that is being measured, in one session.
+#[derive(Default)]
+struct Period {
+    schema: Arc<Schema>,
+    elapsed: Duration,
+    tally: Tally,
+    /// As of its start.
+    traffic: NetTraffic,
+    /// For each connection: its arrivals then, and its recent packets as sent and as arrived.
+    losses: BTreeMap<ClientId, ([u64; 2], [f64; 2])>,
+}
+
+pub(crate) fn plugin(app: &mut App) {
+    app.add_systems(PostUpdate, update.in_set(NetSyncSystems::Publish).after(session::publish));
+}
+
+/// The time, the totals, and the profile while it is on.
+type Inputs<'w> = (Res<'w, Time<Real>>, Res<'w, NetTraffic>, Option<ResMut<'w, NetProfile>>);
+
+fn update(
+    (time, traffic, profile): Inputs,
+    (mut server, mut client): (ResMut<Slot<Server>>, ResMut<Slot<Client>>),
+    store: Option<ResMut<DiagnosticsStore>>,
+    mut current: Local<Option<Period>>,
+) {
+    let (mut server, mut client) = (server.inner(), client.inner());
+    let is_server = server.is_some();
+    let running = (server.as_mut().map(|server| (&mut server.endpoint, &server.schema)))
+        .or(client.as_mut().map(|client| (&mut client.endpoint, &client.schema)));
+    let Some(mut profile) = profile else {
+        *current = None;
+        return running.into_iter().for_each(|(endpoint, _)| endpoint.tap(false, drop));
+    };
+    let Some((endpoint, schema)) = running else {
+        return current.take().into_iter().for_each(|_| *profile = NetProfile::default());
+    };
+
+    // Another session may have begun within the frame.
+    let is_current = |period: &Period| {
+        Arc::ptr_eq(&period.schema, schema) && period.traffic.sent.bytes <= traffic.sent.bytes
+    };
+    let period = match &mut *current {
+        Some(period) if is_current(period) => {
+            period.elapsed += time.delta();
+            period
+        }
+        _ => current.insert(Period {
+            schema: schema.clone(),
+            traffic: *traffic,
+            ..Period::default()
+        }),
+    };
+    endpoint.tap(true, |copies| {
+        for (messages, is_received) in copies.into_iter().zip([false, true]) {
+            let is_from_server = is_server != is_received;
+            let mut meter = Meter { schema, tally: &mut period.tally, is_received, is_from_server };
+            // What is malformed has been dealt with where it was received.
+            messages.iter().for_each(|message| _ = meter.message(message));
+        }
+    });
+
+    if period.elapsed >= PERIOD {
+        let readings = server.map_or_else(
+            || client.and_then(Client::reading).into_iter().collect(),
+            Server::readings,
+        );
+        *profile = period.close(*traffic, readings);
+        store.into_iter().for_each(|mut store| diagnostics::feed(&mut store, &profile));
+    }
+}
+
+impl Period {
+    fn close(&mut self, traffic: NetTraffic, readings: Vec<Reading>) -> NetProfile {
+        let (seconds, before) = (
+            std::mem::take(&mut self.elapsed).as_secs_f64(),
+            std::mem::replace(&mut self.traffic, traffic),
+        );
+        let totals = [(traffic.sent, before.sent), (traffic.received, before.received)].map(
+            |(now, then)| Rate {
+                bytes: now.bytes.saturating_sub(then.bytes) as f64 / seconds,
+                count: now.packets.saturating_sub(then.packets) as f64 / seconds,
+            },
+        );
+
+        let mut usages = std::mem::take(&mut self.tally).into_usages(&self.schema, seconds);
+        // A message that has to queue is counted before its packets are.
+        let rest = |total: Rate, part: fn(&Usage) -> f64| Rate {
+            bytes: (total.bytes - usages.iter().map(part).sum::<f64>()).max(0.0),
+            ..total
+        };
+        let (sent, received) =
+            (rest(totals[0], |of| of.sent.bytes), rest(totals[1], |of| of.received.bytes));
+        usages.push(Usage { name: "overhead".into(), kind: UsageKind::Overhead, sent, received });
+        let bytes = |usage: &Usage| usage.sent.bytes + usage.received.bytes;
+        usages.sort_by(|a, b| bytes(b).total_cmp(&bytes(a)));
+
+        let past = std::mem::take(&mut self.losses);
+        let with_loss = readings.into_iter().map(|Reading { stats, arrivals }| {
+            // A resumed connection counts anew, and until its first report not at all.
+            let known =
+                past.get(&stats.id).filter(|(before, _)| (1..=arrivals[1]).contains(&before[1]));
+            let (before, recent) = known.copied().unwrap_or((arrivals, [0.0; 2]));
+            let recent @ [sent, arrived] = [0, 1]
+                .map(|at| MEMORY * recent[at] + arrivals[at].saturating_sub(before[at]) as f64);
+            self.losses.insert(stats.id, (arrivals, recent));
+            ConnectionStats { loss: (sent - arrived).max(0.0) / sent.max(1.0), ..stats }
+        });
+        let mut connections: Vec<_> = with_loss.collect();
+        connections.sort_by_key(|stats| stats.id);
+        NetProfile { usages, totals, connections }
+    }
+}

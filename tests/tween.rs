@@ -1,0 +1,103 @@
+//! Timed moves.
+
+use crate::support::*;
+
+#[derive(Component, NetSync, Default)]
+struct Lift {
+    #[sync]
+    height: Tween<f32>,
+    #[sync]
+    turn: Tween<Rot2>,
+}
+
+fn lifts(app: &mut App) {
+    base(app);
+    app.sync_component::<Lift>();
+}
+
+fn clock(world: &World) -> NetClock {
+    world.resource::<NetClock>().clone()
+}
+
+fn send(net: &mut TestNet, lift: Entity, height: f32, time: Duration) {
+    let clock = clock(net.server());
+    net.edit::<Lift>(lift).height.move_to(height, time, &clock);
+}
+
+fn on_server(net: &mut TestNet, lift: Entity) -> f32 {
+    let clock = clock(net.server());
+    net.server().get::<Lift>(lift).unwrap().height.value(&clock)
+}
+
+fn on_client(net: &mut TestNet, client: TestClient, lift: Entity) -> f32 {
+    let clock = clock(net.client(client));
+    net.seen::<Lift>(client, lift).unwrap().height.value(&clock)
+}
+
+#[test]
+fn a_move_is_sent_once_and_everyone_sees_it_at_the_same_point_a_late_joiner_too() {
+    let (mut net, [early]) = serve(lifts);
+    net.set_link(early, Link::wan());
+    let lift = net.spawn(Lift::default());
+    net.run_for(secs(10));
+    send(&mut net, lift, 10.0, secs(10));
+    net.run_for(secs(1));
+    let (late, bytes) = (net.add_client(), net.bytes_received(early));
+    net.set_link(late, Link::wan().with_delay(millis(200)));
+    net.run_for(secs(3));
+    for second in 4..10 {
+        assert!((on_server(&mut net, lift) - second as f32).abs() < 1e-3);
+        for client in [early, late] {
+            // It moves this far in a frame.
+            assert!((on_client(&mut net, client, lift) - second as f32).abs() < 0.034);
+        }
+        net.run_for(secs(1));
+    }
+    assert_eq!(net.bytes_received(early), bytes);
+}
+
+#[test]
+fn it_ends_exactly_on_the_target() {
+    let (mut net, [a]) = serve(lifts);
+    let lift = net.spawn(Lift { height: Tween::new(1e7), ..Lift::default() });
+    send(&mut net, lift, 0.1, millis(710));
+    net.run_for(millis(500));
+    let remaining = |net: &mut TestNet| {
+        let clock = clock(net.server());
+        net.server().get::<Lift>(lift).unwrap().height.remaining(&clock).as_millis()
+    };
+    assert_eq!(remaining(&mut net), 210);
+    net.run_for(millis(300));
+    assert_eq!(
+        (on_server(&mut net, lift), on_client(&mut net, a, lift), remaining(&mut net)),
+        (0.1, 0.1, 0)
+    );
+}
+
+#[test]
+fn a_new_target_starts_from_the_present_value_and_no_time_is_a_jump() {
+    let (mut net, [a]) = serve(lifts);
+    let lift = net.spawn(Lift::default());
+    send(&mut net, lift, 8.0, secs(4));
+    net.run_for(secs(1));
+    let before = on_server(&mut net, lift);
+    send(&mut net, lift, -2.0, secs(2));
+    assert_eq!(on_server(&mut net, lift), before);
+    net.run_for(secs(1));
+    assert!(on_server(&mut net, lift).abs() < 1e-3);
+
+    send(&mut net, lift, 50.0, Duration::ZERO);
+    assert_eq!(on_server(&mut net, lift), 50.0);
+    net.step();
+    // Even for a clock that is behind.
+    assert_eq!(net.seen::<Lift>(a, lift).unwrap().height.value_at(Duration::ZERO), 50.0);
+}
+
+#[test]
+fn an_angle_turns_the_short_way_and_waits_for_a_clock_that_is_behind() {
+    let (mut net, []) = serve(lifts);
+    let (clock, mut turn) = (clock(net.server()), Tween::new(Rot2::degrees(170.0)));
+    turn.move_to(Rot2::degrees(-150.0), secs(2), &clock);
+    assert!((turn.value_at(clock.now() + secs(1)).as_degrees() + 170.0).abs() < 1e-3);
+    assert_eq!(turn.value_at(Duration::ZERO), Rot2::degrees(170.0));
+}
