@@ -89,10 +89,14 @@ xdotool key f
 expect Ken.log '^\* Ana has the ball'
 shot ball
 
+xdotool key F3
 xdotool keydown w
 expect Ken.log 'Ana: Walk at'
 xdotool keydown a keydown shift
 expect Ken.log 'Ana: Run at'
+expect Ana.log '^SyncTransform.transform +[1-9]'
+shot profile
+xdotool key F3
 xdotool keyup shift keyup a keyup w
 expect Ken.log 'Ana: Idle at' 2
 [ "$(grep -o 'Ana: Idle at.*' "$out/Ken.log" | sort -u | wc -l)" = 2 ] || fail "the avatar did not get anywhere"

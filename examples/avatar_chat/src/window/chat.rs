@@ -16,7 +16,7 @@ use crate::{
 };
 
 const SCROLLBACK: usize = 200;
-const HELP: &str = "W S walk   A D turn   Shift run   Space jump   E wave   F ball\nEnter chat   /room NAME change room   Esc leave";
+const HELP: &str = "W S walk   A D turn   Shift run   Space jump   E wave   F ball\nEnter chat   /room NAME change room   Esc leave   F3 network";
 
 #[derive(Component)]
 struct Hud;

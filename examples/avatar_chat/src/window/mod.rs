@@ -5,6 +5,7 @@ mod chat;
 mod controls;
 mod join_screen;
 mod plaza;
+mod profiler;
 
 use bevy::{
     prelude::*,
@@ -24,6 +25,7 @@ pub(crate) fn plugin(app: &mut App) {
         controls::plugin,
         join_screen::plugin,
         plaza::plugin,
+        profiler::plugin,
     ));
 }
 
