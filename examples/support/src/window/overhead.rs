@@ -38,7 +38,9 @@ fn follow(
 ) {
     let (camera, &eye) = *camera;
     for (overhead, mut node, mut offset, mut visibility) in &mut nodes {
-        let head = figures.get(overhead.0).map(|figure| figure.translation + Vec3::Y * HEIGHT);
+        let head = figures
+            .get(overhead.0)
+            .map(|figure| figure.translation + figure.scale * Vec3::Y * HEIGHT);
         let point = head.ok().and_then(|head| camera.world_to_viewport(&eye.into(), head).ok());
         visibility.set_if_neq(if point.is_some() {
             Visibility::Inherited
