@@ -9,10 +9,11 @@ mod run;
 mod targets;
 mod workloads;
 
-use std::alloc::System;
+use std::{alloc::System, path::PathBuf, process::ExitCode};
 
 use cap::Cap;
 use clap::{Parser, ValueEnum};
+use rcg::Log;
 
 use link::LinkKind;
 use plan::Suite;
@@ -37,13 +38,41 @@ struct Args {
     /// Run only this library, as for a profile.
     #[arg(long)]
     library: Option<libraries::Library>,
+    /// The RoboCup 2D log that `match` plays: an .rcg file, plain or gzipped.
+    #[arg(long, value_name = "FILE")]
+    log: Option<PathBuf>,
 }
 
-fn main() {
-    let mut args = Args::parse();
-    if args.workloads.is_empty() {
-        args.workloads = Suite::value_variants().to_vec();
+impl Args {
+    /// Settles what runs, and reads the log, before anything slow starts.
+    fn prepare(&mut self) -> Result<Option<Log>, String> {
+        const NO_LOG: &str = "it needs a RoboCup log, given with --log FILE";
+        if self.workloads.contains(&Suite::Match) && self.log.is_none() {
+            return Err(format!("Can't run `match`: {NO_LOG}."));
+        }
+        if self.workloads.is_empty() {
+            self.workloads = Suite::value_variants().to_vec();
+            if self.log.is_none() {
+                eprintln!("Skipping `match`: {NO_LOG}.");
+                self.workloads.retain(|&suite| suite != Suite::Match);
+            }
+        }
+        let Some(path) = &self.log else { return Ok(None) };
+        let log = Log::open(path).map_err(|error| format!("{}: {error}", path.display()))?;
+        log.warning.inspect(|warning| eprintln!("warning: {}: {warning}", path.display()));
+        Ok(Some(log))
     }
+}
+
+fn main() -> ExitCode {
+    let mut args = Args::parse();
+    let log = match args.prepare() {
+        Ok(log) => log,
+        Err(problem) => {
+            eprintln!("{problem}");
+            return ExitCode::FAILURE;
+        }
+    };
     if !args.json {
         println!("{}", report::HEADER);
     }
@@ -52,7 +81,7 @@ fn main() {
         for link in args.link.map_or(LinkKind::value_variants().to_vec(), |link| vec![link]) {
             for mut cases in workload.cases(link, args.clients) {
                 cases.retain(|case| args.library.is_none_or(|only| only == case.library));
-                for result in run::compare(&cases) {
+                for result in run::compare(&cases, log.as_ref()) {
                     println!(
                         "{}",
                         if args.json { report::json(&result) } else { report::row(&result) }
@@ -65,6 +94,7 @@ fn main() {
     if !args.json {
         targets::print(&results);
     }
+    ExitCode::SUCCESS
 }
 
 #[cfg(test)]
@@ -74,12 +104,22 @@ mod tests {
     /// Each run ends by comparing every client with the server.
     #[test]
     fn every_workload_converges_under_every_library() {
+        let log =
+            Log::from_bytes(include_bytes!("../../examples/match_replay/sample.rcg")).unwrap();
         for suite in Suite::value_variants().iter().filter(|&&suite| suite != Suite::Growth) {
             for case in suite.cases(LinkKind::Wan, Some(2)).concat() {
-                let case =
-                    run::Case { entities: if *suite == Suite::World { 1000 } else { 30 }, ..case };
-                assert!(run::measure(case).down_bytes > 0.0);
+                let entities = if *suite == Suite::World { 1000 } else { case.entities.min(30) };
+                assert!(run::measure(run::Case { entities, ..case }, Some(&log)).down_bytes > 0.0);
             }
         }
+    }
+
+    #[test]
+    fn without_a_log_match_is_skipped_unless_it_was_asked_for() {
+        let mut all = Args::parse_from(["benches"]);
+        assert!(all.prepare().is_ok());
+        assert!(all.workloads.contains(&Suite::Stats) && !all.workloads.contains(&Suite::Match));
+        let refusal = Args::parse_from(["benches", "stats", "match"]).prepare().unwrap_err();
+        assert!(refusal.contains("--log FILE"), "{refusal}");
     }
 }

@@ -19,6 +19,8 @@ pub(crate) enum Suite {
     Idle,
     /// Clients join 10,000 `stats` entities.
     Join,
+    /// The 22 players and the ball of the RoboCup log that --log names, at 10 Hz.
+    Match,
     /// 50,000 entities on 2 x 2 km, of which a tenth move. Each client sees 100 m around a mover.
     World,
     /// netsync alone, with ten times the entities and ten times the clients.
@@ -42,6 +44,7 @@ impl Suite {
             Self::Movers => (Workload::Movers, &[1, 32, 256], RIVALS),
             Self::Idle => (Workload::Idle, &[32], RIVALS),
             Self::Join => (Workload::Join, &[1, 20], RIVALS),
+            Self::Match => (Workload::Match, &[32], RIVALS),
             Self::World => (Workload::World, &[100, 500], RIVALS),
             Self::Growth => {
                 let grow = |(workload, entities, usual)| {

@@ -2,6 +2,7 @@
 
 use bevy::prelude::*;
 use cpu_time::ThreadTime;
+use rcg::Log;
 use serde::Serialize;
 
 use crate::{
@@ -9,10 +10,10 @@ use crate::{
     latency::Watch,
     libraries::Library,
     link::{LinkKind, Network},
-    workloads::{Game, Workload, world},
+    workloads::{Game, Workload, Write, football::TICKS_PER_FRAME, world},
 };
 
-const WARM_UP_TICKS: u32 = 30;
+pub(crate) const WARM_UP_TICKS: u32 = 30;
 /// Enough for any link to deliver the last write.
 const DRAIN_TICKS: u32 = 30;
 const JOIN_LIMIT_TICKS: u32 = 3000;
@@ -32,7 +33,7 @@ pub(crate) struct Case {
 pub(crate) struct Measured {
     #[serde(flatten)]
     pub(crate) case: Case,
-    /// For one client: in one tick, or in all of a join.
+    /// For one client: in one tick, in one log frame of `match`, or in all of a join.
     pub(crate) down_bytes: f64,
     pub(crate) up_bytes: f64,
     pub(crate) server_us: f64,
@@ -61,6 +62,23 @@ struct Samples {
     latency_ms: Vec<f64>,
 }
 
+impl Samples {
+    /// Adds up the cost of so many ticks at a time.
+    fn summed(self, ticks: usize, clients: usize) -> Self {
+        let sums = |samples: Vec<f64>, per_tick: usize| {
+            let spans = samples.chunks(ticks * per_tick);
+            let each = |span: &[f64], app: usize| span[app..].iter().step_by(per_tick).sum();
+            spans.flat_map(|span| (0..per_tick).map(move |app| each(span, app))).collect()
+        };
+        Self {
+            server_us: sums(self.server_us, 1),
+            allocated: sums(self.allocated, 1),
+            client_us: sums(self.client_us, clients.max(1)),
+            latency_ms: self.latency_ms,
+        }
+    }
+}
+
 struct Run {
     workload: Workload,
     game: Game,
@@ -74,7 +92,7 @@ struct Run {
 
 /// A run with one client is over in a moment, in which the machine may be fast or slow. So those,
 /// and the cases of growth, take turns several times, and the run with the median server time stands for each.
-pub(crate) fn compare(cases: &[Case]) -> Vec<Measured> {
+pub(crate) fn compare(cases: &[Case], log: Option<&Log>) -> Vec<Measured> {
     let is_growth = cases.iter().any(|case| case.entities != cases[0].entities);
     let rounds = if cases.iter().all(|case| case.clients == 1) {
         7
@@ -86,7 +104,7 @@ pub(crate) fn compare(cases: &[Case]) -> Vec<Measured> {
     let mut runs: Vec<_> = cases.iter().map(|_| Vec::new()).collect();
     for _ in 0..rounds {
         for (&case, runs) in cases.iter().zip(&mut runs) {
-            runs.push(measure(case));
+            runs.push(measure(case, log));
         }
     }
     let median = |mut runs: Vec<Measured>| {
@@ -96,17 +114,25 @@ pub(crate) fn compare(cases: &[Case]) -> Vec<Measured> {
     runs.into_iter().map(median).collect()
 }
 
-pub(crate) fn measure(case: Case) -> Measured {
+pub(crate) fn measure(case: Case, log: Option<&Log>) -> Measured {
     let mut run = Run::new(case);
     run.join(case);
+    let script = case.workload.script(case.entities, log);
     let (bytes, mut samples) = match case.workload {
         Workload::Join => {
             (run.network.bytes().map(|bytes| bytes as f64), std::mem::take(&mut run.samples))
         }
         // An idle tick of bevy_replicon takes a large part of a second, and they are all alike.
-        Workload::Idle => run.play(case.workload, 30),
-        Workload::World => run.play(case.workload, 100),
-        _ => run.play(case.workload, 300),
+        Workload::Idle => run.play(script, 30),
+        Workload::World => run.play(script, 100),
+        // The median tick has no log frame in it, so these figures are for a frame's three ticks.
+        Workload::Match => {
+            let frames = log.map_or(0, |log| log.frames.len() as u32);
+            let (bytes, samples) = run.play(script, frames * TICKS_PER_FRAME);
+            let per_frame = bytes.map(|bytes| bytes * f64::from(TICKS_PER_FRAME));
+            (per_frame, samples.summed(TICKS_PER_FRAME as usize, case.clients))
+        }
+        _ => run.play(script, 300),
     };
     run.assert_clients_equal_server();
 
@@ -217,8 +243,7 @@ impl Run {
     }
 
     /// Returns the bytes of a tick, down and up, and the samples after the warm-up.
-    fn play(&mut self, workload: Workload, ticks: u32) -> ([f64; 2], Samples) {
-        let mut script = workload.script(self.entities.len());
+    fn play(&mut self, mut script: impl FnMut() -> Vec<Write>, ticks: u32) -> ([f64; 2], Samples) {
         let mut before = [0; 2];
         for tick in 0..WARM_UP_TICKS + ticks {
             if tick == WARM_UP_TICKS {
@@ -239,7 +264,7 @@ impl Run {
             self.step();
         }
         let (after, samples) = (self.network.bytes(), std::mem::take(&mut self.samples));
-        if workload != Workload::Idle {
+        if self.workload != Workload::Idle {
             (0..DRAIN_TICKS).for_each(|_| self.step());
         }
         ([0, 1].map(|way| (after[way] - before[way]) as f64 / f64::from(ticks)), samples)

@@ -6,7 +6,7 @@ use crate::{
     plan::GROWTH,
     report::name,
     run::{Case, Measured},
-    workloads::Workload::{self, Idle, Join, Movers, Stats, World},
+    workloads::Workload::{self, Idle, Join, Match, Movers, Stats, World},
 };
 
 type Figure = (&'static str, fn(&Measured) -> Option<f64>);
@@ -43,6 +43,7 @@ const TARGETS: &[(Workload, usize, Figure, &[Library], f64)] = &[
     (Join, 1, BYTES, BEST, 1.0 / 1.05),
     (Join, 20, BYTES, BEST, 1.0 / 1.05),
     (Join, 20, WORST, BEST, 4.0),
+    (Match, 32, BYTES, &[RepliconTuned], 2.0),
     (World, 100, SERVER, BEST, 50.0),
 ];
 

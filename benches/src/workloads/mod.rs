@@ -1,14 +1,16 @@
 //! The worlds, and how each library's user would write them.
 
+pub(crate) mod football;
 mod movers;
 mod stats;
 pub(crate) mod world;
 
 use bevy::prelude::*;
 use clap::ValueEnum;
+use rcg::Log;
 use serde::Serialize;
 
-use crate::libraries::Library;
+use crate::{libraries::Library, run::WARM_UP_TICKS};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -17,6 +19,7 @@ pub(crate) enum Workload {
     Movers,
     Idle,
     Join,
+    Match,
     World,
 }
 
@@ -26,6 +29,7 @@ impl Workload {
             Self::Stats | Self::Movers => 1_000,
             Self::Idle => 100_000,
             Self::Join => 10_000,
+            Self::Match => football::BALL + 1,
             Self::World => 50_000,
         }
     }
@@ -33,16 +37,24 @@ impl Workload {
     pub(crate) fn game(self, library: Library) -> Game {
         match self {
             Self::Movers => movers::game(library),
+            Self::Match => football::game(library),
             Self::World => world::game(library),
             Self::Stats | Self::Idle | Self::Join => stats::game(library),
         }
     }
 
     /// What the game writes in each tick, which is the same for every library.
-    pub(crate) fn script(self, entities: usize) -> Box<dyn FnMut() -> Vec<Write>> {
+    pub(crate) fn script(
+        self,
+        entities: usize,
+        log: Option<&Log>,
+    ) -> Box<dyn FnMut() -> Vec<Write> + '_> {
         match self {
             Self::Stats => Box::new(stats::script(entities)),
             Self::Movers => Box::new(movers::script(entities)),
+            Self::Match => {
+                Box::new(football::script(log.expect("`match` has a log"), WARM_UP_TICKS))
+            }
             Self::World => Box::new(world::script(entities)),
             Self::Idle | Self::Join => Box::new(Vec::new),
         }
