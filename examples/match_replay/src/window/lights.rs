@@ -1,7 +1,6 @@
 //! Day and night. Each spectator chooses for itself.
 
 use bevy::prelude::*;
-use example_support::window::SKY;
 
 use super::Placing;
 
@@ -28,20 +27,20 @@ impl ViewLight {
 
 pub(super) fn plugin(app: &mut App) {
     app.init_resource::<Night>()
-        .add_systems(Update, set_sky.run_if(resource_changed::<Night>))
+        .add_systems(Update, set_time_of_day.run_if(resource_changed::<Night>))
         .add_systems(PostUpdate, aim.after(Placing).before(TransformSystems::Propagate));
 }
 
-fn set_sky(
+fn set_time_of_day(
     night: Res<Night>,
     mut sun: Single<&mut DirectionalLight>,
     mut ambient: ResMut<GlobalAmbientLight>,
-    mut sky: ResMut<ClearColor>,
+    mut backdrop: ResMut<ClearColor>,
 ) {
     let moonlight = Color::srgb(0.6, 0.7, 1.0);
-    (sun.illuminance, ambient.brightness, sun.color, sky.0) = match night.0 {
-        true => (350.0, 70.0, moonlight, Color::srgb(0.01, 0.02, 0.05)),
-        false => (5000.0, 600.0, Color::WHITE, SKY),
+    (sun.illuminance, ambient.brightness, sun.color, backdrop.0) = match night.0 {
+        true => (500.0, 110.0, moonlight, Color::srgb(0.01, 0.02, 0.05)),
+        false => (5000.0, 600.0, Color::WHITE, Color::srgb(0.26, 0.3, 0.36)),
     };
     (ambient.color, sun.shadow_maps_enabled) = (sun.color, !night.0);
 }
@@ -53,9 +52,8 @@ fn aim(night: Res<Night>, mut lights: Query<(&ViewLight, &mut SpotLight, &mut Vi
             let outer_angle = view.width.clamp(0.1, WIDEST) / 2.0;
             *light = SpotLight {
                 color: view.color,
-                // The ground gets less with the cube of the distance, as the light grazes it. A
-                // narrow beam reaches only the far part.
-                intensity: 7000.0 * view.range.powi(3) / outer_angle,
+                // As bright at the end of any range, and brighter in a narrow beam.
+                intensity: 80_000.0 * view.range.powi(2) / outer_angle.sqrt(),
                 range: view.range * 1.8,
                 inner_angle: outer_angle * 0.85,
                 outer_angle,

@@ -10,7 +10,11 @@ use example_support::window::{
 };
 use netsync::prelude::*;
 
-use super::{Placing, facing, in_world, lights::ViewLight, team_color};
+use super::{
+    Placing, facing, in_world,
+    lights::{Night, ViewLight},
+    team_color,
+};
 use crate::protocol::{Acted, Action, Gait, Player, Side, Stance, Trainee};
 
 /// Over life size, to be seen from the stands.
@@ -37,7 +41,7 @@ pub(super) fn plugin(app: &mut App) {
         .add_observer(appear)
         .add_observer(act)
         .add_hook(field!(Player, takes_part), show_or_hide)
-        .add_systems(PostUpdate, (place_figures, place_views).in_set(Placing));
+        .add_systems(PostUpdate, (place_figures, place_views, dim_fans).in_set(Placing));
 }
 
 fn appear(
@@ -57,7 +61,7 @@ fn appear(
     let tint = looks.p1().add(StandardMaterial {
         alpha_mode: AlphaMode::Blend,
         unlit: true,
-        ..color.with_alpha(0.4).into()
+        ..color.into()
     });
     let child = ChildOf(added.entity);
     let fan = (Mesh3d::default(), MeshMaterial3d(tint), NotShadowCaster, child.clone());
@@ -159,7 +163,25 @@ fn place_views(
         };
         let (mut light, mut transform) = lights.get_mut(view.light)?;
         (light.width, light.range) = (view_width, view_range);
-        *transform = Transform::from_translation(turn * EYES).with_rotation(turn);
+        // A level beam would reach the grass only far off, unless it is wide.
+        let to_the_far_edge = (SCALE * EYES.y / view_range).atan();
+        let dip = Quat::from_rotation_x(-to_the_far_edge * (view_width / 2.0).cos().max(0.0));
+        *transform = Transform::from_translation(turn * EYES).with_rotation(turn * dip);
+    }
+    Ok(())
+}
+
+/// At night the spotlights take over.
+fn dim_fans(
+    night: Res<Night>,
+    views: Query<Ref<View>>,
+    fans: Query<&MeshMaterial3d<StandardMaterial>>,
+    mut materials: ResMut<Assets<StandardMaterial>>,
+) -> Result {
+    for view in views.iter().filter(|view| view.is_added() || night.is_changed()) {
+        if let Some(mut tint) = materials.get_mut(fans.get(view.fan)?) {
+            tint.base_color.set_alpha(if night.0 { 0.06 } else { 0.45 });
+        }
     }
     Ok(())
 }

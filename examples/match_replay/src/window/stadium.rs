@@ -31,8 +31,8 @@ impl Model {
         }
     }
 
-    fn patch(&mut self, area: Rect, height: f32, color: Color) {
-        let place = Transform::from_translation(in_world(area.center(), height));
+    fn patch(&mut self, area: Rect, color: Color) {
+        let place = Transform::from_translation(in_world(area.center(), 0.0));
         self.add(Plane3d::new(Vec3::Y, area.half_size()), place, color);
     }
 
@@ -86,9 +86,8 @@ fn grass(model: &mut Model) {
     let greens = [Color::srgb(0.2, 0.46, 0.2), Color::srgb(0.24, 0.52, 0.23)];
     for (stripe, green) in (-11..11).zip(greens.into_iter().cycle()) {
         let (x, y) = (stripe as f32 * STRIPE, HALF_GROUND.y + 4.0);
-        model.patch(Rect::new(x, -y, x + STRIPE, y), 0.0, green);
+        model.patch(Rect::new(x, -y, x + STRIPE, y), green);
     }
-    model.patch(Rect::new(-300.0, -300.0, 300.0, 300.0), -0.1, Color::srgb(0.2, 0.23, 0.28));
 }
 
 fn lines(model: &mut Model) {
