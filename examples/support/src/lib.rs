@@ -47,6 +47,7 @@ pub fn app(name: &'static str, flags: &Flags, log_level: Level, tick: Duration) 
             ))
         }
     };
+    app.add_plugins(terminal::exit_on_signal);
     let announce = move |listening: Res<ListeningOn>| {
         let address = listening.addresses()[0];
         if address.ip().is_unspecified() {

@@ -43,8 +43,10 @@ pub(crate) fn plugin(app: &mut App) {
         })
     });
     app.insert_resource(Input(Mutex::new(receiver)));
+}
 
-    // Bevy's own handler gives up when SIGINT is ignored, as it is for a script's background job.
+/// Bevy's own handler gives up when SIGINT is ignored, as it is for a script's background job.
+pub(crate) fn exit_on_signal(app: &mut App) {
     let stop = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
         if let Err(error) = signal_hook::flag::register(signal, stop.clone()) {
