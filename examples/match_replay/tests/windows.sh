@@ -8,7 +8,8 @@ game=$1
 out=$2
 mkdir -p "$out"
 rm -f "$out"/{display,host.log,spectator.log,trainee.log,guest.log}
-export LC_ALL=C.UTF-8 NO_COLOR=1 RUST_LOG=error
+# renetcode can log a server's goodbye as an error.
+export LC_ALL=C.UTF-8 NO_COLOR=1 RUST_LOG=error,renetcode=off
 
 started=()
 trap 'kill "${started[@]}" 2>/dev/null || true; wait' EXIT

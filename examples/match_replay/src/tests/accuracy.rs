@@ -37,6 +37,10 @@ fn play(log: Log) -> (Vec<Duration>, Vec<Film>) {
         }
     }
     assert_eq!(times.len(), frames, "the log did not play to its end");
+    println!(
+        "a spectator gets {} bytes a frame",
+        net.bytes_received(spectators[0]) / frames as u64
+    );
     (times, films)
 }
 

@@ -47,7 +47,9 @@ impl Model {
     }
 
     fn line(&mut self, from: Vec2, to: Vec2) {
-        let half = vec2(from.distance(to) + LINE_WIDTH, LINE_WIDTH) / 2.0;
+        // A line across the view is foreshortened, and would fall between the pixels.
+        let width = LINE_WIDTH * (1.0 + (to - from).normalize().x.abs());
+        let half = vec2(from.distance(to) + LINE_WIDTH, width) / 2.0;
         let place = Transform::from_translation(in_world(from.midpoint(to), 0.02))
             .with_rotation(Quat::from_rotation_y(-(to - from).to_angle()));
         self.add(Plane3d::new(Vec3::Y, half), place, Color::WHITE);
