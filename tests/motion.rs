@@ -253,3 +253,21 @@ fn a_walker_costs_about_three_bytes_a_tick() {
     net.settle();
     net.assert_in_sync();
 }
+
+#[test]
+fn an_integer_with_precision_arrives_exactly_or_on_its_step() {
+    #[derive(Component, NetSync, Debug, PartialEq)]
+    struct Counts(
+        #[sync(unreliable, precision = 1)] u32,
+        #[sync(precision = 1)] i32,
+        #[sync(precision = 10)] u8,
+    );
+
+    let (mut net, [a]) = serve(game(|app| app.sync_component::<Counts>()));
+    let entity = net.spawn(Counts(0, 0, 0));
+    for (sent, rounded) in [((u32::MAX, i32::MIN, 14), 10), ((16_777_217, -1, 255), 255)] {
+        *net.edit(entity) = Counts(sent.0, sent.1, sent.2);
+        net.settle();
+        assert_eq!(net.seen(a, entity), Some(&Counts(sent.0, sent.1, rounded)));
+    }
+}

@@ -75,3 +75,17 @@ fn a_seed_decides_a_bad_links_luck() {
     assert_eq!(arrivals(1), arrivals(1));
     assert_ne!(arrivals(1), arrivals(2));
 }
+
+#[test]
+fn a_slow_field_that_is_written_with_its_own_value_settles() {
+    #[derive(Component, NetSync)]
+    struct Slow(#[sync(interval = 1)] u8);
+
+    let rewrite = |mut slow: Single<&mut Slow>| slow.0 = 2;
+    let (mut net, [a]) = serve(game(move |app| {
+        app.sync_component::<Slow>().add_systems(Update, rewrite.run_if(is_server))
+    }));
+    let entity = net.spawn(Slow(1));
+    net.settle();
+    assert_eq!(net.seen::<Slow>(a, entity).unwrap().0, 2);
+}

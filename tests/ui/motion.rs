@@ -17,7 +17,7 @@ fn check(_: OwnerWrite<f32>) -> Verdict<f32> {
 struct ZeroStep(#[sync(precision = 0)] f32); // wrong
 
 #[derive(Component, NetSync)]
-struct WholeNumber(#[sync(precision = 0.1)] u32); // wrong
+struct Switch(#[sync(precision = 0.1)] bool); // wrong
 
 #[derive(Component, NetSync)]
 struct NoAngle(#[sync(angle)] String); // wrong

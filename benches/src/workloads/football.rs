@@ -32,23 +32,8 @@ struct Player {
     view_width: f32,
     #[sync(unreliable, precision = 1)]
     stamina: f32,
-    /// Bits, of which a float holds 24. Only floats take `precision`, and so go as differences.
     #[sync(unreliable, precision = 1)]
-    #[serde(with = "as_integer")]
-    state: f32,
-}
-
-/// So that plain bevy_replicon doesn't pay for netsync's float.
-mod as_integer {
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub(super) fn serialize<S: Serializer>(bits: &f32, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_u32(*bits as u32)
-    }
-
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<f32, D::Error> {
-        u32::deserialize(from).map(|bits| bits as f32)
-    }
+    state: u32,
 }
 
 /// For plain bevy_replicon, which would send all of a `Player`. netsync's ball is a `Player` whose
@@ -83,7 +68,7 @@ fn read(entity: EntityRef, field: usize) -> Value {
             position.extend(0.0).into()
         }
         (Some(player), _, ANGLES) => [player.body.to_degrees(), player.neck, 0.0],
-        (Some(player), _, _) => [player.view_width, player.stamina, player.state],
+        (Some(player), _, _) => [player.view_width, player.stamina, player.state as f32],
         _ => [0.0; 3],
     }
 }
@@ -95,7 +80,7 @@ fn write(mut entity: EntityWorldMut, Write { field, value: [a, b, c], .. }: Writ
     match field {
         POSITION => player.position = vec2(a, b),
         ANGLES => (player.body, player.neck) = (a.to_radians(), b),
-        _ => (player.view_width, player.stamina, player.state) = (a, b, c),
+        _ => (player.view_width, player.stamina, player.state) = (a, b, c as u32),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Floats as whole numbers of steps.
+//! Numbers as whole numbers of steps.
 
 use std::f64::consts::TAU;
 
@@ -80,7 +80,7 @@ pub(crate) fn wrap(radians: f64) -> f64 {
 /// The type of a field with `precision`.
 #[diagnostic::on_unimplemented(
     message = "`precision` doesn't apply to `{Self}`",
-    label = "needs a float, a vector of floats or a `Quat`",
+    label = "needs a float, a vector of floats, a `Quat`, or an integer of up to 32 bits",
     note = "remove `precision`, or split the value into such fields"
 )]
 pub trait Quantize: Sized {
@@ -161,6 +161,26 @@ macro_rules! floats {
 }
 
 floats!(f32, f64);
+
+/// Those that an `f64` holds exactly.
+macro_rules! integers {
+    ($($integer:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl Quantize for $integer {
+            const CODES: usize = 1;
+
+            fn to_codes(&self, grid: Grid, codes: &mut [i64]) -> Option<()> {
+                f64::from(*self).to_codes(grid, codes)
+            }
+
+            fn from_codes(codes: &[i64], grid: Grid) -> Self {
+                nearest(grid.value(codes[0])).clamp(Self::MIN.into(), Self::MAX.into()) as Self
+            }
+        }
+    )*};
+}
+
+integers!(u8, u16, u32, i8, i16, i32);
 
 /// As modified Rodrigues parameters: three numbers, of which a turn about one axis changes one.
 #[diagnostic::do_not_recommend]

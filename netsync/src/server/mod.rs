@@ -109,10 +109,10 @@ impl Server {
     }
 
     #[cfg(feature = "testing")]
-    pub(crate) fn is_busy(&self) -> bool {
+    pub(crate) fn is_busy(&self, world: &World) -> bool {
         let has_snapshot =
             self.peers.iter().any(|peer| peer.stream.is_busy() || peer.feed.is_busy());
-        has_snapshot || self.published.is_waiting() || self.endpoint.has_backlog()
+        has_snapshot || self.published.is_waiting(world) || self.endpoint.has_backlog()
     }
 
     pub(crate) fn readings(&mut self) -> Vec<Reading> {

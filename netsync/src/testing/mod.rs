@@ -229,7 +229,9 @@ impl TestNet {
             matches!(world.resource(), ConnectionState::Connecting | ConnectionState::Reconnecting)
         }) {
             Some("a client is still connecting")
-        } else if worlds().filter_map(Slot::<Server>::get).any(Server::is_busy) {
+        } else if worlds()
+            .any(|world| Slot::<Server>::get(world).is_some_and(|server| server.is_busy(world)))
+        {
             Some("the server still has changes to deliver")
         } else if worlds().any(is_busy) {
             Some("a client still has something to send or show")

@@ -111,9 +111,19 @@ impl Published {
         *known = force.max(*known);
     }
 
+    /// Whether a change, or the news of a stop, waits for its interval.
     #[cfg(feature = "testing")]
-    pub(super) fn is_waiting(&self) -> bool {
-        self.waiting.iter().any(|waiting| !waiting.is_empty())
+    pub(super) fn is_waiting(&self, world: &World) -> bool {
+        let has_news = |table: usize, entity, fields| {
+            let (ty, row) = (&self.schema.components[table], self.store.row(entity, table)?);
+            let is_moving =
+                self.tracks.get(table, row).is_some_and(|of| !of.shared.timing.is_at_rest());
+            let copy = self.store.tables[table].row(row);
+            ty.read(world, entity, |live| is_moving || !ty.differing(fields, copy, live).is_empty())
+        };
+        self.waiting.iter().enumerate().any(|(table, waiting)| {
+            waiting.iter().any(|(&entity, &fields)| has_news(table, entity, fields) == Some(true))
+        })
     }
 
     pub(super) fn note_removal(&mut self, entity: Entity, main: usize) {
