@@ -138,3 +138,14 @@ fn two_that_are_accepted_for_one_place_do_not_both_get_it() {
         (ConnectionState::Online, vec![DisconnectReason::ServerFull])
     );
 }
+
+#[test]
+fn a_hosts_own_player_has_its_sign_in_and_is_not_asked() {
+    let mut net = TestNet::new(guarded);
+    let config =
+        net.server_config().with_sign_in(Login { name: "host".into(), password: "wrong".into() });
+    net.server().commands().disconnect();
+    net.server().commands().start_host(config);
+    net.settle();
+    assert_eq!(take_journal(net.server()), ["host"]);
+}

@@ -40,6 +40,7 @@ pub struct ServerConfig {
     #[cfg(feature = "udp")]
     pub(crate) public_addresses: Vec<std::net::SocketAddr>,
     pub(crate) max_clients: usize,
+    pub(crate) sign_in: Option<Result<SignIn, String>>,
 }
 
 impl ServerConfig {
@@ -52,6 +53,7 @@ impl ServerConfig {
             #[cfg(feature = "udp")]
             public_addresses: Vec::new(),
             max_clients: 64,
+            sign_in: None,
         }
     }
 
@@ -91,6 +93,12 @@ impl ServerConfig {
     #[cfg(feature = "udp")]
     pub fn with_public_address(mut self, address: std::net::SocketAddr) -> Self {
         self.public_addresses.push(address);
+        self
+    }
+
+    /// On a host: what its own player has as [`ClientJoined::sign_in`](crate::ClientJoined::sign_in).
+    pub fn with_sign_in<T: Serialize + DeserializeOwned>(mut self, data: T) -> Self {
+        self.sign_in = Some(SignIn::new(&data));
         self
     }
 

@@ -262,7 +262,7 @@ fn rank<R: Relationship>(
     mut commands: Commands,
 ) {
     let changed: EntityHashSet = edited.iter().chain(joined.iter().map(R::get)).collect();
-    for target in targets.iter_many(changed) {
+    for target in changed.into_iter().filter_map(|entity| targets.get(entity).ok()) {
         let mut least = 0;
         for source in target.iter() {
             match ranks.get(source) {

@@ -110,12 +110,21 @@ pub(crate) fn start(world: &mut World, role: Role) {
     world.resource_mut::<Session>().generation += 1;
     let started = match role {
         Role::Server(config) => start_server(world, config, None),
-        Role::Host(config) => {
+        Role::Host(mut config) => {
             let (server_end, client_end) = MemoryTransport::pair();
-            start_server(world, config, Some(server_end))
-                .and_then(|()| start_client(world, ClientConfig::from_transport(client_end), true))
+            let player = ClientConfig {
+                sign_in: config.sign_in.take(),
+                ..ClientConfig::from_transport(client_end)
+            };
+            // The player is made first, so that no server is left running if that fails.
+            Client::new(world, player, true).and_then(|player| {
+                start_server(world, config, Some(server_end))
+                    .map(|()| start_client(world, player, true))
+            })
         }
-        Role::Client(config) => start_client(world, config, false),
+        Role::Client(config) => {
+            Client::new(world, config, false).map(|client| start_client(world, client, false))
+        }
     };
     if let Err(reason) = started {
         // In the next frame, so that an observer which tries again can't recurse without end.
@@ -177,12 +186,7 @@ fn start_server(
     Ok(())
 }
 
-fn start_client(
-    world: &mut World,
-    config: ClientConfig,
-    on_host: bool,
-) -> Result<(), DisconnectReason> {
-    let client = Client::new(world, config, on_host)?;
+fn start_client(world: &mut World, client: Client, on_host: bool) {
     Slot::put(world, Box::new(client));
     world.insert_resource(ConnectionState::Connecting);
     if on_host {
@@ -190,7 +194,6 @@ fn start_client(
         client::receive(world, Duration::ZERO);
         client::flush(world, false);
     }
-    Ok(())
 }
 
 pub(crate) fn leave(world: &mut World) {

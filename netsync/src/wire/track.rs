@@ -6,9 +6,12 @@ use bevy_ecs::entity::Entity;
 
 use super::{Malformed, Reader, Writer, frame::Mask, sheet::BlockId};
 
+/// Far beyond any uptime, and far from overflowing.
+const LATEST: u64 = 1 << 52;
+
 /// Times on the wire are milliseconds of the server's clock.
 pub(crate) fn millis(time: Duration) -> u64 {
-    time.as_millis() as u64
+    time.as_millis().min(LATEST.into()) as u64
 }
 
 /// The fields of a component that need more than their value sent.
@@ -79,9 +82,8 @@ impl Timing {
     }
 
     pub(crate) fn from_numbers(numbers: [i64; Self::NUMBERS]) -> Self {
-        // Far beyond any uptime, and far from overflowing.
         let [time, still_until, interval, jumps] =
-            numbers.map(|number| number.clamp(0, 1 << 52) as u64);
+            numbers.map(|number| number.clamp(0, LATEST as i64) as u64);
         Self { time, still_until, interval, jumps }
     }
 
