@@ -85,9 +85,9 @@ struct Inherited(Entity);
 
 pub(crate) fn plugin(app: &mut App) {
     let mut description = foreign::whole::<ChildOf>();
-    description.relationship();
+    description.relation = Some(Relation::of::<ChildOf>());
     let storage = Storage::with_insert::<ChildOf>(|entity, mut values| {
-        _ = entity.insert(values.take::<ChildOf>())
+        attach(entity, values.take::<ChildOf>())
     });
     component::register::<ChildOf, _>(app.world_mut(), description, storage);
     app.init_resource::<Detached>()
@@ -99,6 +99,15 @@ pub(crate) fn plugin(app: &mut App) {
             let entity = removed.entity;
             commands.queue(move |world: &mut World| pass_room_down(world, entity));
         });
+}
+
+/// Inserts a relationship that was received. Bevy warns of a dead target, and panics on one that
+/// never was, which a forged value can name.
+pub(crate) fn attach<R: Relationship>(entity: &mut EntityWorldMut, relationship: R) {
+    let target = relationship.get();
+    if target != entity.id() && entity.world().get_entity(target).is_ok() {
+        entity.insert(relationship);
+    }
 }
 
 pub(crate) fn register(world: &mut World, relation: Relation, name: &str, private: bool) {

@@ -38,13 +38,10 @@ impl Replicas {
             reordered.extend(ty.relation.or(ty.orders).map(|relation| (local, main, relation)));
             let (values, schema) =
                 (self.store.values(&self.schema, local, main, ..), self.schema.clone());
-            // The game's own may have local fields from its level, and Bevy warns of a dead target.
+            // The game's own may have local fields from its level.
             let in_place = self.own.contains(local);
-            let target = ty.relation.and_then(|_| self.references.first_in(local, main));
             queue.push(move |world: &mut World| {
-                if target.is_none_or(|target| world.get_entity(target).is_ok()) {
-                    put(world, local, &schema, tables, values, in_place);
-                }
+                put(world, local, &schema, tables, values, in_place)
             });
         }
         if !reordered.is_empty() {

@@ -63,7 +63,8 @@ pub(crate) fn register<C: Component, S>(
     description: Description<S>,
     storage: Storage,
 ) {
-    let Description { name, private, relation, leaves, branches, .. } = description;
+    let Description { name, private, relation, insert, leaves, branches, .. } = description;
+    let storage = Storage { insert: insert.unwrap_or(storage.insert), ..storage };
     if let Some(known) = Registry::edit(world).components.find_mut(TypeId::of::<C>()) {
         let (component, known) = (super::short_name::<C>(), &known.identity.name);
         return assert!(

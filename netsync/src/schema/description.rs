@@ -11,7 +11,10 @@ use super::{
     hook::{AnyHook, Hooks},
     nested::{AnyNested, NestedType},
 };
-use crate::{hierarchy::Relation, transport::endpoint::Side};
+use crate::{
+    hierarchy::{self, Relation},
+    transport::endpoint::Side,
+};
 
 /// A type whose `#[sync]` fields reach every player. Derive it, and register the type with
 /// [`sync_component`](crate::NetSyncAppExt::sync_component) or
@@ -80,6 +83,8 @@ pub struct Description<C> {
     pub(crate) name: String,
     pub(crate) private: bool,
     pub(crate) relation: Option<Relation>,
+    /// In place of its storage's.
+    pub(super) insert: Option<fn(&mut EntityWorldMut, Values)>,
     pub(super) leaves: Vec<Leaf>,
     pub(super) branches: Vec<Branch>,
     of: std::marker::PhantomData<C>,
@@ -89,7 +94,7 @@ impl<C: 'static> Description<C> {
     /// A type with no fields yet.
     pub fn new(name: String) -> Self {
         let (leaves, branches, of) = Default::default();
-        Self { name, private: false, relation: None, leaves, branches, of }
+        Self { name, private: false, relation: None, insert: None, leaves, branches, of }
     }
 
     /// `private` on the type.
@@ -100,9 +105,11 @@ impl<C: 'static> Description<C> {
     /// Bevy's `#[relationship]`.
     pub fn relationship(&mut self)
     where
-        C: Relationship,
+        C: Relationship + NetSync,
     {
         self.relation = Some(Relation::of::<C>());
+        self.insert =
+            Some(|entity, mut values| hierarchy::attach(entity, C::construct(&mut values)));
     }
 
     /// Adds the next synced field.
