@@ -121,3 +121,19 @@ fn another_game_version_is_refused() {
 fn two_types_of_one_name_fail_at_start_up() {
     App::new().sync_component::<first::Door>().sync_component::<second::Door>();
 }
+
+#[test]
+fn registering_after_the_start_is_named_as_a_mistake() {
+    #[derive(Component, NetSync)]
+    struct Late;
+
+    let mut net = TestNet::new(base);
+    net.add_app(|app| {
+        app.add_plugins(NetSyncPlugin::default())
+            .init_resource::<bevy_time::Time<bevy_time::Real>>();
+        app.world_mut().commands().start_solo();
+        app.world_mut().flush();
+        app.sync_component::<Late>();
+    });
+    assert_logged_once("is registered while netsync runs");
+}

@@ -99,15 +99,15 @@ fn the_table_is_sorted_and_adds_up_and_bevys_diagnostics_have_it_too() {
     assert_eq!(names[..5], ["a", "Hail", "overhead", "Ship.heat", "Horn"], "{table}");
     assert!(table.contains("\nShip.fuel         360      90         0       0\n"), "{table}");
     assert_eq!(profile.usage("Hail").unwrap().kind, UsageKind::Command);
-    let sent: f64 = profile.usages().iter().map(|usage| usage.sent.bytes).sum();
-    assert!((sent - profile.sent().bytes).abs() < 0.01 && profile.sent().count.round() == 30.0);
-    assert_eq!(profile.connections().len(), 1);
+    let sent: f64 = profile.usages.iter().map(|usage| usage.sent.bytes).sum();
+    assert!((sent - profile.sent.bytes).abs() < 0.01 && profile.sent.count.round() == 30.0);
+    assert_eq!(profile.connections.len(), 1);
 
     let diagnostic = |net: &mut TestNet, path| {
         let store = net.server().resource::<DiagnosticsStore>();
         store.get(&DiagnosticPath::new(path)).unwrap().value().unwrap()
     };
-    assert_eq!(diagnostic(&mut net, "netsync/sent"), profile.sent().bytes);
+    assert_eq!(diagnostic(&mut net, "netsync/sent"), profile.sent.bytes);
     assert_eq!(diagnostic(&mut net, "netsync/field/Ship.fuel").round(), 360.0);
     net.run_for(secs(3));
     assert_eq!(diagnostic(&mut net, "netsync/field/Ship.fuel"), 0.0);
@@ -123,7 +123,7 @@ fn each_connection_has_its_round_trip_loss_backlog_and_delay() {
         net.edit::<Blob>(blob).0 = vec![tick as u8; 300];
         net.step();
     }
-    let of = |world: &mut World| world.resource::<NetProfile>().connections().to_vec();
+    let of = |world: &mut World| world.resource::<NetProfile>().connections.to_vec();
     let on_server = of(net.server());
     for [near, far] in
         [[on_server[0], on_server[1]], [of(net.client(near))[0], of(net.client(far))[0]]]
@@ -146,7 +146,7 @@ fn it_can_be_turned_off_and_on_and_is_empty_once_offline() {
     net.server().init_resource::<NetProfile>();
     net.run_for(millis(1100));
     let names = |world: &mut World| -> Vec<_> {
-        world.resource::<NetProfile>().usages().iter().map(|usage| usage.name.clone()).collect()
+        world.resource::<NetProfile>().usages.iter().map(|usage| usage.name.clone()).collect()
     };
     assert_eq!(names(net.server()), ["overhead"]);
     net.client(a).commands().disconnect();

@@ -105,3 +105,26 @@ fn an_owner_keeps_its_replica_when_the_room_that_it_was_hidden_from_ends() {
     net.settle();
     assert!(replica.is_some() && net.replica(a, spy) == replica);
 }
+
+#[test]
+fn an_avatar_in_place_of_its_client_is_named_as_a_mistake() {
+    #[derive(ClientRpc, Serialize, Deserialize)]
+    struct Hello;
+
+    let (mut net, [a]) = serve(game(|app| app.add_client_rpc(|_: FromServer<Hello>| {})));
+    let (avatar, client, gone) = (net.spawn_for(a, ()), net.client_entity(a), net.spawn(()));
+    net.server().despawn(gone);
+    net.spawn(HiddenFrom(vec![client, gone]));
+    net.server().commands().send_rpc(To::RoomExcept { room: gone, client }, Hello);
+    net.settle();
+    assert_nothing_logged();
+
+    net.spawn((HiddenFrom(vec![avatar]), RevealTo(vec![client, avatar])));
+    for to in [To::Client(avatar), To::Room(avatar)] {
+        net.server().commands().send_rpc(to, Hello);
+        net.run_for(secs(6));
+    }
+    assert_eq!(logged("which is neither a client's entity nor a room"), 2);
+    assert_logged_once(&format!("can't send `Hello`: {avatar} is not a client's entity"));
+    assert_logged_once(&format!("can't send `Hello`: {avatar} is not a room"));
+}

@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// Registers synced types. The order doesn't matter, but the server and its clients must register
-/// the same ones.
+/// the same ones, and before they start.
 ///
 /// These methods panic on a mistake, such as two types of one name, and say how to mend it.
 pub trait NetSyncAppExt: sealed::Sealed {

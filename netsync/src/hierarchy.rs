@@ -17,7 +17,7 @@ use crate::{
     InRoom, InScope, NetSync, Networked, Room,
     compat::{OnInsert, OnRemove},
     foreign,
-    lifecycle::ServerRunning,
+    lifecycle::LocalServer,
     schema::{Registry, component, description::Description, storage::Storage},
     server::watch,
 };
@@ -135,7 +135,7 @@ fn install<R: Relationship>(world: &mut World, name: &str, private: bool) -> Sys
 fn related<R: Relationship>(mut world: DeferredWorld, entity: Entity, attached: bool) {
     if !attached
         && world.get::<InScope>(entity).is_some()
-        && !world.contains_resource::<ServerRunning>()
+        && !world.contains_resource::<LocalServer>()
     {
         world.resource_mut::<Detached>().0.push(entity);
     }
@@ -148,7 +148,7 @@ fn related<R: Relationship>(mut world: DeferredWorld, entity: Entity, attached: 
         watch::reparented(&mut world, entity);
     }
     world.commands().queue(move |world: &mut World| {
-        let is_server = world.contains_resource::<ServerRunning>();
+        let is_server = world.contains_resource::<LocalServer>();
         let has_parent = parent(world, entity).is_some();
         match world.get_entity_mut(entity) {
             Ok(_) if attached && R::RelationshipTarget::LINKED_SPAWN => {

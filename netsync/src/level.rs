@@ -10,7 +10,7 @@ use bevy_reflect::Reflect;
 use crate::{
     Edits, InRoom, NetSync, NetSyncAppExt, Networked, Room,
     compat::{OnInsert, OnRemove},
-    lifecycle::ServerRunning,
+    lifecycle::LocalServer,
     report,
 };
 
@@ -165,7 +165,7 @@ fn suspect(edits: Edits<BTreeSet<String>>, rooms: Query<(), With<Room>>, mut lev
 
 /// Gives new objects their homes. By now the commands that spawned them have chosen their rooms.
 pub(crate) fn settle(world: &mut World) {
-    let is_server = world.contains_resource::<ServerRunning>();
+    let is_server = world.contains_resource::<LocalServer>();
     for entity in std::mem::take(&mut world.resource_mut::<Level>().fresh) {
         let Some(spot) = start(world, entity) else { continue };
         match world.resource::<Level>().object(&spot) {

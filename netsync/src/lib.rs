@@ -144,8 +144,8 @@ pub use interest::Viewpoint;
 pub use interpolate::Interpolate;
 pub use level::LevelKey;
 pub use lifecycle::{
-    Away, ClientJoined, ClientLeft, ConnectionState, Disconnected, JoinProgress, Resumed,
-    WorldReady, is_client, is_server,
+    Away, ClientJoined, ClientLeft, ConnectionState, Disconnected, JoinProgress, LocalServer,
+    Resumed, WorldReady, is_client, is_server,
 };
 pub use limits::Limits;
 pub use netsync_derive::{ClientRpc, NetSync, ServerCommand};
@@ -177,12 +177,12 @@ pub mod prelude {
         ClientLeft, ClientRpc, ConnectionState, DisconnectReason, Disconnected, Edit, Edits,
         FieldChange, FromClient, FromServer, HiddenFrom, InRangeOf, InRoom, InScope, InterestGrid,
         Interpolate, JoinProgress, KeepOnLeave, LevelKey, Limits, LoadRoom, LocalClient,
-        LocallyOwned, NetClock, NetProfile, NetSync, NetSyncAppExt, NetSyncCommandsExt,
-        NetSyncEntityCommandsExt, NetSyncPlugin, NetSyncSystems, NetTraffic, Networked, Offence,
-        OnlyVisibleTo, OwnedBy, Owner, OwnerWrite, Owns, Replied, RequestError, Responder, Resumed,
-        RevealTo, Room, RoomContents, RoomReady, Rooms, SendInterval, SendPriority, ServerCommand,
-        ServerConfig, StandIn, Strike, SyncTransform, To, Tween, Verdict, Viewpoint, WorldReady,
-        field, is_client, is_server,
+        LocalServer, LocallyOwned, NetClock, NetProfile, NetSync, NetSyncAppExt,
+        NetSyncCommandsExt, NetSyncEntityCommandsExt, NetSyncPlugin, NetSyncSystems, NetTraffic,
+        Networked, Offence, OnlyVisibleTo, OwnedBy, Owner, OwnerWrite, Owns, Replied, RequestError,
+        Responder, Resumed, RevealTo, Room, RoomContents, RoomReady, Rooms, SendInterval,
+        SendPriority, ServerCommand, ServerConfig, StandIn, Strike, SyncTransform, To, Tween,
+        Verdict, Viewpoint, WorldReady, field, is_client, is_server,
     };
 }
 
@@ -193,7 +193,6 @@ pub mod __private {
     pub use serde;
 
     pub use crate::{
-        lifecycle::ServerRunning,
         requests::Finish,
         schema::{
             bounds::*,

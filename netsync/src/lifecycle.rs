@@ -52,7 +52,7 @@ impl JoinProgress {
 }
 
 /// A run condition: this machine is a dedicated server, a host or a solo game.
-pub fn is_server(server: Option<Res<ServerRunning>>) -> bool {
+pub fn is_server(server: Option<Res<LocalServer>>) -> bool {
     server.is_some()
 }
 
@@ -61,9 +61,11 @@ pub fn is_client(client: Option<Res<LocalClient>>) -> bool {
     client.is_some()
 }
 
-/// Stands for the server in the signature of [`is_server`], which can't name a private type.
-#[derive(Resource)]
-pub struct ServerRunning;
+/// Exists while this machine runs a server, for a system that has to ask what [`is_server`] does.
+#[derive(Resource, Debug, Reflect)]
+#[reflect(Resource, Debug)]
+#[non_exhaustive]
+pub struct LocalServer;
 
 /// On the server: a client was admitted. It fires for a host's own player too.
 #[derive(Event, Clone, Debug)]

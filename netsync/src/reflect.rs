@@ -24,6 +24,7 @@ pub(crate) fn plugin(app: &mut App) {
         KeepOnLeave,
         LevelKey,
         LocalClient,
+        LocalServer,
         LocallyOwned,
         NetClock,
         NetProfile,

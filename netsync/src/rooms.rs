@@ -13,7 +13,7 @@ use crate::{
     client::Client,
     compat::{OnInsert, OnRemove},
     hierarchy, is_server,
-    lifecycle::ServerRunning,
+    lifecycle::LocalServer,
     report,
     server::watch,
     slot::Slot,
@@ -170,7 +170,7 @@ pub(crate) fn change(world: &mut World, entity: Entity, how: Move, room: RoomRef
     let Err(problem) = try_change(world, entity, how, room) else { return };
     report::error(world, problem, format_args!("can't change the room of {entity}: {problem}"));
     // What was meant for a room must not be public instead.
-    if how == Move::Only && world.contains_resource::<ServerRunning>() {
+    if how == Move::Only && world.contains_resource::<LocalServer>() {
         let mut family = vec![entity];
         hierarchy::append_descendants(world, &mut family);
         for entity in family {
@@ -189,7 +189,7 @@ fn try_change(
     how: Move,
     room: RoomRef,
 ) -> Result<(), &'static str> {
-    if !world.contains_resource::<ServerRunning>() {
+    if !world.contains_resource::<LocalServer>() {
         return Err("only a running server decides who is in which room");
     }
     // A client may leave at any moment, so one that is gone is no mistake.
@@ -269,7 +269,7 @@ fn index_room(mut world: DeferredWorld, context: HookContext) {
         }
     }
     // Not a required component, which a replica would get too.
-    if Slot::<Client>::get(&world).is_none() || world.contains_resource::<ServerRunning>() {
+    if Slot::<Client>::get(&world).is_none() || world.contains_resource::<LocalServer>() {
         world.commands().entity(room).try_insert_if_new(Networked);
     }
     watch::audience_changed(world, context);

@@ -4,7 +4,7 @@
 use bevy_ecs::prelude::*;
 use bevy_reflect::Reflect;
 
-use crate::server::watch;
+use crate::{Room, report, server::watch, view::View};
 
 /// On the server: only these clients, and the clients in these rooms, may see the entity and its
 /// children. Its owner sees it regardless.
@@ -53,3 +53,24 @@ pub struct RevealTo(pub Vec<Entity>);
 
 pub(crate) type AnyRuleChanged =
     Or<(Changed<OnlyVisibleTo>, Changed<HiddenFrom>, Changed<InRangeOf>, Changed<RevealTo>)>;
+
+/// A player's avatar in place of its client would hide nothing, or show nothing.
+pub(crate) fn check_lists(world: &World, entity: Entity) {
+    let lists = [
+        ("OnlyVisibleTo", world.get(entity).map(|OnlyVisibleTo(list)| list)),
+        ("HiddenFrom", world.get(entity).map(|HiddenFrom(list)| list)),
+        ("InRangeOf", world.get(entity).map(|InRangeOf(list)| list)),
+        ("RevealTo", world.get(entity).map(|RevealTo(list)| list)),
+    ];
+    for (rule, list) in lists {
+        let mut named =
+            list.into_iter().flatten().filter_map(|&named| world.get_entity(named).ok());
+        if let Some(other) = named.find(|of| !of.contains::<View>() && !of.contains::<Room>()) {
+            let problem = format_args!(
+                "`{rule}` on {entity} lists {}, which is neither a client's entity nor a room",
+                other.id()
+            );
+            report::error(world, rule, problem);
+        }
+    }
+}

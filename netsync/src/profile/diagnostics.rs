@@ -12,8 +12,8 @@ pub(super) fn feed(store: &mut DiagnosticsStore, profile: &NetProfile) {
     let worst =
         |of: fn(&ConnectionStats) -> f64| profile.connections.iter().map(of).fold(0.0, f64::max);
     let overall = [
-        ("sent", profile.sent().bytes, " B/s"),
-        ("received", profile.received().bytes, " B/s"),
+        ("sent", profile.sent.bytes, " B/s"),
+        ("received", profile.received.bytes, " B/s"),
         ("round_trip", worst(|of| of.round_trip.as_secs_f64() * 1000.0), " ms"),
         ("loss", worst(|of| of.loss * 100.0), " %"),
         ("backlog", worst(|of| of.backlog as f64), " B"),

@@ -154,6 +154,6 @@ impl Period {
         });
         let mut connections: Vec<_> = with_loss.collect();
         connections.sort_by_key(|stats| stats.id);
-        NetProfile { usages, totals, connections }
+        NetProfile { usages, sent: totals[0], received: totals[1], connections }
     }
 }

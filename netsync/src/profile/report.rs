@@ -26,36 +26,22 @@ use crate::ClientId;
 /// A host's own player uses no network, and is left out.
 #[derive(Resource, Clone, Debug, Default, Reflect)]
 #[reflect(Resource, Debug)]
+#[non_exhaustive]
 pub struct NetProfile {
-    pub(super) usages: Vec<Usage>,
-    pub(super) totals: [Rate; 2],
-    pub(super) connections: Vec<ConnectionStats>,
+    /// All that took bytes in the last second, the heaviest first.
+    pub usages: Vec<Usage>,
+    /// The packets to all peers, as [`NetTraffic`](crate::NetTraffic) counts them.
+    pub sent: Rate,
+    /// The packets from all peers.
+    pub received: Rate,
+    /// On a server one for each connected client, and on a client its own.
+    pub connections: Vec<ConnectionStats>,
 }
 
 impl NetProfile {
-    /// All that took bytes in the last second, the heaviest first.
-    pub fn usages(&self) -> &[Usage] {
-        &self.usages
-    }
-
-    /// The one of this [name](Usage::name), if it took any.
+    /// The one of this [name](Usage::name), if it took any bytes.
     pub fn usage(&self, name: &str) -> Option<&Usage> {
         self.usages.iter().find(|usage| usage.name == name)
-    }
-
-    /// The packets to all peers, as [`NetTraffic`](crate::NetTraffic) counts them.
-    pub fn sent(&self) -> Rate {
-        self.totals[0]
-    }
-
-    /// The packets from all peers.
-    pub fn received(&self) -> Rate {
-        self.totals[1]
-    }
-
-    /// On a server one for each connected client, and on a client its own.
-    pub fn connections(&self) -> &[ConnectionStats] {
-        &self.connections
     }
 }
 
@@ -124,7 +110,7 @@ impl fmt::Display for NetProfile {
             "{:width$} {:>9} {:>7} {:>9} {:>7}",
             "a second", "bytes out", "sends", "bytes in", "sends"
         )?;
-        for (name, rates) in rows.chain([("in all", self.totals)]) {
+        for (name, rates) in rows.chain([("in all", [self.sent, self.received])]) {
             write!(out, "\n{name:width$}")?;
             rates
                 .iter()

@@ -24,7 +24,7 @@ use std::{
 use bevy_ecs::prelude::*;
 use disqualified::ShortName;
 
-use crate::wire::message::TypeSummary;
+use crate::{ConnectionState, report, wire::message::TypeSummary};
 use call::CallType;
 use component::{ComponentType, Privacy};
 
@@ -37,6 +37,18 @@ pub(crate) struct Registry(pub(crate) Arc<Schema>);
 
 impl Registry {
     pub(crate) fn edit(world: &mut World) -> &mut Schema {
+        if world
+            .get_resource()
+            .is_some_and(|&state: &ConnectionState| state != ConnectionState::Offline)
+        {
+            report::error(
+                world,
+                (),
+                format_args!(
+                    "a type, hook or handler is registered while netsync runs, and counts only from the next start; register it before"
+                ),
+            );
+        }
         Arc::make_mut(&mut world.get_resource_or_init::<Self>().into_inner().0)
     }
 }

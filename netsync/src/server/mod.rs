@@ -46,7 +46,7 @@ use crate::{
     transform,
     transport::endpoint::{Endpoint, LinkId},
     view::ChangedViews,
-    visibility::AnyRuleChanged,
+    visibility::{self, AnyRuleChanged},
     wire::{
         Writer,
         message::{Farewell, Kind},
@@ -144,7 +144,10 @@ impl Server {
         }
         let mut written = Vec::new();
         (self.audience_scanner)(world, &mut written);
-        written.into_iter().for_each(|entity| self.groups.mark(entity));
+        for entity in written {
+            visibility::check_lists(world, entity);
+            self.groups.mark(entity);
+        }
         self.groups.regroup(world, self.tick, &mut self.published);
         self.published.capture_changes(world, span);
         self.groups.regroup_secrets(

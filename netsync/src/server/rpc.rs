@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::{Server, audience::Audience, groups::Groups};
 use crate::{
-    OwnedBy, To,
+    OwnedBy, Room, To,
     lock::lock,
     report,
     requests::Answer,
@@ -105,6 +105,21 @@ impl Server {
                 return Err("`To::Owner` needs an RPC about an entity".into());
             }
             _ => {}
+        }
+
+        let (client, room) = match to {
+            To::All | To::Owner => (None, None),
+            To::Client(client) | To::AllExcept(client) => (Some(client), None),
+            To::Room(room) => (None, Some(room)),
+            To::RoomExcept { room, client } => (Some(client), Some(room)),
+        };
+        // Either may have gone just now, which is no mistake.
+        let found = |entity: Option<Entity>| world.get_entity(entity?).ok();
+        if let Some(other) = found(client).filter(|of| !of.contains::<View>()) {
+            return Err(format!("{} is not a client's entity; `OwnedBy` names that", other.id()));
+        }
+        if let Some(other) = found(room).filter(|of| !of.contains::<Room>()) {
+            return Err(format!("{} is not a room", other.id()));
         }
 
         // What an RPC names goes out with it, so that its handler reads current values.

@@ -15,7 +15,7 @@ use crate::{
     NetClock, ResumeSecret, ServerConfig,
     client::{self, Client},
     config::Listener,
-    lifecycle::ServerRunning,
+    lifecycle::LocalServer,
     plugin::Settings,
     schema::{Deferred, Registry},
     server::{self, Server},
@@ -181,7 +181,7 @@ fn start_server(
     let schema = world.resource::<Registry>().0.clone();
     let server = Server::new(world, schema, settings, endpoint, config.max_clients);
     Slot::put(world, Box::new(server));
-    world.insert_resource(ServerRunning);
+    world.insert_resource(LocalServer);
     world.insert_resource(ConnectionState::Online);
     Ok(())
 }
@@ -212,7 +212,7 @@ pub(crate) fn end(world: &mut World, reason: DisconnectReason) {
     let server = server::stop(world);
     let (client, open_requests) = client::stop(world, &reason);
     let endpoints = [Some(Side::Server).zip(server), Some(Side::Client).zip(client)];
-    world.remove_resource::<ServerRunning>();
+    world.remove_resource::<LocalServer>();
     world.remove_resource::<LocalClient>();
     if !reason.is_outage() && !reason.is_unreachable() {
         world.remove_resource::<ResumeSecret>();

@@ -96,7 +96,7 @@ fn show(
 ) {
     table.0 = profile.to_string();
     debug!("the profile is\n{}", table.0);
-    history.0.push_front([profile.sent().bytes, profile.received().bytes]);
+    history.0.push_front([profile.sent.bytes, profile.received.bytes]);
     history.0.truncate(SECONDS);
     let peak = history.0.iter().flatten().fold(1.0, |peak, &bytes| f64::max(peak, bytes));
     scale.0 = format!("the last minute, up to {:.1} kB a second", peak / 1000.0);
