@@ -10,26 +10,7 @@ mkdir -p "$out"
 rm -f "$out"/{display,server.log,Ana.log,Ken.log}
 export LC_ALL=C.UTF-8 NO_COLOR=1 RUST_LOG=error,avatar_chat=debug
 
-started=()
-trap 'kill "${started[@]}" 2>/dev/null || true; wait' EXIT
-
-fail() {
-    echo "FAILED: $*" >&2
-    tail -n 25 "$out"/*.log >&2
-    exit 1
-}
-
-# Waits until a file has a line, or as many as a third argument says, that matches a pattern.
-expect() {
-    for _ in $(seq 600); do
-        if [ "$(grep -scE -- "$2" "$out/$1")" -ge "${3:-1}" ] 2>/dev/null; then
-            echo "ok: $1 has $2"
-            return
-        fi
-        sleep 0.1
-    done
-    fail "$1 never has $2"
-}
+source "$(dirname "$0")/../../support/display.sh"
 
 # Has a player type a line. Frames are slow here, so it waits for the game rather than for a time.
 say() {
@@ -55,17 +36,6 @@ focus() {
     xdotool windowfocus --sync "$1"
     sleep 1
 }
-
-shot() {
-    sleep 2
-    import -window root "$out/$1.png"
-}
-
-Xvfb -displayfd 3 -screen 0 1920x600x24 -nolisten tcp 3>"$out/display" 2>/dev/null &
-started+=($!)
-expect display '^[0-9]+$'
-DISPLAY=":$(cat "$out/display")"
-export DISPLAY
 
 "$game" server --port 0 --seconds 400 >"$out/server.log" 2>&1 </dev/null &
 server=$!

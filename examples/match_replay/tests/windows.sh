@@ -8,29 +8,9 @@ game=$1
 out=$2
 mkdir -p "$out"
 rm -f "$out"/{display,host.log,spectator.log,trainee.log,guest.log}
-# renetcode can log a server's goodbye as an error.
-export LC_ALL=C.UTF-8 NO_COLOR=1 RUST_LOG=error,renetcode=off
+export LC_ALL=C.UTF-8 NO_COLOR=1 RUST_LOG=error
 
-started=()
-trap 'kill "${started[@]}" 2>/dev/null || true; wait' EXIT
-
-fail() {
-    echo "FAILED: $*" >&2
-    tail -n 25 "$out"/*.log >&2
-    exit 1
-}
-
-# Waits until a file has a line that matches a pattern.
-expect() {
-    for _ in $(seq 600); do
-        if grep -sqE -- "$2" "$out/$1"; then
-            echo "ok: $1 has $2"
-            return
-        fi
-        sleep 0.1
-    done
-    fail "$1 never has $2"
-}
+source "$(dirname "$0")/../../support/display.sh"
 
 # Starts the game under a name, with these arguments. Leaves its process id in `pid`.
 run() {
@@ -51,21 +31,16 @@ address() {
     grep -oE '[0-9.]+:[0-9]+$' "$out/$1.log"
 }
 
-shot() {
-    sleep 2
-    import -window root "$out/$1.png"
-}
-
 # The brightness of the spectator's half of a screenshot, in percent.
 brightness() {
     convert "$out/$1.png" -crop 960x600+960+0 -colorspace Gray -format '%[fx:round(100*mean)]' info:
 }
 
-Xvfb -displayfd 3 -screen 0 1920x600x24 -nolisten tcp 3>"$out/display" 2>/dev/null &
-started+=($!)
-expect display '^[0-9]+$'
-DISPLAY=":$(cat "$out/display")"
-export DISPLAY
+# Of a thousand pixels, how many differ clearly between the two halves of a screenshot.
+difference() {
+    convert "$out/$1.png" -crop 960x600 +repage -compose difference -composite -colorspace Gray \
+        -threshold 10% -format '%[fx:round(1000*mean)]' info:
+}
 
 run host --port 0 --log "$(dirname "$0")/../sample.rcg"
 host=$pid
@@ -80,7 +55,12 @@ xdotool key Down
 expect host.log '^speed 0.5'
 xdotool mousemove $((960 + 260)) 570 sleep 1 click 1
 expect host.log '^paused at frame 16$'
-shot day
+# Both windows come to show the same, once a software renderer has their shaders.
+for tries_left in $(seq 20 -1 0); do
+    shot day
+    [ "$(difference day)" -lt 3 ] && break
+    [ "$tries_left" -gt 0 ] || fail "the spectator's picture is not the host's"
+done
 xdotool key n
 # New shaders take a software renderer a while.
 for tries_left in $(seq 20 -1 0); do
