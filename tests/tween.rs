@@ -86,18 +86,41 @@ fn a_new_target_starts_from_the_present_value_and_no_time_is_a_jump() {
     net.run_for(secs(1));
     assert!(on_server(&mut net, lift).abs() < 1e-3);
 
+    let behind = clock(net.server());
+    net.step();
     send(&mut net, lift, 50.0, Duration::ZERO);
     assert_eq!(on_server(&mut net, lift), 50.0);
     net.step();
     // Even for a clock that is behind.
-    assert_eq!(net.seen::<Lift>(a, lift).unwrap().height.value_at(Duration::ZERO), 50.0);
+    assert_eq!(net.seen::<Lift>(a, lift).unwrap().height.value(&behind), 50.0);
 }
 
 #[test]
 fn an_angle_turns_the_short_way_and_waits_for_a_clock_that_is_behind() {
     let (mut net, []) = serve(lifts);
-    let (clock, mut turn) = (clock(net.server()), Tween::new(Rot2::degrees(170.0)));
-    turn.move_to(Rot2::degrees(-150.0), secs(2), &clock);
-    assert!((turn.value_at(clock.now() + secs(1)).as_degrees() + 170.0).abs() < 1e-3);
-    assert_eq!(turn.value_at(Duration::ZERO), Rot2::degrees(170.0));
+    let (behind, mut turn) = (clock(net.server()), Tween::new(Rot2::degrees(170.0)));
+    net.run_for(secs(1));
+    turn.move_to(Rot2::degrees(-150.0), secs(2), &clock(net.server()));
+    net.run_for(secs(1));
+    assert!((turn.value(&clock(net.server())).as_degrees() + 170.0).abs() < 1e-3);
+    assert_eq!(turn.value(&behind), Rot2::degrees(170.0));
+}
+
+#[test]
+fn a_move_ends_with_its_server_and_one_from_before_the_start_is_played() {
+    let (mut net, [a]) = serve(lifts);
+    let [old, new] = ["old", "new"].map(|key| net.spawn((LevelKey::new(key), Lift::default())));
+    send(&mut net, old, 8.0, secs(4));
+    net.run_for(secs(1));
+    net.server().commands().disconnect();
+    net.settle();
+    assert_eq!(on_server(&mut net, old), 8.0);
+
+    send(&mut net, new, 8.0, secs(8));
+    let config = net.server_config();
+    net.server().commands().start_server(config);
+    net.connect(a);
+    net.run_for(secs(2));
+    assert_eq!([on_server(&mut net, old), on_client(&mut net, a, old)], [8.0; 2]);
+    assert!((on_client(&mut net, a, new) - 2.0).abs() < 0.1);
 }

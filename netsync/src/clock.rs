@@ -13,6 +13,8 @@ pub struct NetClock {
     pub(crate) shown: Duration,
     pub(crate) tick: u64,
     pub(crate) round_trip: Duration,
+    /// Tells one run of a server from another, as each counts from zero. It is zero while offline.
+    pub(crate) run: u32,
 }
 
 impl NetClock {

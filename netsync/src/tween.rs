@@ -14,9 +14,9 @@ use crate::{Interpolate, NetClock};
 ///
 /// ```
 /// # use std::time::Duration;
-/// # use bevy_ecs::prelude::*;
-/// # use bevy_math::Vec3;
-/// # use bevy_transform::components::Transform;
+/// # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
+/// # use bevy_math_0_19::Vec3;
+/// # use bevy_transform_0_19::components::Transform;
 /// # use netsync::prelude::*;
 /// #[derive(Component, NetSync)]
 /// struct Lift {
@@ -38,6 +38,9 @@ use crate::{Interpolate, NetClock};
 /// ```
 ///
 /// For an angle use `Tween<Rot2>` or `Tween<Quat>`, which turn the short way round.
+///
+/// A move ends with the server that it began on. One that outlasts it, on a level object or in a
+/// saved game, is on its target.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, Reflect)]
 pub struct Tween<T> {
     target: T,
@@ -48,6 +51,8 @@ pub struct Tween<T> {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Reflect)]
 struct Way<T> {
     from: T,
+    /// The run of the server whose clock `start` is on, or zero for any.
+    run: u32,
     start: Duration,
     duration: Duration,
 }
@@ -65,15 +70,19 @@ impl<T> Tween<T> {
 
     /// How long until it is on the target; zero from then on.
     pub fn remaining(&self, clock: &NetClock) -> Duration {
-        let end = self.way.as_ref().map(|way| way.start.saturating_add(way.duration));
+        let end = self.way(clock).map(|way| way.start.saturating_add(way.duration));
         end.unwrap_or_default().saturating_sub(clock.now())
+    }
+
+    fn way(&self, clock: &NetClock) -> Option<&Way<T>> {
+        self.way.as_ref().filter(|way| way.run == clock.run || way.run == 0)
     }
 }
 
 impl<T: Interpolate + Clone> Tween<T> {
     /// Sets off from the present value, to be on `target` after `duration`. Zero is a jump.
     pub fn move_to(&mut self, target: T, duration: Duration, clock: &NetClock) {
-        let way = Way { from: self.value(clock), start: clock.now(), duration };
+        let way = Way { from: self.value(clock), run: clock.run, start: clock.now(), duration };
         *self = Self { target, way: Some(way).filter(|_| !duration.is_zero()) };
     }
 
@@ -81,15 +90,10 @@ impl<T: Interpolate + Clone> Tween<T> {
     ///
     /// A client hears of a move a little after it began, and picks it up there.
     pub fn value(&self, clock: &NetClock) -> T {
-        self.value_at(clock.now())
-    }
-
-    /// The value at a time of the shared clock. Before the latest move, that is where it set off.
-    ///
-    /// [`NetClock::shown`] keeps it in step with interpolated entities.
-    pub fn value_at(&self, time: Duration) -> T {
-        let Some(Way { from, start, duration }) = &self.way else { return self.target.clone() };
-        match time.saturating_sub(*start) {
+        let Some(Way { from, start, duration, .. }) = self.way(clock) else {
+            return self.target.clone();
+        };
+        match clock.now().saturating_sub(*start) {
             gone if gone >= *duration => self.target.clone(),
             Duration::ZERO => from.clone(),
             gone => from.interpolate(&self.target, gone.div_duration_f64(*duration) as f32),

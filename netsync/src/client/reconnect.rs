@@ -6,7 +6,7 @@ use bevy_ecs::prelude::*;
 
 use super::{Client, decode::Stamp};
 use crate::{
-    Bandwidth, ClientConfig, ClientId, ConnectionState, DisconnectReason, LocalClient,
+    Bandwidth, ClientConfig, ClientId, ConnectionState, DisconnectReason, LocalClient, NetClock,
     ResumeSecret,
     client::replicas::Replica,
     plugin::Settings,
@@ -66,7 +66,7 @@ impl Client {
 
 pub(super) fn welcome(world: &mut World, welcome: Welcome) -> Result<(), Malformed> {
     let Some(client) = Slot::<Client>::get_mut(world) else { return Ok(()) };
-    let Welcome { id, time, resources, limits, resume } = welcome;
+    let Welcome { id, time, resources, limits, resume, run } = welcome;
     let is_back = client.outage.take().is_some();
     if id == 0 || is_back && id != client.replicas.player {
         return Err(Malformed::new("a welcome with the wrong player id"));
@@ -88,6 +88,7 @@ pub(super) fn welcome(world: &mut World, welcome: Welcome) -> Result<(), Malform
     }
     if !on_host {
         client.clock.start(time);
+        world.resource_mut::<NetClock>().run = run;
         Slot::<Client>::with(world, |client, world| client.keep_time(world, Duration::ZERO));
     }
     match resume {

@@ -72,6 +72,8 @@ pub(crate) struct Server {
     pub(crate) groups: Groups,
     published: Published,
     forgotten: Forgotten,
+    /// As in [`NetClock`].
+    run: u32,
     /// Finds the entities whose rules of sight were written.
     audience_scanner: Scanner,
     answers: Answers,
@@ -88,8 +90,12 @@ impl Server {
         endpoint: Endpoint,
         max_clients: usize,
     ) -> Self {
+        // With the top bit set it is never zero, and always takes the same bytes.
+        let run = fastrand::u32(1 << 31..);
+        world.resource_mut::<NetClock>().run = run;
         Self {
             endpoint,
+            run,
             tick: settings.first_count(),
             max_clients,
             fingerprint: schema.fingerprint(),

@@ -143,6 +143,7 @@ impl Server {
             resources: self.schema.resources().map(|(_, entity)| entity).collect(),
             limits: self.settings.limits.shared,
             resume: secret.map(|secret| (secret, self.settings.grace_period)),
+            run: self.run,
         };
         if let Some(link) = self.endpoint.link(link) {
             link.send(&message::encode(Kind::Control, &ToClient::Welcome(welcome)));

@@ -97,6 +97,8 @@ pub(crate) struct Welcome {
     pub(crate) limits: SharedLimits,
     /// With the grace period.
     pub(crate) resume: Option<(ResumeSecret, Duration)>,
+    /// As in `NetClock`.
+    pub(crate) run: u32,
 }
 
 /// Why the sender ends the connection. The first variant never changes.
