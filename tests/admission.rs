@@ -148,4 +148,9 @@ fn a_hosts_own_player_has_its_sign_in_and_is_not_asked() {
     net.server().commands().start_host(config);
     net.settle();
     assert_eq!(take_journal(net.server()), ["host"]);
+    net.server().commands().disconnect();
+    let login = Login { name: "solo".into(), password: "wrong".into() };
+    net.server().commands().start_host(ServerConfig::closed().with_sign_in(login));
+    net.settle();
+    assert_eq!(take_journal(net.server()), ["solo"]);
 }

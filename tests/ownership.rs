@@ -83,3 +83,30 @@ fn what_is_given_to_a_client_that_just_left_leaves_with_it() {
     net.spawn((OwnedBy(client), KeepOnLeave, Shield));
     assert_eq!((count::<Health>(net.server()), count::<Shield>(net.server())), (0, 1));
 }
+
+#[test]
+fn an_id_leads_to_its_clients_entity_and_not_to_what_else_carries_it() {
+    let (mut net, [a, b]) = serve(base);
+    let ids = [a, b].map(|player| net.client(player).resource::<LocalClient>().id());
+    let stays = net.client_entity(b);
+    net.spawn(ids[0]);
+    net.client(a).commands().disconnect();
+    net.settle();
+    let look_up = |In(ids): In<[ClientId; 2]>, clients: Clients| {
+        (ids.map(|id| clients.with_id(id)), clients.iter().collect::<Vec<_>>())
+    };
+    let found = net.server().run_system_cached_with(look_up, ids).unwrap();
+    assert_eq!(found, ([None, Some(stays)], vec![stays]));
+}
+
+#[test]
+fn a_client_that_takes_an_entity_for_itself_is_told_that_it_cannot() {
+    let (mut net, [a, b]) = serve(base);
+    let unit = net.spawn_for(b, health(1));
+    net.settle();
+    let (replica, local) = (net.replica(a, unit).unwrap(), net.client(a).spawn_empty().id());
+    net.client(a).entity_mut(replica).insert(OwnedBy(local));
+    net.settle();
+    assert_logged_once("has no effect, as no server is running here");
+    net.assert_in_sync();
+}

@@ -42,3 +42,27 @@ fn an_inspector_finds_netsyncs_components_and_resources() {
     }
     assert_eq!(world.get::<Room>(room).unwrap().path::<String>("name").unwrap(), "cave");
 }
+
+#[test]
+fn a_clone_of_a_replica_is_neither_in_scope_nor_owned() {
+    let (mut net, [a]) = serve(base);
+    let unit = net.spawn_for(a, health(1));
+    net.settle();
+    net.on_replica(a, unit, |replica| _ = replica.clone_and_spawn());
+    net.step();
+    let world = net.client(a);
+    assert_eq!(count::<Health>(world), 2);
+    assert_eq!(
+        [count::<InScope>, count::<Owner>, count::<LocallyOwned>].map(|of| of(world)),
+        [1; 3]
+    );
+}
+
+#[test]
+fn a_scene_can_map_the_entities_of_a_rule() {
+    let mut world = World::new();
+    let [saved, loaded] = [(); 2].map(|()| world.spawn_empty().id());
+    let mut rule = HiddenFrom(vec![saved]);
+    Component::map_entities(&mut rule, &mut (saved, loaded));
+    assert_eq!(rule.0, [loaded]);
+}

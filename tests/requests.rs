@@ -79,6 +79,7 @@ fn a_request_gets_its_reply_after_the_state_or_a_typed_refusal() {
             ["Now: Ok(7)", "No: Err(Refused(TooPoor { missing: 3 }))", "Later: Ok(8)"]
         );
     }
+    assert_logged_once("the handler of `Ask` answered twice");
 }
 
 #[test]
@@ -89,8 +90,14 @@ fn a_request_that_is_never_answered_fails_at_once() {
     net.settle();
     net.server().resource_mut::<Kept>().0.clear();
     net.settle();
-    let failure = r#"Err(Failed { detail: "the server's handler gave no answer" })"#;
-    assert_eq!(net.journal(a), [format!("Crash: {failure}"), format!("Later: {failure}")]);
+    assert_eq!(
+        net.journal(a),
+        [
+            r#"Crash: Err(Failed { detail: "the server's handler failed" })"#,
+            r#"Later: Err(Failed { detail: "the server's handler gave no answer" })"#,
+        ]
+    );
+    assert_eq!(logged("answered twice"), 0);
 }
 
 #[test]

@@ -328,3 +328,17 @@ fn a_waiting_rpc_is_not_sent_once_its_room_is_left() {
     net.settle();
     assert!(net.bytes_received(a) < 1000);
 }
+
+#[test]
+fn a_room_that_is_none_is_named_as_a_mistake() {
+    let (mut net, []) = serve(base);
+    let late = net.server().spawn_empty().id();
+    net.spawn(InRoom(late));
+    net.server().entity_mut(late).insert(Room::default());
+    net.step();
+    assert_nothing_logged();
+    let avatar = net.spawn(());
+    net.spawn(InRoom(avatar));
+    net.step();
+    assert_logged_once("names no entity with a `Room`");
+}

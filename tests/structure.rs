@@ -198,3 +198,16 @@ fn a_forgotten_registration_gets_one_warning_that_names_the_type() {
     net.step();
     assert_logged_once("`Lantern` is not synced; call `app.sync_component::<Lantern>()`");
 }
+
+#[test]
+#[cfg(debug_assertions)]
+fn a_client_that_spawns_a_networked_entity_is_warned_once() {
+    let (mut net, [host, guest]) = host_and_guest(base);
+    net.client(host).spawn(Networked);
+    net.client(guest).spawn(LevelKey::new("gate"));
+    net.settle();
+    assert_nothing_logged();
+    net.client(guest).spawn(Networked);
+    net.settle();
+    assert_logged_once("which sends it to nobody");
+}

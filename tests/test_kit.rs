@@ -34,6 +34,16 @@ fn assert_in_sync_names_an_entity_too_many() {
 }
 
 #[test]
+#[should_panic = "nothing to check. The server runs a different build"]
+fn assert_in_sync_does_not_pass_for_want_of_a_client() {
+    let mut net = TestNet::new(base);
+    let stranger = net.add_app(|_| {});
+    net.connect(stranger);
+    net.settle();
+    net.assert_in_sync();
+}
+
+#[test]
 #[should_panic = "the net did not settle"]
 fn settle_gives_up_on_a_game_that_never_rests() {
     let (mut net, []) = serve(game(|app| {

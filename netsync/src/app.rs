@@ -50,10 +50,10 @@ pub trait NetSyncAppExt: sealed::Sealed {
     /// It runs after the field's earlier hooks.
     ///
     /// ```
-    /// # use bevy_ecs::prelude::*;
+    /// # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
     /// # use netsync::prelude::*;
     /// # #[derive(Component, NetSync)] struct Door { #[sync] open: bool }
-    /// # let mut app = bevy_app::App::new();
+    /// # let mut app = bevy_app_0_19::App::new();
     /// app.add_hook(field!(Door, open), |change: FieldChange<bool>| println!("{}", change.new));
     /// ```
     fn add_hook<C: Component<Mutability: InPlace<C>> + NetSync, T: Send + Sync + 'static, M>(

@@ -12,7 +12,7 @@ use crate::schema::{
 /// The first parameter of a validator: an owner's write, before the server takes it.
 ///
 /// ```
-/// # use bevy_ecs::prelude::*;
+/// # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
 /// # use netsync::prelude::*;
 /// #[derive(Component, NetSync)]
 /// struct Turret {

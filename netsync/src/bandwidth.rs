@@ -1,7 +1,7 @@
 //! How much a client is sent, and what goes first.
 
 use bevy_ecs::prelude::*;
-use bevy_reflect::Reflect;
+use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 
 use crate::server::watch;
 
@@ -34,7 +34,7 @@ impl Bandwidth {
 /// Each step up makes its `unreliable` fields go four times as often, and puts it earlier in a
 /// snapshot.
 #[derive(Component, Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Reflect)]
-#[reflect(Component, Debug)]
+#[reflect(Component, Debug, Default)]
 #[component(immutable, on_insert = watch::audience_changed, on_remove = watch::audience_changed)]
 #[non_exhaustive]
 pub enum SendPriority {

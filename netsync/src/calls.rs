@@ -19,7 +19,7 @@ use crate::{
 /// [`add_server_command`](crate::NetSyncAppExt::add_server_command).
 ///
 /// ```
-/// # use bevy_ecs::prelude::*;
+/// # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
 /// # use netsync::prelude::*;
 /// # #[derive(Component)] struct Gun { shots: u32 }
 /// #[derive(ServerCommand, serde::Serialize, serde::Deserialize)]
@@ -121,15 +121,18 @@ impl<C: ServerCommand> FromClient<C> {
             let command = codec.within(bounds).decode_all(bytes, map)?;
             value::refuse_unmapped(map, |map| codec.encode(&command, &mut Vec::new(), map))?;
             let sender = sender.expect("a command has a sender");
-            let (input, name) = (Self { command, sender, target, ticket }, name.clone());
+            let input = Self { command, sender, target, ticket: ticket.clone() };
+            let name = name.clone();
             Ok(Box::new(move |world| {
-                hook::run(world, system, input, format_args!("the handler of `{name}`"));
+                let output =
+                    hook::run(world, system, input, format_args!("the handler of `{name}`"));
+                ticket.into_iter().for_each(|ticket| ticket.review(world, &name, output.is_none()));
             }))
         })
     }
 }
 
-/// A request takes its first answer and ignores the rest. With none, it fails.
+/// A request takes its first answer, and a second logs a warning. With none, it fails.
 impl<C: Request> FromClient<C> {
     /// Answers the request. The reply arrives after the state that is published with it.
     pub fn reply(&self, reply: C::Reply) {

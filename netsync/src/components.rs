@@ -2,18 +2,18 @@
 
 use std::{fmt, time::Duration};
 
-use bevy_ecs::prelude::*;
-use bevy_reflect::Reflect;
+use bevy_ecs::{prelude::*, system::SystemParam};
+use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 use serde::{Deserialize, Serialize};
 
-use crate::{NetSync, server::watch};
+use crate::{NetSync, server::watch, view::View};
 
 /// The server replicates this entity: its synced components, and its despawn.
 ///
 /// It can be added or removed at any time. When the server stops, it despawns these entities, but
 /// for level objects outside any room.
 #[derive(Component, Clone, Copy, Debug, Default, Reflect)]
-#[reflect(Component, Debug)]
+#[reflect(Component, Debug, Default)]
 #[component(on_add = watch::networked, on_remove = watch::audience_changed, on_despawn = watch::despawned)]
 pub struct Networked;
 
@@ -24,6 +24,7 @@ pub struct Networked;
 /// `Add` for it is the place to attach meshes and labels.
 #[derive(Component, Debug, Reflect)]
 #[reflect(Component, Debug)]
+#[component(clone_behavior = Ignore)]
 #[non_exhaustive]
 pub struct InScope;
 
@@ -37,7 +38,7 @@ pub struct SendInterval(#[sync] pub Duration);
 
 /// A player's id: the same on every machine, and never reused while the server runs.
 ///
-/// On the server it is also a component of that client's entity.
+/// On the server it is also a component of that client's entity, which [`Clients`] finds.
 #[derive(
     Component,
     Clone,
@@ -69,6 +70,24 @@ impl fmt::Display for ClientId {
     }
 }
 
+/// On the server: looks up the clients' entities, of those who are [`Away`](crate::Away) too.
+#[derive(SystemParam)]
+pub struct Clients<'w, 's> {
+    clients: Query<'w, 's, (Entity, &'static ClientId), With<View>>,
+}
+
+impl Clients<'_, '_> {
+    /// The entity of the client with this id, unless it has left.
+    pub fn with_id(&self, id: ClientId) -> Option<Entity> {
+        self.clients.iter().find(|(_, of)| **of == id).map(|(client, _)| client)
+    }
+
+    /// All of them, in no order.
+    pub fn iter(&self) -> impl Iterator<Item = Entity> {
+        self.clients.iter().map(|(client, _)| client)
+    }
+}
+
 /// On the server: the client, by its entity, that owns this one.
 ///
 /// The owner always sees the entity and may send commands about it. When the owner leaves, the
@@ -87,13 +106,13 @@ pub struct Owns(Vec<Entity>);
 
 /// The entity outlives its owner, and then has none.
 #[derive(Component, Clone, Copy, Debug, Default, Reflect)]
-#[reflect(Component, Debug)]
+#[reflect(Component, Debug, Default)]
 pub struct KeepOnLeave;
 
 /// On every machine: who owns this entity. netsync keeps it in step with [`OwnedBy`].
 #[derive(Component, NetSync, Debug, PartialEq, Eq, Reflect)]
 #[reflect(Component, Debug)]
-#[component(immutable)]
+#[component(immutable, clone_behavior = Ignore)]
 #[sync(name = "netsync::Owner")]
 pub struct Owner(#[sync] pub(crate) ClientId);
 
@@ -107,6 +126,7 @@ impl Owner {
 /// This machine's player owns the entity.
 #[derive(Component, Debug, Reflect)]
 #[reflect(Component, Debug)]
+#[component(clone_behavior = Ignore)]
 #[non_exhaustive]
 pub struct LocallyOwned;
 

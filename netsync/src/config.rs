@@ -44,8 +44,8 @@ pub struct ServerConfig {
 }
 
 impl ServerConfig {
-    /// Listens on nothing, as a solo game does.
-    pub(crate) fn closed() -> Self {
+    /// Listens on nothing. A host with this is a solo game, which can thus have a sign-in.
+    pub fn closed() -> Self {
         Self {
             listeners: Vec::new(),
             #[cfg(feature = "udp")]

@@ -20,10 +20,10 @@ use crate::{
 /// A struct of your own whose `#[sync]` fields travel in place of the component `C`.
 ///
 /// ```
-/// # use bevy_ecs::prelude::*;
-/// # use bevy_math::Vec3;
+/// # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
+/// # use bevy_math_0_19::Vec3;
 /// # use netsync::prelude::*;
-/// # mod physics { #[derive(bevy_ecs::component::Component, Default)] pub struct Body { pub velocity: bevy_math::Vec3, pub mass: f32 } }
+/// # mod physics { use bevy_ecs_0_19 as bevy_ecs; #[derive(bevy_ecs_0_19::component::Component, Default)] pub struct Body { pub velocity: bevy_math_0_19::Vec3, pub mass: f32 } }
 /// use physics::Body;
 ///
 /// #[derive(NetSync)]
@@ -46,7 +46,7 @@ use crate::{
 ///     }
 /// }
 ///
-/// # let mut app = bevy_app::App::new();
+/// # let mut app = bevy_app_0_19::App::new();
 /// app.sync_component_as::<Body, NetBody>();
 /// ```
 pub trait StandIn<C>: NetSync {

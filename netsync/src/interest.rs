@@ -21,7 +21,7 @@ use crate::{
 /// On the server: a client sees what is within this distance of the entity's `Transform`.
 ///
 /// ```
-/// # use bevy_ecs::prelude::*;
+/// # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
 /// # use netsync::prelude::*;
 /// let plugin = NetSyncPlugin::default().with_interest_grid(InterestGrid::xz(50.0));
 ///

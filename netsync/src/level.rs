@@ -18,7 +18,7 @@ use crate::{
 /// the state of the server's with the same key, and no second one is spawned.
 ///
 /// ```
-/// # use bevy_ecs::prelude::*;
+/// # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
 /// # use netsync::prelude::*;
 /// # #[derive(Component, NetSync, Default)] struct Door { #[sync] open: bool }
 /// // On the server with its room, and on a client with the one from `LoadRoom`.

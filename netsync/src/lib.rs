@@ -1,8 +1,8 @@
 //! Synced fields for Bevy: mark a component's field, write to it as usual, and every player has it.
 //!
 //! ```
-//! # use bevy_app::prelude::*;
-//! # use bevy_ecs::prelude::*;
+//! # use bevy_app_0_19::prelude::*;
+//! # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
 //! use netsync::prelude::*;
 //! use serde::{Deserialize, Serialize};
 //!
@@ -134,8 +134,8 @@ pub use calls::{ClientRpc, FromClient, FromServer, ServerCommand, To};
 pub use clock::NetClock;
 pub use commands::{NetSyncCommandsExt, NetSyncEntityCommandsExt};
 pub use components::{
-    ClientId, InScope, KeepOnLeave, LocalClient, LocallyOwned, Networked, OwnedBy, Owner, Owns,
-    SendInterval,
+    ClientId, Clients, InScope, KeepOnLeave, LocalClient, LocallyOwned, Networked, OwnedBy, Owner,
+    Owns, SendInterval,
 };
 pub use config::{ClientConfig, ServerConfig};
 pub use foreign::StandIn;
@@ -150,7 +150,7 @@ pub use lifecycle::{
 pub use limits::Limits;
 pub use netsync_derive::{ClientRpc, NetSync, ServerCommand};
 pub use plugin::{NetSyncPlugin, NetSyncSystems};
-pub use profile::{ConnectionStats, NetProfile, Rate, Usage, UsageKind};
+pub use profile::{ConnectionStats, NetProfile, PerSecond, Usage, UsageKind};
 pub use reason::DisconnectReason;
 pub use requests::{Replied, Request, RequestError, Responder};
 pub use rooms::{InRoom, LoadRoom, Room, RoomContents, RoomReady, RoomRef, Rooms};
@@ -174,10 +174,10 @@ pub mod prelude {
     pub use crate::ListeningOn;
     pub use crate::{
         AccountId, AlwaysInRange, Applicant, Away, Bandwidth, ClientConfig, ClientId, ClientJoined,
-        ClientLeft, ClientRpc, ConnectionState, DisconnectReason, Disconnected, Edit, Edits,
-        FieldChange, FromClient, FromServer, HiddenFrom, InRangeOf, InRoom, InScope, InterestGrid,
-        Interpolate, JoinProgress, KeepOnLeave, LevelKey, Limits, LoadRoom, LocalClient,
-        LocalServer, LocallyOwned, NetClock, NetProfile, NetSync, NetSyncAppExt,
+        ClientLeft, ClientRpc, Clients, ConnectionState, DisconnectReason, Disconnected, Edit,
+        Edits, FieldChange, FromClient, FromServer, HiddenFrom, InRangeOf, InRoom, InScope,
+        InterestGrid, Interpolate, JoinProgress, KeepOnLeave, LevelKey, Limits, LoadRoom,
+        LocalClient, LocalServer, LocallyOwned, NetClock, NetProfile, NetSync, NetSyncAppExt,
         NetSyncCommandsExt, NetSyncEntityCommandsExt, NetSyncPlugin, NetSyncSystems, NetTraffic,
         Networked, Offence, OnlyVisibleTo, OwnedBy, Owner, OwnerWrite, Owns, Replied, RequestError,
         Responder, Resumed, RevealTo, Room, RoomContents, RoomReady, Rooms, SendInterval,

@@ -90,6 +90,7 @@ impl ClientJoined {
 /// owns. RPCs to it are dropped.
 #[derive(Component, Debug, Reflect)]
 #[reflect(Component, Debug)]
+#[component(clone_behavior = Ignore)]
 #[non_exhaustive]
 pub struct Away;
 

@@ -106,8 +106,9 @@ impl NetSyncPlugin {
         self
     }
 
-    /// How long reliable data waits for its acknowledgement before it is sent again. The default
-    /// is 150 ms. Less repairs a loss sooner, but on a longer round trip everything is sent twice.
+    /// How long reliable data, or the last value of an `unreliable` field, waits for its
+    /// acknowledgement before it is sent again. The default is 150 ms. Less repairs a loss sooner,
+    /// but on a longer round trip everything is sent twice.
     pub fn with_resend_time(mut self, time: Duration) -> Self {
         self.0.resend_time = time;
         self
@@ -150,11 +151,11 @@ impl NetSyncPlugin {
         self
     }
 
-    /// For tests of long uptimes: the server's clock starts at `uptime`, and the counters of ticks,
-    /// packets, ids and writes start at 30 for each second of it.
+    /// For tests of long uptimes: the server's clock starts at `uptime`, of a thousand years at
+    /// most, and netsync's counters start about where they would be by then.
     #[cfg(feature = "testing")]
     pub fn with_uptime(mut self, uptime: Duration) -> Self {
-        self.0.uptime = uptime;
+        self.0.uptime = uptime.min(Duration::from_hours(1000 * 365 * 24));
         self
     }
 }

@@ -13,7 +13,7 @@ use bevy_ecs::prelude::*;
 use crate::{
     ServerCommand,
     lock::lock,
-    report::printable,
+    report::{self, printable},
     schema::{Deferred, access::Boxed, bounds::WithEntity, short_name},
     transport::endpoint::LinkId,
     wire::{
@@ -25,7 +25,7 @@ use crate::{
 /// A command with `#[sync(reply = Type)]`. Its handler answers, and its sender gets [`Replied`].
 ///
 /// ```
-/// # use bevy_ecs::prelude::*;
+/// # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
 /// # use netsync::prelude::*;
 /// #[derive(ServerCommand, serde::Serialize, serde::Deserialize)]
 /// #[sync(reply = u32)]
@@ -150,6 +150,7 @@ pub(crate) struct Ticket {
     link: LinkId,
     request: u64,
     closed: AtomicBool,
+    answered_twice: AtomicBool,
     /// Counts it among its client's open requests.
     _open: Arc<()>,
 }
@@ -161,6 +162,7 @@ impl Ticket {
             link,
             request,
             closed: AtomicBool::new(false),
+            answered_twice: AtomicBool::new(false),
             _open: open,
         })
     }
@@ -169,8 +171,22 @@ impl Ticket {
         self.close(Outcome::Failure, detail.into(), Vec::new());
     }
 
+    /// After its handler has run.
+    pub(crate) fn review(self: Arc<Self>, world: &World, name: &str, has_failed: bool) {
+        if self.answered_twice.load(Ordering::Relaxed) {
+            let problem = format_args!("the handler of `{name}` answered twice; the first counts");
+            report::warn(world, name, problem);
+        }
+        // The error's text is for the server's log alone. A kept responder may still answer.
+        if has_failed && Arc::strong_count(&self) == 1 {
+            self.fail("the server's handler failed");
+        }
+    }
+
     fn close(&self, outcome: Outcome, payload: Vec<u8>, named: Vec<Entity>) {
-        if !self.closed.swap(true, Ordering::Relaxed) {
+        if self.closed.swap(true, Ordering::Relaxed) {
+            self.answered_twice.store(true, Ordering::Relaxed);
+        } else {
             let Self { link, request, .. } = *self;
             lock(&self.answers).push(Answer { link, request, outcome, payload, named });
         }

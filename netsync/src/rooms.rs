@@ -6,7 +6,7 @@ use bevy_ecs::{
     system::SystemParam, world::DeferredWorld,
 };
 use bevy_platform::collections::HashMap;
-use bevy_reflect::Reflect;
+use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 
 use crate::{
     NetSync, Networked, Owns,
@@ -16,6 +16,7 @@ use crate::{
     lifecycle::LocalServer,
     report,
     server::watch,
+    session,
     slot::Slot,
     view::{self, ChangedViews, Membership, View},
 };
@@ -25,7 +26,7 @@ use crate::{
 /// The room's own entity is replicated to them too, so it can carry synced components. Despawning
 /// it, or removing this component, despawns what is in it.
 #[derive(Component, NetSync, Clone, Debug, Default, Reflect)]
-#[reflect(Component, Debug)]
+#[reflect(Component, Debug, Default)]
 #[component(immutable, on_insert = index_room, on_discard = unindex_room, on_remove = end_room)]
 #[sync(name = "netsync::Room")]
 pub struct Room {
@@ -323,10 +324,24 @@ pub(crate) fn leave_all(mut world: DeferredWorld, context: HookContext) {
     }
 }
 
-/// Bevy drops a relationship to a despawned entity, which would make this one public.
 fn check_room(inserted: OnInsert<InRoom>, mut world: DeferredWorld) {
     let entity = inserted.entity;
-    if world.get::<InRoom>(entity).is_some_and(|room| world.get_entity(room.0).is_err()) {
-        world.commands().entity(entity).try_despawn();
+    let Some(&InRoom(room)) = world.get(entity) else { return };
+    let lacks_room = move |world: &World| world.get_entity(room).map(|of| !of.contains::<Room>());
+    let complain = move |world: &mut World| {
+        if lacks_room(world) == Ok(true) {
+            let problem =
+                format_args!("`InRoom({room})` on {entity} names no entity with a `Room`");
+            report::error(world, (), problem);
+        }
+    };
+    match lacks_room(&world) {
+        // Bevy drops a relationship to a despawned entity, which would make this one public.
+        Err(_) => _ = world.commands().entity(entity).try_despawn(),
+        // A later command may still insert it.
+        Ok(true) => world
+            .commands()
+            .queue(move |world: &mut World| session::later(world, Box::new(complain))),
+        Ok(false) => {}
     }
 }

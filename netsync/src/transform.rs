@@ -5,7 +5,7 @@ use std::{any::TypeId, time::Duration};
 use bevy_app::App;
 use bevy_ecs::{prelude::*, system::BoxedSystem};
 use bevy_math::{Quat, Vec3};
-use bevy_reflect::Reflect;
+use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 use bevy_time::{Real, Time};
 use bevy_transform::components::Transform;
 use serde::{Deserialize, Serialize};
@@ -28,7 +28,7 @@ use crate::{
 ///
 /// ```
 /// # use std::time::Duration;
-/// # use bevy_ecs::prelude::*;
+/// # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
 /// # use netsync::prelude::*;
 /// fn spawn(joined: On<ClientJoined>, mut commands: Commands) {
 ///     commands.spawn((SyncTransform::from_owner(), OwnedBy(joined.client)));
@@ -39,7 +39,7 @@ use crate::{
 /// Insert it on the server, where inserting it again changes the settings. By default the server
 /// writes the `Transform`, which is sent every 0.1 s, to 1 cm and 0.005 radians. Scale is exact.
 #[derive(Component, Clone, Debug, Default, Reflect)]
-#[reflect(Component, Debug)]
+#[reflect(Component, Debug, Default)]
 #[require(Transform)]
 pub struct SyncTransform {
     settings: Settings,

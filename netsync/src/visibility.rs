@@ -2,7 +2,7 @@
 //! clients in them.
 
 use bevy_ecs::prelude::*;
-use bevy_reflect::Reflect;
+use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 
 use crate::{Room, report, server::watch, view::View};
 
@@ -10,7 +10,7 @@ use crate::{Room, report, server::watch, view::View};
 /// children. Its owner sees it regardless.
 ///
 /// ```
-/// # use bevy_ecs::prelude::*;
+/// # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
 /// # use netsync::prelude::*;
 /// fn lay_mine(commands: &mut Commands, team: Entity) {
 ///     // A team is a room with nothing in it, which its players have joined.
@@ -18,27 +18,27 @@ use crate::{Room, report, server::watch, view::View};
 /// }
 /// ```
 #[derive(Component, Clone, Debug, Default, PartialEq, Eq, Reflect)]
-#[reflect(Component, Debug)]
+#[reflect(Component, Debug, Default)]
 #[component(on_remove = watch::audience_changed)]
-pub struct OnlyVisibleTo(pub Vec<Entity>);
+pub struct OnlyVisibleTo(#[entities] pub Vec<Entity>);
 
 /// On the server: these clients, and the clients in these rooms, don't see the entity or its
 /// children. Its owner sees it regardless.
 #[derive(Component, Clone, Debug, Default, PartialEq, Eq, Reflect)]
-#[reflect(Component, Debug)]
+#[reflect(Component, Debug, Default)]
 #[component(on_remove = watch::audience_changed)]
-pub struct HiddenFrom(pub Vec<Entity>);
+pub struct HiddenFrom(#[entities] pub Vec<Entity>);
 
 /// On the server: these clients, and the clients in these rooms, see the entity and its children
 /// however far they are from a [`Viewpoint`](crate::Viewpoint). Rooms and the other rules still hold.
 #[derive(Component, Clone, Debug, Default, PartialEq, Eq, Reflect)]
-#[reflect(Component, Debug)]
+#[reflect(Component, Debug, Default)]
 #[component(on_remove = watch::audience_changed)]
-pub struct InRangeOf(pub Vec<Entity>);
+pub struct InRangeOf(#[entities] pub Vec<Entity>);
 
 /// As [`InRangeOf`], for every client.
 #[derive(Component, Clone, Copy, Debug, Default, Reflect)]
-#[reflect(Component, Debug)]
+#[reflect(Component, Debug, Default)]
 #[component(on_add = watch::audience_changed, on_remove = watch::audience_changed)]
 pub struct AlwaysInRange;
 
@@ -47,9 +47,9 @@ pub struct AlwaysInRange;
 /// Each is the entity of a client, or of a [`Room`](crate::Room) for the clients in it. It shows
 /// the entity itself to nobody.
 #[derive(Component, Clone, Debug, Default, PartialEq, Eq, Reflect)]
-#[reflect(Component, Debug)]
+#[reflect(Component, Debug, Default)]
 #[component(on_remove = watch::audience_changed)]
-pub struct RevealTo(pub Vec<Entity>);
+pub struct RevealTo(#[entities] pub Vec<Entity>);
 
 pub(crate) type AnyRuleChanged =
     Or<(Changed<OnlyVisibleTo>, Changed<HiddenFrom>, Changed<InRangeOf>, Changed<RevealTo>)>;

@@ -1,9 +1,11 @@
-//! In debug builds, warns of a client's write to a field that only the server can change.
+//! In debug builds, warns of what a client does that only the server can: a write to the server's
+//! field, or a spawn of a networked entity.
 
 use bevy_ecs::prelude::*;
 
 use super::replicas::Replicas;
 use crate::{
+    LevelKey, Networked,
     schema::{Schema, storage::Scanner},
     transport::endpoint::Side,
     wire::frame::Mask,
@@ -12,12 +14,15 @@ use crate::{
 pub(super) struct LocalWrites {
     /// For each table, the fields that have had no warning yet.
     tables: Vec<(Scanner, Mask)>,
+    /// `None` after its warning.
+    spawned: Option<QueryState<Entity, (With<Networked>, Without<LevelKey>)>>,
 }
 
 impl LocalWrites {
     pub(super) fn new(world: &mut World, schema: &Schema) -> Self {
         let components = schema.components.iter();
         Self {
+            spawned: Some(world.query_filtered()),
             tables: components
                 .map(|c| {
                     (
@@ -34,6 +39,13 @@ impl LocalWrites {
     }
 
     pub(super) fn check(&mut self, world: &World, replicas: &Replicas) {
+        if let Some(entity) = self.spawned.as_mut().and_then(|spawned| spawned.iter(world).next()) {
+            log::warn!(
+                "this client made {entity} `Networked`, which sends it to nobody; \
+                 send a command, give it a `LevelKey`, or run that system only if `is_server`",
+            );
+            self.spawned = None;
+        }
         let mut written = Vec::new();
         for (table, (scanner, unwarned)) in self.tables.iter_mut().enumerate() {
             let (ty, copies) = (&replicas.schema.components[table], &replicas.store.tables[table]);

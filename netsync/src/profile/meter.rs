@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Rate, Usage, UsageKind};
+use super::{PerSecond, Usage, UsageKind};
 use crate::{
     schema::{Schema, component::ComponentType},
     wire::{
@@ -12,6 +12,7 @@ use crate::{
         message::{CallMessage, Kind, Outcome},
         sheet::{BlockHead, Sheet},
         track::{Track, WriteHead},
+        value::Bounds,
     },
 };
 
@@ -28,7 +29,7 @@ enum Item {
 
 /// Totals that are not divided by their time yet: of what was sent, and of what was received.
 #[derive(Default)]
-pub(super) struct Tally(BTreeMap<Item, [Rate; 2]>);
+pub(super) struct Tally(BTreeMap<Item, [PerSecond; 2]>);
 
 impl Tally {
     pub(super) fn into_usages(self, schema: &Schema, seconds: f64) -> Vec<Usage> {
@@ -42,7 +43,7 @@ impl Tally {
                 Item::Replies => ("replies", UsageKind::Replies),
             };
             let [sent, received] =
-                totals.map(|of| Rate { bytes: of.bytes / seconds, count: of.count / seconds });
+                totals.map(|of| PerSecond { bytes: of.bytes / seconds, count: of.count / seconds });
             Usage { name: name.replace("netsync::", ""), kind, sent, received }
         });
         usages.collect()
@@ -53,13 +54,14 @@ pub(super) struct Meter<'a> {
     pub(super) schema: &'a Schema,
     pub(super) tally: &'a mut Tally,
     pub(super) is_received: bool,
-    pub(super) is_from_server: bool,
+    /// The limits of the client that sent the messages, or `None` if the server did.
+    pub(super) client_bounds: Option<Bounds>,
 }
 
 impl<'a> Meter<'a> {
     pub(super) fn message(&mut self, message: &[u8]) -> Result<(), Malformed> {
         let reader = &mut Reader::new(message);
-        match (Kind::read(reader)?, self.is_from_server) {
+        match (Kind::read(reader)?, self.client_bounds.is_none()) {
             (Kind::Frame, true) => {
                 let _ticks_and_time: [u64; 2] = [reader.varint()?, reader.varint()?];
                 self.sections(reader)
@@ -74,7 +76,12 @@ impl<'a> Meter<'a> {
             }
             (Kind::Write, false) => {
                 let table = WriteHead::read(reader)?.table;
-                let fields = Mask::read(self.ty(table)?.fields.len(), reader)?;
+                let ty = self.ty(table)?;
+                let fields = Mask::read(ty.fields.len(), reader)?;
+                // The game's code for the server's fields never gets a client's bytes.
+                if !fields.without(ty.roles.from_owner).is_empty() {
+                    return Err(Malformed::new("a write to the server's field"));
+                }
                 self.values(table, fields, false, reader)
             }
             _ => Ok(()),
@@ -161,7 +168,8 @@ impl<'a> Meter<'a> {
         for field in fields.iter() {
             let (before, of) = (reader.rest().len(), &self.ty(table)?.fields[field]);
             if !(may_be_edits && of.options.diff) || reader.sized()?.is_empty() {
-                of.access.decode(reader, &mut Some)?;
+                let limited = self.client_bounds.map(|bounds| of.access.within(bounds));
+                limited.as_deref().unwrap_or(&*of.access).decode(reader, &mut Some)?;
             }
             self.add(Item::Field(table, field), (before - reader.rest().len()) as f64, 1);
         }

@@ -12,11 +12,17 @@ use bevy_ecs::prelude::*;
 use bevy_time::{Real, Time};
 
 use crate::{
-    ClientId, NetSyncSystems, NetTraffic, client::Client, schema::Schema, server::Server, session,
-    slot::Slot, wire::link::Lanes,
+    ClientId, NetSyncSystems, NetTraffic,
+    client::Client,
+    plugin::Settings,
+    schema::Schema,
+    server::Server,
+    session,
+    slot::Slot,
+    wire::{link::Lanes, value::Bounds},
 };
 use meter::{Meter, Tally};
-pub use report::{ConnectionStats, NetProfile, Rate, Usage, UsageKind};
+pub use report::{ConnectionStats, NetProfile, PerSecond, Usage, UsageKind};
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// How much of the past periods' packets still counts towards the loss. One holds too few.
@@ -66,12 +72,15 @@ type Inputs<'w> = (Res<'w, Time<Real>>, Res<'w, NetTraffic>, Option<ResMut<'w, N
 
 fn update(
     (time, traffic, profile): Inputs,
+    settings: Res<Settings>,
     (mut server, mut client): (ResMut<Slot<Server>>, ResMut<Slot<Client>>),
     store: Option<ResMut<DiagnosticsStore>>,
     mut current: Local<Option<Period>>,
 ) {
     let (mut server, mut client) = (server.inner(), client.inner());
     let is_server = server.is_some();
+    // What a client sends, it has checked itself.
+    let bounds = if is_server { settings.limits.shared.value } else { Bounds::WIDEST };
     let running = (server.as_mut().map(|server| (&mut server.endpoint, &server.schema)))
         .or(client.as_mut().map(|client| (&mut client.endpoint, &client.schema)));
     let Some(mut profile) = profile else {
@@ -99,8 +108,8 @@ fn update(
     };
     endpoint.tap(true, |copies| {
         for (messages, is_received) in copies.into_iter().zip([false, true]) {
-            let is_from_server = is_server != is_received;
-            let mut meter = Meter { schema, tally: &mut period.tally, is_received, is_from_server };
+            let client_bounds = (is_server == is_received).then_some(bounds);
+            let mut meter = Meter { schema, tally: &mut period.tally, is_received, client_bounds };
             // What is malformed has been dealt with where it was received.
             messages.iter().for_each(|message| _ = meter.message(message));
         }
@@ -123,7 +132,7 @@ impl Period {
             std::mem::replace(&mut self.traffic, traffic),
         );
         let totals = [(traffic.sent, before.sent), (traffic.received, before.received)].map(
-            |(now, then)| Rate {
+            |(now, then)| PerSecond {
                 bytes: now.bytes.saturating_sub(then.bytes) as f64 / seconds,
                 count: now.packets.saturating_sub(then.packets) as f64 / seconds,
             },
@@ -131,7 +140,7 @@ impl Period {
 
         let mut usages = std::mem::take(&mut self.tally).into_usages(&self.schema, seconds);
         // A message that has to queue is counted before its packets are.
-        let rest = |total: Rate, part: fn(&Usage) -> f64| Rate {
+        let rest = |total: PerSecond, part: fn(&Usage) -> f64| PerSecond {
             bytes: (total.bytes - usages.iter().map(part).sum::<f64>()).max(0.0),
             ..total
         };

@@ -11,8 +11,8 @@ use crate::ClientId;
 /// resource exists, and renews it every second. It prints as a table.
 ///
 /// ```
-/// # use bevy_app::prelude::*;
-/// # use bevy_ecs::prelude::*;
+/// # use bevy_app_0_19::prelude::*;
+/// # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
 /// # use netsync::prelude::*;
 /// fn print(profile: Res<NetProfile>) {
 ///     println!("{}", *profile);
@@ -24,22 +24,22 @@ use crate::ClientId;
 /// ```
 ///
 /// A host's own player uses no network, and is left out.
-#[derive(Resource, Clone, Debug, Default, Reflect)]
+#[derive(Resource, Clone, Debug, Default, PartialEq, Reflect)]
 #[reflect(Resource, Debug)]
 #[non_exhaustive]
 pub struct NetProfile {
     /// All that took bytes in the last second, the heaviest first.
     pub usages: Vec<Usage>,
     /// The packets to all peers, as [`NetTraffic`](crate::NetTraffic) counts them.
-    pub sent: Rate,
+    pub sent: PerSecond,
     /// The packets from all peers.
-    pub received: Rate,
+    pub received: PerSecond,
     /// On a server one for each connected client, and on a client its own.
     pub connections: Vec<ConnectionStats>,
 }
 
 impl NetProfile {
-    /// The one of this [name](Usage::name), if it took any bytes.
+    /// The one of this [name](Usage::name), if it took any bytes; of two kinds, the heavier.
     pub fn usage(&self, name: &str) -> Option<&Usage> {
         self.usages.iter().find(|usage| usage.name == name)
     }
@@ -54,9 +54,9 @@ pub struct Usage {
     /// What that names.
     pub kind: UsageKind,
     /// By this machine.
-    pub sent: Rate,
+    pub sent: PerSecond,
     /// By this machine.
-    pub received: Rate,
+    pub received: PerSecond,
 }
 
 /// What a [`Usage`] is of.
@@ -78,7 +78,7 @@ pub enum UsageKind {
 /// An amount for each second.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Reflect)]
 #[non_exhaustive]
-pub struct Rate {
+pub struct PerSecond {
     /// Bytes a second.
     pub bytes: f64,
     /// Values, calls or packets a second.
@@ -112,9 +112,9 @@ impl fmt::Display for NetProfile {
         )?;
         for (name, rates) in rows.chain([("in all", [self.sent, self.received])]) {
             write!(out, "\n{name:width$}")?;
-            rates
-                .iter()
-                .try_for_each(|Rate { bytes, count }| write!(out, " {bytes:9.0} {count:7.0}"))?;
+            rates.iter().try_for_each(|PerSecond { bytes, count }| {
+                write!(out, " {bytes:9.0} {count:7.0}")
+            })?;
         }
         if !self.connections.is_empty() {
             write!(

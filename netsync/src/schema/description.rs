@@ -21,7 +21,7 @@ use crate::{
 /// [`sync_resource`](crate::NetSyncAppExt::sync_resource).
 ///
 /// ```
-/// # use bevy_ecs::prelude::*;
+/// # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
 /// # use netsync::prelude::*;
 /// #[derive(Component, NetSync)]
 /// struct Door {

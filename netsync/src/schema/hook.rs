@@ -17,7 +17,7 @@ use crate::{report, transport::endpoint::Side, wire::entity_order};
 /// The first parameter of a hook: one published change of one field.
 ///
 /// ```
-/// # use bevy_ecs::prelude::*;
+/// # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
 /// # use netsync::prelude::*;
 /// #[derive(Component, NetSync)]
 /// struct Health {

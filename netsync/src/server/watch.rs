@@ -7,7 +7,7 @@ use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
 
 use super::{Server, peers::leaves_with_owner, tracks::Force};
 use crate::{
-    Bandwidth, ClientId, InRoom, OwnedBy, Owner, SyncTransform,
+    Bandwidth, ClientId, InRoom, LocalServer, OwnedBy, Owner, SyncTransform,
     compat::{OnDiscard, OnInsert, OnRemove},
     components::refresh_locally_owned,
     hierarchy, report,
@@ -122,9 +122,15 @@ fn refresh_owner(world: &mut World, entity: Entity) {
     let client = world.get::<OwnedBy>(entity).map(|owned_by| owned_by.0);
     let owner = client.and_then(|client| world.get::<ClientId>(client)).map(|&id| Owner(id));
     if let (Some(client), None) = (client, &owner) {
-        let message =
-            format_args!("`OwnedBy({client})` on {entity} doesn't name a client's entity");
-        report::error(world, (), message);
+        let problem = match world.contains_resource::<LocalServer>() {
+            true => "doesn't name a client's entity",
+            false => "has no effect, as no server is running here",
+        };
+        report::error(world, (), format_args!("`OwnedBy({client})` on {entity} {problem}"));
+        // A replica's `Owner` is the server's to change.
+        if !world.contains_resource::<LocalServer>() {
+            return;
+        }
     }
     let Ok(mut found) = world.get_entity_mut(entity) else { return };
     match owner {

@@ -2,8 +2,8 @@
 //! sockets and no sleeping.
 //!
 //! ```
-//! # use bevy_app::App;
-//! # use bevy_ecs::prelude::*;
+//! # use bevy_app_0_19::App;
+//! # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
 //! use netsync::{prelude::*, testing::*};
 //!
 //! #[derive(Component, NetSync)]
@@ -36,9 +36,9 @@ use bevy_time::{TimePlugin, TimeUpdateStrategy};
 
 pub use crate::transport::Link;
 use crate::{
-    ClientConfig, ConnectionState, LocalClient, NetSyncCommandsExt, NetSyncPlugin, ServerConfig,
-    client::Client, lock::lock, plugin::Settings, server::Server, session::pace::FLUSH_INTERVAL,
-    slot::Slot,
+    ClientConfig, ConnectionState, DisconnectReason, Disconnected, LocalClient, NetSyncCommandsExt,
+    NetSyncPlugin, ServerConfig, client::Client, lock::lock, plugin::Settings, server::Server,
+    session::pace::FLUSH_INTERVAL, slot::Slot,
 };
 use network::{ClientEnd, Line, ServerEnd, Shared};
 
@@ -48,6 +48,10 @@ const SETTLE_LIMIT: Duration = Duration::from_secs(120);
 /// One player of a [`TestNet`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TestClient(usize);
+
+/// Why a machine's latest connection ended.
+#[derive(Resource)]
+struct Ended(DisconnectReason);
 
 struct Machine {
     app: App,
@@ -118,6 +122,9 @@ impl TestNet {
         if !app.is_plugin_added::<NetSyncPlugin>() {
             app.add_plugins(NetSyncPlugin::default());
         }
+        app.add_observer(|ended: On<Disconnected>, mut commands: Commands| {
+            commands.insert_resource(Ended(ended.reason.clone()));
+        });
         app.finish();
         app.cleanup();
         for (_, schedule) in app.world_mut().resource_mut::<Schedules>().iter_mut() {
@@ -192,7 +199,8 @@ impl TestNet {
         }
     }
 
-    /// Steps until everyone has joined, and nothing is waiting or on its way.
+    /// Steps until everyone has joined, and nothing is waiting or on its way. It doesn't wait for
+    /// the game's timers, or for a [`Tween`](crate::Tween) to arrive.
     ///
     /// # Panics
     /// If that takes over two minutes of virtual time, as when the game never stops changing things.
@@ -275,12 +283,18 @@ impl TestNet {
     /// as far as it may see them.
     ///
     /// # Panics
-    /// If one doesn't, naming the entity, component and field.
+    /// If one doesn't, naming the entity, component and field. Also if no client is connected,
+    /// with the reasons.
     #[track_caller]
     pub fn assert_in_sync(&self) {
-        for machine in
-            (0..self.machines.len()).filter(|&m| Slot::<Client>::get(self.world(m)).is_some())
-        {
+        let (online, offline): (Vec<_>, Vec<_>) =
+            (0..self.machines.len()).partition(|&m| Slot::<Client>::get(self.world(m)).is_some());
+        if online.is_empty() {
+            let endings = offline.iter().filter_map(|&m| self.world(m).get_resource::<Ended>());
+            let reasons: String = endings.map(|Ended(reason)| format!(" {reason}")).collect();
+            panic!("No client is connected, so there is nothing to check.{reasons}");
+        }
+        for machine in online {
             let difference = match self.try_client_entity(machine) {
                 Some(client) => compare::difference(self.world(0), client, self.world(machine)),
                 None => Some("the server doesn't have it as a client".into()),

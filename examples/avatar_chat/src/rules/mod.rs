@@ -78,9 +78,8 @@ fn say(request: FromClient<Say>, mut chat: Chat) {
     match text::checked(&request.0, MAX_MESSAGE) {
         Ok(text) if text.is_empty() => {}
         Ok(text) => chat.say(request.target(), text),
-        Err(length) => request.refuse(Refusal::LongMessage(length)),
+        Err(length) => return request.refuse(Refusal::LongMessage(length)),
     }
-    // A request keeps its first answer.
     request.reply(());
 }
 

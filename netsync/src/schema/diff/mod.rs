@@ -66,7 +66,7 @@ type EditsOf<T> = Vec<Edit<<T as Diff>::Key, <T as Diff>::Value>>;
 /// what one published change added, changed and removed. `T` is the field's type.
 ///
 /// ```
-/// # use bevy_ecs::prelude::*;
+/// # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
 /// # use netsync::prelude::*;
 /// #[derive(Component, NetSync)]
 /// struct Bag {
