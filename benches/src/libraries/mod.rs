@@ -24,7 +24,7 @@ pub(crate) enum Library {
     NetsyncUnreliable,
     /// As its guide would write it.
     Replicon,
-    /// The best that a user can do with it by hand.
+    /// With a component for each field, quantized by hand.
     RepliconTuned,
 }
 
