@@ -1,6 +1,6 @@
 //! Day and night. Each spectator chooses for itself.
 
-use bevy::prelude::*;
+use bevy::{light::cluster::GlobalClusterSettings, prelude::*};
 
 use super::Placing;
 
@@ -27,8 +27,14 @@ impl ViewLight {
 
 pub(super) fn plugin(app: &mut App) {
     app.init_resource::<Night>()
+        .add_systems(Startup, cluster_on_the_cpu)
         .add_systems(Update, set_time_of_day.run_if(resource_changed::<Night>))
         .add_systems(PostUpdate, aim.after(Placing).before(TransformSystems::Propagate));
+}
+
+/// On the GPU, Bevy leaves square holes in so many wide beams.
+fn cluster_on_the_cpu(mut settings: ResMut<GlobalClusterSettings>) {
+    settings.gpu_clustering = None;
 }
 
 fn set_time_of_day(
