@@ -337,7 +337,7 @@ fn check_room(inserted: OnInsert<InRoom>, mut world: DeferredWorld) {
     };
     match lacks_room(&world) {
         // Bevy drops a relationship to a despawned entity, which would make this one public.
-        Err(_) => _ = world.commands().entity(entity).try_despawn(),
+        Err(_) => world.commands().entity(entity).try_despawn(),
         // A later command may still insert it.
         Ok(true) => world
             .commands()
