@@ -78,7 +78,7 @@ pub struct Clients<'w, 's> {
 
 impl Clients<'_, '_> {
     /// The entity of the client with this id, unless it has left.
-    pub fn with_id(&self, id: ClientId) -> Option<Entity> {
+    pub fn by_id(&self, id: ClientId) -> Option<Entity> {
         self.clients.iter().find(|(_, of)| **of == id).map(|(client, _)| client)
     }
 
