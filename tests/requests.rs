@@ -172,3 +172,22 @@ fn answers_that_came_together_are_all_announced_though_the_first_disconnects() {
     net.settle();
     assert_eq!(net.journal(a).len(), 3);
 }
+
+#[test]
+fn an_answer_that_cannot_be_sent_fails_its_request_and_does_not_flood_the_log() {
+    #[derive(ServerCommand, Serialize, Deserialize)]
+    #[sync(reply = Vec<u8>)]
+    struct Download;
+
+    let (mut net, [a]) = serve(game(|app| {
+        app.add_server_command(|ask: FromClient<Download>| ask.reply(vec![0; 2 << 20]))
+            .add_observer(|on: On<Replied<Download>>, mut journal: ResMut<Journal>| {
+                journal.note(on.result.as_ref().unwrap_err())
+            })
+    }));
+    (0..3).for_each(|_| net.client(a).commands().send_command(Download));
+    net.settle();
+    let journal = net.journal(a);
+    assert!(journal.len() == 3 && journal[0].contains("its answer can't be sent"), "{journal:?}");
+    assert_logged_once("can't answer `Download`");
+}

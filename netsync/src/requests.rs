@@ -18,7 +18,7 @@ use crate::{
     transport::endpoint::LinkId,
     wire::{
         message::Outcome,
-        value::{Codec, EntityMap},
+        value::{Codec, EntityMap, ValueError},
     },
 };
 
@@ -123,10 +123,11 @@ impl<C: Request> Responder<C> {
             Some(entity)
         };
         match codec.encode(value, &mut payload, &mut name) {
-            Ok(()) => self.0.close(outcome, payload, named),
+            Ok(()) => self.0.close(outcome, payload, named, None),
             Err(error) => {
-                log::error!("can't answer `{}`: {error}", short_name::<C>());
-                self.0.fail(&format!("its answer can't be sent: {error}"));
+                let detail = format!("its answer can't be sent: {error}");
+                let mistake = (short_name::<C>(), error);
+                self.0.close(Outcome::Failure, detail.into(), Vec::new(), Some(mistake));
             }
         }
     }
@@ -138,7 +139,11 @@ pub(crate) struct Answer {
     pub(crate) outcome: Outcome,
     pub(crate) payload: Vec<u8>,
     pub(crate) named: Vec<Entity>,
+    pub(crate) mistake: Option<Mistake>,
 }
+
+/// For the server's log: the name of a request, and why its answer can't be sent.
+type Mistake = (String, ValueError);
 
 /// Shared, so that a responder can answer from any system or thread.
 pub(crate) type Answers = Arc<Mutex<Vec<Answer>>>;
@@ -168,7 +173,7 @@ impl Ticket {
     }
 
     pub(crate) fn fail(&self, detail: &str) {
-        self.close(Outcome::Failure, detail.into(), Vec::new());
+        self.close(Outcome::Failure, detail.into(), Vec::new(), None);
     }
 
     /// After its handler has run.
@@ -183,12 +188,18 @@ impl Ticket {
         }
     }
 
-    fn close(&self, outcome: Outcome, payload: Vec<u8>, named: Vec<Entity>) {
+    fn close(
+        &self,
+        outcome: Outcome,
+        payload: Vec<u8>,
+        named: Vec<Entity>,
+        mistake: Option<Mistake>,
+    ) {
         if self.closed.swap(true, Ordering::Relaxed) {
             self.answered_twice.store(true, Ordering::Relaxed);
         } else {
             let Self { link, request, .. } = *self;
-            lock(&self.answers).push(Answer { link, request, outcome, payload, named });
+            lock(&self.answers).push(Answer { link, request, outcome, payload, named, mistake });
         }
     }
 }

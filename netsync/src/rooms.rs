@@ -266,7 +266,9 @@ fn index_room(mut world: DeferredWorld, context: HookContext) {
     if let Some(mut index) = world.get_resource_mut::<RoomIndex>().filter(|_| !name.is_empty()) {
         let first = *index.by_name.entry(name.clone()).or_insert(room);
         if first != room {
-            log::error!("there are two rooms called {name:?}; the name stays with {first}");
+            let problem =
+                format_args!("there are two rooms called {name:?}; the name stays with {first}");
+            report::error(&world, (), problem);
         }
     }
     // Not a required component, which a replica would get too.

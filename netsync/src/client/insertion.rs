@@ -22,8 +22,9 @@ impl Replicas {
         let mut reordered = Vec::new();
         for (Replica { local, .. }, main) in all {
             let ty = &self.schema.components[main];
-            // A resource must not go down with a parent.
+            // A resource has one entity, which must not go down with a parent.
             if self.store.row(local, main).is_none()
+                || ty.resource.is_some_and(|home| home != local)
                 || ty.relation.is_some() && self.own.is_resource(local)
             {
                 continue;

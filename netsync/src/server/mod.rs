@@ -137,7 +137,7 @@ impl Server {
     fn publish(&mut self, world: &mut World, span: Span) -> HookQueue {
         self.tick += 1;
         self.forgotten.check(world);
-        self.queue_answers();
+        self.queue_answers(world);
         // Audiences come first, so that nobody gets this tick's fields of what they lose sight of.
         let mut changed_views = std::mem::take(&mut world.resource_mut::<ChangedViews>().0);
         changed_views.sort_unstable();

@@ -58,7 +58,7 @@ impl Rpc {
 
 pub(crate) fn send(world: &mut World, to: To, call: Outgoing) {
     let sent = Slot::<Server>::with(world, |server, world| {
-        server.queue_answers();
+        server.queue_answers(world);
         let rpc = server.encode_rpc(world, to, &call)?;
         server.address(world, to, rpc);
         Ok(())
@@ -69,8 +69,13 @@ pub(crate) fn send(world: &mut World, to: To, call: Outgoing) {
 }
 
 impl Server {
-    pub(super) fn queue_answers(&mut self) {
-        for Answer { link, request, outcome, payload, named } in lock(&self.answers).drain(..) {
+    pub(super) fn queue_answers(&mut self, world: &World) {
+        for Answer { link, request, outcome, payload, named, mistake } in
+            lock(&self.answers).drain(..)
+        {
+            if let Some((name, error)) = mistake {
+                report::error(world, &name, format_args!("can't answer `{name}`: {error}"));
+            }
             let Some(peer) =
                 self.peers.client_on(link).and_then(|client| self.peers.get_mut(client))
             else {
