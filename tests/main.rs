@@ -34,6 +34,7 @@ mod resume;
 mod rooms;
 mod rpcs;
 mod secure_processes;
+mod stored;
 mod structure;
 mod support;
 mod test_kit;
