@@ -231,6 +231,28 @@ fn both_sides_count_their_traffic() {
 }
 
 #[test]
+fn beside_motion_a_quiet_reliable_lane_costs_next_to_nothing() {
+    let mut hive = Hive::new();
+    hive.add(1, ());
+    let before = hive.net.server().resource::<NetTraffic>().sent.bytes;
+    let motion = 10 * hive.fly(10, &[]).0;
+    let upkeep = hive.net.server().resource::<NetTraffic>().sent.bytes - before - motion;
+    assert!(upkeep < 3 * 300, "{upkeep} bytes in 300 ticks");
+}
+
+#[test]
+fn beside_motion_a_reliable_change_is_acknowledged_before_it_is_resent() {
+    let mut hive = Hive::new();
+    hive.add(1, ());
+    let motion = hive.fly(1, &[]).0;
+    for _ in 0..8 {
+        hive.net.spawn(Blob(vec![0; 5_000]));
+        let blob = hive.fly(1, &[]).0 - motion;
+        assert!((4_500..5_500).contains(&blob), "{blob} bytes");
+    }
+}
+
+#[test]
 fn unreliable_rpcs_past_the_budget_leave_room_for_motion() {
     let mut hive = Hive::new();
     let bees = hive.add(64, ());

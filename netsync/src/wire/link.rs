@@ -65,6 +65,7 @@ pub(crate) struct Lanes {
     incoming: BytesMut,
     unread: VecDeque<Bytes>,
     next_piece: u64,
+    flushes_since_piece: u64,
     recent: Recent,
     /// For the next flush, each with its kind of packet; and how many bytes they are.
     loose: Vec<(u8, Bytes)>,
@@ -102,6 +103,7 @@ impl Lanes {
             incoming: BytesMut::new(),
             unread: VecDeque::new(),
             next_piece: 0,
+            flushes_since_piece: 0,
             recent: Recent::default(),
             loose: Vec::new(),
             loose_bytes: 0,
@@ -237,6 +239,19 @@ impl Lanes {
         }
     }
 
+    /// renet answers each acknowledgement with another. Alone, those keep the link alive; beside
+    /// unreliable messages they would take a fifth of a busy server's time.
+    fn needs_renet(&self) -> bool {
+        // An acknowledgement may be lost.
+        const REPEATS: u64 = 4;
+        // renet's list of what it has heard must not grow for long.
+        const LONGEST_PAUSE: u64 = 8;
+        self.in_flight > 0
+            || self.loose.is_empty()
+            || self.flushes_since_piece < REPEATS
+            || self.flushes_since_piece.is_multiple_of(LONGEST_PAUSE)
+    }
+
     /// Emits what is due. Small packets share a datagram, since each one costs a system call.
     pub(crate) fn flush(&mut self, emit: impl FnMut(&[u8])) {
         if self.unsent() > 0 {
@@ -245,8 +260,10 @@ impl Lanes {
         self.pacer
             .iter_mut()
             .for_each(|pacer| pacer.congestion.note_flush(self.next_datagram, self.now));
+        let mut packets =
+            if self.needs_renet() { self.renet.get_packets_to_send() } else { Vec::new() };
+        self.flushes_since_piece += 1;
         let mut datagrams = Datagrams::new(&mut self.next_datagram, emit);
-        let mut packets = self.renet.get_packets_to_send();
         let acknowledgement = packets.pop_if(|packet| packet[0] == ACK);
         for packet in &packets {
             // renet resends all that is overdue, at any rate. What is dropped here it tries again.
@@ -288,7 +305,7 @@ impl Lanes {
                         return Err(Malformed::new("too many messages wait behind a missing one"));
                     }
                     self.renet.process_packet(bytes);
-                    has_pieces = true;
+                    (has_pieces, self.flushes_since_piece) = (true, 0);
                 }
                 (Packet::Ack, bytes) => {
                     self.renet.process_packet(bytes);
