@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// Acknowledgements, resends and commands go out at least this often, however slow the tick.
+/// New acknowledgements, resends and commands wait no longer than this, however slow the tick.
 pub(crate) const FLUSH_INTERVAL: Duration = Duration::from_nanos(1_000_000_000 / 30);
 
 /// Fires once an interval on average, and at most once a frame.
