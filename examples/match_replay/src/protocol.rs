@@ -11,8 +11,14 @@ use crate::replay::note_sample;
 pub(crate) fn plugin(app: &mut App) {
     // A sample then goes out twice before the next is taken, so one lost packet bends no path.
     let resend_time = Duration::from_millis(50);
+    // Without a GPU, a host can spend many seconds in one frame while its shaders compile.
+    let patience = Duration::from_secs(20);
     app.add_plugins(
-        NetSyncPlugin::default().with_version("match_replay 1").with_resend_time(resend_time),
+        NetSyncPlugin::default()
+            .with_version("match_replay 1")
+            .with_resend_time(resend_time)
+            .with_connect_timeout(patience)
+            .with_timeout(patience),
     )
     .sync_component::<Player>()
     .sync_component::<Gait>()
