@@ -253,6 +253,20 @@ fn beside_motion_a_reliable_change_is_acknowledged_before_it_is_resent() {
 }
 
 #[test]
+fn beside_motion_a_lost_acknowledgement_is_repeated_before_a_resend() {
+    let mut hive = Hive::new();
+    hive.add(1, ());
+    hive.net.set_link(hive.client, Link::default().with_loss(0.3));
+    let motion = hive.fly(10, &[]).0;
+    let blobs = (0..200).map(|_| {
+        hive.net.spawn(Blob(vec![0; 1_000]));
+        hive.fly(1, &[]).0
+    });
+    let blob = blobs.sum::<u64>() / 200 - motion;
+    assert!((950..1_100).contains(&blob), "{blob} bytes");
+}
+
+#[test]
 fn unreliable_rpcs_past_the_budget_leave_room_for_motion() {
     let mut hive = Hive::new();
     let bees = hive.add(64, ());
