@@ -1,4 +1,4 @@
-//! Runs netsync and bevy_replicon side by side. `docs/performance.md` has the method.
+//! Runs netsync and bevy_replicon side by side. `netsync/docs/performance.md` has the method.
 
 mod latency;
 mod libraries;

@@ -1,4 +1,4 @@
-//! Messages into packets and back, as docs/internals.md describes them.
+//! Messages into packets and back, as netsync/docs/internals.md describes them.
 
 use std::{
     sync::{Arc, Mutex},

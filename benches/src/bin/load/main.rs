@@ -1,5 +1,5 @@
 //! A dedicated server in one process and many clients in another, over encrypted UDP on loopback.
-//! Each client moves an avatar that all the others see. `docs/performance.md` has the method.
+//! Each client moves an avatar that all the others see. `netsync/docs/performance.md` has the method.
 
 mod clients;
 mod server;
