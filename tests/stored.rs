@@ -1,5 +1,6 @@
 //! What a game may have saved. These texts must open in every release: add to them, never edit.
 
+use bevy_ecs::reflect::AppTypeRegistry;
 use netsync::ResumeSecret;
 use serde::de::DeserializeOwned;
 
@@ -35,4 +36,60 @@ fn saved_ids_and_secrets_open() {
     let secret =
         |last| open::<ResumeSecret>(&format!("[0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,{last}]"));
     assert_ne!(secret(15), secret(255));
+}
+
+/// A saved scene names each component, and each type inside one, by its path.
+#[test]
+fn reflected_types_keep_their_paths() {
+    const PATHS: &[&str] = &[
+        "netsync::admission::AccountId",
+        "netsync::admission::ResumeSecret",
+        "netsync::bandwidth::Bandwidth",
+        "netsync::bandwidth::SendPriority",
+        "netsync::clock::NetClock",
+        "netsync::components::ClientId",
+        "netsync::components::InScope",
+        "netsync::components::KeepOnLeave",
+        "netsync::components::LocalClient",
+        "netsync::components::LocallyOwned",
+        "netsync::components::Networked",
+        "netsync::components::OwnedBy",
+        "netsync::components::Owner",
+        "netsync::components::Owns",
+        "netsync::components::SendInterval",
+        "netsync::interest::Viewpoint",
+        "netsync::level::LevelKey",
+        "netsync::lifecycle::Away",
+        "netsync::lifecycle::ConnectionState",
+        "netsync::lifecycle::JoinProgress",
+        "netsync::lifecycle::LocalServer",
+        "netsync::profile::report::ConnectionStats",
+        "netsync::profile::report::NetProfile",
+        "netsync::profile::report::PerSecond",
+        "netsync::profile::report::Usage",
+        "netsync::profile::report::UsageKind",
+        "netsync::rooms::InRoom",
+        "netsync::rooms::Room",
+        "netsync::rooms::RoomContents",
+        "netsync::traffic::NetTraffic",
+        "netsync::traffic::Volume",
+        "netsync::transform::Settings",
+        "netsync::transform::SyncTransform",
+        "netsync::transport::udp::address::ListeningOn",
+        "netsync::tween::Tween<f32>",
+        "netsync::tween::Way<f32>",
+        "netsync::visibility::AlwaysInRange",
+        "netsync::visibility::HiddenFrom",
+        "netsync::visibility::InRangeOf",
+        "netsync::visibility::OnlyVisibleTo",
+        "netsync::visibility::RevealTo",
+    ];
+    let (mut net, []) = serve(base);
+    let mut registry = net.server().resource::<AppTypeRegistry>().write();
+    registry.register::<Tween<f32>>();
+    let mut paths: Vec<_> = registry.iter().map(|ty| ty.type_info().type_path()).collect();
+    paths.retain(|path| path.starts_with("netsync::"));
+    paths.sort_unstable();
+    // A new type fails this too, so that it gets a `#[type_path]` before anyone saves one.
+    assert_eq!(paths, PATHS);
 }

@@ -33,6 +33,7 @@ use crate::{
 )]
 #[reflect(Component, Debug)]
 #[component(immutable)]
+#[type_path = "netsync::admission"]
 pub struct AccountId(pub u64);
 
 /// With this, a client that has dropped takes its place again. It is a resource on a client of a
@@ -40,6 +41,7 @@ pub struct AccountId(pub u64);
 /// that was lost. Whoever has it can be that player.
 #[derive(Resource, Clone, Copy, Eq, Serialize, Deserialize, Reflect)]
 #[reflect(opaque, Resource, Debug)]
+#[type_path = "netsync::admission"]
 pub struct ResumeSecret([u8; 16]);
 
 impl ResumeSecret {

@@ -12,6 +12,7 @@ use crate::server::watch;
 #[derive(Component, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Reflect)]
 #[reflect(Component, Debug)]
 #[component(immutable, on_insert = watch::bandwidth_changed, on_remove = watch::bandwidth_changed)]
+#[type_path = "netsync::bandwidth"]
 pub struct Bandwidth(u32);
 
 impl Bandwidth {
@@ -37,6 +38,7 @@ impl Bandwidth {
 #[reflect(Component, Debug, Default)]
 #[component(immutable, on_insert = watch::audience_changed, on_remove = watch::audience_changed)]
 #[non_exhaustive]
+#[type_path = "netsync::bandwidth"]
 pub enum SendPriority {
     /// Such as birds and debris.
     Low,

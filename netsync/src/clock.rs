@@ -8,6 +8,7 @@ use bevy_reflect::Reflect;
 /// The server's time, on every machine. It follows real time, and is zero while offline.
 #[derive(Resource, Clone, Debug, Default, Reflect)]
 #[reflect(Resource, Debug)]
+#[type_path = "netsync::clock"]
 pub struct NetClock {
     pub(crate) now: Duration,
     pub(crate) shown: Duration,

@@ -15,6 +15,7 @@ use crate::{NetSync, server::watch, view::View};
 #[derive(Component, Clone, Copy, Debug, Default, Reflect)]
 #[reflect(Component, Debug, Default)]
 #[component(on_add = watch::networked, on_remove = watch::audience_changed, on_despawn = watch::despawned)]
+#[type_path = "netsync::components"]
 pub struct Networked;
 
 /// This machine's player has been told of the entity: every replica on a client, and on a host
@@ -26,6 +27,7 @@ pub struct Networked;
 #[reflect(Component, Debug)]
 #[component(clone_behavior = Ignore)]
 #[non_exhaustive]
+#[type_path = "netsync::components"]
 pub struct InScope;
 
 /// Overrides the intervals of all the entity's fields, an owner's too. Insert it on the server, at
@@ -34,6 +36,7 @@ pub struct InScope;
 #[reflect(Component, Debug)]
 #[component(immutable, on_insert = watch::audience_changed)]
 #[sync(name = "netsync::SendInterval")]
+#[type_path = "netsync::components"]
 pub struct SendInterval(#[sync] pub Duration);
 
 /// A player's id: the same on every machine, and never reused while the server runs.
@@ -55,6 +58,7 @@ pub struct SendInterval(#[sync] pub Duration);
 )]
 #[reflect(Component, Debug)]
 #[component(immutable)]
+#[type_path = "netsync::components"]
 pub struct ClientId(pub(crate) u64);
 
 impl ClientId {
@@ -96,17 +100,20 @@ impl Clients<'_, '_> {
 #[reflect(Component, Debug)]
 #[relationship(relationship_target = Owns)]
 #[require(Networked)]
+#[type_path = "netsync::components"]
 pub struct OwnedBy(pub Entity);
 
 /// On a client's entity on the server: what it owns. Absent while it owns nothing.
 #[derive(Component, Debug, Reflect)]
 #[reflect(Component, Debug)]
 #[relationship_target(relationship = OwnedBy)]
+#[type_path = "netsync::components"]
 pub struct Owns(Vec<Entity>);
 
 /// The entity outlives its owner, and then has none.
 #[derive(Component, Clone, Copy, Debug, Default, Reflect)]
 #[reflect(Component, Debug, Default)]
+#[type_path = "netsync::components"]
 pub struct KeepOnLeave;
 
 /// On every machine: who owns this entity. netsync keeps it in step with [`OwnedBy`].
@@ -114,6 +121,7 @@ pub struct KeepOnLeave;
 #[reflect(Component, Debug)]
 #[component(immutable, clone_behavior = Ignore)]
 #[sync(name = "netsync::Owner")]
+#[type_path = "netsync::components"]
 pub struct Owner(#[sync] pub(crate) ClientId);
 
 impl Owner {
@@ -128,11 +136,13 @@ impl Owner {
 #[reflect(Component, Debug)]
 #[component(clone_behavior = Ignore)]
 #[non_exhaustive]
+#[type_path = "netsync::components"]
 pub struct LocallyOwned;
 
 /// Who this machine's player is. It exists from admission until the connection ends.
 #[derive(Resource, Debug, PartialEq, Eq, Reflect)]
 #[reflect(Resource, Debug)]
+#[type_path = "netsync::components"]
 pub struct LocalClient(pub(crate) ClientId);
 
 impl LocalClient {

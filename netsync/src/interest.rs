@@ -36,6 +36,7 @@ use crate::{
 #[reflect(Component, Debug)]
 #[component(on_add = check_grid)]
 #[require(Transform)]
+#[type_path = "netsync::interest"]
 pub struct Viewpoint {
     radius: f32,
 }

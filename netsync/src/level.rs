@@ -34,6 +34,7 @@ use crate::{
 #[reflect(Component, Debug)]
 #[component(immutable, on_insert = loaded, on_discard = unloaded)]
 #[require(Networked)]
+#[type_path = "netsync::level"]
 pub struct LevelKey(String);
 
 impl LevelKey {

@@ -10,6 +10,7 @@ use crate::{ClientId, DisconnectReason, LocalClient, admission::SignIn, wire::va
 #[derive(Resource, Clone, Copy, Debug, Default, PartialEq, Eq, Reflect)]
 #[reflect(Resource, Debug)]
 #[non_exhaustive]
+#[type_path = "netsync::lifecycle"]
 pub enum ConnectionState {
     /// Neither a server nor a client is running.
     #[default]
@@ -28,6 +29,7 @@ pub enum ConnectionState {
 /// How much of the latest snapshot has arrived, for a loading screen.
 #[derive(Resource, Clone, Copy, Debug, Default, PartialEq, Eq, Reflect)]
 #[reflect(Resource, Debug)]
+#[type_path = "netsync::lifecycle"]
 pub struct JoinProgress {
     pub(crate) received: usize,
     pub(crate) remaining: usize,
@@ -65,6 +67,7 @@ pub fn is_client(client: Option<Res<LocalClient>>) -> bool {
 #[derive(Resource, Debug, Reflect)]
 #[reflect(Resource, Debug)]
 #[non_exhaustive]
+#[type_path = "netsync::lifecycle"]
 pub struct LocalServer;
 
 /// On the server: a client was admitted. It fires for a host's own player too.
@@ -92,6 +95,7 @@ impl ClientJoined {
 #[reflect(Component, Debug)]
 #[component(clone_behavior = Ignore)]
 #[non_exhaustive]
+#[type_path = "netsync::lifecycle"]
 pub struct Away;
 
 /// For a player: it has reconnected, and its world is up to date again.

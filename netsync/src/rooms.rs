@@ -29,6 +29,7 @@ use crate::{
 #[reflect(Component, Debug, Default)]
 #[component(immutable, on_insert = index_room, on_discard = unindex_room, on_remove = end_room)]
 #[sync(name = "netsync::Room")]
+#[type_path = "netsync::rooms"]
 pub struct Room {
     #[sync]
     name: String,
@@ -55,12 +56,14 @@ impl Room {
 #[reflect(Component, Debug)]
 #[relationship(relationship_target = RoomContents)]
 #[require(Networked)]
+#[type_path = "netsync::rooms"]
 pub struct InRoom(pub Entity);
 
 /// On a room on the server: what is in it. Absent while it is empty.
 #[derive(Component, Debug, Reflect)]
 #[reflect(Component, Debug)]
 #[relationship_target(relationship = InRoom, linked_spawn)]
+#[type_path = "netsync::rooms"]
 pub struct RoomContents(Vec<Entity>);
 
 /// A room's entity or its name.

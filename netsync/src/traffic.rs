@@ -8,6 +8,7 @@ use bevy_reflect::Reflect;
 #[derive(Resource, Clone, Copy, Debug, Default, PartialEq, Eq, Reflect)]
 #[reflect(Resource, Debug)]
 #[non_exhaustive]
+#[type_path = "netsync::traffic"]
 pub struct NetTraffic {
     /// To all peers, resends included.
     pub sent: Volume,
@@ -18,6 +19,7 @@ pub struct NetTraffic {
 /// An amount of [`NetTraffic`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Reflect)]
 #[non_exhaustive]
+#[type_path = "netsync::traffic"]
 pub struct Volume {
     /// How many packets.
     pub packets: u64,

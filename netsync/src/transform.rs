@@ -41,6 +41,7 @@ use crate::{
 #[derive(Component, Clone, Debug, Default, Reflect)]
 #[reflect(Component, Debug, Default)]
 #[require(Transform)]
+#[type_path = "netsync::transform"]
 pub struct SyncTransform {
     settings: Settings,
     #[reflect(ignore)]
@@ -52,6 +53,7 @@ pub struct SyncTransform {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Reflect)]
+#[type_path = "netsync::transform"]
 struct Settings {
     from_owner: bool,
     interval: Duration,

@@ -42,6 +42,7 @@ use crate::{Interpolate, NetClock};
 /// A move ends with the server that it began on. One that outlasts it, on a level object or in a
 /// saved game, is on its target.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, Reflect)]
+#[type_path = "netsync::tween"]
 pub struct Tween<T> {
     target: T,
     /// `None` after a jump.
@@ -49,6 +50,7 @@ pub struct Tween<T> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Reflect)]
+#[type_path = "netsync::tween"]
 struct Way<T> {
     from: T,
     /// The run of the server whose clock `start` is on, or zero for any.

@@ -20,6 +20,7 @@ use crate::{Room, report, server::watch, view::View};
 #[derive(Component, Clone, Debug, Default, PartialEq, Eq, Reflect)]
 #[reflect(Component, Debug, Default)]
 #[component(on_remove = watch::audience_changed)]
+#[type_path = "netsync::visibility"]
 pub struct OnlyVisibleTo(#[entities] pub Vec<Entity>);
 
 /// On the server: these clients, and the clients in these rooms, don't see the entity or its
@@ -27,6 +28,7 @@ pub struct OnlyVisibleTo(#[entities] pub Vec<Entity>);
 #[derive(Component, Clone, Debug, Default, PartialEq, Eq, Reflect)]
 #[reflect(Component, Debug, Default)]
 #[component(on_remove = watch::audience_changed)]
+#[type_path = "netsync::visibility"]
 pub struct HiddenFrom(#[entities] pub Vec<Entity>);
 
 /// On the server: these clients, and the clients in these rooms, see the entity and its children
@@ -34,12 +36,14 @@ pub struct HiddenFrom(#[entities] pub Vec<Entity>);
 #[derive(Component, Clone, Debug, Default, PartialEq, Eq, Reflect)]
 #[reflect(Component, Debug, Default)]
 #[component(on_remove = watch::audience_changed)]
+#[type_path = "netsync::visibility"]
 pub struct InRangeOf(#[entities] pub Vec<Entity>);
 
 /// As [`InRangeOf`], for every client.
 #[derive(Component, Clone, Copy, Debug, Default, Reflect)]
 #[reflect(Component, Debug, Default)]
 #[component(on_add = watch::audience_changed, on_remove = watch::audience_changed)]
+#[type_path = "netsync::visibility"]
 pub struct AlwaysInRange;
 
 /// On the server: who receives the entity's `private` state besides its owner.
@@ -49,6 +53,7 @@ pub struct AlwaysInRange;
 #[derive(Component, Clone, Debug, Default, PartialEq, Eq, Reflect)]
 #[reflect(Component, Debug, Default)]
 #[component(on_remove = watch::audience_changed)]
+#[type_path = "netsync::visibility"]
 pub struct RevealTo(#[entities] pub Vec<Entity>);
 
 pub(crate) type AnyRuleChanged =

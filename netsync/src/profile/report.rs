@@ -27,6 +27,7 @@ use crate::ClientId;
 #[derive(Resource, Clone, Debug, Default, PartialEq, Reflect)]
 #[reflect(Resource, Debug)]
 #[non_exhaustive]
+#[type_path = "netsync::profile::report"]
 pub struct NetProfile {
     /// All that took bytes in the last second, the heaviest first.
     pub usages: Vec<Usage>,
@@ -48,6 +49,7 @@ impl NetProfile {
 /// What one field or call takes, summed over all entities and peers.
 #[derive(Clone, Debug, PartialEq, Reflect)]
 #[non_exhaustive]
+#[type_path = "netsync::profile::report"]
 pub struct Usage {
     /// Such as `Door.open` or `Fire`.
     pub name: String,
@@ -62,6 +64,7 @@ pub struct Usage {
 /// What a [`Usage`] is of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Reflect)]
 #[non_exhaustive]
+#[type_path = "netsync::profile::report"]
 pub enum UsageKind {
     /// A field's values: its changes, its owners' writes, and its part of spawns and snapshots.
     Field,
@@ -78,6 +81,7 @@ pub enum UsageKind {
 /// An amount for each second.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Reflect)]
 #[non_exhaustive]
+#[type_path = "netsync::profile::report"]
 pub struct PerSecond {
     /// Bytes a second.
     pub bytes: f64,
@@ -88,6 +92,7 @@ pub struct PerSecond {
 /// How one connection fares. A server has all but the backlog on its client's word.
 #[derive(Clone, Copy, Debug, PartialEq, Reflect)]
 #[non_exhaustive]
+#[type_path = "netsync::profile::report"]
 pub struct ConnectionStats {
     /// The client.
     pub id: ClientId,

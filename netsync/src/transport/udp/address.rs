@@ -57,6 +57,7 @@ impl From<(IpAddr, u16)> for Address {
 /// The UDP addresses that the server has bound. It exists while a server that has some runs.
 #[derive(Resource, Clone, Debug, Reflect)]
 #[reflect(opaque, Resource, Debug)]
+#[type_path = "netsync::transport::udp::address"]
 pub struct ListeningOn(pub(crate) Vec<SocketAddr>);
 
 impl ListeningOn {
