@@ -8,19 +8,22 @@ use bevy_transform::components::Transform;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Applicant, ClientRpc, FieldRef, FromClient, FromServer, NetSync, ServerCommand, StandIn,
-    admission::Admission,
-    foreign, resources,
+    base::{name::short_name, side::Side},
     schema::{
         Registry, Types,
+        admission::{Admission, Applicant},
         bounds::{Hook, InPlace, Validate},
-        call::{Call, CallType, Handler},
+        call_type::{Call, CallType, Handler},
+        calls::{ClientRpc, FromClient, FromServer, ServerCommand},
         component,
+        description::NetSync,
+        field::FieldRef,
+        foreign,
+        foreign::StandIn,
         hook::Hooks,
-        short_name,
         storage::Storage,
     },
-    transport::endpoint::Side,
+    world::resources,
 };
 
 /// Registers synced types. The order doesn't matter, but the server and its clients must register
@@ -169,7 +172,7 @@ impl NetSyncAppExt for App {
     }
 
     fn add_transform_validator<M>(&mut self, validator: impl Validate<Transform, M>) -> &mut Self {
-        crate::transform::add_validator(self, validator.boxed());
+        crate::world::transform::add_validator(self, validator.boxed());
         self
     }
 

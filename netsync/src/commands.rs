@@ -3,16 +3,24 @@
 use bevy_ecs::prelude::*;
 
 use crate::{
-    ClientConfig, ClientRpc, RoomRef, ServerCommand, ServerConfig, To,
     app::sealed::Sealed,
     client,
-    rooms::{self, Move},
     schema::{
         bounds::{WithEntity, WithoutEntity},
-        call::Outgoing,
+        call_type::Outgoing,
+        calls::{ClientRpc, ServerCommand, To},
     },
-    server::{self, tracks::Force},
-    session::{self, Role},
+    server,
+    server::motion::meta::Force,
+    session,
+    session::Role,
+    world::{
+        config::{ClientConfig, ServerConfig},
+        sight::{
+            rooms,
+            rooms::{Move, RoomRef},
+        },
+    },
 };
 
 /// Starts and stops connections, and sends calls that are about no entity.
@@ -79,16 +87,18 @@ impl NetSyncCommandsExt for Commands<'_, '_> {
     }
 
     fn release_snapshot(&mut self) {
-        self.queue(client::send::release_snapshot);
+        self.queue(client::connection::send::release_snapshot);
     }
 
     fn room_loaded(&mut self, room: Entity) {
-        self.queue(move |world: &mut World| client::send::room_loaded(world, room));
+        self.queue(move |world: &mut World| client::connection::send::room_loaded(world, room));
     }
 
     fn kick(&mut self, client: Entity, message: impl Into<String>) {
         let message = message.into();
-        self.queue(move |world: &mut World| server::peers::kick(world, client, message));
+        self.queue(move |world: &mut World| {
+            server::connections::peers::kick(world, client, message)
+        });
     }
 
     fn flush_sync(&mut self) {
@@ -193,11 +203,11 @@ fn force<'a, 'e>(
 
 fn send_command<C: ServerCommand>(commands: &mut Commands, command: C, target: Option<Entity>) {
     let call = Outgoing::new(command, target);
-    commands.queue(|world: &mut World| client::send::command(world, call, C::finish()));
+    commands.queue(|world: &mut World| client::connection::send::command(world, call, C::finish()));
 }
 
 fn send_rpc(commands: &mut Commands, to: To, call: Outgoing) {
-    commands.queue(move |world: &mut World| server::rpc::send(world, to, call));
+    commands.queue(move |world: &mut World| server::frames::rpc::send(world, to, call));
 }
 
 fn change_room<'a, 'e>(

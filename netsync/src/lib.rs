@@ -55,7 +55,7 @@
 //! | See where the bytes go | [`NetProfile`], [`NetTraffic`] |
 //! | Test a game | `netsync::testing`, with the `testing` feature |
 //!
-//! The manual is in the repository's `docs` folder.
+//! The [`manual`] explains all of it, beginning with [Getting started](manual::getting_started).
 
 #![forbid(unsafe_code)]
 
@@ -83,90 +83,93 @@ bevy_crates! {
     bevy_transform: bevy_transform_0_19 bevy_transform_0_20,
 }
 
-mod admission;
-mod app;
-mod authority;
-mod bandwidth;
-mod calls;
-mod client;
-mod clock;
-mod commands;
-mod compat;
-mod components;
-mod config;
-mod foreign;
-mod grid;
-mod hierarchy;
-mod interest;
-mod interpolate;
-mod level;
-mod lifecycle;
-mod limits;
-mod lock;
-mod plugin;
-mod profile;
-mod reason;
-mod reflect;
-mod report;
-mod requests;
-mod resources;
-mod rooms;
-mod schema;
-mod server;
-mod session;
-mod slot;
-mod strike;
-#[cfg(feature = "testing")]
-pub mod testing;
-mod traffic;
-mod transform;
-pub mod transport;
-mod tween;
-mod view;
-mod visibility;
+// The layers, from the lowest up. Each imports only those before it, and `server` and `client` don't
+// import each other. `tests/layers.rs` checks this.
+mod base;
+
 mod wire;
 
-pub use admission::{AccountId, Applicant, ResumeSecret};
+pub mod transport;
+
+mod link;
+
+mod schema;
+
+mod world;
+
+mod client;
+mod server;
+
+mod session;
+
+mod profile;
+
+mod app;
+mod commands;
+#[cfg(all(doc, not(doctest)))]
+pub mod manual;
+mod plugin;
+mod reflect;
+
+#[cfg(feature = "testing")]
+pub mod testing;
+
 pub use app::NetSyncAppExt;
-pub use authority::{OwnerWrite, Verdict};
-pub use bandwidth::{Bandwidth, SendPriority};
-pub use calls::{ClientRpc, FromClient, FromServer, ServerCommand, To};
-pub use clock::NetClock;
+pub use base::{
+    bandwidth::{Bandwidth, SendPriority},
+    clock::NetClock,
+    grid::InterestGrid,
+    ids::{AccountId, ClientId, ResumeSecret},
+    interpolate::Interpolate,
+    limits::Limits,
+    markers::{InScope, Networked},
+    reason::DisconnectReason,
+    session::ConnectionState,
+    strike::{Offence, Strike},
+    traffic::{NetTraffic, Volume},
+};
 pub use commands::{NetSyncCommandsExt, NetSyncEntityCommandsExt};
-pub use components::{
-    ClientId, Clients, InScope, KeepOnLeave, LocalClient, LocallyOwned, Networked, OwnedBy, Owner,
-    Owns, SendInterval,
-};
-pub use config::{ClientConfig, ServerConfig};
-pub use foreign::StandIn;
-pub use grid::InterestGrid;
-pub use interest::Viewpoint;
-pub use interpolate::Interpolate;
-pub use level::LevelKey;
-pub use lifecycle::{
-    Away, ClientJoined, ClientLeft, ConnectionState, Disconnected, JoinProgress, LocalServer,
-    Resumed, WorldReady, is_client, is_server,
-};
-pub use limits::Limits;
 pub use netsync_derive::{ClientRpc, NetSync, ServerCommand};
 pub use plugin::{NetSyncPlugin, NetSyncSystems};
 pub use profile::{ConnectionStats, NetProfile, PerSecond, Usage, UsageKind};
-pub use reason::DisconnectReason;
-pub use requests::{Replied, Request, RequestError, Responder};
-pub use rooms::{InRoom, LoadRoom, Room, RoomContents, RoomReady, RoomRef, Rooms};
 pub use schema::{
+    admission::Applicant,
+    authority::{OwnerWrite, Verdict},
+    calls::{ClientRpc, FromClient, FromServer, ServerCommand, To},
     description::NetSync,
     diff::{Diff, Edit, Edits},
     field::FieldRef,
+    foreign::StandIn,
     hook::FieldChange,
+    interval::SendInterval,
+    requests::{Replied, Request, RequestError, Responder},
 };
-pub use strike::{Offence, Strike};
-pub use traffic::{NetTraffic, Volume};
-pub use transform::SyncTransform;
 #[cfg(feature = "udp")]
-pub use transport::udp::{Address, ConnectToken, ListeningOn, PrivateKey, TokenError};
-pub use tween::Tween;
-pub use visibility::{AlwaysInRange, HiddenFrom, InRangeOf, OnlyVisibleTo, RevealTo};
+pub use transport::udp::Address;
+#[cfg(feature = "udp")]
+pub use transport::udp::ConnectToken;
+#[cfg(feature = "udp")]
+pub use transport::udp::ListeningOn;
+#[cfg(feature = "udp")]
+pub use transport::udp::PrivateKey;
+#[cfg(feature = "udp")]
+pub use transport::udp::TokenError;
+pub use world::{
+    components::{Clients, KeepOnLeave, LocalClient, LocallyOwned, OwnedBy, Owner, Owns},
+    config::{ClientConfig, ServerConfig},
+    level::LevelKey,
+    lifecycle::{
+        Away, ClientJoined, ClientLeft, Disconnected, JoinProgress, LocalServer, Resumed,
+        WorldReady, is_client, is_server,
+    },
+    sight::{
+        interest::Viewpoint,
+        rooms::{InRoom, LoadRoom, Room, RoomContents, RoomReady, RoomRef, Rooms},
+        visibility::{AlwaysInRange, HiddenFrom, InRangeOf, OnlyVisibleTo, RevealTo},
+    },
+    transform::SyncTransform,
+    tween::Tween,
+};
 
 /// What a game needs: `use netsync::prelude::*`.
 pub mod prelude {
@@ -180,9 +183,9 @@ pub mod prelude {
         LocalClient, LocalServer, LocallyOwned, NetClock, NetProfile, NetSync, NetSyncAppExt,
         NetSyncCommandsExt, NetSyncEntityCommandsExt, NetSyncPlugin, NetSyncSystems, NetTraffic,
         Networked, Offence, OnlyVisibleTo, OwnedBy, Owner, OwnerWrite, Owns, Replied, RequestError,
-        Responder, Resumed, RevealTo, Room, RoomContents, RoomReady, Rooms, SendInterval,
-        SendPriority, ServerCommand, ServerConfig, StandIn, Strike, SyncTransform, To, Tween,
-        Verdict, Viewpoint, WorldReady, field, is_client, is_server,
+        Responder, Resumed, RevealTo, Room, RoomReady, Rooms, SendInterval, SendPriority,
+        ServerCommand, ServerConfig, StandIn, Strike, SyncTransform, To, Tween, Verdict, Viewpoint,
+        WorldReady, field, is_client, is_server,
     };
 }
 
@@ -193,16 +196,20 @@ pub mod __private {
     pub use serde;
 
     pub use crate::{
-        requests::Finish,
+        base::name::short_name,
         schema::{
-            bounds::*,
-            call::{Call, Subject},
+            bounds::{
+                AnyTarget, CallSubject, Comparable, LocalField, NestedField, NoEntity, OnEntity,
+                Payload, PrivateField, SyncedField,
+            },
+            call_type::Call,
             description::{Description, Nested, Values},
             field::{Field, field_ref},
             forgotten::Derived,
             layout,
-            quantize::{Angle, Grid, Quantize, Quantizer, quantizer},
-            renamed, short_name,
+            quantize::{Angle, Quantize, quantizer},
+            renamed,
+            requests::Finish,
         },
         wire::value::{Codec, With},
     };

@@ -8,14 +8,21 @@ use bevy_time::{Real, Time};
 use bevy_transform::TransformSystems;
 
 use crate::{
-    Bandwidth, ConnectionState, InterestGrid, JoinProgress, Limits, NetClock, NetSyncAppExt,
-    NetTraffic, Owner, Room, SendInterval,
-    client::{self, Client},
-    hierarchy, interest, is_client, is_server, level, profile, reflect,
-    report::Reports,
-    rooms, server, session,
-    slot::Slot,
-    transform,
+    app::NetSyncAppExt,
+    base::{
+        bandwidth::Bandwidth, clock::NetClock, grid::InterestGrid, limits::Limits, report::Reports,
+        session::ConnectionState, settings::Settings, traffic::NetTraffic,
+    },
+    client, profile, reflect,
+    schema::interval::SendInterval,
+    server, session,
+    world::{
+        components::Owner,
+        hierarchy, level,
+        lifecycle::{JoinProgress, is_client, is_server},
+        sight::{interest, rooms, rooms::Room},
+        transform,
+    },
 };
 
 /// Adds netsync to an app. It needs `TimePlugin`, which `MinimalPlugins` and `DefaultPlugins` hold.
@@ -29,49 +36,6 @@ use crate::{
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct NetSyncPlugin(Settings);
-
-#[derive(Resource, Clone, Debug)]
-pub(crate) struct Settings {
-    pub(crate) send_interval: Duration,
-    pub(crate) version: String,
-    pub(crate) timeout: Duration,
-    pub(crate) connect_timeout: Duration,
-    pub(crate) request_timeout: Duration,
-    pub(crate) resend_time: Duration,
-    pub(crate) max_backlog: usize,
-    pub(crate) bandwidth: Bandwidth,
-    pub(crate) limits: Limits,
-    pub(crate) grace_period: Duration,
-    /// How long a server has run when it starts, which only a test makes more than zero.
-    pub(crate) uptime: Duration,
-    grid: Option<InterestGrid>,
-}
-
-impl Settings {
-    /// Where the counters of ticks, packets, ids and writes start.
-    pub(crate) fn first_count(&self) -> u64 {
-        self.uptime.div_duration_f64(session::pace::FLUSH_INTERVAL) as u64
-    }
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            send_interval: session::pace::FLUSH_INTERVAL,
-            version: String::new(),
-            timeout: Duration::from_secs(10),
-            connect_timeout: Duration::from_secs(5),
-            request_timeout: Duration::from_secs(10),
-            resend_time: Duration::from_millis(150),
-            max_backlog: 4 << 20,
-            bandwidth: Bandwidth::bytes_per_second(2_000_000),
-            limits: Limits::default(),
-            grace_period: Duration::ZERO,
-            uptime: Duration::ZERO,
-            grid: None,
-        }
-    }
-}
 
 impl NetSyncPlugin {
     /// The real time between ticks, at which changes and RPCs are sent. The default is 1/30 s.
@@ -190,9 +154,7 @@ impl Plugin for NetSyncPlugin {
             .init_resource::<NetClock>()
             .init_resource::<NetTraffic>()
             .init_resource::<Reports>()
-            .init_resource::<Slot<server::Server>>()
-            .init_resource::<Slot<Client>>()
-            .init_resource::<session::Session>()
+            .add_plugins(session::plugin)
             .sync_component::<Owner>()
             .sync_component::<Room>()
             .sync_component::<SendInterval>()
@@ -202,11 +164,13 @@ impl Plugin for NetSyncPlugin {
                 hierarchy::plugin,
                 level::plugin,
                 transform::plugin,
-                profile::plugin,
                 reflect::plugin,
             ))
             .add_systems(PreUpdate, session::receive.in_set(NetSyncSystems::Receive))
-            .add_systems(PostUpdate, session::publish.in_set(NetSyncSystems::Publish))
+            .add_systems(
+                PostUpdate,
+                (session::publish, profile::update).chain().in_set(NetSyncSystems::Publish),
+            )
             .add_systems(PreUpdate, smooth().run_if(not(is_server)).after(NetSyncSystems::Receive))
             .add_systems(PostUpdate, smooth().run_if(is_server))
             .configure_sets(

@@ -1,49 +1,46 @@
 //! A player's side of the connection, on a client and on a host alike.
 
-mod apply;
-mod claims;
-mod clock;
+pub(crate) mod connection;
 mod decode;
-mod departure;
-mod insertion;
-mod local_writes;
-mod own;
-mod pending;
-mod playback;
-mod reconnect;
-mod references;
+pub(crate) mod owner;
 pub(crate) mod replicas;
-pub(crate) mod send;
-mod sheets;
 pub(crate) mod smoothing;
-mod timeline;
 
 use std::{sync::Arc, time::Duration};
 
 use bevy_ecs::prelude::*;
 use bytes::Bytes;
 
-use crate::{
-    ClientConfig, ClientId, DisconnectReason, JoinProgress, NetClock,
-    limits::CallMeter,
-    plugin::Settings,
-    profile::Reading,
-    schema::{Deferred, Registry, Schema},
-    session::{self, Current, pace::Span},
-    slot::Slot,
-    transport::endpoint::{Ending, Endpoint, Incoming, LONGEST_STEP, LinkId},
-    wire::{
-        Malformed, Reader,
-        link::Lanes,
-        message::{self, Farewell, Kind, PROTOCOL, ToClient},
-    },
+use self::{
+    connection::{clock::ClockSync, pending::Pending, reconnect, reconnect::Outage},
+    decode::{Schedule, Stamp, apply},
+    replicas::{Replicas, local_writes::LocalWrites},
 };
-use clock::ClockSync;
-use decode::{Schedule, Stamp};
-use local_writes::LocalWrites;
-use pending::Pending;
-use reconnect::Outage;
-use replicas::Replicas;
+use crate::{
+    base::{
+        call_meter::CallMeter,
+        clock::NetClock,
+        ids::{ClientId, LinkId},
+        malformed::Malformed,
+        pace::{Span, Ticker},
+        reason::DisconnectReason,
+        running::Running,
+        session,
+        session::{Current, Deferred},
+        settings::Settings,
+    },
+    link::{
+        endpoint::{Endpoint, Incoming, LONGEST_STEP, LinkEnd},
+        lanes::Lanes,
+        reading::Reading,
+    },
+    schema::{Registry, Schema},
+    wire::{
+        Reader, message,
+        message::{Farewell, Kind, PROTOCOL, ToClient},
+    },
+    world::{config::ClientConfig, lifecycle::JoinProgress},
+};
 
 /// Unreliable RPCs that may wait for a late frame; further ones are dropped.
 const MAX_EARLY_RPCS: usize = 4096;
@@ -75,7 +72,7 @@ pub(crate) struct Client {
     delay: Duration,
     schedule: Schedule,
     pending: Pending,
-    sweep: session::pace::Ticker,
+    sweep: Ticker,
     /// Unreliable RPCs, as sections, and the frame that each follows.
     early_rpcs: Vec<(u64, Bytes)>,
     pub(crate) replicas: Replicas,
@@ -119,7 +116,7 @@ impl Client {
             delay: Duration::ZERO,
             schedule: Schedule::default(),
             pending: Pending::new(settings.first_count()),
-            sweep: session::pace::Ticker::new(SWEEP_INTERVAL),
+            sweep: Ticker::new(SWEEP_INTERVAL),
             early_rpcs: Vec::new(),
             replicas: Replicas::new(schema.clone(), on_host, &settings),
             local_writes: (cfg!(debug_assertions) && !on_host)
@@ -131,11 +128,11 @@ impl Client {
 
     #[cfg(feature = "testing")]
     pub(crate) fn is_busy(&self, world: &World) -> bool {
-        let Replicas { smoothing, claims, .. } = &self.replicas;
+        let Replicas { smoothing, owner_writes, .. } = &self.replicas;
         self.endpoint.has_backlog()
             || !self.schedule.is_empty()
             || smoothing.is_busy()
-            || claims.is_busy(world, &self.schema)
+            || owner_writes.is_busy(world, &self.schema)
     }
 
     pub(crate) fn reading(&mut self) -> Option<Reading> {
@@ -200,10 +197,10 @@ impl Client {
         }
     }
 
-    fn why_it_ended(&self, ending: Ending) -> DisconnectReason {
+    fn why_it_ended(&self, ending: LinkEnd) -> DisconnectReason {
         let farewell = match ending {
-            Ending::Noticed(reason) => return reason,
-            Ending::Told(farewell) => farewell,
+            LinkEnd::Noticed(reason) => return reason,
+            LinkEnd::Told(farewell) => farewell,
         };
         match farewell {
             Farewell::Protocol(theirs) => DisconnectReason::SchemaMismatch {
@@ -231,13 +228,12 @@ impl Client {
     }
 }
 
-pub(crate) fn receive(world: &mut World, elapsed: Duration) {
+/// Handles all that has arrived. An error is the reason why the session has to end.
+pub(crate) fn receive(world: &mut World, elapsed: Duration) -> Result<(), DisconnectReason> {
     let current = Current::of(world);
-    if let Err(reason) = try_receive(world, elapsed, current)
-        && current.holds(world)
-        && let Err(reason) = reconnect::after(world, reason)
-    {
-        session::end(world, reason);
+    match try_receive(world, elapsed, current) {
+        Err(reason) if current.holds(world) => reconnect::after(world, reason),
+        _ => Ok(()),
     }
 }
 
@@ -246,7 +242,7 @@ fn try_receive(
     elapsed: Duration,
     current: Current,
 ) -> Result<(), DisconnectReason> {
-    let Some(client) = Slot::<Client>::get_mut(world) else { return Ok(()) };
+    let Some(client) = Running::<Client>::get_mut(world) else { return Ok(()) };
     client.clock.advance(elapsed);
     let (mut messages, mut motion, mut ending) = (Vec::new(), Vec::new(), None);
     // Unreliable RPCs are set aside first, so that each can run within the frame that it follows.
@@ -268,7 +264,7 @@ fn try_receive(
     } else {
         client.time_admitted += elapsed;
     }
-    Slot::<Client>::with(world, |client, world| client.keep_time(world, elapsed));
+    Running::<Client>::with(world, |client, world| client.keep_time(world, elapsed));
     apply::due_rpcs(world, current)?;
     for message in messages {
         if current.holds(world) {
@@ -278,7 +274,7 @@ fn try_receive(
     apply::mend(world, current)?;
     let mut latest = 0;
     if !motion.is_empty()
-        || Slot::<Client>::get(world).is_some_and(|client| !client.schedule.is_empty())
+        || Running::<Client>::get(world).is_some_and(|client| !client.schedule.is_empty())
     {
         apply::step(world, current, |decoder| {
             for message in &motion {
@@ -291,7 +287,7 @@ fn try_receive(
 
     let (caught_up, still_current) =
         (world.resource::<JoinProgress>().complete, current.holds(world));
-    let Some(client) = Slot::<Client>::get_mut(world).filter(|_| still_current) else {
+    let Some(client) = Running::<Client>::get_mut(world).filter(|_| still_current) else {
         return Ok(());
     };
     let (latest, gave_up) =
@@ -310,7 +306,7 @@ fn try_receive(
 }
 
 fn read(world: &mut World, mut reader: Reader, current: Current) -> Result<(), Malformed> {
-    let Some(client) = Slot::<Client>::get_mut(world) else { return Ok(()) };
+    let Some(client) = Running::<Client>::get_mut(world) else { return Ok(()) };
     match (Kind::read(&mut reader)?, client.patience) {
         (Kind::Control, Some(_)) => match message::decode(reader)? {
             ToClient::Wait(time) => {
@@ -332,7 +328,7 @@ fn read(world: &mut World, mut reader: Reader, current: Current) -> Result<(), M
 }
 
 pub(crate) fn tick(world: &mut World, span: Span) {
-    Slot::<Client>::with(world, |client, world| {
+    Running::<Client>::with(world, |client, world| {
         client.send_writes(world, Some(span));
         if let Some(local_writes) = &mut client.local_writes {
             local_writes.check(world, &client.replicas);
@@ -340,22 +336,21 @@ pub(crate) fn tick(world: &mut World, span: Span) {
     });
 }
 
-pub(crate) fn flush(world: &mut World, paced: bool) {
-    let Some(client) = Slot::<Client>::get_mut(world) else { return };
+/// Sends what is due. An error is the reason why the session has to end.
+pub(crate) fn flush(world: &mut World, paced: bool) -> Result<(), DisconnectReason> {
+    let Some(client) = Running::<Client>::get_mut(world) else { return Ok(()) };
     let on_host = client.replicas.on_host;
     if paced || on_host {
         client.send_upkeep();
     }
     client.endpoint.flush(paced);
     if on_host {
-        return;
+        return Ok(());
     }
     let is_behind = client.unsent_bytes + client.link().map_or(0, |link| link.backlog())
         > client.settings.max_backlog;
     *world.resource_mut() = client.endpoint.traffic;
-    if is_behind {
-        session::end(world, DisconnectReason::TooSlow);
-    }
+    if is_behind { Err(DisconnectReason::TooSlow) } else { Ok(()) }
 }
 
 /// Returns the endpoint if it still has a goodbye to deliver, and the endings of open requests.
@@ -364,9 +359,9 @@ pub(crate) fn stop(
     reason: &DisconnectReason,
 ) -> (Option<Endpoint>, Vec<Deferred>) {
     if *reason == DisconnectReason::Left {
-        Slot::<Client>::with(world, |client, world| client.send_writes(world, None));
+        Running::<Client>::with(world, |client, world| client.send_writes(world, None));
     }
-    let Some(client) = Slot::<Client>::take(world) else { return (None, Vec::new()) };
+    let Some(client) = Running::<Client>::take(world) else { return (None, Vec::new()) };
     let Client { mut endpoint, replicas, mut pending, .. } = *client;
     let endings = pending.abandon();
     let on_host = replicas.on_host;

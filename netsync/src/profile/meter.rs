@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 
 use super::{PerSecond, Usage, UsageKind};
 use crate::{
+    base::{limits::Bounds, malformed::Malformed},
     schema::{Schema, component::ComponentType},
     wire::{
-        Malformed, Reader,
+        Reader,
+        block::{BlockHead, BlockValues},
         frame::{ListReader, Mask, Section},
         message::{CallMessage, Kind, Outcome},
-        sheet::{BlockHead, Sheet},
-        track::{Track, WriteHead},
-        value::Bounds,
+        motion_meta::{MotionMeta, WriteHead},
     },
 };
 
@@ -152,8 +152,8 @@ impl<'a> Meter<'a> {
         let fields = match section {
             Section::Remove => Mask::NONE,
             Section::Update => Mask::read(ty.fields.len(), reader)?,
-            Section::Resettle => Track::read(ty.roles, reader).map(|_| ty.roles.unreliable)?,
-            _ => Track::read(ty.roles, reader).map(|_| ty.all_fields())?,
+            Section::Resettle => MotionMeta::read(ty.roles, reader).map(|_| ty.roles.unreliable)?,
+            _ => MotionMeta::read(ty.roles, reader).map(|_| ty.all_fields())?,
         };
         self.values(table, fields, section == Section::Update, reader)
     }
@@ -183,8 +183,8 @@ impl<'a> Meter<'a> {
             let (shape, mut blob) = (ty.slot_shape(), 0);
             let mut bits = vec![0; shape.numbers];
             // On no base, it holds the differences themselves.
-            let sheet =
-                Sheet::new(shape).read(&mut Reader::new(body), |lane, taken| bits[lane] = taken)?;
+            let sheet = BlockValues::new(shape)
+                .read(&mut Reader::new(body), |lane, taken| bits[lane] = taken)?;
             let slots = || (0..sheet.len()).map(|slot| sheet.slot(slot));
             let mut lane = shape.numbers
                 - ty.roles.unreliable.iter().map(|field| ty.fields[field].codes).sum::<usize>();

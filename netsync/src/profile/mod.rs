@@ -2,58 +2,33 @@
 
 mod diagnostics;
 mod meter;
-mod report;
+pub(crate) mod report;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use bevy_app::prelude::*;
 use bevy_diagnostic::DiagnosticsStore;
 use bevy_ecs::prelude::*;
 use bevy_time::{Real, Time};
 
+use self::meter::{Meter, Tally};
+pub use self::report::{ConnectionStats, NetProfile, PerSecond, Usage, UsageKind};
 use crate::{
-    ClientId, NetSyncSystems, NetTraffic,
+    base::{
+        ids::ClientId, limits::Bounds, running::Running, settings::Settings, traffic::NetTraffic,
+    },
     client::Client,
-    plugin::Settings,
+    link::reading::Reading,
     schema::Schema,
     server::Server,
-    session,
-    slot::Slot,
-    wire::{link::Lanes, value::Bounds},
 };
-use meter::{Meter, Tally};
-pub use report::{ConnectionStats, NetProfile, PerSecond, Usage, UsageKind};
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// How much of the past periods' packets still counts towards the loss. One holds too few.
 const MEMORY: f64 = 0.8;
 
-/// A connection, but for its loss.
-pub(crate) struct Reading {
-    stats: ConnectionStats,
-    arrivals: [u64; 2],
-}
-
-impl Reading {
-    pub(crate) fn new(
-        id: ClientId,
-        [round_trip, interpolation_delay]: [Duration; 2],
-        link: &Lanes,
-    ) -> Self {
-        let stats = ConnectionStats {
-            id,
-            round_trip,
-            loss: 0.0,
-            backlog: link.backlog(),
-            interpolation_delay,
-        };
-        Self { stats, arrivals: link.arrivals() }
-    }
-}
-
 /// The period that is being measured, in one session.
 #[derive(Default)]
-struct Period {
+pub(crate) struct Period {
     schema: Arc<Schema>,
     elapsed: Duration,
     tally: Tally,
@@ -63,17 +38,13 @@ struct Period {
     losses: BTreeMap<ClientId, ([u64; 2], [f64; 2])>,
 }
 
-pub(crate) fn plugin(app: &mut App) {
-    app.add_systems(PostUpdate, update.in_set(NetSyncSystems::Publish).after(session::publish));
-}
-
 /// The time, the totals, and the profile while it is on.
 type Inputs<'w> = (Res<'w, Time<Real>>, Res<'w, NetTraffic>, Option<ResMut<'w, NetProfile>>);
 
-fn update(
+pub(crate) fn update(
     (time, traffic, profile): Inputs,
     settings: Res<Settings>,
-    (mut server, mut client): (ResMut<Slot<Server>>, ResMut<Slot<Client>>),
+    (mut server, mut client): (ResMut<Running<Server>>, ResMut<Running<Client>>),
     store: Option<ResMut<DiagnosticsStore>>,
     mut current: Local<Option<Period>>,
 ) {
@@ -151,15 +122,16 @@ impl Period {
         usages.sort_by(|a, b| bytes(b).total_cmp(&bytes(a)));
 
         let past = std::mem::take(&mut self.losses);
-        let with_loss = readings.into_iter().map(|Reading { stats, arrivals }| {
+        let with_loss = readings.into_iter().map(|reading| {
+            let Reading { id, round_trip, interpolation_delay, backlog, arrivals } = reading;
             // A resumed connection counts anew, and until its first report not at all.
-            let known =
-                past.get(&stats.id).filter(|(before, _)| (1..=arrivals[1]).contains(&before[1]));
+            let known = past.get(&id).filter(|(before, _)| (1..=arrivals[1]).contains(&before[1]));
             let (before, recent) = known.copied().unwrap_or((arrivals, [0.0; 2]));
             let recent @ [sent, arrived] = [0, 1]
                 .map(|at| MEMORY * recent[at] + arrivals[at].saturating_sub(before[at]) as f64);
-            self.losses.insert(stats.id, (arrivals, recent));
-            ConnectionStats { loss: (sent - arrived).max(0.0) / sent.max(1.0), ..stats }
+            self.losses.insert(id, (arrivals, recent));
+            let loss = (sent - arrived).max(0.0) / sent.max(1.0);
+            ConnectionStats { id, round_trip, loss, backlog, interpolation_delay }
         });
         let mut connections: Vec<_> = with_loss.collect();
         connections.sort_by_key(|stats| stats.id);

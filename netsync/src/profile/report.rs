@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use bevy_ecs::prelude::*;
 use bevy_reflect::Reflect;
 
-use crate::ClientId;
+use crate::base::ids::ClientId;
 
 /// Where this machine's bytes go, and how its connections fare. netsync profiles while this
 /// resource exists, and renews it every second. It prints as a table.

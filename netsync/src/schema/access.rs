@@ -3,9 +3,12 @@
 use std::{any::Any, sync::Arc};
 
 use super::format::Format;
-use crate::wire::{
-    Reader,
-    value::{Bounds, EntityMap, ValueError},
+use crate::{
+    base::limits::Bounds,
+    wire::{
+        Reader,
+        value::{EntityMap, ValueError},
+    },
 };
 
 /// A value of a field whose type the holder doesn't know.

@@ -10,16 +10,19 @@ use bevy_ecs::{
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    call::Subject,
+    authority::{OwnerWrite, Verdict},
+    call_type::Subject,
     description::{Description, NetSync, Values},
     diff::{Diff, Edits},
     format::Format,
     hook::{AnyHook, FieldChange},
-    short_name,
 };
 use crate::{
-    OwnerWrite, Verdict,
-    wire::value::{self, Codec, Plain, With},
+    base::name::short_name,
+    wire::{
+        value,
+        value::{Codec, Plain, With},
+    },
 };
 
 /// All that netsync does with a field's value.

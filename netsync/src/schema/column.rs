@@ -12,7 +12,7 @@ use super::{
     quantize::MAX_CODES,
 };
 use crate::{
-    transport::endpoint::Side,
+    base::side::Side,
     wire::{
         Reader, Writer,
         frame::Mask,

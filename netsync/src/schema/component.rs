@@ -12,18 +12,15 @@ use bevy_ecs::{
 };
 
 use super::{
-    Identity, Registered, Registry, description::Description, field::FieldType, nested::NestedType,
-    storage::Storage, store::Row,
+    Identity, Registered, Registry, description::Description, field::FieldType,
+    interval::SendInterval, nested::NestedType, relation::Relation, storage::Storage, store::Row,
 };
 use crate::{
-    SendInterval,
-    hierarchy::{self, Relation},
-    server::watch,
-    session::pace::Span,
+    base::{dirty, pace::Span},
     wire::{
+        block::Shape,
         frame::Mask,
-        sheet::Shape,
-        track::{Roles, Timing},
+        motion_meta::{Roles, Timing, millis},
     },
 };
 
@@ -117,9 +114,9 @@ pub(crate) fn register<C: Component, S>(
         let half = table(identity, Privacy::PrivateHalf(TypeId::of::<C>()), secret);
         Registry::edit(world).components.insert(half);
     }
-    world.add_observer(watch::removed::<C>);
+    world.add_observer(dirty::component_removed::<C>);
     if let Some(relation) = relation {
-        hierarchy::register(world, relation, &name, private);
+        (relation.install)(world, &name, private);
     }
 }
 
@@ -251,7 +248,7 @@ impl ComponentType {
         let declared =
             || fields.iter().map(|field| self.fields[field].options.interval).min().flatten();
         let interval = self.own_interval(world, entity).or_else(declared).unwrap_or_default();
-        crate::wire::track::millis(interval.max(tick)).max(1)
+        millis(interval.max(tick)).max(1)
     }
 
     /// The tenant, the timing if it is interpolated, and then its unreliable fields in order.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bevy_ecs::{prelude::*, relationship::Relationship};
+use bevy_ecs::prelude::*;
 
 use super::{
     access::{Boxed, Lens, Step},
@@ -10,11 +10,9 @@ use super::{
     field::{Field, FieldOptions, Leaf},
     hook::{AnyHook, Hooks},
     nested::{AnyNested, NestedType},
+    relation::Relation,
 };
-use crate::{
-    hierarchy::{self, Relation},
-    transport::endpoint::Side,
-};
+use crate::base::side::Side;
 
 /// A type whose `#[sync]` fields reach every player. Derive it, and register the type with
 /// [`sync_component`](crate::NetSyncAppExt::sync_component) or
@@ -37,7 +35,7 @@ use crate::{
 /// }
 /// ```
 ///
-/// The manual's `docs/attributes.md` lists every option.
+/// [Attributes](crate::manual::attributes) in the manual lists every option.
 #[diagnostic::on_unimplemented(note = "add `#[derive(NetSync)]` to `{Self}`")]
 pub trait NetSync: Sized + Send + Sync + 'static {
     #[doc(hidden)]
@@ -84,7 +82,7 @@ pub struct Description<C> {
     pub(crate) private: bool,
     pub(crate) relation: Option<Relation>,
     /// In place of its storage's.
-    pub(super) insert: Option<fn(&mut EntityWorldMut, Values)>,
+    pub(crate) insert: Option<fn(&mut EntityWorldMut, Values)>,
     pub(super) leaves: Vec<Leaf>,
     pub(super) branches: Vec<Branch>,
     of: std::marker::PhantomData<C>,
@@ -100,16 +98,6 @@ impl<C: 'static> Description<C> {
     /// `private` on the type.
     pub fn private(&mut self) {
         self.private = true;
-    }
-
-    /// Bevy's `#[relationship]`.
-    pub fn relationship(&mut self)
-    where
-        C: Relationship + NetSync,
-    {
-        self.relation = Some(Relation::of::<C>());
-        self.insert =
-            Some(|entity, mut values| hierarchy::attach(entity, C::construct(&mut values)));
     }
 
     /// Adds the next synced field.

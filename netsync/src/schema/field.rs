@@ -6,19 +6,16 @@ use bevy_ecs::{prelude::*, system::BoxedSystem};
 
 use super::{
     access::{Access, AnyAccess, Boxed, Lens, Step},
+    authority,
+    authority::{OwnerWrite, Validator, Verdict},
     bounds::{Hook, Validate, Value},
     column::{Column, TypedColumn},
     diff::Differ,
     format::Format,
     hook::{AnyHook, Hooks, Turn},
     quantize::Quantizer,
-    short_name,
 };
-use crate::{
-    OwnerWrite, Verdict,
-    authority::{self, Validator},
-    transport::endpoint::Side,
-};
+use crate::base::{name::short_name, side::Side};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct FieldOptions {

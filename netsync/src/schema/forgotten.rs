@@ -4,8 +4,8 @@ use std::any::TypeId;
 
 use bevy_ecs::{component::ComponentId, prelude::*, resource::IS_RESOURCE};
 
-use super::{Schema, short_name};
-use crate::Networked;
+use super::Schema;
+use crate::base::{markers::Networked, name::short_name};
 
 /// A type that derives `NetSync`. The derive lists all but generic ones at link time.
 pub struct Derived {

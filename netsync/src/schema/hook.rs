@@ -8,11 +8,13 @@ use bevy_ecs::{
 };
 
 use super::{
-    Deferred,
     access::Boxed,
     diff::{Differ, Edits},
 };
-use crate::{report, transport::endpoint::Side, wire::entity_order};
+use crate::{
+    base::{report, session::Deferred, side::Side},
+    wire::entity_order,
+};
 
 /// The first parameter of a hook: one published change of one field.
 ///

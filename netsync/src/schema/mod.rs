@@ -1,18 +1,25 @@
 //! What the game registered: its components, their fields, and its calls.
 
 pub(crate) mod access;
+pub(crate) mod admission;
+pub(crate) mod authority;
 pub(crate) mod bounds;
-pub(crate) mod call;
+pub(crate) mod call_type;
+pub(crate) mod calls;
 pub(crate) mod column;
 pub(crate) mod component;
 pub(crate) mod description;
 pub(crate) mod diff;
 pub(crate) mod field;
+pub(crate) mod foreign;
 pub(crate) mod forgotten;
 pub(crate) mod format;
 pub(crate) mod hook;
+pub(crate) mod interval;
 pub(crate) mod nested;
 pub(crate) mod quantize;
+pub(crate) mod relation;
+pub(crate) mod requests;
 pub(crate) mod storage;
 pub(crate) mod store;
 
@@ -22,14 +29,15 @@ use std::{
 };
 
 use bevy_ecs::prelude::*;
-use disqualified::ShortName;
 
-use crate::{ConnectionState, report, wire::message::TypeSummary};
-use call::CallType;
-use component::{ComponentType, Privacy};
-
-/// Game code to run once netsync has let go of its own state, which that code may call into.
-pub(crate) type Deferred = Box<dyn FnOnce(&mut World) + Send + Sync>;
+use self::{
+    call_type::CallType,
+    component::{ComponentType, Privacy},
+};
+use crate::{
+    base::{name::short_name, report, session::ConnectionState},
+    wire::message::TypeSummary,
+};
 
 /// The schema so far. A session keeps the one that it started with.
 #[derive(Resource, Default)]
@@ -180,11 +188,6 @@ impl Schema {
             None => "the server gave no details".into(),
         }
     }
-}
-
-/// A type's name without its modules.
-pub fn short_name<T: ?Sized>() -> String {
-    ShortName::of::<T>().to_string()
 }
 
 /// A name from `#[sync(name = "...")]`, with the type's arguments if it has any.

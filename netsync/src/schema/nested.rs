@@ -11,7 +11,7 @@ use super::{
     hook::{HookCall, HookQueue, Hooks, Occasion, Turn},
     store::Store,
 };
-use crate::{transport::endpoint::Side, wire::frame::Mask};
+use crate::{base::side::Side, wire::frame::Mask};
 
 /// The struct that the hooks were last given.
 pub(super) type Whole = Arc<dyn Any + Send + Sync>;

@@ -9,7 +9,7 @@ pub(crate) const MAX_CODES: usize = 12;
 
 /// The values that a quantized field can take.
 #[derive(Clone, Copy)]
-pub struct Grid {
+pub struct Steps {
     /// Dividing by this is exact where multiplying by a step such as 0.01 is not.
     steps_per_unit: f64,
     wraps: bool,
@@ -18,7 +18,7 @@ pub struct Grid {
 /// From here on every float is a whole number of steps, and codes count floats instead.
 const DENSE: f64 = (1_u64 << 52) as f64;
 
-impl Grid {
+impl Steps {
     pub(crate) fn new(precision: f64) -> Self {
         Self { steps_per_unit: 1.0 / precision, wraps: false }
     }
@@ -87,9 +87,9 @@ pub trait Quantize: Sized {
     /// How many numbers it turns into.
     const CODES: usize;
     /// `None` for NaN and infinity.
-    fn to_codes(&self, grid: Grid, codes: &mut [i64]) -> Option<()>;
+    fn to_codes(&self, grid: Steps, codes: &mut [i64]) -> Option<()>;
     /// The value that `codes` stand for.
-    fn from_codes(codes: &[i64], grid: Grid) -> Self;
+    fn from_codes(codes: &[i64], grid: Steps) -> Self;
 }
 
 macro_rules! vectors {
@@ -99,7 +99,7 @@ macro_rules! vectors {
             const CODES: usize = $len;
 
             #[inline]
-            fn to_codes(&self, grid: Grid, codes: &mut [i64]) -> Option<()> {
+            fn to_codes(&self, grid: Steps, codes: &mut [i64]) -> Option<()> {
                 for (code, part) in codes.iter_mut().zip(self.to_array()) {
                     *code = grid.code(part.into())?;
                 }
@@ -107,7 +107,7 @@ macro_rules! vectors {
             }
 
             #[inline]
-            fn from_codes(codes: &[i64], grid: Grid) -> Self {
+            fn from_codes(codes: &[i64], grid: Steps) -> Self {
                 Self::from_array(std::array::from_fn(|at| grid.value(codes[at]) as $float))
             }
         }
@@ -137,11 +137,11 @@ macro_rules! floats {
         impl Quantize for $float {
             const CODES: usize = 1;
 
-            fn to_codes(&self, grid: Grid, codes: &mut [i64]) -> Option<()> {
+            fn to_codes(&self, grid: Steps, codes: &mut [i64]) -> Option<()> {
                 grid.code((*self).into()).map(|code| codes[0] = code)
             }
 
-            fn from_codes(codes: &[i64], grid: Grid) -> Self {
+            fn from_codes(codes: &[i64], grid: Steps) -> Self {
                 grid.value(codes[0]) as Self
             }
         }
@@ -149,7 +149,7 @@ macro_rules! floats {
         #[diagnostic::do_not_recommend]
         impl Angle for $float {
             fn quantizer(precision: Option<f64>) -> Quantizer<Self> {
-                Quantizer::on(Grid::angle(precision))
+                Quantizer::on(Steps::angle(precision))
             }
 
             fn turn(&self, to: &Self, t: f32) -> Self {
@@ -169,11 +169,11 @@ macro_rules! integers {
         impl Quantize for $integer {
             const CODES: usize = 1;
 
-            fn to_codes(&self, grid: Grid, codes: &mut [i64]) -> Option<()> {
+            fn to_codes(&self, grid: Steps, codes: &mut [i64]) -> Option<()> {
                 f64::from(*self).to_codes(grid, codes)
             }
 
-            fn from_codes(codes: &[i64], grid: Grid) -> Self {
+            fn from_codes(codes: &[i64], grid: Steps) -> Self {
                 nearest(grid.value(codes[0])).clamp(Self::MIN.into(), Self::MAX.into()) as Self
             }
         }
@@ -188,13 +188,13 @@ impl Quantize for Quat {
     const CODES: usize = 3;
 
     #[inline]
-    fn to_codes(&self, grid: Grid, codes: &mut [i64]) -> Option<()> {
+    fn to_codes(&self, grid: Steps, codes: &mut [i64]) -> Option<()> {
         let scale = (self.length() + self.w.abs()).copysign(self.w);
         (Vec3A::from_vec4((*self).into()) / scale).to_codes(grid.for_rotation(), codes)
     }
 
     #[inline]
-    fn from_codes(codes: &[i64], grid: Grid) -> Self {
+    fn from_codes(codes: &[i64], grid: Steps) -> Self {
         let step = grid.for_rotation().steps_per_unit.recip() as f32;
         let parameters = Vec3A::new(codes[0] as f32, codes[1] as f32, codes[2] as f32) * step;
         // No rotation has any past one, but a peer could send what overflows.
@@ -207,9 +207,9 @@ impl Quantize for Quat {
 /// How to quantize a `T`, with no bounds left on `T`.
 pub struct Quantizer<T> {
     pub(crate) len: usize,
-    grid: Grid,
-    to_codes: fn(&T, Grid, &mut [i64]) -> Option<()>,
-    from_codes: fn(&[i64], Grid) -> T,
+    grid: Steps,
+    to_codes: fn(&T, Steps, &mut [i64]) -> Option<()>,
+    from_codes: fn(&[i64], Steps) -> T,
 }
 
 impl<T> Clone for Quantizer<T> {
@@ -221,7 +221,7 @@ impl<T> Clone for Quantizer<T> {
 impl<T> Copy for Quantizer<T> {}
 
 impl<T> Quantizer<T> {
-    fn on(grid: Grid) -> Self
+    fn on(grid: Steps) -> Self
     where
         T: Quantize,
     {
@@ -247,5 +247,5 @@ impl<T> Quantizer<T> {
 
 /// `precision = step`.
 pub fn quantizer<T: Quantize>(precision: f64) -> Quantizer<T> {
-    Quantizer::on(Grid::new(precision))
+    Quantizer::on(Steps::new(precision))
 }

@@ -13,7 +13,10 @@ use super::{
     bounds::InPlace,
     description::{NetSync, Values},
 };
-use crate::{InScope, Networked, transport::endpoint::Side};
+use crate::base::{
+    markers::{InScope, Networked},
+    side::Side,
+};
 
 /// Appends the entities whose component was written since the last call.
 pub(crate) type Scanner = Box<dyn FnMut(&World, &mut Vec<Entity>) + Send + Sync>;

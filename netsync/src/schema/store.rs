@@ -14,7 +14,7 @@ use super::{
     hook::Turn,
     nested::{NestedType, Whole},
 };
-use crate::transport::endpoint::Side;
+use crate::base::side::Side;
 
 /// The stored values of one component.
 #[derive(Clone, Copy)]

@@ -1,21 +1,10 @@
 //! The server: who is connected, what is published, and who gets which part of it.
 
-pub(crate) mod audience;
-mod blocks;
-mod conduct;
-mod feed;
-mod greeting;
-mod groups;
-mod history;
-mod outbox;
-mod owner_writes;
-pub(crate) mod peers;
+pub(crate) mod connections;
+pub(crate) mod frames;
+pub(crate) mod groups;
+pub(crate) mod motion;
 mod published;
-pub(crate) mod receive;
-pub(crate) mod rpc;
-mod stream;
-mod subscriptions;
-pub(crate) mod tracks;
 pub(crate) mod watch;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -27,36 +16,37 @@ use bevy_ecs::{
     resource::IsResource,
 };
 
+use self::{
+    connections::{conduct, handshake, peers, peers::Peers},
+    groups::Groups,
+    motion::{meta, meta::Force},
+    published::Published,
+};
 use crate::{
-    DisconnectReason, NetClock, Networked, hierarchy, interest, level,
-    plugin::Settings,
-    profile::Reading,
-    report,
-    requests::Answers,
-    resources::SyncedResource,
-    rooms,
+    base::{
+        clock::NetClock, dirty::Dirty, ids::LinkId, markers::Networked, pace::Span,
+        reason::DisconnectReason, report, running::Running, session::Current, settings::Settings,
+    },
+    link::{endpoint::Endpoint, reading::Reading},
     schema::{
         Schema,
         forgotten::Forgotten,
         hook::HookQueue,
+        requests::Answers,
         storage::{Scanner, scan},
     },
-    session::{Current, pace::Span},
-    slot::Slot,
-    transform,
-    transport::endpoint::{Endpoint, LinkId},
-    view::ChangedViews,
-    visibility::{self, AnyRuleChanged},
     wire::{
         Writer,
         message::{Farewell, Kind},
-        track::millis,
+        motion_meta::millis,
+    },
+    world::{
+        hierarchy, level,
+        resources::SyncedResource,
+        sight::{interest, rooms, view::ChangedViews, visibility, visibility::AnyRuleChanged},
+        transform,
     },
 };
-use groups::Groups;
-use peers::Peers;
-use published::Published;
-use tracks::Force;
 
 pub(crate) struct Server {
     pub(crate) endpoint: Endpoint,
@@ -66,7 +56,7 @@ pub(crate) struct Server {
     tick: u64,
     max_clients: usize,
     fingerprint: u64,
-    greetings: greeting::Greetings,
+    handshakes: handshake::Handshakes,
     pub(crate) peers: Peers,
     former_owners: conduct::FormerOwners,
     pub(crate) groups: Groups,
@@ -83,7 +73,20 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub(crate) fn new(
+    /// Starts a server, and has structural changes reported to it from now on.
+    pub(crate) fn start(
+        world: &mut World,
+        schema: Arc<Schema>,
+        settings: Settings,
+        endpoint: Endpoint,
+        max_clients: usize,
+    ) {
+        let server = Self::new(world, schema, settings, endpoint, max_clients);
+        Running::put(world, Box::new(server));
+        Running::put(world, Box::new(watch::dirty()));
+    }
+
+    fn new(
         world: &mut World,
         schema: Arc<Schema>,
         settings: Settings,
@@ -99,7 +102,7 @@ impl Server {
             tick: settings.first_count(),
             max_clients,
             fingerprint: schema.fingerprint(),
-            greetings: Default::default(),
+            handshakes: Default::default(),
             peers: Peers::new(settings.first_count()),
             former_owners: Default::default(),
             groups: Groups::new(all::<Or<(With<Networked>, With<SyncedResource>)>>(world)),
@@ -117,7 +120,7 @@ impl Server {
     #[cfg(feature = "testing")]
     pub(crate) fn is_busy(&self, world: &World) -> bool {
         let has_snapshot =
-            self.peers.iter().any(|peer| peer.stream.is_busy() || peer.feed.is_busy());
+            self.peers.iter().any(|peer| peer.frames.is_busy() || peer.motion.is_busy());
         has_snapshot || self.published.is_waiting(world) || self.endpoint.has_backlog()
     }
 
@@ -137,6 +140,11 @@ impl Server {
     fn publish(&mut self, world: &mut World, span: Span) -> HookQueue {
         self.tick += 1;
         self.forgotten.check(world);
+        if let Some(dirty) = Running::<Dirty>::get_mut(world) {
+            for entity in std::mem::take(&mut dirty.marked) {
+                self.groups.mark(entity);
+            }
+        }
         self.queue_answers(world);
         // Audiences come first, so that nobody gets this tick's fields of what they lose sight of.
         let mut changed_views = std::mem::take(&mut world.resource_mut::<ChangedViews>().0);
@@ -144,8 +152,8 @@ impl Server {
         changed_views.dedup();
         let everyone = self.peers.entities();
         for peer in self.peers.iter_mut() {
-            if peer.stream.sees_ended_room || changed_views.binary_search(&peer.client).is_ok() {
-                peer.stream.update_view(world, &mut self.groups);
+            if peer.frames.sees_ended_room || changed_views.binary_search(&peer.client).is_ok() {
+                peer.frames.update_view(world, &mut self.groups);
             }
         }
         let mut written = Vec::new();
@@ -164,7 +172,7 @@ impl Server {
         );
         for peer in self.peers.iter_mut() {
             let backlog = || self.endpoint.link(peer.link).map_or(0, |link| link.backlog());
-            peer.stream.subscribe(&mut self.groups, self.tick, backlog);
+            peer.frames.subscribe(&mut self.groups, self.tick, backlog);
         }
         self.groups.encode(self.tick, &mut self.published);
         self.send_frames();
@@ -178,49 +186,49 @@ impl Server {
         let joiners = self
             .peers
             .iter()
-            .filter(|peer| peer.stream.subscriptions.has_snapshot_to_send())
+            .filter(|peer| peer.frames.subscriptions.has_snapshot_to_send())
             .count();
         for peer in self.peers.iter_mut() {
             let Some(link) = self.endpoint.link(peer.link) else { continue };
-            let tick = stream::Tick {
+            let tick = frames::sender::FrameContext {
                 number: self.tick,
-                time: millis(self.published.tracks.now),
-                limits: stream::Limits::new(&self.settings, joiners, link),
-                motion_is_short: peer.feed.is_short(),
+                time: millis(self.published.metas.now),
+                limits: frames::sender::SendBudget::new(&self.settings, joiners, link),
+                motion_is_short: peer.motion.is_short(),
                 groups: &self.groups,
                 published: &self.published,
             };
-            if peer.stream.send(&tick, link, &mut self.frame, &mut last_sent).is_err() {
+            if peer.frames.send(&tick, link, &mut self.frame, &mut last_sent).is_err() {
                 peer.dismissal.get_or_insert((Farewell::TooSlow, DisconnectReason::TooSlow));
             }
         }
     }
 
     fn send_motion(&mut self) {
-        let tracks::Tracks { blocks, now, last_tick, .. } = &mut self.published.tracks;
+        let meta::MotionMetas { blocks, now, last_tick, .. } = &mut self.published.metas;
         *last_tick = *now;
         blocks.seal(self.tick, |group| {
             self.groups.index.get(group).is_some_and(|group| group.watched_at == self.tick)
         });
         let quiet = !blocks.has_news();
-        let mut motion = feed::Motion {
+        let mut motion = motion::sender::MotionContext {
             groups: &self.groups.index,
             blocks,
             packer: Default::default(),
             now: millis(*now),
             resend_time: millis(self.settings.resend_time),
         };
-        for peer in self.peers.iter_mut().filter(|peer| !quiet || peer.feed.is_busy()) {
-            peer.feed.follow(&mut peer.stream, motion.blocks, self.tick, *now);
+        for peer in self.peers.iter_mut().filter(|peer| !quiet || peer.motion.is_busy()) {
+            peer.motion.follow(&mut peer.frames, motion.blocks, self.tick, *now);
             if let Some(link) = self.endpoint.link(peer.link) {
-                peer.feed.send(&peer.stream, link, &mut motion);
+                peer.motion.send(&peer.frames, link, &mut motion);
             }
         }
         blocks.ended.clear();
     }
 
     pub(crate) fn flush(&mut self, paced: bool) {
-        let now = self.published.tracks.now;
+        let now = self.published.metas.now;
         while let Some((id, (theirs, received))) = paced.then(|| self.pings.pop_first()).flatten() {
             let mut pong = vec![Kind::Clock as u8];
             pong.varint(theirs);
@@ -245,16 +253,21 @@ fn prepare(world: &mut World) {
     rooms::despawn_deserted(world);
     level::list_missing(world);
     hierarchy::rank_sources(world);
-    interest::update(world);
+    let changed_cells = interest::update(world);
+    if let Some(server) = Running::<Server>::get_mut(world) {
+        for entity in changed_cells {
+            server.groups.doubt(entity);
+        }
+    }
 }
 
 pub(crate) fn tick(world: &mut World, span: Span) {
-    if Slot::<Server>::get(world).is_none() {
+    if Running::<Server>::get(world).is_none() {
         return;
     }
     let current = Current::of(world);
     prepare(world);
-    let Some(hooks) = Slot::<Server>::with(world, |server, world| {
+    let Some(hooks) = Running::<Server>::with(world, |server, world| {
         world.resource_mut::<NetClock>().tick = server.tick + 1;
         server.publish(world, span)
     }) else {
@@ -266,7 +279,7 @@ pub(crate) fn tick(world: &mut World, span: Span) {
 }
 
 pub(crate) fn force(world: &mut World, entity: Entity, force: Force, bundle: impl Bundle) {
-    let Some(server) = Slot::<Server>::get_mut(world) else {
+    let Some(server) = Running::<Server>::get_mut(world) else {
         return report::error(
             world,
             (),
@@ -283,16 +296,16 @@ pub(crate) fn force(world: &mut World, entity: Entity, force: Force, bundle: imp
 }
 
 pub(crate) fn flush_sync(world: &mut World) {
-    if let Some(server) = Slot::<Server>::get_mut(world) {
+    if let Some(server) = Running::<Server>::get_mut(world) {
         server.published.flush();
     }
 }
 
 /// Returns the endpoint, which still has goodbyes to deliver.
 pub(crate) fn stop(world: &mut World) -> Option<Endpoint> {
-    Slot::<Server>::get(world)?;
+    Running::<Server>::get(world)?;
     prepare(world);
-    let clients = Slot::<Server>::with(world, |server, world| {
+    let clients = Running::<Server>::with(world, |server, world| {
         // A last tick, so that what the game said before stopping arrives.
         server.published.flush();
         server.publish(world, Span::default());
@@ -302,7 +315,8 @@ pub(crate) fn stop(world: &mut World) -> Option<Endpoint> {
     for client in clients {
         peers::remove(world, client, Some(&Farewell::Shutdown), DisconnectReason::ServerShutdown);
     }
-    let mut endpoint = Slot::<Server>::take(world)?.endpoint;
+    Running::<Dirty>::take(world);
+    let mut endpoint = Running::<Server>::take(world)?.endpoint;
     endpoint.close_all(&Farewell::Shutdown);
     for entity in all::<(With<Networked>, Without<IsResource>)>(world) {
         if !level::outlasts_session(world, entity) {

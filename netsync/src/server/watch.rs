@@ -1,89 +1,101 @@
-//! Records structural changes as they happen. A slow tick would miss them in `RemovedComponents`.
+//! The server's reactions to structural changes that can't wait for the next tick.
 
 use std::any::TypeId;
 
 use bevy_app::App;
-use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
+use bevy_ecs::{prelude::*, world::DeferredWorld};
 
-use super::{Server, peers::leaves_with_owner, tracks::Force};
+use super::{Server, connections::peers::leaves_with_owner, motion::meta::Force};
 use crate::{
-    Bandwidth, ClientId, InRoom, LocalServer, OwnedBy, Owner, SyncTransform,
-    compat::{OnDiscard, OnInsert, OnRemove},
-    components::refresh_locally_owned,
-    hierarchy, report,
-    slot::Slot,
+    base::{
+        bandwidth::Bandwidth,
+        compat::{OnDiscard, OnInsert, OnRemove},
+        dirty,
+        dirty::Dirty,
+        ids::ClientId,
+        report,
+        running::Running,
+    },
+    world::{
+        components::{OwnedBy, Owner, refresh_locally_owned},
+        lifecycle::LocalServer,
+        sight::rooms::InRoom,
+        transform::SyncTransform,
+    },
 };
 
 pub(crate) fn plugin(app: &mut App) {
-    app.add_observer(|on: OnInsert<InRoom>, mut world: DeferredWorld| mark(&mut world, on.entity))
-        .add_observer(|on: OnRemove<InRoom>, mut world: DeferredWorld| mark(&mut world, on.entity))
-        .add_observer(owner_inserted)
-        .add_observer(owner_discarded)
-        .add_observer(|on: OnRemove<OwnedBy>, world: DeferredWorld| {
-            owner_changed(world, on.entity)
-        });
+    app.add_observer(|on: OnInsert<InRoom>, mut world: DeferredWorld| {
+        dirty::mark(&mut world, on.entity)
+    })
+    .add_observer(|on: OnRemove<InRoom>, mut world: DeferredWorld| {
+        dirty::mark(&mut world, on.entity)
+    })
+    .add_observer(owner_inserted)
+    .add_observer(owner_discarded)
+    .add_observer(|on: OnRemove<OwnedBy>, world: DeferredWorld| owner_changed(world, on.entity))
+    .add_observer(|on: OnInsert<ChildOf>, world: DeferredWorld| reparented(world, on.entity))
+    .add_observer(|on: OnRemove<ChildOf>, world: DeferredWorld| reparented(world, on.entity))
+    .add_observer(|on: OnInsert<Bandwidth>, commands: Commands| {
+        bandwidth_changed(commands, on.entity)
+    })
+    .add_observer(|on: OnRemove<Bandwidth>, commands: Commands| {
+        bandwidth_changed(commands, on.entity)
+    });
 }
 
-pub(crate) fn mark(world: &mut DeferredWorld, entity: Entity) {
-    Slot::<Server>::with_deferred(world, |server, _| server.groups.mark(entity));
+/// What the hooks of lower layers report to while a server runs.
+pub(super) fn dirty() -> Dirty {
+    Dirty { marked: Vec::new(), on_despawn: despawned, on_remove: component_removed }
 }
 
-pub(crate) fn audience_changed(mut world: DeferredWorld, context: HookContext) {
-    mark(&mut world, context.entity);
-}
-
-pub(crate) fn networked(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
-    mark(&mut world, entity);
-    if hierarchy::parent(&world, entity).is_some() {
-        world.commands().queue(move |world: &mut World| hierarchy::follow_parent(world, entity));
-    }
-}
-
-pub(crate) fn bandwidth_changed(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
-    world.commands().queue(move |world: &mut World| {
-        let own = world.get::<Bandwidth>(entity).copied();
-        let Some(server) = Slot::<Server>::get_mut(world) else { return };
-        if let Some(link) =
-            server.peers.get(entity).and_then(|peer| server.endpoint.link(peer.link))
+fn bandwidth_changed(mut commands: Commands, client: Entity) {
+    commands.queue(move |world: &mut World| {
+        let own = world.get::<Bandwidth>(client).copied();
+        let Some(server) = Running::<Server>::get_mut(world) else { return };
+        if let Some(peer) = server.peers.get(client)
+            && let Some(link) = server.endpoint.link(peer.link)
         {
             link.set_budget(own.unwrap_or(server.settings.bandwidth));
         }
     });
 }
 
-/// Its `Transform` counts from another origin now, so nothing may slide from the old one.
-pub(crate) fn reparented(world: &mut DeferredWorld, entity: Entity) {
-    Slot::<Server>::with_deferred(world, |server, world| {
-        let moves = world.get::<SyncTransform>(entity).is_some();
-        if moves && server.groups.audience(entity).is_some() && !server.groups.is_despawned(entity)
-        {
+/// The entity's `Transform` counts from another origin now, so it must not slide from the old one.
+fn reparented(mut world: DeferredWorld, entity: Entity) {
+    if world.get::<SyncTransform>(entity).is_none() {
+        return;
+    }
+    Running::<Server>::with_deferred(&mut world, |server, _| {
+        if server.groups.audience(entity).is_some() && !server.groups.is_despawned(entity) {
             server.published.force(entity, Force::Teleport);
         }
     });
 }
 
 /// Runs while the components are still there, so that their last values can be sent.
-pub(crate) fn despawned(mut world: DeferredWorld, context: HookContext) {
-    Slot::<Server>::with_deferred(&mut world, |server, world| {
-        let views = || server.peers.iter().map(|peer| (peer.client, &peer.stream.view));
-        if server.groups.note_despawn(world, context.entity, views, &mut server.published) {
-            server.published.force(context.entity, Force::Despawn);
-            server.published.capture_entity(world, context.entity);
+fn despawned(world: &mut DeferredWorld, entity: Entity) {
+    Running::<Server>::with_deferred(world, |server, world| {
+        let views = || server.peers.iter().map(|peer| (peer.client, &peer.frames.view));
+        if server.groups.note_despawn(world, entity, views, &mut server.published) {
+            server.published.force(entity, Force::Despawn);
+            server.published.capture_entity(world, entity);
         }
     });
 }
 
-pub(crate) fn removed<C: Component>(removed: OnRemove<C>, server: Option<ResMut<Slot<Server>>>) {
-    if let Some(server) = server.and_then(|slot| slot.into_inner().inner())
-        && !server.groups.is_despawned(removed.entity)
-        && let Some(table) = server.schema.components.index_of(TypeId::of::<C>())
-    {
-        match server.schema.components[table].resource {
-            // `resource_scope` takes a resource out and puts it back, which is no change.
-            Some(_) => server.groups.mark(removed.entity),
-            None => server.published.note_removal(removed.entity, table),
+fn component_removed(world: &mut DeferredWorld, entity: Entity, component: TypeId) {
+    Running::<Server>::with_deferred(world, |server, _| {
+        if !server.groups.is_despawned(entity)
+            && let Some(table) = server.schema.components.index_of(component)
+        {
+            match server.schema.components[table].resource {
+                // `resource_scope` takes a resource out and puts it back, which is no change.
+                Some(_) => server.groups.mark(entity),
+                None => server.published.note_removal(entity, table),
+            }
         }
-    }
+    });
 }
 
 fn owner_inserted(inserted: OnInsert<OwnedBy>, mut world: DeferredWorld) {
@@ -98,7 +110,7 @@ fn owner_inserted(inserted: OnInsert<OwnedBy>, mut world: DeferredWorld) {
 }
 
 fn owner_discarded(discarded: OnDiscard<OwnedBy>, mut world: DeferredWorld) {
-    Slot::<Server>::with_deferred(&mut world, |server, world| {
+    Running::<Server>::with_deferred(&mut world, |server, world| {
         let owner = world
             .get::<OwnedBy>(discarded.entity)
             .filter(|_| !server.groups.is_despawned(discarded.entity));
@@ -106,7 +118,7 @@ fn owner_discarded(discarded: OnDiscard<OwnedBy>, mut world: DeferredWorld) {
             server.former_owners.note(
                 owner.0,
                 discarded.entity,
-                server.published.tracks.now,
+                server.published.metas.now,
                 server.settings.grace_period,
             )
         });
@@ -114,7 +126,7 @@ fn owner_discarded(discarded: OnDiscard<OwnedBy>, mut world: DeferredWorld) {
 }
 
 fn owner_changed(mut world: DeferredWorld, entity: Entity) {
-    mark(&mut world, entity);
+    dirty::mark(&mut world, entity);
     world.commands().queue(move |world: &mut World| refresh_owner(world, entity));
 }
 

@@ -3,29 +3,37 @@
 //! A host runs both, joined by a transport in memory. Its player thus gets hooks, RPCs and scope
 //! from the same frames and the same code as any other.
 
-pub(crate) mod pace;
-
 use std::time::Duration;
 
+use bevy_app::App;
 use bevy_ecs::prelude::*;
 use bevy_time::{Real, Time};
 
 use crate::{
-    ClientConfig, ConnectionState, DisconnectReason, Disconnected, JoinProgress, LocalClient,
-    NetClock, ResumeSecret, ServerConfig,
-    client::{self, Client},
-    config::Listener,
-    lifecycle::LocalServer,
-    plugin::Settings,
-    schema::{Deferred, Registry},
-    server::{self, Server},
-    slot::Slot,
-    transport::{
-        endpoint::{Endpoint, Side},
-        memory::MemoryTransport,
+    base::{
+        clock::NetClock,
+        dirty::Dirty,
+        ids::ResumeSecret,
+        pace::{FLUSH_INTERVAL, Span, Ticker},
+        reason::DisconnectReason,
+        running::Running,
+        session::{ConnectionState, SessionState, later, run_all},
+        settings::Settings,
+        side::Side,
+    },
+    client,
+    client::Client,
+    link::endpoint::Endpoint,
+    schema::Registry,
+    server,
+    server::{Server, connections::peers::HostPlayerRemoved},
+    transport::memory::MemoryTransport,
+    world::{
+        components::LocalClient,
+        config::{ClientConfig, Listener, ServerConfig},
+        lifecycle::{Disconnected, JoinProgress, LocalServer},
     },
 };
-use pace::{FLUSH_INTERVAL, Span, Ticker};
 
 pub(crate) enum Role {
     Server(ServerConfig),
@@ -35,68 +43,33 @@ pub(crate) enum Role {
 
 #[derive(Resource)]
 pub(crate) struct Session {
-    /// Changes when a session starts or ends, so that work left from one never runs in the next.
-    generation: u64,
-    ending: bool,
     tick: Ticker,
     /// Only beside a slow tick.
     flush: Option<Ticker>,
     span: Span,
     /// Endpoints of ended sessions that are still saying goodbye.
     lingering: Vec<(Side, Endpoint)>,
-    /// Events for the next frame.
-    later: Vec<Deferred>,
 }
 
 impl FromWorld for Session {
     fn from_world(world: &mut World) -> Self {
         let interval = world.resource::<Settings>().send_interval;
         Self {
-            generation: 0,
-            ending: false,
             tick: Ticker::new(interval),
             flush: (interval > FLUSH_INTERVAL).then(|| Ticker::new(FLUSH_INTERVAL)),
             span: Span::default(),
             lingering: Vec::new(),
-            later: Vec::new(),
         }
     }
 }
 
-/// Tells whether the session is still the one in which it was made.
-#[derive(Clone, Copy)]
-pub(crate) struct Current(u64);
-
-impl Current {
-    pub(crate) fn of(world: &World) -> Self {
-        Self(world.resource::<Session>().generation)
-    }
-
-    pub(crate) fn holds(self, world: &World) -> bool {
-        Self::of(world).0 == self.0
-    }
-
-    /// Runs game code, and stops if it ends the session.
-    pub(crate) fn run<F: FnOnce(&mut World)>(
-        self,
-        world: &mut World,
-        work: impl IntoIterator<Item = F>,
-    ) {
-        for work in work {
-            if self.holds(world) {
-                work(world);
-                world.flush();
-            }
-        }
-    }
-}
-
-/// Unlike [`Current::run`], this goes on if the session ends: each request must end exactly once.
-pub(crate) fn run_all(world: &mut World, work: impl IntoIterator<Item = Deferred>) {
-    for work in work {
-        work(world);
-        world.flush();
-    }
+pub(crate) fn plugin(app: &mut App) {
+    app.init_resource::<Running<Server>>()
+        .init_resource::<Running<Dirty>>()
+        .init_resource::<Running<Client>>()
+        .init_resource::<SessionState>()
+        .init_resource::<Session>()
+        .add_observer(|_: On<HostPlayerRemoved>, mut commands: Commands| commands.queue(leave));
 }
 
 pub(crate) fn start(world: &mut World, role: Role) {
@@ -107,7 +80,7 @@ pub(crate) fn start(world: &mut World, role: Role) {
         log::error!("netsync is already running; call `disconnect()` before starting again");
         return;
     }
-    world.resource_mut::<Session>().generation += 1;
+    world.resource_mut::<SessionState>().generation += 1;
     let started = match role {
         Role::Server(config) => start_server(world, config, None),
         Role::Host(mut config) => {
@@ -129,12 +102,6 @@ pub(crate) fn start(world: &mut World, role: Role) {
     if let Err(reason) = started {
         // In the next frame, so that an observer which tries again can't recurse without end.
         later(world, Box::new(|world| announce_end(world, reason)));
-    }
-}
-
-pub(crate) fn later(world: &mut World, event: Deferred) {
-    if let Some(mut session) = world.get_resource_mut::<Session>() {
-        session.later.push(event);
     }
 }
 
@@ -176,23 +143,25 @@ fn start_server(
     }
     #[cfg(feature = "udp")]
     if !addresses.is_empty() {
-        world.insert_resource(crate::ListeningOn(addresses));
+        world.insert_resource(crate::transport::udp::ListeningOn(addresses));
     }
     let schema = world.resource::<Registry>().0.clone();
-    let server = Server::new(world, schema, settings, endpoint, config.max_clients);
-    Slot::put(world, Box::new(server));
+    Server::start(world, schema, settings, endpoint, config.max_clients);
     world.insert_resource(LocalServer);
     world.insert_resource(ConnectionState::Online);
     Ok(())
 }
 
 fn start_client(world: &mut World, client: Client, on_host: bool) {
-    Slot::put(world, Box::new(client));
+    Running::put(world, Box::new(client));
     world.insert_resource(ConnectionState::Connecting);
     if on_host {
         // The hello goes out now, so that the next frame already has its player.
-        client::receive(world, Duration::ZERO);
-        client::flush(world, false);
+        if let Err(reason) =
+            client::receive(world, Duration::ZERO).and_then(|()| client::flush(world, false))
+        {
+            end(world, reason);
+        }
     }
 }
 
@@ -200,15 +169,15 @@ pub(crate) fn leave(world: &mut World) {
     end(world, DisconnectReason::Left);
 }
 
-pub(crate) fn end(world: &mut World, reason: DisconnectReason) {
+fn end(world: &mut World, reason: DisconnectReason) {
     let running = world
         .get_resource::<ConnectionState>()
         .is_some_and(|state| *state != ConnectionState::Offline);
     // The observers that the clean-up triggers may call `disconnect` again.
-    if !running || std::mem::replace(&mut world.resource_mut::<Session>().ending, true) {
+    if !running || std::mem::replace(&mut world.resource_mut::<SessionState>().is_ending, true) {
         return;
     }
-    world.resource_mut::<Session>().generation += 1;
+    world.resource_mut::<SessionState>().generation += 1;
     let server = server::stop(world);
     let (client, open_requests) = client::stop(world, &reason);
     let endpoints = [Some(Side::Server).zip(server), Some(Side::Client).zip(client)];
@@ -218,12 +187,12 @@ pub(crate) fn end(world: &mut World, reason: DisconnectReason) {
         world.remove_resource::<ResumeSecret>();
     }
     #[cfg(feature = "udp")]
-    world.remove_resource::<crate::ListeningOn>();
+    world.remove_resource::<crate::transport::udp::ListeningOn>();
     world.insert_resource(JoinProgress::default());
     world.insert_resource(NetClock::default());
     world.insert_resource(ConnectionState::Offline);
+    world.resource_mut::<SessionState>().is_ending = false;
     let mut session = world.resource_mut::<Session>();
-    session.ending = false;
     session.lingering.extend(endpoints.into_iter().flatten().filter(|(_, end)| !end.is_idle()));
     run_all(world, open_requests);
     announce_end(world, reason);
@@ -245,10 +214,14 @@ pub(crate) fn end_on_exit(world: &mut World) {
 pub(crate) fn receive(world: &mut World) {
     let elapsed = world.resource::<Time<Real>>().delta();
     world.resource_mut::<Session>().lingering.retain_mut(|(_, endpoint)| endpoint.linger(elapsed));
-    let later = std::mem::take(&mut world.resource_mut::<Session>().later);
+    let later = std::mem::take(&mut world.resource_mut::<SessionState>().later);
     run_all(world, later);
-    server::receive::run(world, elapsed);
-    client::receive(world, elapsed);
+    if let Err(reason) = server::connections::receive::run(world, elapsed) {
+        end(world, reason);
+    }
+    if let Err(reason) = client::receive(world, elapsed) {
+        end(world, reason);
+    }
 }
 
 pub(crate) fn publish(world: &mut World) {
@@ -268,9 +241,11 @@ pub(crate) fn publish(world: &mut World) {
         server::tick(world, span);
         client::tick(world, span);
     }
-    if let Some(server) = Slot::<Server>::get_mut(world) {
+    if let Some(server) = Running::<Server>::get_mut(world) {
         server.flush(flush);
         *world.resource_mut() = server.endpoint.traffic;
     }
-    client::flush(world, flush);
+    if let Err(reason) = client::flush(world, flush) {
+        end(world, reason);
+    }
 }

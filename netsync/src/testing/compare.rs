@@ -5,19 +5,18 @@ use std::any::Any;
 use bevy_ecs::{prelude::*, resource::IsResource};
 
 use crate::{
-    InScope,
+    base::{markers::InScope, running::Running},
     client::{Client, replicas::Ids},
     schema::{access::AnyAccess, component::Privacy, field::FieldType},
-    server::{Server, audience::Audience},
-    slot::Slot,
-    view::View,
+    server::{Server, groups::audience::Audience},
     wire::{Reader, value::EntityMap},
+    world::sight::view::View,
 };
 
 /// `client` is the player's entity on the server.
 pub(super) fn difference(server_world: &World, client: Entity, world: &World) -> Option<String> {
-    let schema = &Slot::<Server>::get(server_world)?.schema;
-    let Client { replicas, schema: own_schema, .. } = Slot::<Client>::get(world)?;
+    let schema = &Running::<Server>::get(server_world)?.schema;
+    let Client { replicas, schema: own_schema, .. } = Running::<Client>::get(world)?;
     let view = server_world.get::<View>(client)?;
     let sees =
         |entity| Audience::of(server_world, entity).is_some_and(|of| of.includes(client, view));

@@ -34,13 +34,23 @@ use bevy_app::{App, TaskPoolPlugin};
 use bevy_ecs::{prelude::*, schedule::SingleThreadedExecutor};
 use bevy_time::{TimePlugin, TimeUpdateStrategy};
 
+use self::network::{ClientEnd, Line, ServerEnd, Shared};
 pub use crate::transport::Link;
 use crate::{
-    ClientConfig, ConnectionState, DisconnectReason, Disconnected, LocalClient, NetSyncCommandsExt,
-    NetSyncPlugin, ServerConfig, client::Client, lock::lock, plugin::Settings, server::Server,
-    session::pace::FLUSH_INTERVAL, slot::Slot,
+    base::{
+        lock::lock, pace::FLUSH_INTERVAL, reason::DisconnectReason, running::Running,
+        session::ConnectionState, settings::Settings,
+    },
+    client::Client,
+    commands::NetSyncCommandsExt,
+    plugin::NetSyncPlugin,
+    server::Server,
+    world::{
+        components::LocalClient,
+        config::{ClientConfig, ServerConfig},
+        lifecycle::Disconnected,
+    },
 };
-use network::{ClientEnd, Line, ServerEnd, Shared};
 
 /// How long [`TestNet::settle`] tries, in virtual time.
 const SETTLE_LIMIT: Duration = Duration::from_secs(120);
@@ -232,13 +242,13 @@ impl TestNet {
     fn unrest(&self) -> Option<&'static str> {
         let worlds = || self.machines.iter().map(|machine| machine.app.world());
         let is_busy =
-            |world| Slot::<Client>::get(world).is_some_and(|client| client.is_busy(world));
+            |world| Running::<Client>::get(world).is_some_and(|client| client.is_busy(world));
         if worlds().any(|world| {
             matches!(world.resource(), ConnectionState::Connecting | ConnectionState::Reconnecting)
         }) {
             Some("a client is still connecting")
         } else if worlds()
-            .any(|world| Slot::<Server>::get(world).is_some_and(|server| server.is_busy(world)))
+            .any(|world| Running::<Server>::get(world).is_some_and(|server| server.is_busy(world)))
         {
             Some("the server still has changes to deliver")
         } else if worlds().any(is_busy) {
@@ -250,7 +260,7 @@ impl TestNet {
 
     /// The client's entity for one of the server's, if that is in its scope.
     pub fn replica(&self, client: TestClient, entity: Entity) -> Option<Entity> {
-        Slot::<Client>::get(self.world(client.0))?.replicas.ids.in_scope(entity)
+        Running::<Client>::get(self.world(client.0))?.replicas.ids.in_scope(entity)
     }
 
     /// The entity that stands for a client on the server.
@@ -264,7 +274,7 @@ impl TestNet {
 
     fn try_client_entity(&self, machine: usize) -> Option<Entity> {
         let id = self.world(machine).get_resource::<LocalClient>()?.id();
-        let mut peers = Slot::<Server>::get(self.world(0))?.peers.iter();
+        let mut peers = Running::<Server>::get(self.world(0))?.peers.iter();
         peers.find(|peer| peer.id == id).map(|peer| peer.client)
     }
 
@@ -287,8 +297,8 @@ impl TestNet {
     /// with the reasons.
     #[track_caller]
     pub fn assert_in_sync(&self) {
-        let (online, offline): (Vec<_>, Vec<_>) =
-            (0..self.machines.len()).partition(|&m| Slot::<Client>::get(self.world(m)).is_some());
+        let (online, offline): (Vec<_>, Vec<_>) = (0..self.machines.len())
+            .partition(|&m| Running::<Client>::get(self.world(m)).is_some());
         if online.is_empty() {
             let endings = offline.iter().filter_map(|&m| self.world(m).get_resource::<Ended>());
             let reasons: String = endings.map(|Ended(reason)| format!(" {reason}")).collect();

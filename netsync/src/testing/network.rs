@@ -7,9 +7,9 @@ use std::{
 };
 
 use crate::{
-    lock::lock,
-    transport::{Link, PeerId, Transport, TransportEvent, simulator::Lane},
-    wire::link::payload_len,
+    base::{ids::PeerId, lock::lock},
+    link::lanes::payload_len,
+    transport::{Link, Transport, TransportEvent, simulator::Lane},
 };
 
 #[derive(Default)]

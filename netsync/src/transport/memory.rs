@@ -5,8 +5,8 @@ use std::{
     time::Duration,
 };
 
-use super::{PeerId, Transport, TransportEvent};
-use crate::lock::lock;
+use super::{Transport, TransportEvent};
+use crate::base::{ids::PeerId, lock::lock};
 
 type Queue = Arc<Mutex<Vec<Vec<u8>>>>;
 

@@ -1,7 +1,6 @@
 //! How packets travel. UDP comes with the `udp` feature; implement [`Transport`] for anything else
 //! and hand it to [`ServerConfig`](crate::ServerConfig) or [`ClientConfig`](crate::ClientConfig).
 
-pub(crate) mod endpoint;
 pub(crate) mod memory;
 pub(crate) mod simulator;
 #[cfg(feature = "udp")]
@@ -9,9 +8,9 @@ pub(crate) mod udp;
 
 use std::time::Duration;
 
-pub use crate::wire::link::MAX_PACKET;
-use crate::{AccountId, DisconnectReason};
-pub use simulator::Link;
+pub use self::simulator::Link;
+use crate::base::{ids::AccountId, reason::DisconnectReason};
+pub use crate::base::{ids::PeerId, limits::MAX_PACKET};
 
 /// Carries packets between a server and its clients.
 ///
@@ -35,10 +34,6 @@ pub trait Transport: Send + Sync + 'static {
         None
     }
 }
-
-/// One connection of a [`Transport`], which chooses the number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct PeerId(pub u64);
 
 /// What a [`Transport`] reports.
 #[derive(Debug)]

@@ -2,8 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{PeerId, Transport, TransportEvent};
-use crate::{Bandwidth, DisconnectReason, session::pace::FLUSH_INTERVAL};
+use super::{Transport, TransportEvent};
+use crate::base::{
+    bandwidth::Bandwidth, ids::PeerId, pace::FLUSH_INTERVAL, reason::DisconnectReason,
+};
 
 /// What a simulated network does to packets, in each direction alike.
 ///

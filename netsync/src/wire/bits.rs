@@ -1,6 +1,7 @@
 //! Numbers packed to the bit.
 
-use super::{Malformed, Reader};
+use super::Reader;
+use crate::base::malformed::Malformed;
 
 pub(crate) fn zigzag(value: i64) -> u64 {
     ((value << 1) ^ (value >> 63)) as u64

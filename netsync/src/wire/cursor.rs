@@ -2,7 +2,7 @@
 
 use bevy_ecs::entity::{Entity, EntityGeneration, EntityIndex};
 
-use super::Malformed;
+use crate::base::malformed::Malformed;
 
 const TRUNCATED: Malformed = Malformed::new("a message ends too early");
 const OUT_OF_RANGE: Malformed = Malformed::new("a number is out of range");

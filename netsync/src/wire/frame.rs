@@ -7,13 +7,14 @@
 
 use bevy_ecs::entity::Entity;
 
-use super::{Malformed, Reader, Writer, entity_from_parts, message::tags};
+use super::{Reader, Writer, entity_from_parts, message::tags};
+use crate::base::malformed::Malformed;
 
 tags! {
     enum Section {
         /// A component type, and the entities that lost it.
         Remove,
-        /// A component type, and for each entity its [`Track`](super::track::Track) and all its fields.
+        /// A component type, and for each entity its [`MotionMeta`](super::track::MotionMeta) and all its fields.
         Insert,
         /// A component type, and for each entity a [`Mask`] and those fields.
         Update,

@@ -5,9 +5,12 @@ use std::time::Duration;
 use bevy_ecs::entity::Entity;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{Malformed, Reader, Writer, link::MAX_PIECE, value::Codec};
-
-use crate::{ResumeSecret, admission::SignIn, limits::SharedLimits};
+use super::{Reader, Writer, sign_in::SignIn, value::Codec};
+use crate::base::{
+    ids::ResumeSecret,
+    limits::{MAX_PIECE, SharedLimits},
+    malformed::Malformed,
+};
 
 /// Raised whenever the wire format changes.
 pub(crate) const PROTOCOL: u32 = 1;

@@ -6,15 +6,18 @@ use bevy_ecs::prelude::*;
 
 use super::{
     Decoder,
-    values::{Part, Place},
+    values::{Part, StoredComponent},
 };
 use crate::{
-    LevelKey,
+    base::malformed::Malformed,
     client::replicas::{Presence, Replica, on_entity},
-    hierarchy::Detached,
-    level::{self, Home, Level, Spot},
     schema::access::typed,
-    wire::{Malformed, Reader, frame::Mask},
+    wire::{Reader, frame::Mask},
+    world::{
+        hierarchy::Detached,
+        level,
+        level::{Home, Level, LevelKey, Spot},
+    },
 };
 
 impl Decoder<'_> {
@@ -33,9 +36,9 @@ impl Decoder<'_> {
     }
 
     /// For level objects that have gone while out of sight, and those that were loaded after their replicas came.
-    pub(in crate::client) fn check_level(&mut self) -> Result<(), Malformed> {
+    pub(crate) fn check_level(&mut self) -> Result<(), Malformed> {
         for object in std::mem::take(&mut self.world.resource_mut::<Level>().unloaded) {
-            let is_hidden = self.replicas.own.contains(object)
+            let is_hidden = self.replicas.borrowed.contains(object)
                 && self.replicas.ids.presence(object) == Presence::Absent;
             if let Some(server) = self.replicas.ids.server_id(object).filter(|_| is_hidden) {
                 self.replace_with_empty(server)?;
@@ -53,7 +56,7 @@ impl Decoder<'_> {
     }
 
     /// Makes the relationships again that Bevy has removed.
-    pub(in crate::client) fn reattach(&mut self) {
+    pub(crate) fn reattach(&mut self) {
         // What a stale entity points at is known once it has come again.
         if self.replicas.has_stale {
             return;
@@ -80,7 +83,7 @@ impl Decoder<'_> {
     }
 
     /// Bevy allows no relationship with a dead entity, which a hidden level object can become.
-    pub(in crate::client) fn revive_targets(&mut self) -> Result<(), Malformed> {
+    pub(crate) fn revive_targets(&mut self) -> Result<(), Malformed> {
         for at in 0..self.insertions.len() {
             let ((replica, table), replicas) = (self.insertions[at], &*self.replicas);
             let target = replicas.schema.components[table]
@@ -98,7 +101,12 @@ impl Decoder<'_> {
     }
 
     fn adopt(&mut self, server: Entity, object: Entity) -> Result<(), Malformed> {
-        if self.replicas.ids.local(server).is_some_and(|local| self.replicas.own.contains(local)) {
+        if self
+            .replicas
+            .ids
+            .local(server)
+            .is_some_and(|local| self.replicas.borrowed.contains(local))
+        {
             return Ok(());
         }
         match self.replicas.ids.server_id(object) {
@@ -107,15 +115,15 @@ impl Decoder<'_> {
             Some(known) => self.replace_with_empty(known)?,
             None => {}
         }
-        self.replicas.own.add_level_object(object);
+        self.replicas.borrowed.add_level_object(object);
         let Some(stand_in) = self.replicas.ids.local(server) else { return Ok(()) };
         // All that is kept about an entity goes by its local id, so it is simply received again.
         let components = self.replicas.store.rows(stand_in).map(|(table, row)| {
             let (ty, mut bytes) = (&self.replicas.schema.components[table], Vec::new());
-            self.replicas.tracks[table]
+            self.replicas.metas[table]
                 .get(row)
                 .into_iter()
-                .for_each(|track| track.shared.write(ty.roles, &mut bytes));
+                .for_each(|meta| meta.shared.write(ty.roles, &mut bytes));
             ty.all_fields()
                 .iter()
                 .try_for_each(|field| self.as_received((table, row), field, &mut bytes))?;
@@ -163,14 +171,18 @@ impl Decoder<'_> {
             {
                 self.as_received((key.table, row), key.field, &mut bytes)?;
                 referrers.push((
-                    Place { replica: Replica { server, local: key.entity }, table: key.table, row },
+                    StoredComponent {
+                        replica: Replica { server, local: key.entity },
+                        table: key.table,
+                        row,
+                    },
                     key.field,
                     bytes,
                 ));
             }
         }
         self.replicas.ids.forget(old);
-        self.replicas.own.forget(old);
+        self.replicas.borrowed.forget(old);
         self.replicas.ids.bind(Replica { server, local });
         for (place, field, bytes) in referrers {
             self.field(place, field, self.occasion(place, false), &mut Reader::new(&bytes))?;
@@ -182,7 +194,7 @@ impl Decoder<'_> {
     /// Removes what the game gave its own entity and the server's doesn't have.
     pub(super) fn take_over(&mut self, entity: Entity) {
         let replicas = &mut *self.replicas;
-        replicas.own.put_aside(self.world, &replicas.schema, &replicas.store, entity);
+        replicas.borrowed.put_aside(self.world, &replicas.schema, &replicas.store, entity);
         for (table, ty) in replicas.schema.components.iter().enumerate() {
             // A parent that only groups the level is this machine's business.
             let target = ty.relation.and_then(|relation| (relation.target)(self.world, entity));

@@ -4,14 +4,12 @@ use bevy_ecs::{entity::EntityHashSet, prelude::*};
 
 use super::Decoder;
 use crate::{
+    base::{limits::Bounds, malformed::Malformed, report},
     client::replicas::{Departure, Replica, Replicas},
-    report,
-    requests::Ending,
-    schema::call::Envelope,
+    schema::{call_type::Envelope, requests::RequestEnd},
     wire::{
-        Malformed, Reader,
+        Reader,
         message::{CallMessage, Outcome},
-        value::Bounds,
     },
 };
 
@@ -30,10 +28,10 @@ struct Planned {
 
 /// In order of arrival.
 #[derive(Default)]
-pub(in crate::client) struct Schedule(Vec<Planned>);
+pub(crate) struct Schedule(Vec<Planned>);
 
 impl Schedule {
-    pub(in crate::client) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
@@ -65,10 +63,10 @@ impl Decoder<'_> {
 
     /// What a machine moves itself it shows at once: a host the server's, an owner its own.
     fn is_delayed(&self, about: Option<Replica>) -> bool {
-        let Replicas { claims, store, schema, on_host, .. } = &*self.replicas;
+        let Replicas { owner_writes, store, schema, on_host, .. } = &*self.replicas;
         let moves_it = |entity| {
             store.rows(entity).any(|(table, _)| {
-                schema.components[table].roles.owner_moves_it() && claims.holds(entity, table)
+                schema.components[table].roles.owner_moves_it() && owner_writes.holds(entity, table)
             })
         };
         let entity = about.map(|about| about.local);
@@ -85,7 +83,7 @@ impl Decoder<'_> {
     }
 
     /// Carries out what the interpolated time has reached.
-    pub(in crate::client) fn play_due(&mut self) {
+    pub(crate) fn play_due(&mut self) {
         let common = self.replicas.smoothing.timelines.common();
         let is_due = |planned: &mut Planned| {
             let source = planned.about.and_then(|about| self.replicas.timeline(about.local));
@@ -145,8 +143,9 @@ impl Decoder<'_> {
     pub(super) fn answer(&mut self, reader: &mut Reader) -> Result<(), Malformed> {
         let (number, outcome, payload) =
             (reader.varint()?, Outcome::read(reader)?, reader.sized()?);
-        let ending = self
-            .naming(|pending, map| pending.end(number, Ending::Answered(outcome, payload, map)));
+        let ending = self.naming(|pending, map| {
+            pending.end(number, RequestEnd::Answered(outcome, payload, map))
+        });
         self.effects.calls.extend(ending.map(|ending| (ending, true)));
         Ok(())
     }

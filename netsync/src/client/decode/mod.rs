@@ -1,6 +1,7 @@
 //! Reads what the server sent into the received copy, and lists what the game is to see of it.
 
 mod adoption;
+pub(crate) mod apply;
 mod calls;
 mod motion;
 mod structure;
@@ -10,26 +11,25 @@ use std::collections::BTreeSet;
 
 use bevy_ecs::{prelude::*, world::CommandQueue};
 
+pub(super) use self::calls::Schedule;
+use self::{calls::Action, values::Part};
 use super::{
-    pending::Pending,
+    connection::pending::Pending,
     replicas::{Departure, Presence, Replica, Replicas},
 };
 use crate::{
-    JoinProgress,
+    base::{malformed::Malformed, session::Deferred},
     schema::{
-        Deferred,
         hook::{FieldKey, HookQueue, Occasion},
         nested::NestedChanges,
     },
     wire::{
-        Malformed, Reader,
+        Reader,
         frame::{ListReader, Mask, Section},
         message::CallMessage,
     },
+    world::lifecycle::JoinProgress,
 };
-use calls::Action;
-pub(super) use calls::Schedule;
-use values::Part;
 
 /// What one step does to the game, in the order in which it is to happen.
 #[derive(Default)]

@@ -4,31 +4,28 @@ use smallvec::SmallVec;
 
 use super::{
     Decoder,
-    values::{News, Place},
+    values::{ComponentUpdate, StoredComponent},
 };
 use crate::{
-    client::sheets::Block,
+    base::malformed::Malformed,
+    client::replicas::blocks::Block,
     schema::column::Fresh,
     wire::{
-        Malformed, Reader,
+        Reader,
+        block::{BlockHead, BlockId, BlockValues, MAX_SLOTS, SlotValues},
         frame::Mask,
-        sheet::{BlockHead, BlockId, MAX_SLOTS, Sheet, SlotValues},
-        track::{Slot, Timing},
+        motion_meta::{Slot, Timing},
     },
 };
 
 impl Decoder<'_> {
     /// Returns the latest tick in the message.
-    pub(in crate::client) fn motion(
-        &mut self,
-        reader: &mut Reader,
-        reliable: bool,
-    ) -> Result<u64, Malformed> {
+    pub(crate) fn motion(&mut self, reader: &mut Reader, reliable: bool) -> Result<u64, Malformed> {
         let mut latest = 0;
         while !reader.is_empty() {
             let (head, body) = (BlockHead::read(reader)?, reader.sized()?);
             let shape = self.replicas.schema.components[self.table(head.table)?].slot_shape();
-            if self.replicas.sheets.receive(&head, shape, body, reliable)? {
+            if self.replicas.blocks.receive(&head, shape, body, reliable)? {
                 self.with_block(head.block, |decoder, block| decoder.spread(&head, block))?;
                 latest = latest.max(head.version);
             }
@@ -39,11 +36,11 @@ impl Decoder<'_> {
     /// For a component that has just been given this slot.
     pub(super) fn catch_up_with_block(
         &mut self,
-        place: Place,
+        place: StoredComponent,
         slot: Slot,
     ) -> Result<(), Malformed> {
         self.with_block(slot.block, |decoder, block| match block.latest(place.table) {
-            [Some((version, sheet)), _] => decoder.take_slot(place, slot, *version, sheet),
+            [Some((version, values)), _] => decoder.take_slot(place, slot, *version, values),
             _ => Ok(()),
         })
     }
@@ -53,14 +50,14 @@ impl Decoder<'_> {
         id: BlockId,
         work: impl FnOnce(&mut Self, &Block) -> Result<(), Malformed>,
     ) -> Result<(), Malformed> {
-        let Some(block) = self.replicas.sheets.blocks.remove(&id) else { return Ok(()) };
+        let Some(block) = self.replicas.blocks.blocks.remove(&id) else { return Ok(()) };
         let result = work(self, &block);
-        self.replicas.sheets.blocks.insert(id, block);
+        self.replicas.blocks.blocks.insert(id, block);
         result
     }
 
     fn spread(&mut self, head: &BlockHead, block: &Block) -> Result<(), Malformed> {
-        let (table, [Some((version, sheet)), previous]) = (head.table, block.latest(head.table))
+        let (table, [Some((version, values)), previous]) = (head.table, block.latest(head.table))
         else {
             return Ok(());
         };
@@ -75,12 +72,12 @@ impl Decoder<'_> {
         for (index, (replica, row)) in
             block.tenants.iter().enumerate().filter_map(|(at, tenant)| Some((at, (*tenant)?)))
         {
-            let Some(track) = self.replicas.tracks[table].get_mut(row) else { continue };
+            let Some(meta) = self.replicas.metas[table].get_mut(row) else { continue };
             // If the state lane brought it after the version before, that is not what it holds.
             let is_known = previous.is_some_and(|(before, old)| {
-                track.tick <= *before && !sheet.slot(index).differs(old.slot(index))
+                meta.tick <= *before && !values.slot(index).differs(old.slot(index))
             });
-            let Some(slot) = track
+            let Some(slot) = meta
                 .shared
                 .slot
                 .filter(|slot| (slot.block, slot.index) == (head.block, index) && !is_known)
@@ -89,9 +86,9 @@ impl Decoder<'_> {
             };
             let start = index * shape.numbers;
             if !is_plain {
-                self.take_slot(Place { replica, table, row }, slot, *version, sheet)?;
-            } else if sheet.numbers().get(start) == Some(&slot.tenant) && *version > track.tick {
-                track.tick = *version;
+                self.take_slot(StoredComponent { replica, table, row }, slot, *version, values)?;
+            } else if values.numbers().get(start) == Some(&slot.tenant) && *version > meta.tick {
+                meta.tick = *version;
                 rows.push(Fresh { row, start, changed: Mask::NONE });
                 replicas.push(replica);
             }
@@ -101,7 +98,7 @@ impl Decoder<'_> {
             self.replicas.store.tables[table].columns[field].set_many(
                 &mut rows,
                 field,
-                sheet.numbers(),
+                values.numbers(),
                 offset,
             );
             offset += ty.fields[field].codes;
@@ -109,35 +106,35 @@ impl Decoder<'_> {
         for (&Fresh { row, changed, .. }, &replica) in
             rows.iter().zip(&replicas).filter(|(of, _)| !of.changed.is_empty())
         {
-            self.write(Place { replica, table, row }, changed);
+            self.write(StoredComponent { replica, table, row }, changed);
         }
         Ok(())
     }
 
     fn take_slot(
         &mut self,
-        place: Place,
+        place: StoredComponent,
         slot: Slot,
         version: u64,
-        sheet: &Sheet,
+        values: &BlockValues,
     ) -> Result<(), Malformed> {
-        let Place { table, row, .. } = place;
-        let SlotValues { numbers, blobs } = sheet.slot(slot.index);
-        let track = &mut self.replicas.tracks[table][row];
+        let StoredComponent { table, row, .. } = place;
+        let SlotValues { numbers, blobs } = values.slot(slot.index);
+        let meta = &mut self.replicas.metas[table][row];
         let Some((_, mut numbers)) = numbers
             .split_first()
-            .filter(|(tenant, _)| **tenant == slot.tenant && version > track.tick)
+            .filter(|(tenant, _)| **tenant == slot.tenant && version > meta.tick)
         else {
             return Ok(());
         };
-        track.tick = version;
+        meta.tick = version;
         let roles = self.replicas.schema.components[table].roles;
-        let mut news = News::default();
+        let mut news = ComponentUpdate::default();
         if let Some((timing, rest)) =
             numbers.split_first_chunk().filter(|_| !roles.interpolated.is_empty())
         {
             let timing = Timing::from_numbers(*timing);
-            news.sampled = std::mem::replace(&mut track.shared.timing, timing) != timing;
+            news.sampled = std::mem::replace(&mut meta.shared.timing, timing) != timing;
             numbers = rest;
         }
 

@@ -5,13 +5,14 @@ use smallvec::SmallVec;
 
 use super::{
     Action, Decoder,
-    values::{Part, Place},
+    values::{Part, StoredComponent},
 };
 use crate::{
-    Owner,
+    base::malformed::Malformed,
     client::replicas::{Departure, Presence, Replica, on_entity},
     schema::hook::Occasion,
-    wire::{Malformed, Reader, frame::ListReader},
+    wire::{Reader, frame::ListReader},
+    world::components::Owner,
 };
 
 impl Decoder<'_> {
@@ -76,7 +77,7 @@ impl Decoder<'_> {
             }
             // A stale one may have had its level loaded meanwhile.
             self.arrived.extend((is_new || self.replicas.has_stale).then_some((server, live)));
-            count += usize::from(!self.replicas.own.is_resource(replica.local));
+            count += usize::from(!self.replicas.borrowed.is_resource(replica.local));
         }
         if self.in_snapshot {
             self.progress().received += count;
@@ -121,7 +122,7 @@ impl Decoder<'_> {
         }
         self.replicas.ids.set_presence(replica, Presence::InScope);
         self.effects.entered.push(replica.local);
-        if !self.replicas.on_host && self.replicas.own.contains(replica.local) {
+        if !self.replicas.on_host && self.replicas.borrowed.contains(replica.local) {
             self.take_over(replica.local);
         }
         let occasion = Occasion { entity: replica.local, live };
@@ -148,7 +149,8 @@ impl Decoder<'_> {
         if self.replicas.store.tables[table].main == table {
             return self.remove(replica.local, table);
         }
-        let (place, schema) = (Place { replica, table, row }, self.replicas.schema.clone());
+        let (place, schema) =
+            (StoredComponent { replica, table, row }, self.replicas.schema.clone());
         let (ty, occasion) = (&schema.components[table], self.occasion(place, false));
         let changed = ty.all_fields().iter().filter(|&field| {
             let Some(initial) = &ty.fields[field].initial else { return false };

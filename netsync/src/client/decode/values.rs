@@ -4,21 +4,21 @@ use bevy_ecs::prelude::*;
 
 use super::Decoder;
 use crate::{
-    Owner,
-    client::replicas::{ClientTrack, Presence, Replica, Replicas},
+    base::malformed::Malformed,
+    client::replicas::{ClientMeta, Presence, Replica, Replicas},
     schema::{
         column::Stored,
         hook::{FieldKey, Occasion},
     },
-    transform,
-    wire::{Malformed, Reader, frame::Mask, track::Track, value::ValueError},
+    wire::{Reader, frame::Mask, motion_meta::MotionMeta, value::ValueError},
+    world::{components::Owner, transform},
 };
 
 #[derive(Clone, Copy)]
 pub(super) enum Part {
-    /// Its track and all its fields.
+    /// Its meta and all its fields.
     Whole,
-    /// Its track and its unreliable fields.
+    /// Its meta and its unreliable fields.
     Motion,
     /// Of these, a `diff` field may come as edits.
     Fields(Mask),
@@ -26,7 +26,7 @@ pub(super) enum Part {
 
 /// A component of a replica, in the received copy.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct StoredComponent {
     pub(super) replica: Replica,
     pub(super) table: usize,
     pub(super) row: usize,
@@ -34,7 +34,7 @@ pub(super) struct Place {
 
 /// What has come for a component.
 #[derive(Default)]
-pub(super) struct News {
+pub(super) struct ComponentUpdate {
     pub(super) is_new: bool,
     pub(super) changed: Mask,
     /// A sample, though perhaps of the same values.
@@ -52,8 +52,8 @@ impl Decoder<'_> {
     ) -> Result<(), Malformed> {
         let ty = &self.replicas.schema.components[table];
         let fields = match part {
-            Part::Whole => Track::read(ty.roles, reader).map(|_| ty.all_fields())?,
-            Part::Motion => Track::read(ty.roles, reader).map(|_| ty.roles.unreliable)?,
+            Part::Whole => MotionMeta::read(ty.roles, reader).map(|_| ty.all_fields())?,
+            Part::Motion => MotionMeta::read(ty.roles, reader).map(|_| ty.roles.unreliable)?,
             Part::Fields(fields) => fields,
         };
         fields.iter().try_for_each(|field| match self.edits(table, field, part, reader)? {
@@ -107,29 +107,31 @@ impl Decoder<'_> {
         let ty = &self.replicas.schema.components[table];
         let (roles, store) = (ty.roles, &mut self.replicas.store);
         let known = store.row(replica.local, table);
-        let (row, fields, track) = match (part, known) {
+        let (row, fields, meta) = match (part, known) {
             (Part::Whole, _) => {
-                let track = Track::read(roles, reader)?;
+                let meta = MotionMeta::read(roles, reader)?;
                 if !self.concealed.is_empty() {
                     self.concealed.remove(&(replica.server, table));
                 }
                 (
                     known.unwrap_or_else(|| store.insert(replica.local, table)),
                     ty.all_fields(),
-                    Some(track),
+                    Some(meta),
                 )
             }
-            (Part::Motion, Some(row)) => (row, roles.unreliable, Some(Track::read(roles, reader)?)),
+            (Part::Motion, Some(row)) => {
+                (row, roles.unreliable, Some(MotionMeta::read(roles, reader)?))
+            }
             (Part::Fields(fields), Some(row)) if !fields.meets(roles.unreliable) => {
                 (row, fields, None)
             }
             _ => return Err(Malformed::new("an update that fits no component")),
         };
-        let place = Place { replica, table, row };
-        let mut news = News { is_new: known.is_none(), ..News::default() };
-        let track = track.filter(|_| roles.is_tracked());
-        let outdated = match track {
-            Some(track) if self.set_track(place, track, &mut news) => roles.unreliable,
+        let place = StoredComponent { replica, table, row };
+        let mut news = ComponentUpdate { is_new: known.is_none(), ..ComponentUpdate::default() };
+        let meta = meta.filter(|_| roles.has_meta());
+        let outdated = match meta {
+            Some(meta) if self.set_meta(place, meta, &mut news) => roles.unreliable,
             _ => Mask::NONE,
         };
 
@@ -149,32 +151,37 @@ impl Decoder<'_> {
         }
         self.show(place, news);
         // The motion lane may be ahead.
-        if let Some(slot) = track.and_then(|track| track.slot) {
-            self.replicas.sheets.bind(slot, replica, table, row);
+        if let Some(slot) = meta.and_then(|meta| meta.slot) {
+            self.replicas.blocks.bind(slot, replica, table, row);
             self.catch_up_with_block(place, slot)?;
         }
         Ok(())
     }
 
     /// Returns whether the motion lane has brought later values already.
-    fn set_track(&mut self, place: Place, mut new: Track, news: &mut News) -> bool {
-        let tracks = &mut self.replicas.tracks[place.table];
-        if tracks.len() <= place.row {
-            tracks.resize(place.row + 1, ClientTrack::default());
+    fn set_meta(
+        &mut self,
+        place: StoredComponent,
+        mut new: MotionMeta,
+        news: &mut ComponentUpdate,
+    ) -> bool {
+        let metas = &mut self.replicas.metas[place.table];
+        if metas.len() <= place.row {
+            metas.resize(place.row + 1, ClientMeta::default());
         }
-        let old = if news.is_new { ClientTrack::default() } else { tracks[place.row] };
+        let old = if news.is_new { ClientMeta::default() } else { metas[place.row] };
         let outdated = old.tick > self.frame.tick;
         if outdated {
             new.timing = old.shared.timing;
         }
         news.new_epoch = new.epoch != old.shared.epoch;
         news.sampled = news.is_new || new.timing != old.shared.timing;
-        tracks[place.row] = ClientTrack { shared: new, tick: old.tick.max(self.frame.tick) };
+        metas[place.row] = ClientMeta { shared: new, tick: old.tick.max(self.frame.tick) };
         outdated
     }
 
     /// `None` if no hook is to run.
-    pub(super) fn occasion(&self, place: Place, live: bool) -> Option<Occasion> {
+    pub(super) fn occasion(&self, place: StoredComponent, live: bool) -> Option<Occasion> {
         let entity = place.replica.local;
         (self.replicas.store.tables[place.table].has_hooks && self.game_has(entity))
             .then_some(Occasion { entity, live })
@@ -188,12 +195,12 @@ impl Decoder<'_> {
     /// Returns whether it changed.
     pub(super) fn field(
         &mut self,
-        place: Place,
+        place: StoredComponent,
         field: usize,
         occasion: Option<Occasion>,
         reader: &mut Reader,
     ) -> Result<bool, Malformed> {
-        let Place { replica, table, row } = place;
+        let StoredComponent { replica, table, row } = place;
         let Replicas { store, ids, references, on_host, .. } = &mut *self.replicas;
         self.named.clear();
         let mut map = |server| {
@@ -211,12 +218,12 @@ impl Decoder<'_> {
 
     fn edit(
         &mut self,
-        place: Place,
+        place: StoredComponent,
         field: usize,
         occasion: Option<Occasion>,
         edits: &[u8],
     ) -> Result<(), Malformed> {
-        let Place { replica, table, row } = place;
+        let StoredComponent { replica, table, row } = place;
         let Replicas { schema, store, ids, references, on_host, .. } = &mut *self.replicas;
         let (key, column) = (
             FieldKey { entity: replica.local, table, field },
@@ -254,7 +261,7 @@ impl Decoder<'_> {
     #[inline]
     pub(super) fn note(
         &mut self,
-        place: Place,
+        place: StoredComponent,
         field: usize,
         stored: Stored,
         occasion: Option<Occasion>,
@@ -274,8 +281,8 @@ impl Decoder<'_> {
     }
 
     /// Passes news on to the world: at once, or through interpolation.
-    pub(super) fn show(&mut self, place: Place, news: News) {
-        let Place { replica, table, .. } = place;
+    pub(super) fn show(&mut self, place: StoredComponent, news: ComponentUpdate) {
+        let StoredComponent { replica, table, .. } = place;
         let direct = self.route(place, &news);
         if self.replicas.on_host || !news.is_new && direct.is_empty() {
             return;
@@ -300,8 +307,8 @@ impl Decoder<'_> {
     }
 
     #[inline]
-    pub(super) fn write(&mut self, place: Place, fields: Mask) {
-        let Place { replica, table, row } = place;
+    pub(super) fn write(&mut self, place: StoredComponent, fields: Mask) {
+        let StoredComponent { replica, table, row } = place;
         let (ty, columns) =
             (&self.replicas.schema.components[table], &self.replicas.store.tables[table].columns);
         let restore = |live: &mut dyn std::any::Any| {
@@ -313,24 +320,24 @@ impl Decoder<'_> {
         }
     }
 
-    fn insert(&mut self, place: Place) {
+    fn insert(&mut self, place: StoredComponent) {
         if self.game_has(place.replica.local) {
             self.insertions.push((place.replica, place.table));
         }
     }
 
     /// Serves interpolation and this player's own writing, and returns the fields to write now.
-    fn route(&mut self, place: Place, news: &News) -> Mask {
-        let Place { replica, table, row } = place;
-        let Replicas { schema, store, tracks, smoothing, claims, on_host, player, .. } =
+    fn route(&mut self, place: StoredComponent, news: &ComponentUpdate) -> Mask {
+        let StoredComponent { replica, table, row } = place;
+        let Replicas { schema, store, metas, smoothing, owner_writes, on_host, player, .. } =
             &mut *self.replicas;
         let ty = &schema.components[table];
         let roles = ty.roles;
         if roles.interpolated.or(roles.from_owner).is_empty() {
             return news.changed;
         }
-        let (track, stored) = (tracks[table][row].shared, store.tables[table].row(row));
-        let mine = track.writer == *player;
+        let (meta, stored) = (metas[table][row].shared, store.tables[table].row(row));
+        let mine = meta.writer == *player;
         // An owner ignores its own echo. A new epoch voids what it or the last owner wrote.
         let mut direct = match (news.new_epoch, mine) {
             (true, _) => news.changed.or(roles.from_owner),
@@ -338,18 +345,18 @@ impl Decoder<'_> {
             (false, false) => news.changed,
         };
         match news.new_epoch {
-            true if mine => claims.grant(
+            true if mine => owner_writes.grant(
                 replica,
                 (ty, table),
-                track.epoch,
+                meta.epoch,
                 stored,
                 smoothing.timelines.now() as u64,
             ),
-            true => claims.revoke(replica.local, table),
+            true => owner_writes.revoke(replica.local, table),
             false => {}
         }
 
-        let sampler = if roles.owner_moves_it() { track.writer } else { 0 };
+        let sampler = if roles.owner_moves_it() { meta.writer } else { 0 };
         if roles.interpolated.is_empty() || sampler == *player || *on_host && sampler == 0 {
             smoothing.stop(replica.local, table);
         } else {
@@ -359,7 +366,7 @@ impl Decoder<'_> {
                     .iter()
                     .map(|field| stored.columns[field].boxed(row))
                     .collect();
-                smoothing.add_sample((replica.local, table), ty, sampler, track.timing, values);
+                smoothing.add_sample((replica.local, table), ty, sampler, meta.timing, values);
             }
             direct = direct.without(roles.interpolated);
         }

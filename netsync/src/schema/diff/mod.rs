@@ -10,8 +10,8 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{access::Boxed, hook::Occasion};
 use crate::wire::{
-    Reader,
-    value::{self, Codec, EntityMap, Plain, ValueError},
+    Reader, value,
+    value::{Codec, EntityMap, Plain, ValueError},
 };
 
 /// A collection that `#[sync(diff)]` can send as edits: `Vec`, `VecDeque`, and the maps and sets of

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 
-use super::{Group, GroupId, Groups, Index, Passage};
+use super::{Group, GroupId, GroupMove, Groups, Index};
 use crate::{
     server::published::Published,
     wire::frame::{Lists, Section},
@@ -19,7 +19,7 @@ pub(crate) struct Arrivals {
 }
 
 #[derive(Default)]
-pub(crate) struct News {
+pub(crate) struct GroupSections {
     /// Of entities that were here before.
     pub(crate) changes: Lists,
     pub(crate) departures: Lists,
@@ -44,29 +44,30 @@ pub(crate) struct Transfer {
 
 /// Holds the sections, and keeps their buffers from tick to tick.
 #[derive(Default)]
-pub(super) struct Desk {
-    news: Vec<News>,
+pub(crate) struct TickSections {
+    news: Vec<GroupSections>,
     /// Whose the first of them are.
     groups: Vec<GroupId>,
     transfers: Vec<Transfer>,
 }
 
-impl Desk {
+impl TickSections {
     /// `None` if nobody watches the group.
-    fn news(&mut self, index: &mut Index, id: GroupId, tick: u64) -> Option<&mut News> {
+    fn news(&mut self, index: &mut Index, id: GroupId, tick: u64) -> Option<&mut GroupSections> {
         let group = index.get_mut(id).filter(|group| group.watched_at == tick)?;
         let at = *group.news.get_or_insert_with(|| {
             self.groups.push(id);
             self.groups.len() - 1
         });
         if self.news.len() == at {
-            self.news.push(News::default());
+            self.news.push(GroupSections::default());
         }
         Some(&mut self.news[at])
     }
 
     fn each_list(&mut self, each: fn(&mut Lists)) {
-        for News { changes, departures, spawns, reveals, .. } in &mut self.news[..self.groups.len()]
+        for GroupSections { changes, departures, spawns, reveals, .. } in
+            &mut self.news[..self.groups.len()]
         {
             [changes, departures, &mut spawns.lists, reveals].into_iter().for_each(each);
         }
@@ -75,7 +76,7 @@ impl Desk {
         }
     }
 
-    pub(super) fn clear(&mut self, index: &mut Index) {
+    pub(crate) fn clear(&mut self, index: &mut Index) {
         self.transfers.clear();
         self.each_list(Lists::clear);
         for (id, news) in self.groups.drain(..).zip(&mut self.news) {
@@ -95,7 +96,7 @@ impl Arrivals {
 
 impl Groups {
     #[inline]
-    pub(crate) fn news(&self, group: &Group) -> Option<&News> {
+    pub(crate) fn news(&self, group: &Group) -> Option<&GroupSections> {
         Some(&self.news.news[group.news?])
     }
 
@@ -104,37 +105,39 @@ impl Groups {
     }
 
     pub(crate) fn encode(&mut self, tick: u64, published: &mut Published) {
-        let passages = std::mem::take(&mut self.passages);
-        let in_transfer = self.open_transfers(&passages, tick);
-        let Self { index, news: desk, records, secrets, .. } = self;
+        let moves = std::mem::take(&mut self.moves);
+        let in_transfer = self.open_transfers(&moves, tick);
+        let Self { index, news: sections, records, secrets, .. } = self;
         published.drain_changes(|published, change| {
             let private = published.store.tables[change.table].private;
             let records = if private { &secrets.records } else { &*records };
             let Some(record) = records.get(&change.entity) else { return };
             let lists = match record.quiet_until < tick {
-                true => desk.news(index, record.group, tick).map(|news| &mut news.changes),
+                true => sections.news(index, record.group, tick).map(|news| &mut news.changes),
                 false => in_transfer
                     .get(&change.entity)
                     .filter(|_| !private)
-                    .map(|&at| &mut desk.transfers[at].changes),
+                    .map(|&at| &mut sections.transfers[at].changes),
             };
             published.write_change(change, record.group, lists);
         });
 
-        for Passage { entity, from, to } in passages {
+        for GroupMove { entity, from, to } in moves {
             match (from, to) {
                 (Some(from), Err(section)) => {
-                    desk.news(index, from, tick)
+                    sections
+                        .news(index, from, tick)
                         .map(|news| news.departures.entry(section, None, entity));
                 }
                 (None, Ok(to)) => {
-                    desk.news(index, to, tick)
+                    sections
+                        .news(index, to, tick)
                         .into_iter()
                         .for_each(|news| news.spawns.add(Section::Spawn, entity, published));
                 }
                 _ => {
                     let Some(&at) = in_transfer.get(&entity) else { continue };
-                    let transfer = &mut desk.transfers[at];
+                    let transfer = &mut sections.transfers[at];
                     transfer.leaves.entry(Section::Leave, None, entity);
                     if index.get(transfer.to).is_some_and(|group| group.watched_at == tick) {
                         transfer.whole.add(Section::Enter, entity, published);
@@ -143,31 +146,35 @@ impl Groups {
                 }
             }
         }
-        for (entity, from, to) in secrets.passages.drain(..) {
-            desk.news(index, from, tick)
+        for (entity, from, to) in secrets.moves.drain(..) {
+            sections
+                .news(index, from, tick)
                 .map(|news| news.departures.entry(Section::Conceal, None, entity));
-            desk.news(index, to, tick)
+            sections
+                .news(index, to, tick)
                 .into_iter()
                 .for_each(|news| published.write_secrets(entity, &mut news.reveals));
         }
-        desk.each_list(Lists::close);
+        sections.each_list(Lists::close);
     }
 
     /// Returns the transfer of each entity whose move somebody watches.
-    fn open_transfers(&mut self, passages: &[Passage], tick: u64) -> EntityHashMap<usize> {
-        let (mut opened, desk) = (BTreeMap::new(), &mut self.news);
-        let moves = passages
-            .iter()
-            .filter_map(|passage| Some((passage.entity, passage.from?, passage.to.ok()?)));
+    fn open_transfers(&mut self, moves: &[GroupMove], tick: u64) -> EntityHashMap<usize> {
+        let (mut opened, sections) = (BTreeMap::new(), &mut self.news);
+        let moves = moves.iter().filter_map(|group_move| {
+            Some((group_move.entity, group_move.from?, group_move.to.ok()?))
+        });
         let transfers = moves.filter_map(|(entity, from, to)| {
             let at = *opened.entry((from, to)).or_insert_with(|| {
-                let at = desk.transfers.len();
+                let at = sections.transfers.len();
                 let watched = [from, to].into_iter().enumerate().filter_map(|(end, group)| {
-                    desk.news(&mut self.index, group, tick).map(|news| news.transfers[end].push(at))
+                    sections
+                        .news(&mut self.index, group, tick)
+                        .map(|news| news.transfers[end].push(at))
                 });
                 (watched.count() > 0).then(|| {
                     let (leaves, whole, changes) = Default::default();
-                    desk.transfers.push(Transfer { from, to, leaves, whole, changes });
+                    sections.transfers.push(Transfer { from, to, leaves, whole, changes });
                     at
                 })
             });

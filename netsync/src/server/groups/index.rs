@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use bevy_ecs::prelude::*;
 use bevy_platform::collections::HashMap;
 
-use super::{Group, Member};
-use crate::{
-    server::audience::{Audience, Clue},
-    wire::entity_order,
+use super::{
+    Group, Member,
+    audience::{Audience, GroupKey},
 };
+use crate::wire::entity_order;
 
 /// Never reused, so that one kept past its group's end finds nothing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,7 +24,7 @@ pub(crate) struct Index {
     slots: Vec<(u32, Option<Group>)>,
     free: Vec<u32>,
     by_audience: HashMap<Audience, GroupId>,
-    by_clue: HashMap<Clue, BTreeSet<GroupId>>,
+    by_key: HashMap<GroupKey, BTreeSet<GroupId>>,
     /// In this tick.
     created: Vec<GroupId>,
     emptied: Vec<GroupId>,
@@ -43,15 +43,15 @@ impl Index {
         group.as_mut().filter(|_| *generation == id.generation)
     }
 
-    pub(in crate::server) fn found_by(&self, clue: Clue) -> impl Iterator<Item = GroupId> {
-        self.by_clue.get(&clue).into_iter().flatten().copied()
+    pub(crate) fn found_by(&self, key: GroupKey) -> impl Iterator<Item = GroupId> {
+        self.by_key.get(&key).into_iter().flatten().copied()
     }
 
     pub(crate) fn created(&self) -> &[GroupId] {
         &self.created
     }
 
-    pub(super) fn add_member(&mut self, audience: Audience, member: Member) -> GroupId {
+    pub(crate) fn add_member(&mut self, audience: Audience, member: Member) -> GroupId {
         let id = self.by_audience.get(&audience).copied().unwrap_or_else(|| self.create(audience));
         if let Some(group) = self.get_mut(id) {
             group.members.insert(entity_order(member.entity), member);
@@ -67,13 +67,13 @@ impl Index {
         let (generation, group) = &mut self.slots[slot as usize];
         let id = GroupId { slot, generation: *generation };
         self.by_audience.insert(audience.clone(), id);
-        audience.clues().for_each(|clue| _ = self.by_clue.entry(clue).or_default().insert(id));
+        audience.keys().for_each(|key| _ = self.by_key.entry(key).or_default().insert(id));
         *group = Some(Group { audience, members: BTreeMap::new(), watched_at: 0, news: None });
         self.created.push(id);
         id
     }
 
-    pub(super) fn remove_member(&mut self, id: GroupId, entity: Entity) {
+    pub(crate) fn remove_member(&mut self, id: GroupId, entity: Entity) {
         let Some(Group { members, .. }) = self.get_mut(id) else { return };
         members.remove(&entity_order(entity));
         if members.is_empty() {
@@ -81,20 +81,20 @@ impl Index {
         }
     }
 
-    pub(super) fn end_tick(&mut self) {
+    pub(crate) fn end_tick(&mut self) {
         self.created.clear();
         while let Some(id) = self.emptied.pop() {
             let (generation, group) = &mut self.slots[id.slot as usize];
             if let Some(group) = group.take_if(|group| group.members.is_empty()) {
                 *generation = generation.wrapping_add(1);
                 self.by_audience.remove(&group.audience);
-                for clue in group.audience.clues() {
+                for key in group.audience.keys() {
                     if self
-                        .by_clue
-                        .get_mut(&clue)
+                        .by_key
+                        .get_mut(&key)
                         .is_some_and(|ids| ids.remove(&id) && ids.is_empty())
                     {
-                        self.by_clue.remove(&clue);
+                        self.by_key.remove(&key);
                     }
                 }
                 self.free.push(id.slot);

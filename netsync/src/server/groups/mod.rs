@@ -2,6 +2,7 @@
 //!
 //! An entity's private tables are in a second group, of the clients that receive them.
 
+pub(crate) mod audience;
 mod encode;
 mod index;
 mod secrets;
@@ -10,18 +11,17 @@ use std::collections::BTreeMap;
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 
-use super::{
-    audience::{self, Audience},
-    published::Published,
+use self::{audience::Audience, secrets::Secrets};
+pub(crate) use self::{
+    encode::{Arrivals, GroupSections, Transfer},
+    index::{GroupId, Index},
 };
+use super::published::Published;
 use crate::{
-    hierarchy,
-    view::View,
+    base::markers::Networked,
     wire::{entity_order, frame::Section},
+    world::{hierarchy, sight::view::View},
 };
-pub(super) use encode::{Arrivals, News, Transfer};
-pub(super) use index::{GroupId, Index};
-use secrets::Secrets;
 
 pub(crate) struct Member {
     pub(crate) entity: Entity,
@@ -34,7 +34,7 @@ pub(crate) struct Group {
     /// By [`entity_order`], along which a snapshot's cursor moves.
     pub(crate) members: BTreeMap<u64, Member>,
     /// The last tick whose sections some client gets.
-    pub(super) watched_at: u64,
+    pub(crate) watched_at: u64,
     /// Where this tick's sections are, if it has any.
     news: Option<usize>,
 }
@@ -47,7 +47,7 @@ struct Record {
 }
 
 /// An entity's way from one group to another in this tick.
-struct Passage {
+struct GroupMove {
     entity: Entity,
     from: Option<GroupId>,
     to: Result<GroupId, Section>,
@@ -55,7 +55,7 @@ struct Passage {
 
 #[derive(Default)]
 pub(crate) struct Groups {
-    pub(super) index: Index,
+    pub(crate) index: Index,
     records: EntityHashMap<Record>,
     secrets: Secrets,
     /// Since the last tick, with whether those who saw each may have its last values.
@@ -64,8 +64,8 @@ pub(crate) struct Groups {
     marked: Vec<Entity>,
     /// As `marked`, but their fields wait unless it has.
     doubtful: Vec<Entity>,
-    passages: Vec<Passage>,
-    news: encode::Desk,
+    moves: Vec<GroupMove>,
+    news: encode::TickSections,
 }
 
 impl Groups {
@@ -81,7 +81,7 @@ impl Groups {
         self.doubtful.push(entity);
     }
 
-    pub(super) fn group_of(&self, entity: Entity) -> Option<GroupId> {
+    pub(crate) fn group_of(&self, entity: Entity) -> Option<GroupId> {
         Some(self.records.get(&entity)?.group)
     }
 
@@ -142,8 +142,7 @@ impl Groups {
         // A relationship is sent only while its target is replicated.
         for at in 0..marked.len() {
             let entity = marked[at];
-            if self.records.contains_key(&entity) != world.get::<crate::Networked>(entity).is_some()
-            {
+            if self.records.contains_key(&entity) != world.get::<Networked>(entity).is_some() {
                 hierarchy::append_sources(world, entity, &mut marked);
             }
         }
@@ -196,7 +195,7 @@ impl Groups {
                 })
             }
         };
-        self.passages.push(Passage { entity, from, to });
+        self.moves.push(GroupMove { entity, from, to });
     }
 
     fn forget(&mut self, entity: Entity, published: &mut Published) {

@@ -5,27 +5,26 @@ use bevy_ecs::{
     prelude::*,
 };
 
-use super::{GroupId, Groups, Member, Record};
+use super::{
+    GroupId, Groups, Member, Record,
+    audience::{GroupKey, Location},
+};
 use crate::{
-    RevealTo,
-    server::{
-        audience::{Clue, Place},
-        published::Published,
-    },
-    view::View,
+    server::published::Published,
     wire::entity_order,
+    world::sight::{view::View, visibility::RevealTo},
 };
 
 #[derive(Default)]
-pub(super) struct Secrets {
+pub(crate) struct Secrets {
     /// Of each entity that has had a private table.
-    pub(super) records: EntityHashMap<Record>,
+    pub(crate) records: EntityHashMap<Record>,
     /// Those of them that have a `RevealTo`: with its list, and by each client or room in that.
     lists: EntityHashMap<Vec<Entity>>,
     revealed: EntityHashMap<EntityHashSet>,
     doubtful: Vec<Entity>,
     /// In this tick: each entity whose insiders changed, with its old group and its new one.
-    pub(super) passages: Vec<(Entity, GroupId, GroupId)>,
+    pub(crate) moves: Vec<(Entity, GroupId, GroupId)>,
 }
 
 impl Secrets {
@@ -50,7 +49,7 @@ impl Secrets {
         self.revealed.get(&named).into_iter().flatten().copied()
     }
 
-    pub(super) fn doubt(&mut self, entity: Entity) {
+    pub(crate) fn doubt(&mut self, entity: Entity) {
         if !self.records.is_empty() && self.records.contains_key(&entity) {
             self.doubtful.push(entity);
         }
@@ -58,7 +57,7 @@ impl Secrets {
 }
 
 impl Groups {
-    pub(super) fn insiders(&self, entity: Entity) -> Option<&[Entity]> {
+    pub(crate) fn insiders(&self, entity: Entity) -> Option<&[Entity]> {
         Some(&self.index.get(self.secrets.records.get(&entity)?.group)?.audience.guests)
     }
 
@@ -80,10 +79,12 @@ impl Groups {
         for &client in changed_views.iter().filter(|_| !self.secrets.lists.is_empty()) {
             let names =
                 world.get::<View>(client).into_iter().flat_map(View::room_ids).chain([client]);
-            let had =
-                self.index.found_by(Clue::Named(client)).filter_map(|group| self.index.get(group));
+            let had = self
+                .index
+                .found_by(GroupKey::Named(client))
+                .filter_map(|group| self.index.get(group));
             let had = had
-                .filter(|group| group.audience.place == Place::Nowhere)
+                .filter(|group| group.audience.location == Location::Nowhere)
                 .flat_map(|group| group.members.values());
             let candidates = names
                 .flat_map(|named| self.secrets.revealed_to(named))
@@ -113,7 +114,7 @@ impl Groups {
                 let group = self.index.add_member(new, Member { entity, sent_live_to: tick });
                 published.vacate(entity, true);
                 published.place(entity, group, true);
-                self.secrets.passages.extend(old.map(|old| (entity, old, group)));
+                self.secrets.moves.extend(old.map(|old| (entity, old, group)));
                 // With its spawn it is sent whole. Otherwise its first private table is a change.
                 let is_whole = old.is_some() || self.was_spawned(entity, tick);
                 self.secrets
@@ -130,7 +131,7 @@ impl Groups {
         member.is_some_and(|member| member.sent_live_to < tick)
     }
 
-    pub(super) fn forget_secrets(&mut self, entity: Entity) {
+    pub(crate) fn forget_secrets(&mut self, entity: Entity) {
         if let Some(record) = self.secrets.records.remove(&entity) {
             self.index.remove_member(record.group, entity);
             self.secrets.set_list(entity, None);

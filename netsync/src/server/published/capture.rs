@@ -6,10 +6,9 @@ use bevy_ecs::prelude::*;
 
 use super::{Change, Published};
 use crate::{
-    SendInterval, report,
-    schema::{column::Stored, component::ComponentType, hook::Occasion},
-    server::tracks::{Capture, Force},
-    session::pace::Span,
+    base::{pace::Span, report},
+    schema::{column::Stored, component::ComponentType, hook::Occasion, interval::SendInterval},
+    server::motion::meta::{Capture, Force},
     wire::{
         frame::{Mask, Section},
         value::ValueError,
@@ -21,7 +20,7 @@ const BATCH: usize = 256;
 
 impl Published {
     /// Brings the copy of each of the entity's components up to date, written or not.
-    pub(in crate::server) fn capture_entity(&mut self, world: &World, entity: Entity) {
+    pub(crate) fn capture_entity(&mut self, world: &World, entity: Entity) {
         let force = if self.forced.is_empty() { None } else { self.forced.remove(&entity) };
         let Ok(found) = world.get_entity(entity) else { return };
         let schema = self.schema.clone();
@@ -44,7 +43,7 @@ impl Published {
         }
     }
 
-    pub(in crate::server) fn capture_changes(&mut self, world: &World, span: Span) {
+    pub(crate) fn capture_changes(&mut self, world: &World, span: Span) {
         let schema = self.schema.clone();
         // An entity that is not published has nothing to overrule.
         for entity in self.forced.keys().copied().collect::<Vec<_>>() {
@@ -69,7 +68,7 @@ impl Published {
             (self.scanners[table])(world, &mut written);
             for batch in written.chunks(BATCH) {
                 if !has_intervals && !ty.roles.unreliable.is_empty() {
-                    self.tracks.warm(
+                    self.metas.warm(
                         table,
                         batch.iter().filter_map(|&entity| self.store.row(entity, table)),
                     );
@@ -134,7 +133,7 @@ impl Published {
             }
         });
         if changed {
-            self.tracks.fill_slot(ty, table, self.store.tables[table].row(row), true);
+            self.metas.fill_slot(ty, table, self.store.tables[table].row(row), true);
         }
         done
     }
@@ -148,13 +147,7 @@ impl Published {
     ) {
         self.waiting[table].insert(entity, ty.all_fields());
         if !ty.roles.interpolated.is_empty() {
-            self.tracks.watch_for_start(
-                world,
-                entity,
-                ty,
-                table,
-                self.store.tables[table].row(row),
-            );
+            self.metas.watch_for_start(world, entity, ty, table, self.store.tables[table].row(row));
         }
     }
 
@@ -177,10 +170,10 @@ impl Published {
         });
         let Some((row, changed)) = copied.flatten() else { return };
         let mut whole = known.is_none();
-        if ty.roles.is_tracked() {
+        if ty.roles.has_meta() {
             let capture = Capture { entity, is_new: whole, examined, changed, force };
             let sequel =
-                self.tracks.follow(world, ty, table, self.store.tables[table].row(row), capture);
+                self.metas.follow(world, ty, table, self.store.tables[table].row(row), capture);
             whole |= sequel.send_whole;
             self.moving.extend(sequel.look_again.then_some((table, entity)));
         }
@@ -218,7 +211,7 @@ impl Published {
     }
 
     /// Returns the fields that changed.
-    pub(in crate::server) fn copy(
+    pub(crate) fn copy(
         &mut self,
         world: &World,
         entity: Entity,
@@ -246,7 +239,7 @@ impl Published {
         changed
     }
 
-    pub(in crate::server) fn call_nested_hooks(&mut self) {
+    pub(crate) fn call_nested_hooks(&mut self) {
         self.nested.call(&self.schema, &mut self.store, &mut self.hooks);
     }
 }

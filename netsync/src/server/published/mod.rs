@@ -14,12 +14,11 @@ use bevy_platform::collections::{HashMap, HashSet};
 
 use super::{
     groups::GroupId,
-    tracks::{Force, Tracks},
+    motion::meta::{Force, MotionMetas},
 };
 use crate::{
-    plugin::Settings,
+    base::{settings::Settings, side::Side},
     schema::{Schema, hook::HookQueue, nested::NestedChanges, storage::Scanner, store::Store},
-    transport::endpoint::Side,
     wire::{
         entity_order,
         frame::{Mask, Section},
@@ -27,17 +26,17 @@ use crate::{
 };
 
 /// A change to the copy that the state lane has yet to carry.
-pub(super) struct Change {
-    pub(super) entity: Entity,
-    pub(super) section: Section,
-    pub(super) table: usize,
-    pub(super) fields: Mask,
+pub(crate) struct Change {
+    pub(crate) entity: Entity,
+    pub(crate) section: Section,
+    pub(crate) table: usize,
+    pub(crate) fields: Mask,
 }
 
 pub(crate) struct Published {
-    pub(super) schema: Arc<Schema>,
-    pub(super) store: Store,
-    pub(super) tracks: Tracks,
+    pub(crate) schema: Arc<Schema>,
+    pub(crate) store: Store,
+    pub(crate) metas: MotionMetas,
     /// The main table of each component.
     tables: HashMap<ComponentId, usize>,
     /// The table and the field of each that has `diff`.
@@ -49,21 +48,21 @@ pub(crate) struct Published {
     moving: Vec<(usize, Entity)>,
     /// Entities that send everything this tick, whatever its interval.
     urgent: EntityHashSet,
-    pub(super) forced: EntityHashMap<Force>,
+    pub(crate) forced: EntityHashMap<Force>,
     /// Components whose owner is to be set back, apart from the rest of their entity.
-    pub(super) overruled: HashSet<(Entity, usize)>,
+    pub(crate) overruled: HashSet<(Entity, usize)>,
     flush: bool,
     changes: Vec<Change>,
     /// Entities that have gained a private table since the last tick.
-    pub(super) new_secrets: Vec<Entity>,
-    pub(super) hooks: HookQueue,
+    pub(crate) new_secrets: Vec<Entity>,
+    pub(crate) hooks: HookQueue,
     nested: NestedChanges,
     written: Vec<Entity>,
     scratch: Vec<u8>,
 }
 
 impl Published {
-    pub(super) fn new(world: &mut World, schema: Arc<Schema>, settings: &Settings) -> Self {
+    pub(crate) fn new(world: &mut World, schema: Arc<Schema>, settings: &Settings) -> Self {
         let components = &schema.components;
         let store = Store::new(&schema, Side::Server);
         let fields = components
@@ -74,7 +73,7 @@ impl Published {
             diffed: fields
                 .filter(|&(table, field)| components[table].fields[field].options.diff)
                 .collect(),
-            tracks: Tracks::new(components.len(), settings),
+            metas: MotionMetas::new(components.len(), settings),
             tables: components
                 .iter()
                 .zip(&store.tables)
@@ -98,26 +97,26 @@ impl Published {
         }
     }
 
-    pub(super) fn flush(&mut self) {
+    pub(crate) fn flush(&mut self) {
         self.flush = true;
     }
 
-    pub(super) fn make_urgent(&mut self, entity: Entity) {
+    pub(crate) fn make_urgent(&mut self, entity: Entity) {
         self.urgent.insert(entity);
     }
 
-    pub(super) fn force(&mut self, entity: Entity, force: Force) {
+    pub(crate) fn force(&mut self, entity: Entity, force: Force) {
         let known = self.forced.entry(entity).or_insert(force);
         *known = force.max(*known);
     }
 
     /// Whether a change, or the news of a stop, waits for its interval.
     #[cfg(feature = "testing")]
-    pub(super) fn is_waiting(&self, world: &World) -> bool {
+    pub(crate) fn is_waiting(&self, world: &World) -> bool {
         let has_news = |table: usize, entity, fields| {
             let (ty, row) = (&self.schema.components[table], self.store.row(entity, table)?);
             let is_moving =
-                self.tracks.get(table, row).is_some_and(|of| !of.shared.timing.is_at_rest());
+                self.metas.get(table, row).is_some_and(|of| !of.shared.timing.is_at_rest());
             let copy = self.store.tables[table].row(row);
             ty.read(world, entity, |live| is_moving || !ty.differing(fields, copy, live).is_empty())
         };
@@ -126,15 +125,12 @@ impl Published {
         })
     }
 
-    pub(super) fn note_removal(&mut self, entity: Entity, main: usize) {
+    pub(crate) fn note_removal(&mut self, entity: Entity, main: usize) {
         if self.store.row(entity, main).is_none() {
             return;
         }
         for table in self.store.halves(main) {
-            self.store
-                .row(entity, table)
-                .into_iter()
-                .for_each(|row| self.tracks.vacate(table, row));
+            self.store.row(entity, table).into_iter().for_each(|row| self.metas.vacate(table, row));
             self.store.remove(entity, table);
         }
         self.changes.push(Change {
@@ -147,22 +143,22 @@ impl Published {
     }
 
     /// Takes the entity's public or private tables out of their group's blocks.
-    pub(super) fn vacate(&mut self, entity: Entity, private: bool) {
+    pub(crate) fn vacate(&mut self, entity: Entity, private: bool) {
         let rows = self
             .store
             .rows(entity)
             .filter(|&(table, _)| self.store.tables[table].private == private);
-        rows.for_each(|(table, row)| self.tracks.vacate(table, row));
+        rows.for_each(|(table, row)| self.metas.vacate(table, row));
     }
 
     /// Puts the entity's public or private tables into a group's blocks.
-    pub(super) fn place(&mut self, entity: Entity, group: GroupId, private: bool) {
+    pub(crate) fn place(&mut self, entity: Entity, group: GroupId, private: bool) {
         for (table, row) in self
             .store
             .rows(entity)
             .filter(|&(table, _)| self.store.tables[table].private == private)
         {
-            self.tracks.place(
+            self.metas.place(
                 &self.schema.components[table],
                 table,
                 self.store.tables[table].row(row),
@@ -171,20 +167,20 @@ impl Published {
         }
     }
 
-    pub(super) fn forget(&mut self, entity: Entity) {
-        self.store.rows(entity).for_each(|(table, row)| self.tracks.vacate(table, row));
+    pub(crate) fn forget(&mut self, entity: Entity) {
+        self.store.rows(entity).for_each(|(table, row)| self.metas.vacate(table, row));
         self.store.remove_entity(entity);
         self.waiting.iter_mut().filter(|of| !of.is_empty()).for_each(|of| _ = of.remove(&entity));
     }
 
-    pub(super) fn note_update(&mut self, entity: Entity, table: usize, fields: Mask) {
+    pub(crate) fn note_update(&mut self, entity: Entity, table: usize, fields: Mask) {
         if !fields.is_empty() {
             self.changes.push(Change { entity, section: Section::Update, table, fields });
         }
     }
 
     /// Hands over the changes in the order in which a frame lists them.
-    pub(super) fn drain_changes(&mut self, mut each: impl FnMut(&mut Self, &Change)) {
+    pub(crate) fn drain_changes(&mut self, mut each: impl FnMut(&mut Self, &Change)) {
         let key = |change: &Change| (change.section, change.table, entity_order(change.entity));
         let mut changes = std::mem::take(&mut self.changes);
         changes.sort_unstable_by_key(key);
@@ -219,7 +215,7 @@ impl Published {
         self.changes = changes;
     }
 
-    pub(super) fn take_hooks(&mut self) -> HookQueue {
+    pub(crate) fn take_hooks(&mut self) -> HookQueue {
         std::mem::take(&mut self.hooks)
     }
 }

@@ -10,7 +10,7 @@ use crate::{
 
 impl Published {
     /// Has effect without `lists` too, as a new component needs its slot whoever watches.
-    pub(in crate::server) fn write_change(
+    pub(crate) fn write_change(
         &mut self,
         change: &Change,
         group: GroupId,
@@ -39,7 +39,7 @@ impl Published {
         }
     }
 
-    pub(in crate::server) fn write_entity(
+    pub(crate) fn write_entity(
         &self,
         section: Section,
         entity: Entity,
@@ -56,11 +56,11 @@ impl Published {
         });
     }
 
-    pub(in crate::server) fn has_secrets(&self, entity: Entity) -> bool {
+    pub(crate) fn has_secrets(&self, entity: Entity) -> bool {
         self.rows(entity, true).next().is_some()
     }
 
-    pub(in crate::server) fn write_secrets(&self, entity: Entity, lists: &mut Lists) {
+    pub(crate) fn write_secrets(&self, entity: Entity, lists: &mut Lists) {
         for (table, row) in self.rows(entity, true) {
             let out = lists.entry(Section::Reveal, Some(table), entity);
             self.write_component((table, row), self.schema.components[table].all_fields(), out);
@@ -68,7 +68,7 @@ impl Published {
     }
 
     /// Its new places in the motion lane.
-    pub(in crate::server) fn write_slots(&self, entity: Entity, lists: &mut Lists) {
+    pub(crate) fn write_slots(&self, entity: Entity, lists: &mut Lists) {
         for (table, row) in self.rows(entity, false) {
             let fields = self.schema.components[table].roles.unreliable;
             if !fields.is_empty() {
@@ -88,8 +88,8 @@ impl Published {
     }
 
     fn write_component(&self, (table, row): (usize, usize), fields: Mask, out: &mut Vec<u8>) {
-        if let Some(track) = self.tracks.get(table, row) {
-            track.shared.write(self.schema.components[table].roles, out);
+        if let Some(meta) = self.metas.get(table, row) {
+            meta.shared.write(self.schema.components[table].roles, out);
         }
         fields.iter().for_each(|field| self.store.tables[table].columns[field].encode(row, out));
     }

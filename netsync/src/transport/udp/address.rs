@@ -9,24 +9,24 @@ use bevy_reflect::Reflect;
 ///
 /// A port alone means every interface to a server, and this machine to a client.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Address(pub(crate) Place);
+pub struct Address(pub(crate) AddressForm);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
+pub(crate) enum AddressForm {
     Port(u16),
     Text(String),
 }
 
 impl From<u16> for Address {
     fn from(port: u16) -> Self {
-        Self(Place::Port(port))
+        Self(AddressForm::Port(port))
     }
 }
 
 impl From<&str> for Address {
     fn from(text: &str) -> Self {
         let text = text.trim();
-        Self(text.parse().map_or_else(|_| Place::Text(text.into()), Place::Port))
+        Self(text.parse().map_or_else(|_| AddressForm::Text(text.into()), AddressForm::Port))
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket},
-    thread::{self, JoinHandle},
+    thread,
+    thread::JoinHandle,
     time::Duration,
 };
 
@@ -10,14 +11,17 @@ use renetcode::{ClientAuthentication, NetcodeClient};
 
 use super::{
     Address, ConnectToken, PrivateKey,
-    address::Place,
+    address::AddressForm,
     bind, drain,
     gate::{Gate, Opened},
     resolve, secure, socket_error,
 };
 use crate::{
-    AccountId, DisconnectReason,
-    transport::{PeerId, Transport, TransportEvent},
+    base::{
+        ids::{AccountId, PeerId},
+        reason::DisconnectReason,
+    },
+    transport::{Transport, TransportEvent},
 };
 
 const SERVER: PeerId = PeerId(0);
@@ -52,8 +56,8 @@ fn failure(error: impl ToString) -> DisconnectReason {
 impl UdpClient {
     pub(crate) fn new(address: &Address) -> Result<Self, DisconnectReason> {
         let (untried, lookup) = match address.0.clone() {
-            Place::Port(port) => (vec![(Ipv4Addr::LOCALHOST, port).into()], None),
-            Place::Text(text) => match text.parse() {
+            AddressForm::Port(port) => (vec![(Ipv4Addr::LOCALHOST, port).into()], None),
+            AddressForm::Text(text) => match text.parse() {
                 Ok(address) => (vec![address], None),
                 Err(_) => {
                     let lookup = thread::Builder::new().spawn(move || resolve(&text));

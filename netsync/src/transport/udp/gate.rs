@@ -5,7 +5,7 @@ use chacha20poly1305::{AeadInPlace, ChaCha20Poly1305, KeyInit};
 use renetcode::{NETCODE_KEY_BYTES, NETCODE_MAX_PACKET_BYTES};
 
 use super::{PROTOCOL_ID, VERSION};
-use crate::wire::packet::Recent;
+use crate::base::replay_window::ReplayWindow;
 
 pub(super) type Buffer = [u8; NETCODE_MAX_PACKET_BYTES];
 
@@ -23,12 +23,12 @@ pub(super) enum Opened<'a> {
 /// One direction of one connection.
 pub(super) struct Gate {
     cipher: ChaCha20Poly1305,
-    recent: Recent,
+    recent: ReplayWindow,
 }
 
 impl Gate {
     pub(super) fn new(key: &[u8; NETCODE_KEY_BYTES]) -> Self {
-        Self { cipher: ChaCha20Poly1305::new(key.into()), recent: Recent::default() }
+        Self { cipher: ChaCha20Poly1305::new(key.into()), recent: ReplayWindow::default() }
     }
 
     /// `None` for what is forged, repeated or of the wrong length.

@@ -9,19 +9,19 @@ mod server;
 mod shards;
 
 use std::{
-    io::{self, ErrorKind},
+    io,
+    io::ErrorKind,
     net::{SocketAddr, ToSocketAddrs, UdpSocket},
 };
 
 use socket2::{Domain, Socket, Type};
 
-pub use address::{Address, ListeningOn};
-pub(crate) use client::UdpClient;
-pub use secure::{ConnectToken, PrivateKey, TokenError};
-pub(crate) use server::listen;
-pub(crate) use shards::Security;
-
-use crate::DisconnectReason;
+pub use self::{
+    address::{Address, ListeningOn},
+    secure::{ConnectToken, PrivateKey, TokenError},
+};
+pub(crate) use self::{client::UdpClient, server::listen, shards::Security};
+use crate::base::reason::DisconnectReason;
 
 /// Constant, because netcode answers a wrong one with silence. The hello compares versions.
 const PROTOCOL_ID: u64 = u64::from_le_bytes(*b"netsync\0");

@@ -10,7 +10,7 @@ use chacha20poly1305::{AeadInPlace, KeyInit, XChaCha20Poly1305};
 use renetcode::{NETCODE_KEY_BYTES, NETCODE_USER_DATA_BYTES};
 
 use super::{PROTOCOL_ID, VERSION, gate::Gate};
-use crate::{AccountId, wire::Reader};
+use crate::{base::ids::AccountId, wire::Reader};
 
 /// The endpoint keeps the timeout, the same for every transport.
 const NO_TIMEOUT: i32 = -1;
@@ -168,9 +168,9 @@ impl Grant {
 pub(super) type Seal = [u8; 16];
 
 /// netcode's first datagram, which carries the token.
-pub(super) struct Request<'a>(&'a [u8; 1078]);
+pub(super) struct ConnectRequest<'a>(&'a [u8; 1078]);
 
-impl<'a> Request<'a> {
+impl<'a> ConnectRequest<'a> {
     pub(super) fn parse(datagram: &'a [u8]) -> Option<Self> {
         let bytes: &[u8; 1078] = datagram.try_into().ok()?;
         (bytes[0] == 0 && bytes[1..14] == *VERSION && bytes[14..22] == PROTOCOL_ID.to_le_bytes())

@@ -8,14 +8,17 @@ use std::{
 
 use super::{
     Address,
-    address::Place,
+    address::AddressForm,
     bind, drain, resolve,
     shards::{Security, Shards},
     socket_error,
 };
 use crate::{
-    AccountId, DisconnectReason,
-    transport::{PeerId, Transport, TransportEvent},
+    base::{
+        ids::{AccountId, PeerId},
+        reason::DisconnectReason,
+    },
+    transport::{Transport, TransportEvent},
 };
 
 pub(crate) struct UdpServer {
@@ -32,10 +35,10 @@ pub(crate) fn listen(
     datagrams_per_poll: usize,
 ) -> Result<Vec<UdpServer>, DisconnectReason> {
     let addresses = match &address.0 {
-        &Place::Port(port) => {
+        &AddressForm::Port(port) => {
             vec![(Ipv4Addr::UNSPECIFIED, port).into(), (Ipv6Addr::UNSPECIFIED, port).into()]
         }
-        Place::Text(text) => resolve(text)?,
+        AddressForm::Text(text) => resolve(text)?,
     };
     let mut servers: Vec<UdpServer> = Vec::new();
     for mut address in addresses {

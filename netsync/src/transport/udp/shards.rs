@@ -17,12 +17,16 @@ use renetcode::{NetcodeServer, ServerAuthentication, ServerConfig, ServerResult}
 use super::{
     PROTOCOL_ID,
     gate::{Gate, Opened},
-    secure::{self, Grant, PrivateKey, Request, Seal},
+    secure,
+    secure::{ConnectRequest, Grant, PrivateKey, Seal},
 };
 use crate::{
-    AccountId, DisconnectReason,
-    lock::lock,
-    transport::{PeerId, TransportEvent},
+    base::{
+        ids::{AccountId, PeerId},
+        lock::lock,
+        reason::DisconnectReason,
+    },
+    transport::TransportEvent,
 };
 
 const HANDSHAKES_PER_SHARD: usize = 32;
@@ -64,7 +68,7 @@ struct Shard {
     idle_for: Duration,
 }
 
-struct Session {
+struct Connected {
     shard: u64,
     client: u64,
     account: AccountId,
@@ -77,7 +81,7 @@ pub(super) struct Shards {
     made: u64,
     /// Senders choose the keys, so this is the standard library's map, whose hashes they can't predict.
     routes: std::collections::HashMap<SocketAddr, Route>,
-    sessions: HashMap<PeerId, Session>,
+    sessions: HashMap<PeerId, Connected>,
     until_sweep: Duration,
 }
 
@@ -144,7 +148,7 @@ impl Shards {
         }
     }
 
-    fn check(&self, request: &Request) -> Option<Grant> {
+    fn check(&self, request: &ConnectRequest) -> Option<Grant> {
         let Some(Security { key, public_addresses, used_tokens }) = &self.security else {
             let taken =
                 self.shards.values().next_back().map_or(&[][..], |newest| &newest.addresses);
@@ -160,7 +164,7 @@ impl Shards {
     }
 
     /// Returns the challenge, unless the token is refused.
-    fn begin(&mut self, from: SocketAddr, request: &Request) -> Option<Box<[u8]>> {
+    fn begin(&mut self, from: SocketAddr, request: &ConnectRequest) -> Option<Box<[u8]>> {
         let Grant { gates: [gate, mut outward], account, .. } = self.check(request)?;
         let ((id, shard), mut buffer) = (self.open(), [0; _]);
         shard.addresses.push((from, request.seal()));
@@ -187,7 +191,7 @@ impl Shards {
         send: Send,
         report: &mut dyn FnMut(TransportEvent<'_>),
     ) {
-        let (request, mut buffer) = (Request::parse(datagram), [0; _]);
+        let (request, mut buffer) = (ConnectRequest::parse(datagram), [0; _]);
         let Some(Route { shard: id, gate, stage }) = self.routes.get_mut(&from) else {
             let Some(request) = request else { return };
             return send(
@@ -225,7 +229,7 @@ impl Shards {
                 self.made += 1;
                 let peer = PeerId(self.made);
                 *stage = Stage::Connected(peer);
-                self.sessions.insert(peer, Session { shard: *id, client: client_id, account });
+                self.sessions.insert(peer, Connected { shard: *id, client: client_id, account });
                 report(TransportEvent::Opened(peer));
             }
             _ => {}

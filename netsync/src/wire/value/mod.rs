@@ -21,27 +21,12 @@ use serde::{
 use smallvec::SmallVec;
 
 use super::Reader;
+use crate::base::limits::{Bounds, MAX_VALUE};
 
-/// The most that one field or one RPC may take, in bytes.
-const MAX_VALUE: usize = 1 << 20;
 /// How many more elements than bytes a value may hold. Only zero-sized ones need any.
 const SPARE_ELEMENTS: usize = 4096;
 /// bincode counts in-memory width, which is up to 16 bytes for one on the wire.
 const DECODE_LIMIT: usize = 16 * MAX_VALUE;
-
-/// How large a value may be.
-#[derive(Clone, Copy, Debug, Serialize, serde::Deserialize)]
-pub(crate) struct Bounds {
-    /// In bytes.
-    pub(crate) size: usize,
-    /// Counts every level of the serde data model, an `Option` or a newtype too.
-    pub(crate) depth: u32,
-    pub(crate) elements: usize,
-}
-
-impl Bounds {
-    pub(crate) const WIDEST: Self = Self { size: MAX_VALUE, depth: 128, elements: usize::MAX };
-}
 
 /// Translates an entity for the other side; `None` refuses the value.
 pub(crate) type EntityMap<'a> = &'a mut dyn FnMut(Entity) -> Option<Entity>;

@@ -3,10 +3,7 @@
 use std::any::type_name;
 
 use bevy_ecs::entity::Entity;
-use serde::{
-    Serialize, Serializer,
-    ser::{self, Error},
-};
+use serde::{Serialize, Serializer, ser, ser::Error};
 
 use super::Position;
 

@@ -1,0 +1,103 @@
+//! The ids of players, accounts and connections.
+
+use std::fmt;
+
+use bevy_ecs::prelude::*;
+use bevy_reflect::Reflect;
+use serde::{Deserialize, Serialize};
+
+/// A player's id: the same on every machine, and never reused while the server runs.
+///
+/// On the server it is also a component of that client's entity, which [`Clients`] finds.
+#[derive(
+    Component,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Reflect,
+)]
+#[reflect(Component, Debug)]
+#[component(immutable)]
+#[type_path = "netsync::components"]
+pub struct ClientId(pub(crate) u64);
+
+impl ClientId {
+    /// The id as a number. The first player is 1.
+    pub fn get(self) -> u64 {
+        self.0
+    }
+}
+
+impl fmt::Display for ClientId {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+/// A player's account with your login service, as a connect token has proved it.
+#[derive(
+    Component,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Reflect,
+)]
+#[reflect(Component, Debug)]
+#[component(immutable)]
+#[type_path = "netsync::admission"]
+pub struct AccountId(pub u64);
+
+/// With this, a client that has dropped takes its place again. It is a resource on a client of a
+/// server with a [grace period](crate::NetSyncPlugin::with_grace_period), and outlasts a connection
+/// that was lost. Whoever has it can be that player.
+#[derive(Resource, Clone, Copy, Eq, Serialize, Deserialize, Reflect)]
+#[reflect(opaque, Resource, Debug)]
+#[type_path = "netsync::admission"]
+pub struct ResumeSecret([u8; 16]);
+
+impl ResumeSecret {
+    /// `None` if the system has no random numbers.
+    pub(crate) fn generate() -> Option<Self> {
+        let mut bytes = [0; 16];
+        getrandom::getrandom(&mut bytes).ok().map(|()| Self(bytes))
+    }
+}
+
+impl PartialEq for ResumeSecret {
+    /// Takes as long wherever they differ.
+    fn eq(&self, other: &Self) -> bool {
+        u128::from_le_bytes(self.0) ^ u128::from_le_bytes(other.0) == 0
+    }
+}
+
+impl fmt::Debug for ResumeSecret {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("ResumeSecret(..)")
+    }
+}
+
+/// One connection of a [`Transport`], which chooses the number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PeerId(pub u64);
+
+/// One connection of an endpoint, which may have several transports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct LinkId {
+    /// The place of its transport in the endpoint's list.
+    pub(crate) transport: usize,
+    pub(crate) peer: PeerId,
+}

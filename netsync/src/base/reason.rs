@@ -1,0 +1,146 @@
+//! Why a connection ended, or never began.
+
+use super::{malformed::Malformed, report::printable};
+
+/// Why a connection ended, or never began. It prints as a sentence for the player.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum DisconnectReason {
+    /// The game called `disconnect` or exited: here, or for [`ClientLeft`](crate::ClientLeft) on
+    /// that client.
+    #[error("The player left.")]
+    Left,
+    /// The server stopped.
+    #[error("The server shut down.")]
+    ServerShutdown,
+    /// The server's game called `kick`.
+    #[error("Kicked from the server: {}", printable(message))]
+    #[non_exhaustive]
+    Kicked {
+        /// What the game gave as the cause.
+        message: String,
+    },
+    /// The server's admission system did not let the client in.
+    #[error("The server refused the connection: {}", printable(message))]
+    #[non_exhaustive]
+    Refused {
+        /// What the game gave as the cause.
+        message: String,
+    },
+    /// The client had more [`Strike`](crate::Strike)s than the server allows.
+    #[error(
+        "Dropped for breaking the server's rules too often, the last time with {}.",
+        printable(last)
+    )]
+    #[non_exhaustive]
+    TooManyStrikes {
+        /// The last offence.
+        last: String,
+    },
+    /// A secure server was given no connect token, or one that is expired, used or not its own; or
+    /// a server without a key was given one.
+    #[error("The server did not accept the connect token.")]
+    TokenRefused,
+    /// The server doesn't know the secret: the grace period is over, or it has restarted.
+    #[error("The server no longer holds this player's place.")]
+    CannotResume,
+    /// Another connection has resumed as this player.
+    #[error("This player has connected again from elsewhere.")]
+    Replaced,
+    /// Nothing came from the other side for the plugin's timeout.
+    #[error("The connection timed out.")]
+    TimedOut,
+    /// The transport ended the connection, and the other side gave no reason.
+    #[error("The connection was lost.")]
+    ConnectionLost,
+    /// More reliable calls were waiting than the plugin's backlog limit allows.
+    #[error("The connection could not keep up with the game.")]
+    TooSlow,
+    /// Nothing answered within the connect timeout.
+    #[error("No server answered.")]
+    NoServer,
+    /// The server has as many clients as it takes.
+    #[error("The server is full.")]
+    ServerFull,
+    /// The two sides gave the plugin different game versions.
+    #[error(
+        "The server runs version \"{}\" of the game, and this is \"{client}\".",
+        printable(server)
+    )]
+    #[non_exhaustive]
+    VersionMismatch {
+        /// The server's version.
+        server: String,
+        /// The client's version.
+        client: String,
+    },
+    /// The two sides registered different types, or speak different versions of netsync.
+    #[error("The server runs a different build: {}.", printable(difference))]
+    #[non_exhaustive]
+    SchemaMismatch {
+        /// The first thing that differs.
+        difference: String,
+    },
+    /// One side sent what the other could not read.
+    #[error("The connection carried invalid data: {}.", printable(detail))]
+    #[non_exhaustive]
+    InvalidData {
+        /// What was wrong with it.
+        detail: String,
+    },
+    /// The address is not of the form `host:port`.
+    #[error(
+        "\"{}\" is not an address; write host:port, such as localhost:5000 or [::1]:5000.",
+        printable(address)
+    )]
+    #[non_exhaustive]
+    InvalidAddress {
+        /// The text that was given.
+        address: String,
+    },
+    /// The host name did not resolve.
+    #[error("No host called \"{}\" was found.", printable(host))]
+    #[non_exhaustive]
+    UnknownHost {
+        /// The name.
+        host: String,
+    },
+    /// Another program holds the server's port.
+    #[error("The address {address} is already in use.")]
+    #[non_exhaustive]
+    AddressInUse {
+        /// The address and port.
+        address: String,
+    },
+    /// Any other failure of a socket or a transport.
+    #[error("The network failed: {detail}.")]
+    Transport {
+        /// What the system or the transport said.
+        detail: String,
+    },
+}
+
+impl DisconnectReason {
+    /// Whether neither side chose it, so that the connection may be resumed.
+    pub(crate) fn is_outage(&self) -> bool {
+        matches!(self, Self::TimedOut | Self::ConnectionLost)
+    }
+
+    /// Whether another attempt to connect may fare better.
+    pub(crate) fn is_unreachable(&self) -> bool {
+        matches!(
+            self,
+            Self::NoServer
+                | Self::TokenRefused
+                | Self::ServerFull
+                | Self::UnknownHost { .. }
+                | Self::Transport { .. }
+        )
+    }
+}
+
+impl From<Malformed> for DisconnectReason {
+    fn from(error: Malformed) -> Self {
+        Self::InvalidData { detail: error.to_string() }
+    }
+}

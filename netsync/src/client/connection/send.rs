@@ -1,0 +1,149 @@
+//! What a player sends.
+
+use bevy_ecs::prelude::*;
+
+use crate::{
+    base::{markers::Networked, pace::Span, report, running::Running, session::later},
+    client::{Client, owner::Sender, replicas::blocks::write_acknowledgements},
+    schema::{
+        call_type::Outgoing,
+        requests::{Finish, RequestEnd},
+    },
+    wire::{
+        message,
+        message::{CallMessage, Kind, ToServer},
+    },
+};
+
+pub(crate) fn command(world: &mut World, call: Outgoing, finish: Option<Finish>) {
+    let sent = Running::<Client>::with(world, |client, world| {
+        client.send_command(world, &call, finish.is_some())
+    });
+    if let Some(problem) =
+        sent.as_ref().map_or(Some("this machine has no connected player"), |sent| {
+            sent.as_ref().err().map(String::as_str)
+        })
+    {
+        report::error(world, call.type_id, format_args!("can't send `{}`: {problem}", call.name));
+    }
+    let Some(finish) = finish else { return };
+    let ending = match (sent, Running::<Client>::get_mut(world)) {
+        (Some(Ok(())), Some(client)) => {
+            return client.pending.add(call, finish, client.settings.request_timeout);
+        }
+        (Some(Err(problem)), _) => RequestEnd::Failed(problem),
+        _ => RequestEnd::Disconnected,
+    };
+    // In the next frame, so that an observer which tries again can't recurse without end.
+    later(world, finish.0(call.value, call.target, ending));
+}
+
+pub(crate) fn release_snapshot(world: &mut World) {
+    if let Some(client) = Running::<Client>::get_mut(world) {
+        client.config.hold_snapshot = false;
+        client.send(message::encode(Kind::Control, &ToServer::ReleaseSnapshot));
+    }
+}
+
+/// The player may have been moved on meanwhile, so a room that it isn't loading is no mistake.
+pub(crate) fn room_loaded(world: &mut World, room: Entity) {
+    if let Some(client) = Running::<Client>::get_mut(world)
+        && let Some(join) = client.replicas.loading.remove(&room)
+    {
+        client.send(message::encode(Kind::Control, &ToServer::RoomLoaded(join)));
+    }
+}
+
+impl Client {
+    /// The server's name for an entity that the player refers to.
+    fn to_server(&self, world: &World, entity: Entity) -> Option<Entity> {
+        // A host's game can name an entity before it is published.
+        let unpublished = || self.replicas.on_host && world.get::<Networked>(entity).is_some();
+        self.replicas.ids.server_id(entity).or_else(|| unpublished().then_some(entity))
+    }
+
+    fn send_command(
+        &mut self,
+        world: &mut World,
+        call: &Outgoing,
+        is_request: bool,
+    ) -> Result<(), String> {
+        let Some(index) = self.schema.commands.index_of(call.type_id) else {
+            let name = call.name;
+            return Err(format!(
+                "it is not registered; call `add_server_command` or `declare_server_command::<{name}>()`"
+            ));
+        };
+        let command = &self.schema.commands[index];
+        let unknown = |target| format!("{target} is not a networked entity");
+        let target =
+            call.target.map(|target| self.to_server(world, target).ok_or_else(|| unknown(target)));
+        let target = target.transpose()?;
+        let limits = self.settings.limits.shared;
+        let payload =
+            command.encode(&*call.value, limits.value, &mut |entity| self.to_server(world, entity));
+        let payload = payload.map_err(|error| error.to_string())?;
+
+        if is_request && self.pending.len() >= limits.pending_requests {
+            return Err(format!(
+                "{} requests are waiting for an answer already",
+                limits.pending_requests
+            ));
+        }
+
+        self.calls.count((index, command.options.rate), &limits, self.time_admitted, [0.0; 2])?;
+
+        let mut message = vec![Kind::Call as u8];
+        let stamp = is_request.then(|| self.pending.next_number());
+        CallMessage { index, target, stamp, payload: &payload }.write(&mut message);
+        if !command.options.unreliable {
+            self.send_writes(world, None);
+            self.send(message);
+        } else if let Some(link) = self.admitted_link() {
+            link.send_unreliable(message.into());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn send_writes(&mut self, world: &mut World, span: Option<Span>) {
+        let Some(link) =
+            self.link.filter(|_| self.patience.is_none()).and_then(|link| self.endpoint.link(link))
+        else {
+            return;
+        };
+        let (tick_interval, bounds) =
+            (self.settings.send_interval, self.settings.limits.shared.value);
+        let sender = Sender {
+            schema: &self.schema,
+            ids: &self.replicas.ids,
+            link,
+            tick_interval,
+            bounds,
+            span,
+        };
+        self.replicas.owner_writes.send(world, sender);
+    }
+
+    /// Acknowledges motion, and asks the time.
+    pub(crate) fn send_upkeep(&mut self) {
+        /// As many as fit a packet, however large the numbers.
+        const PER_MESSAGE: usize = 58;
+        while let Some(join) = self.replicas.loaded_already.pop() {
+            self.send(message::encode(Kind::Control, &ToServer::RoomLoaded(join)));
+        }
+        let Some(link) = self.link.and_then(|link| self.endpoint.link(link)) else { return };
+        for (reliable, blocks) in
+            [false, true].into_iter().zip(&mut self.replicas.blocks.acknowledgements)
+        {
+            for blocks in blocks.chunks(PER_MESSAGE) {
+                let mut message = vec![Kind::Motion as u8];
+                write_acknowledgements(blocks, &mut message);
+                if reliable { link.send(&message) } else { link.send_unreliable(message.into()) }
+            }
+            blocks.clear();
+        }
+        if let Some(ping) = self.clock.ping(self.delay) {
+            link.send_clock(ping);
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! What a game sees of an owner's write to a `from_owner` field.
+
+use std::{any::Any, sync::Arc, time::Duration};
+
+use bevy_ecs::{prelude::*, system::SystemId};
+
+use super::{
+    access::{Boxed, typed},
+    hook,
+};
+
+/// The first parameter of a validator: an owner's write, before the server takes it.
+///
+/// ```
+/// # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
+/// # use netsync::prelude::*;
+/// #[derive(Component, NetSync)]
+/// struct Turret {
+///     #[sync(from_owner, validate = limit_pitch)]
+///     pitch: f32,
+/// }
+///
+/// fn limit_pitch(write: OwnerWrite<f32>) -> Verdict<f32> {
+///     if write.new.abs() <= 1.0 { Verdict::Accept } else { Verdict::Correct(write.new.signum()) }
+/// }
+/// ```
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct OwnerWrite<'a, T> {
+    /// The entity that holds the field.
+    pub entity: Entity,
+    /// The entity of the client that wrote it.
+    pub client: Entity,
+    /// The server's value.
+    pub old: &'a T,
+    /// The owner's value. It holds no NaN and no infinity.
+    pub new: &'a T,
+    /// How long the change took by the owner's account, which jitter doesn't distort.
+    ///
+    /// These never add up to more than the time that has passed, but an owner who stood still can
+    /// claim all of that. Cap it in a check of speed.
+    pub elapsed: Duration,
+}
+
+impl<T: 'static> SystemInput for OwnerWrite<'_, T> {
+    type Param<'i> = OwnerWrite<'i, T>;
+    type Inner<'i> = OwnerWrite<'i, T>;
+
+    fn wrap(this: Self::Inner<'_>) -> Self::Param<'_> {
+        this
+    }
+}
+
+/// A validator's answer. One that fails or is skipped refuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict<T> {
+    /// Take the owner's value.
+    Accept,
+    /// Take this value instead, and set the owner to it.
+    Correct(T),
+    /// Keep the old value, and set the owner back to it.
+    Refuse,
+}
+
+impl<T> Verdict<T> {
+    pub(crate) fn map<U>(self, convert: impl FnOnce(T) -> U) -> Verdict<U> {
+        match self {
+            Self::Accept => Verdict::Accept,
+            Self::Correct(value) => Verdict::Correct(convert(value)),
+            Self::Refuse => Verdict::Refuse,
+        }
+    }
+}
+
+/// An [`OwnerWrite`] of any type.
+#[derive(Clone, Copy)]
+pub(crate) struct Proposal<'a> {
+    pub(crate) entity: Entity,
+    pub(crate) client: Entity,
+    pub(crate) old: &'a dyn Any,
+    pub(crate) new: &'a dyn Any,
+    pub(crate) elapsed: Duration,
+}
+
+pub(crate) type Validator = Arc<dyn Fn(&mut World, Proposal) -> Verdict<Boxed> + Send + Sync>;
+
+/// Has `system` judge the `T` in a field of type `F`.
+pub(crate) fn validator<F: Send + Sync + 'static, T: 'static>(
+    system: SystemId<OwnerWrite<'static, T>, Verdict<T>>,
+    label: String,
+    part: fn(&F) -> &T,
+    with_part: fn(&F, T) -> F,
+) -> Validator {
+    Arc::new(move |world, Proposal { entity, client, old, new, elapsed }| {
+        let write =
+            OwnerWrite { entity, client, old: part(typed(old)), new: part(typed(new)), elapsed };
+        let verdict = hook::run(world, system, write, format_args!("the validator of `{label}`"));
+        verdict
+            .unwrap_or(Verdict::Refuse)
+            .map(|value| Box::new(with_part(typed(old), value)) as Boxed)
+    })
+}

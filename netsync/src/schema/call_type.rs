@@ -1,0 +1,197 @@
+//! A command or an RPC, and what netsync does with one without knowing its type.
+
+use std::{
+    any::{Any, TypeId, type_name},
+    sync::Arc,
+};
+
+use bevy_ecs::prelude::*;
+use disqualified::ShortName;
+
+use super::{
+    Identity, Registered,
+    access::Boxed,
+    requests::{Request, Ticket},
+};
+use crate::{
+    base::{ids::ClientId, limits::Bounds, name::short_name, session::Deferred},
+    wire::{
+        message::MAX_UNRELIABLE_CALL,
+        value::{Codec, EntityMap, ValueError},
+    },
+};
+
+/// The component that `on` names.
+#[derive(Clone)]
+pub struct Subject {
+    pub(crate) name: String,
+    pub(crate) is_on: fn(&World, Entity) -> bool,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct CallOptions {
+    pub(crate) on: Option<Subject>,
+    pub(crate) any_client: bool,
+    pub(crate) unreliable: bool,
+    pub(crate) timed: bool,
+    /// Calls a second.
+    pub(crate) rate: Option<f64>,
+    /// The types of a request's reply and refusal.
+    pub(crate) answers: Option<String>,
+}
+
+/// A call as the derive describes it.
+pub struct Call<C> {
+    name: String,
+    layout: Vec<String>,
+    pub(crate) codec: Codec<C>,
+    options: CallOptions,
+}
+
+impl<C> Call<C> {
+    /// A call with no options yet.
+    pub fn new(name: String, layout: Vec<String>, codec: Codec<C>) -> Self {
+        Self { name, layout, codec, options: CallOptions::default() }
+    }
+
+    /// `on = Component`.
+    pub fn on(mut self, subject: Subject) -> Self {
+        self.options.on = Some(subject);
+        self
+    }
+
+    /// `any_client`.
+    pub fn any_client(mut self) -> Self {
+        self.options.any_client = true;
+        self
+    }
+
+    /// `unreliable`.
+    pub fn unreliable(mut self) -> Self {
+        self.options.unreliable = true;
+        self
+    }
+
+    /// `timed`.
+    pub fn timed(mut self) -> Self {
+        self.options.timed = true;
+        self
+    }
+
+    /// `rate = calls`.
+    pub fn rate(mut self, calls: f64) -> Self {
+        self.options.rate = Some(calls);
+        self
+    }
+
+    /// `reply = Type`.
+    pub fn request(mut self) -> Self
+    where
+        C: Request,
+    {
+        let (reply, refusal) = (short_name::<C::Reply>(), short_name::<C::Refusal>());
+        self.options.answers = Some(format!("reply = {reply}, refusal = {refusal}"));
+        self
+    }
+}
+
+/// Who sent a call, and about what. An RPC has no sender.
+pub(crate) struct Envelope {
+    pub(crate) ticket: Option<Arc<Ticket>>,
+    pub(crate) sender: Option<(Entity, ClientId)>,
+    pub(crate) target: Option<Entity>,
+    pub(crate) bounds: Bounds,
+}
+
+/// Decodes a call and returns the run of its handler.
+pub(crate) type Handler =
+    Arc<dyn Fn(&[u8], EntityMap, Envelope) -> Result<Deferred, ValueError> + Send + Sync>;
+
+type Encode =
+    dyn Fn(&dyn Any, &mut Vec<u8>, Bounds, EntityMap) -> Result<(), ValueError> + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) struct CallType {
+    pub(crate) identity: Identity,
+    pub(crate) options: CallOptions,
+    /// `None` in a build that only declares the call.
+    pub(crate) handler: Option<Handler>,
+    layout: Vec<String>,
+    encode: Arc<Encode>,
+}
+
+impl CallType {
+    pub(crate) fn new<C: 'static>(call: Call<C>) -> Self {
+        let Call { name, layout, codec, options } = call;
+        Self {
+            identity: Identity::of::<C>(name),
+
+            options,
+            handler: None,
+            layout,
+            encode: Arc::new(move |value, out, bounds, map| {
+                let value = value.downcast_ref().expect("a call is looked up by its own type");
+                codec.within(bounds).encode(value, out, map)
+            }),
+        }
+    }
+
+    pub(crate) fn encode(
+        &self,
+        value: &dyn Any,
+        mut bounds: Bounds,
+        map: EntityMap,
+    ) -> Result<Vec<u8>, ValueError> {
+        if self.options.unreliable {
+            bounds.size = bounds.size.min(MAX_UNRELIABLE_CALL);
+        }
+        let mut bytes = Vec::new();
+        (self.encode)(value, &mut bytes, bounds, map).map(|()| bytes)
+    }
+}
+
+impl Registered for CallType {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn parts(&self) -> Vec<String> {
+        let CallOptions { on, any_client, unreliable, timed, rate, answers } = &self.options;
+        let rate = rate.map(|rate| format!("rate = {rate}"));
+        let flags = [
+            ("on", on.is_some()),
+            ("any_client", *any_client),
+            ("unreliable", *unreliable),
+            ("timed", *timed),
+        ];
+        let options = flags
+            .into_iter()
+            .filter_map(|(name, set)| set.then_some(name))
+            .chain(rate.as_deref())
+            .chain(answers.as_deref());
+        self.layout
+            .iter()
+            .cloned()
+            .chain(options.map(|option| format!("#[sync({option})]")))
+            .collect()
+    }
+}
+
+/// A call that the game is sending.
+pub(crate) struct Outgoing {
+    pub(crate) value: Boxed,
+    pub(crate) type_id: TypeId,
+    pub(crate) name: ShortName<'static>,
+    pub(crate) target: Option<Entity>,
+}
+
+impl Outgoing {
+    pub(crate) fn new<C: Send + Sync + 'static>(value: C, target: Option<Entity>) -> Self {
+        Self {
+            value: Box::new(value),
+            type_id: TypeId::of::<C>(),
+            name: ShortName(type_name::<C>()),
+            target,
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Other crates' components, which can't take the derive.
+
+use bevy_ecs::prelude::*;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{
+    bounds::{InPlace, Value},
+    component,
+    description::{Description, NetSync},
+    field::Field,
+    format::Format,
+    storage::{Storage, scanner},
+};
+use crate::{
+    base::name::short_name,
+    wire::{
+        value,
+        value::{Codec, Plain},
+    },
+};
+
+/// A struct of your own whose `#[sync]` fields travel in place of the component `C`.
+///
+/// ```
+/// # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
+/// # use bevy_math_0_19::Vec3;
+/// # use netsync::prelude::*;
+/// # mod physics { use bevy_ecs_0_19 as bevy_ecs; #[derive(bevy_ecs_0_19::component::Component, Default)] pub struct Body { pub velocity: bevy_math_0_19::Vec3, pub mass: f32 } }
+/// use physics::Body;
+///
+/// #[derive(NetSync)]
+/// struct NetBody {
+///     #[sync(unreliable, precision = 0.01)]
+///     velocity: Vec3,
+/// }
+///
+/// impl StandIn<Body> for NetBody {
+///     fn from_component(body: &Body) -> Self {
+///         Self { velocity: body.velocity }
+///     }
+///
+///     fn into_component(self) -> Body {
+///         Body { velocity: self.velocity, ..Body::default() }
+///     }
+///
+///     fn apply(self, body: &mut Body) {
+///         body.velocity = self.velocity;
+///     }
+/// }
+///
+/// # let mut app = bevy_app_0_19::App::new();
+/// app.sync_component_as::<Body, NetBody>();
+/// ```
+pub trait StandIn<C>: NetSync {
+    /// Reads the component. This runs whenever it may have changed.
+    fn from_component(component: &C) -> Self;
+
+    /// Makes the component for an entity that has none yet.
+    fn into_component(self) -> C;
+
+    /// Updates the component. The default replaces it; write your own to keep the rest of it.
+    fn apply(self, component: &mut C) {
+        *component = self.into_component();
+    }
+}
+
+pub(crate) fn register_stand_in<C: Component<Mutability: InPlace<C>>, S: StandIn<C>>(
+    world: &mut World,
+) {
+    let storage = Storage {
+        read: |world, entity, read| {
+            world.get::<C>(entity).into_iter().for_each(|found| read(&S::from_component(found)))
+        },
+        write: |world, entity, write| {
+            if let Some(mut found) = C::Mutability::get_mut(world, entity) {
+                let mut stand_in = S::from_component(&found);
+                write(&mut stand_in);
+                stand_in.apply(&mut found);
+            }
+        },
+        insert: |entity, mut values| _ = entity.insert(S::construct(&mut values).into_component()),
+        scanner: scanner::<Changed<C>>,
+        overrides: None,
+        exact: false,
+    };
+    component::register::<C, S>(world, S::describe(), storage);
+}
+
+pub(crate) fn whole<C: Serialize + DeserializeOwned + Clone + Send + Sync + 'static>()
+-> Description<C> {
+    let format = Format::Serde { same: value::same_bytes::<C, Plain, 0>, codec: Codec::plain() };
+    let mut description = Description::new(short_name::<C>());
+    description.add(Field::whole(Vec::new(), Value { clone: C::clone, format }));
+    description
+}
+
+pub(crate) fn register_whole<C>(world: &mut World)
+where
+    C: Component<Mutability: InPlace<C>> + Serialize + DeserializeOwned + Clone,
+{
+    let storage =
+        Storage::with_insert::<C>(|entity, mut values| _ = entity.insert(values.take::<C>()));
+    // Its equal values need not have equal bytes, which is all that can be compared.
+    component::register::<C, C>(world, whole(), Storage { exact: false, ..storage });
+}

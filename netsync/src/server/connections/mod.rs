@@ -1,0 +1,6 @@
+//! The server's clients: their handshake, their messages and their conduct.
+
+pub(crate) mod conduct;
+pub(crate) mod handshake;
+pub(crate) mod peers;
+pub(crate) mod receive;

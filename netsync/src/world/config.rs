@@ -1,0 +1,237 @@
+//! Where a server listens, and where a client connects.
+
+use serde::{Serialize, de::DeserializeOwned};
+
+#[cfg(feature = "udp")]
+use crate::transport::udp::Address;
+#[cfg(feature = "udp")]
+use crate::transport::udp::ConnectToken;
+#[cfg(feature = "udp")]
+use crate::transport::udp::PrivateKey;
+#[cfg(feature = "udp")]
+use crate::transport::udp::UdpClient;
+use crate::{
+    base::{ids::ResumeSecret, reason::DisconnectReason},
+    transport::{Link, Transport},
+    wire::sign_in::SignIn,
+};
+
+pub(crate) enum Listener {
+    #[cfg(feature = "udp")]
+    Udp(Address),
+    Custom(Box<dyn Transport>),
+}
+
+/// Makes the transport for each attempt to connect.
+pub(crate) struct Dialler(
+    Box<dyn FnMut() -> Result<Box<dyn Transport>, DisconnectReason> + Send + Sync>,
+);
+
+impl Dialler {
+    pub(crate) fn dial(&mut self) -> Result<Box<dyn Transport>, DisconnectReason> {
+        self.0()
+    }
+}
+
+/// How to run a server. A port or a `"host:port"` converts to this.
+///
+/// ```
+/// # use netsync::prelude::*;
+/// let config = ServerConfig::new("127.0.0.1:5000").with_address("[::1]:5000").with_max_clients(8);
+/// ```
+pub struct ServerConfig {
+    pub(crate) listeners: Vec<Listener>,
+    #[cfg(feature = "udp")]
+    pub(crate) key: Option<PrivateKey>,
+    #[cfg(feature = "udp")]
+    pub(crate) public_addresses: Vec<std::net::SocketAddr>,
+    pub(crate) max_clients: usize,
+    pub(crate) sign_in: Option<Result<SignIn, String>>,
+}
+
+impl ServerConfig {
+    /// Listens on nothing. A host with this is a solo game, which can thus have a sign-in.
+    pub fn closed() -> Self {
+        Self {
+            listeners: Vec::new(),
+            #[cfg(feature = "udp")]
+            key: None,
+            #[cfg(feature = "udp")]
+            public_addresses: Vec::new(),
+            max_clients: 64,
+            sign_in: None,
+        }
+    }
+
+    /// Listens for UDP on `address`. Port 0 picks a free one; see [`ListeningOn`](crate::ListeningOn).
+    #[cfg(feature = "udp")]
+    pub fn new(address: impl Into<Address>) -> Self {
+        Self::closed().with_address(address)
+    }
+
+    /// Listens on a transport of your own.
+    pub fn from_transport(transport: impl Transport) -> Self {
+        Self::closed().with_transport(transport)
+    }
+
+    /// Listens for UDP on this address too.
+    #[cfg(feature = "udp")]
+    pub fn with_address(mut self, address: impl Into<Address>) -> Self {
+        self.listeners.push(Listener::Udp(address.into()));
+        self
+    }
+
+    /// Listens on this transport too.
+    pub fn with_transport(mut self, transport: impl Transport) -> Self {
+        self.listeners.push(Listener::Custom(Box::new(transport)));
+        self
+    }
+
+    /// Makes its UDP addresses secure: only a client with a [`ConnectToken`] of this key gets in.
+    #[cfg(feature = "udp")]
+    pub fn with_private_key(mut self, key: PrivateKey) -> Self {
+        self.key = Some(key);
+        self
+    }
+
+    /// An address that tokens name for this server, where that is not the one it listens on: behind
+    /// NAT, or on all interfaces.
+    #[cfg(feature = "udp")]
+    pub fn with_public_address(mut self, address: std::net::SocketAddr) -> Self {
+        self.public_addresses.push(address);
+        self
+    }
+
+    /// On a host: what its own player has as [`ClientJoined::sign_in`](crate::ClientJoined::sign_in).
+    pub fn with_sign_in<T: Serialize + DeserializeOwned>(mut self, data: T) -> Self {
+        self.sign_in = Some(SignIn::new(&data));
+        self
+    }
+
+    /// How many clients may join, a host's own player and those who are away included. The default
+    /// is 64. The next client gets [`ServerFull`](crate::DisconnectReason::ServerFull).
+    pub fn with_max_clients(mut self, max_clients: usize) -> Self {
+        self.max_clients = max_clients;
+        self
+    }
+}
+
+#[cfg(feature = "udp")]
+impl<A: Into<Address>> From<A> for ServerConfig {
+    fn from(address: A) -> Self {
+        Self::new(address)
+    }
+}
+
+/// How to join a server. A port or a `"host:port"` converts to this.
+pub struct ClientConfig {
+    pub(crate) dialler: Dialler,
+    pub(crate) hold_snapshot: bool,
+    pub(crate) simulated_link: Option<Link>,
+    pub(crate) sign_in: Option<Result<SignIn, String>>,
+    pub(crate) resume: Option<ResumeSecret>,
+    pub(crate) reconnect: bool,
+}
+
+impl ClientConfig {
+    fn dialling<T: Transport>(
+        mut dial: impl FnMut() -> Result<T, DisconnectReason> + Send + Sync + 'static,
+    ) -> Self {
+        let dialler = Dialler(Box::new(move || Ok(Box::new(dial()?))));
+        Self {
+            dialler,
+            hold_snapshot: false,
+            simulated_link: None,
+            sign_in: None,
+            resume: None,
+            reconnect: false,
+        }
+    }
+
+    /// Connects over UDP to `address`.
+    #[cfg(feature = "udp")]
+    pub fn new(address: impl Into<Address>) -> Self {
+        let address = address.into();
+        Self::dialling(move || UdpClient::new(&address))
+    }
+
+    /// Connects to the secure server that the token names.
+    #[cfg(feature = "udp")]
+    pub fn from_token(token: ConnectToken) -> Self {
+        Self::from_tokens([token])
+    }
+
+    /// As [`from_token`](Self::from_token). A token opens one connection, so each attempt to
+    /// [reconnect](Self::with_reconnect) takes the next. The iterator is asked only then, and so
+    /// can hand over a token that was fetched since.
+    #[cfg(feature = "udp")]
+    pub fn from_tokens(
+        tokens: impl IntoIterator<Item = ConnectToken, IntoIter: Send + Sync + 'static>,
+    ) -> Self {
+        let mut tokens = tokens.into_iter();
+        Self::dialling(move || {
+            UdpClient::with_token(tokens.next().ok_or(DisconnectReason::TokenRefused)?)
+        })
+    }
+
+    /// Connects over a transport of your own, once.
+    pub fn from_transport(transport: impl Transport) -> Self {
+        let mut transport = Some(transport);
+        Self::dialling(move || transport.take().ok_or(DisconnectReason::ConnectionLost))
+    }
+
+    /// Connects over a transport of your own, and makes another for each attempt to
+    /// [reconnect](Self::with_reconnect).
+    pub fn from_transports<T: Transport>(
+        mut make: impl FnMut() -> T + Send + Sync + 'static,
+    ) -> Self {
+        Self::dialling(move || Ok(make()))
+    }
+
+    /// Gives the server's [admission system](crate::NetSyncAppExt::add_admission) and
+    /// [`ClientJoined`](crate::ClientJoined) this data: a name, a password, a ticket.
+    pub fn with_sign_in<T: Serialize + DeserializeOwned>(mut self, data: T) -> Self {
+        self.sign_in = Some(SignIn::new(&data));
+        self
+    }
+
+    /// When the connection drops, keeps the world and connects again, for as long as the server's
+    /// grace period allows. See [`Resumed`](crate::Resumed).
+    pub fn with_reconnect(mut self) -> Self {
+        self.reconnect = true;
+        self
+    }
+
+    /// Joins as the player who had this secret, as after a crash.
+    pub fn with_resume(mut self, secret: ResumeSecret) -> Self {
+        self.resume = Some(secret);
+        self
+    }
+
+    /// Joins, but receives only resources until
+    /// [`release_snapshot`](crate::NetSyncCommandsExt::release_snapshot), so that a level can load.
+    pub fn with_held_snapshot(mut self) -> Self {
+        self.hold_snapshot = true;
+        self
+    }
+
+    /// Makes the connection as bad as `link`, on top of what it really is, to try a game on.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use netsync::{prelude::*, transport::Link};
+    /// let bad = Link::ideal().with_delay(Duration::from_millis(75)).with_loss(0.05);
+    /// let config = ClientConfig::new("localhost:5000").with_simulated_link(bad);
+    /// ```
+    pub fn with_simulated_link(mut self, link: Link) -> Self {
+        self.simulated_link = Some(link);
+        self
+    }
+}
+
+#[cfg(feature = "udp")]
+impl<A: Into<Address>> From<A> for ClientConfig {
+    fn from(address: A) -> Self {
+        Self::new(address)
+    }
+}

@@ -1,0 +1,115 @@
+//! What a game can observe of its connections.
+
+use bevy_ecs::prelude::*;
+use bevy_reflect::Reflect;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::components::LocalClient;
+use crate::{
+    base::{ids::ClientId, limits::Bounds, reason::DisconnectReason},
+    wire::sign_in::SignIn,
+};
+
+/// How much of the latest snapshot has arrived, for a loading screen.
+#[derive(Resource, Clone, Copy, Debug, Default, PartialEq, Eq, Reflect)]
+#[reflect(Resource, Debug)]
+#[type_path = "netsync::lifecycle"]
+pub struct JoinProgress {
+    pub(crate) received: usize,
+    pub(crate) remaining: usize,
+    pub(crate) complete: bool,
+}
+
+impl JoinProgress {
+    /// Entities received so far.
+    pub fn received(&self) -> usize {
+        self.received
+    }
+
+    /// Entities in all, as far as the server knows yet; zero before it starts.
+    pub fn total(&self) -> usize {
+        self.received.saturating_add(self.remaining)
+    }
+
+    /// From 0 to 1.
+    pub fn fraction(&self) -> f32 {
+        if self.complete { 1.0 } else { self.received as f32 / self.total().max(1) as f32 }
+    }
+}
+
+/// A run condition: this machine is a dedicated server, a host or a solo game.
+pub fn is_server(server: Option<Res<LocalServer>>) -> bool {
+    server.is_some()
+}
+
+/// A run condition: this machine has an admitted player, so [`LocalClient`] exists.
+pub fn is_client(client: Option<Res<LocalClient>>) -> bool {
+    client.is_some()
+}
+
+/// Exists while this machine runs a server, for a system that has to ask what [`is_server`] does.
+#[derive(Resource, Debug, Reflect)]
+#[reflect(Resource, Debug)]
+#[non_exhaustive]
+#[type_path = "netsync::lifecycle"]
+pub struct LocalServer;
+
+/// On the server: a client was admitted. It fires for a host's own player too.
+#[derive(Event, Clone, Debug)]
+#[non_exhaustive]
+pub struct ClientJoined {
+    /// The client's entity, which lasts until it leaves.
+    pub client: Entity,
+    /// Its id.
+    pub id: ClientId,
+    pub(crate) sign_in: Option<(SignIn, Bounds)>,
+}
+
+impl ClientJoined {
+    /// What the client gave [`with_sign_in`](crate::ClientConfig::with_sign_in), if that was a `T`.
+    pub fn sign_in<T: Serialize + DeserializeOwned>(&self) -> Option<T> {
+        self.sign_in.as_ref().and_then(|(sign_in, bounds)| sign_in.read(*bounds).ok())
+    }
+}
+
+/// On a client's entity on the server: its connection has dropped, and it may resume until the
+/// [grace period](crate::NetSyncPlugin::with_grace_period) is over. It keeps its rooms and what it
+/// owns. RPCs to it are dropped.
+#[derive(Component, Debug, Reflect)]
+#[reflect(Component, Debug)]
+#[component(clone_behavior = Ignore)]
+#[non_exhaustive]
+#[type_path = "netsync::lifecycle"]
+pub struct Away;
+
+/// For a player: it has reconnected, and its world is up to date again.
+#[derive(Event, Clone, Debug)]
+#[non_exhaustive]
+pub struct Resumed;
+
+/// On the server: a client is gone. Its entity and what it owns are despawned afterwards,
+/// unless despawning that entity is how the game dropped it.
+#[derive(Event, Clone, Debug)]
+#[non_exhaustive]
+pub struct ClientLeft {
+    /// The client's entity.
+    pub client: Entity,
+    /// Its id.
+    pub id: ClientId,
+    /// Why it left.
+    pub reason: DisconnectReason,
+}
+
+/// For a player, once a connection: the snapshot has arrived and its hooks have run.
+#[derive(Event, Clone, Debug)]
+#[non_exhaustive]
+pub struct WorldReady;
+
+/// This machine is offline again, or failed to start. The clean-up is already done, so an observer
+/// may start anew.
+#[derive(Event, Clone, Debug)]
+#[non_exhaustive]
+pub struct Disconnected {
+    /// Why.
+    pub reason: DisconnectReason,
+}

@@ -1,0 +1,12 @@
+//! What a game sees in its `World`: components, events and configs, and the systems that keep them
+//! consistent on both sides.
+
+pub(crate) mod components;
+pub(crate) mod config;
+pub(crate) mod hierarchy;
+pub(crate) mod level;
+pub(crate) mod lifecycle;
+pub(crate) mod resources;
+pub(crate) mod sight;
+pub(crate) mod transform;
+pub(crate) mod tween;

@@ -1,0 +1,40 @@
+//! Synced resources. Bevy keeps each on an entity, which is replicated like any other.
+
+use std::any::TypeId;
+
+use bevy_ecs::{prelude::*, resource::IsResource};
+
+use crate::{
+    base::{compat::OnAdd, dirty},
+    schema::{
+        Registry,
+        bounds::InPlace,
+        component,
+        description::NetSync,
+        storage::{Storage, scan},
+    },
+};
+
+/// On a resource's entity, from when it first holds the resource. Unlike `Networked`, a game never
+/// sees it, and so never despawns the entity for it.
+#[derive(Component)]
+#[component(on_add = dirty::audience_changed)]
+pub(crate) struct SyncedResource;
+
+pub(crate) fn register<R: Component<Mutability: InPlace<R>> + NetSync>(world: &mut World) {
+    if Registry::edit(world).components.index_of(TypeId::of::<R>()).is_some() {
+        return;
+    }
+    // Each side has the entity from the start, so that the welcome can pair them.
+    let id = world.register_component::<R>();
+    let home =
+        world.resource_entities().get(id).unwrap_or_else(|| world.spawn(IsResource::new(id)).id());
+    if world.get::<R>(home).is_some() {
+        world.entity_mut(home).insert(SyncedResource);
+    }
+    world.add_observer(|added: OnAdd<R>, mut commands: Commands| {
+        commands.entity(added.entity).try_insert(SyncedResource);
+    });
+    let storage = Storage { scanner: |world, _| scan::<Changed<R>>(world), ..Storage::of::<R>() };
+    component::register::<R, R>(world, R::describe(), storage);
+}
