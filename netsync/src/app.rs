@@ -8,7 +8,7 @@ use bevy_transform::components::Transform;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    base::{name::short_name, side::Side},
+    base::{index::CallIndex, name::short_name, side::Side},
     schema::{
         Registry, Types,
         admission::{Admission, Applicant},
@@ -226,7 +226,11 @@ fn is_resource<C: Component>(world: &mut World) -> bool {
     required.is_some_and(|required| required.iter_ids().any(|id| id == IS_RESOURCE))
 }
 
-fn register_call<C: 'static>(calls: &mut Types<CallType>, call: Call<C>, handler: Option<Handler>) {
+fn register_call<C: 'static>(
+    calls: &mut Types<CallIndex, CallType>,
+    call: Call<C>,
+    handler: Option<Handler>,
+) {
     if calls.index_of(TypeId::of::<C>()).is_none() {
         calls.insert(CallType::new(call));
     }

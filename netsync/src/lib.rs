@@ -198,10 +198,7 @@ pub mod __private {
     pub use crate::{
         base::name::short_name,
         schema::{
-            bounds::{
-                AnyTarget, CallSubject, Comparable, LocalField, NestedField, NoEntity, OnEntity,
-                Payload, PrivateField, SyncedField,
-            },
+            bounds::*,
             call_type::Call,
             description::{Description, Nested, Values},
             field::{Field, field_ref},

@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use super::{limits::SharedLimits, token_bucket::RateLimiter};
+use typed_index_collections::TiVec;
+
+use super::{index::CallIndex, limits::SharedLimits, token_bucket::RateLimiter};
 
 /// One client's commands against their rates, on either side.
 #[derive(Default)]
 pub(crate) struct CallMeter {
     all: RateLimiter,
     /// By the command's place in the schema.
-    each: Vec<RateLimiter>,
+    each: TiVec<CallIndex, RateLimiter>,
 }
 
 impl CallMeter {
@@ -17,13 +19,13 @@ impl CallMeter {
     /// `slack` seconds' more.
     pub(crate) fn count(
         &mut self,
-        (index, rate): (usize, Option<f64>),
+        (index, rate): (CallIndex, Option<f64>),
         limits: &SharedLimits,
         now: Duration,
         slack: [f64; 2],
     ) -> Result<(), String> {
         if let Some(rate) = rate {
-            self.each.resize(self.each.len().max(index + 1), RateLimiter::default());
+            self.each.resize(self.each.len().max(usize::from(index) + 1), RateLimiter::default());
             if !self.each[index].take(1.0, now, rate, rate.max(1.0) + rate * slack[0]) {
                 return Err(format!("it is over its rate of {rate} a second"));
             }

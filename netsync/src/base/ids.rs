@@ -1,4 +1,4 @@
-//! The ids of players, accounts and connections.
+//! The ids of players, accounts, connections, requests and joins.
 
 use std::fmt;
 
@@ -101,3 +101,11 @@ pub(crate) struct LinkId {
     pub(crate) transport: usize,
     pub(crate) peer: PeerId,
 }
+
+/// The number of a request among those of its sender.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct RequestId(pub(crate) u64);
+
+/// Tells one time that a client joins a room from the next, since each ends in its own event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct JoinId(pub(crate) u64);

@@ -13,14 +13,14 @@ use bytes::Bytes;
 
 use self::{
     connection::{clock::ClockSync, pending::Pending, reconnect, reconnect::Outage},
-    decode::{Schedule, Stamp, apply},
+    decode::{Schedule, apply},
     replicas::{Replicas, local_writes::LocalWrites},
 };
 use crate::{
     base::{
         call_meter::CallMeter,
         clock::NetClock,
-        ids::{ClientId, LinkId},
+        ids::LinkId,
         malformed::Malformed,
         pace::{Span, Ticker},
         reason::DisconnectReason,
@@ -28,6 +28,7 @@ use crate::{
         session,
         session::{Current, Deferred},
         settings::Settings,
+        time::Tick,
     },
     link::{
         endpoint::{Endpoint, Incoming, LONGEST_STEP, LinkEnd},
@@ -36,8 +37,9 @@ use crate::{
     },
     schema::{Registry, Schema},
     wire::{
-        Reader, message,
-        message::{Farewell, Kind, PROTOCOL, ToClient},
+        Reader,
+        frame::{Frame, Stamp},
+        message::{Farewell, Kind, Message, Motion, PROTOCOL, Pong, ToClient, UnreliableRpc},
     },
     world::{config::ClientConfig, lifecycle::JoinProgress},
 };
@@ -74,7 +76,7 @@ pub(crate) struct Client {
     pending: Pending,
     sweep: Ticker,
     /// Unreliable RPCs, as sections, and the frame that each follows.
-    early_rpcs: Vec<(u64, Bytes)>,
+    early_rpcs: Vec<(Tick, Bytes)>,
     pub(crate) replicas: Replicas,
     local_writes: Option<LocalWrites>,
 }
@@ -136,7 +138,7 @@ impl Client {
     }
 
     pub(crate) fn reading(&mut self) -> Option<Reading> {
-        let (id, times) = (ClientId(self.replicas.player), [self.clock.round_trip, self.delay]);
+        let (id, times) = (self.replicas.player?, [self.clock.round_trip, self.delay]);
         Some(Reading::new(id, times, self.admitted_link()?))
     }
 
@@ -171,10 +173,11 @@ impl Client {
         let mut reader = Reader::new(message);
         match Kind::read(&mut reader)? {
             Kind::Motion => return Ok(Some(message.slice_ref(reader.rest()))),
-            Kind::Clock => self.clock.pong(&mut reader)?,
+            Kind::Clock => self.clock.pong(Pong::read(&mut reader)?),
             Kind::Call if self.early_rpcs.len() == MAX_EARLY_RPCS => {}
             Kind::Call => {
-                self.early_rpcs.push((reader.varint()?, message.slice_ref(reader.rest())))
+                let rpc = UnreliableRpc::read(&mut reader)?;
+                self.early_rpcs.push((rpc.after, message.slice_ref(rpc.section)));
             }
             _ => return Err(Malformed::new("a reliable message came unreliably")),
         }
@@ -272,13 +275,14 @@ fn try_receive(
         }
     }
     apply::mend(world, current)?;
-    let mut latest = 0;
+    let mut latest = Tick::NEVER;
     if !motion.is_empty()
         || Running::<Client>::get(world).is_some_and(|client| !client.schedule.is_empty())
     {
         apply::step(world, current, |decoder| {
             for message in &motion {
-                latest = latest.max(decoder.motion(&mut Reader::new(message), false)?);
+                latest =
+                    latest.max(decoder.motion(Motion::read(&mut Reader::new(message))?, false)?);
             }
             decoder.play_due();
             Ok(())
@@ -300,7 +304,7 @@ fn try_receive(
     };
     let expired = if waited.is_zero() { Vec::new() } else { client.pending.expire(waited) };
     let mut clock = world.resource_mut::<NetClock>();
-    clock.tick = clock.tick.max(latest);
+    clock.tick = clock.tick.max(latest.0);
     session::run_all(world, expired);
     ending.or(gave_up.then_some(DisconnectReason::NoServer)).map_or(Ok(()), Err)
 }
@@ -308,7 +312,7 @@ fn try_receive(
 fn read(world: &mut World, mut reader: Reader, current: Current) -> Result<(), Malformed> {
     let Some(client) = Running::<Client>::get_mut(world) else { return Ok(()) };
     match (Kind::read(&mut reader)?, client.patience) {
-        (Kind::Control, Some(_)) => match message::decode(reader)? {
+        (Kind::Control, Some(_)) => match ToClient::read(&mut reader)? {
             ToClient::Wait(time) => {
                 client.patience = Some(time.saturating_add(client.settings.connect_timeout));
                 Ok(())
@@ -318,11 +322,11 @@ fn read(world: &mut World, mut reader: Reader, current: Current) -> Result<(), M
         (Kind::Frame, None) => {
             // The last frame's hooks may have loaded a level.
             apply::mend(world, current)?;
-            apply::frame(world, reader, current)
+            apply::frame(world, Frame::read(&mut reader)?, current)
         }
-        (Kind::Motion, None) => {
-            apply::step(world, current, |decoder| decoder.motion(&mut reader, true).map(drop))
-        }
+        (Kind::Motion, None) => apply::step(world, current, |decoder| {
+            decoder.motion(Motion::read(&mut reader)?, true).map(drop)
+        }),
         _ => Err(Malformed::new("a message came out of turn")),
     }
 }

@@ -18,8 +18,8 @@ use crate::{
     },
     transport::{Transport, TransportEvent},
     wire::{
-        Reader, message,
-        message::{Farewell, Kind},
+        Reader,
+        message::{Farewell, Kind, Message},
     },
 };
 
@@ -257,7 +257,7 @@ impl Endpoint {
     pub(crate) fn close(&mut self, id: LinkId, farewell: &Farewell) {
         let in_process = self.is_in_process(id);
         if let Some(connection) = self.connections.get_mut(&id).filter(|c| c.closing.is_none()) {
-            let farewell = Bytes::from(message::encode(Kind::Farewell, farewell));
+            let farewell = Bytes::from(farewell.to_bytes());
             connection.link.send(&farewell);
             connection.closing = Some(Closing { farewell, time_left: LINGER });
             if in_process {
@@ -321,7 +321,7 @@ impl PeerLink {
     ) -> Result<(), Malformed> {
         let mut reader = Reader::new(&message);
         if Kind::read(&mut reader)? == Kind::Farewell {
-            self.end(id, LinkEnd::Told(message::decode(reader)?), None, incoming);
+            self.end(id, LinkEnd::Told(Farewell::read(&mut reader)?), None, incoming);
         } else if self.closing.is_none() {
             incoming.push(lane(id, message));
         }
@@ -339,8 +339,7 @@ impl PeerLink {
         if self.closing.is_none() {
             incoming.push(Incoming::Closed(id, ending));
         }
-        let farewell =
-            reply.map(|reply| message::encode(Kind::Farewell, reply)).unwrap_or_default();
+        let farewell = reply.map(|reply| reply.to_bytes()).unwrap_or_default();
         let closing = Closing { farewell: farewell.into(), time_left: Duration::ZERO };
         self.closing.get_or_insert(closing).time_left = Duration::ZERO;
     }

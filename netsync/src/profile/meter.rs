@@ -5,14 +5,19 @@ use std::collections::BTreeMap;
 
 use super::{PerSecond, Usage, UsageKind};
 use crate::{
-    base::{limits::Bounds, malformed::Malformed},
+    base::{
+        index::{CallIndex, FieldIndex, TableIndex},
+        limits::Bounds,
+        malformed::Malformed,
+    },
     schema::{Schema, component::ComponentType},
     wire::{
         Reader,
-        block::{BlockHead, BlockValues},
-        frame::{ListReader, Mask, Section},
-        message::{CallMessage, Kind, Outcome},
-        motion_meta::{MotionMeta, WriteHead},
+        block::BlockValues,
+        component::{ComponentHead, Part},
+        frame::{Entry, Frame, Notice, SectionReader},
+        message::{BlockUpdate, CommandMessage, Kind, Message, Motion, UnreliableRpc, WriteHead},
+        slot::{SlotField, SlotPosition},
     },
 };
 
@@ -21,9 +26,9 @@ const UNKNOWN: Malformed = Malformed::new("an unknown type");
 /// By its place in the schema.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Item {
-    Field(usize, usize),
-    Command(usize),
-    Rpc(usize),
+    Field(TableIndex, FieldIndex),
+    Command(CallIndex),
+    Rpc(CallIndex),
     Replies,
 }
 
@@ -59,30 +64,30 @@ pub(super) struct Meter<'a> {
 }
 
 impl<'a> Meter<'a> {
+    /// Adds the bytes of one message to what they are for.
     pub(super) fn message(&mut self, message: &[u8]) -> Result<(), Malformed> {
         let reader = &mut Reader::new(message);
-        match (Kind::read(reader)?, self.client_bounds.is_none()) {
-            (Kind::Frame, true) => {
-                let _ticks_and_time: [u64; 2] = [reader.varint()?, reader.varint()?];
-                self.sections(reader)
+        let kind = Kind::read(reader)?;
+        let is_from_server = self.client_bounds.is_none();
+        match kind {
+            Kind::Frame if is_from_server => self.sections(Frame::read(reader)?.sections),
+            Kind::Call if is_from_server => self.sections(UnreliableRpc::read(reader)?.section),
+            Kind::Motion if is_from_server => {
+                let mut motion = Motion::read(reader)?;
+                while let Some(update) = motion.next_update()? {
+                    self.block(&update)?;
+                }
+                Ok(())
             }
-            (Kind::Call, true) => reader.varint::<u64>().and_then(|_tick| self.sections(reader)),
-            (Kind::Motion, true) => self.blocks(reader),
-            (Kind::Call, false) => {
-                let CallMessage { index, .. } = CallMessage::read(reader)?;
+            Kind::Call => {
+                let index = CommandMessage::read(reader)?.index;
                 self.schema.commands.get(index).ok_or(UNKNOWN)?;
                 self.add(Item::Command(index), message.len() as f64, 1);
                 Ok(())
             }
-            (Kind::Write, false) => {
+            Kind::Write if !is_from_server => {
                 let table = WriteHead::read(reader)?.table;
-                let ty = self.ty(table)?;
-                let fields = Mask::read(ty.fields.len(), reader)?;
-                // The game's code for the server's fields never gets a client's bytes.
-                if !fields.without(ty.roles.from_owner).is_empty() {
-                    return Err(Malformed::new("a write to the server's field"));
-                }
-                self.values(table, fields, false, reader)
+                self.component(table, Part::OwnerWrite, reader)
             }
             _ => Ok(()),
         }
@@ -90,53 +95,35 @@ impl<'a> Meter<'a> {
 
     fn add(&mut self, item: Item, bytes: f64, count: usize) {
         let total = &mut self.tally.0.entry(item).or_default()[usize::from(self.is_received)];
-        (total.bytes, total.count) = (total.bytes + bytes, total.count + count as f64);
+        total.bytes += bytes;
+        total.count += count as f64;
     }
 
-    fn ty(&self, table: usize) -> Result<&'a ComponentType, Malformed> {
+    fn ty(&self, table: TableIndex) -> Result<&'a ComponentType, Malformed> {
         self.schema.components.get(table).ok_or(UNKNOWN)
     }
 
-    fn sections(&mut self, reader: &mut Reader) -> Result<(), Malformed> {
-        while !reader.is_empty() {
-            let (before, section, mut list) =
-                (reader.rest().len(), Section::read(reader)?, ListReader::default());
-            match section {
-                Section::Remove
-                | Section::Insert
-                | Section::Update
-                | Section::Reveal
-                | Section::Resettle => {
-                    let table = reader.varint()?;
-                    while list.index(reader)?.is_some() {
-                        self.component(section, table, reader)?;
+    fn sections(&mut self, bytes: &[u8]) -> Result<(), Malformed> {
+        let mut sections = SectionReader::new(bytes);
+        while let Some(entry) = sections.next_entry()? {
+            match entry {
+                Entry::Component { table, part, .. } => {
+                    self.component(table, part, sections.values())?
+                }
+                Entry::Arrival { tables, .. } => {
+                    for table in tables {
+                        self.component(table, Part::Whole, sections.values())?;
                     }
                 }
-                Section::Conceal | Section::Despawn | Section::Leave => {
-                    while list.index(reader)?.is_some() {}
+                Entry::Notice(Notice::Rpc(rpc)) => {
+                    self.schema.rpcs.get(rpc.index).ok_or(UNKNOWN)?;
+                    self.add(Item::Rpc(rpc.index), sections.section_len() as f64, 1);
                 }
-                Section::Spawn | Section::Enter => {
-                    while list.arrival(reader)?.is_some() {
-                        list.tables
-                            .iter()
-                            .try_for_each(|&table| self.component(section, table, reader))?;
-                    }
+                Entry::Notice(Notice::Answer(_)) => {
+                    self.add(Item::Replies, sections.section_len() as f64, 1)
                 }
-                Section::Call => {
-                    let CallMessage { index, .. } = CallMessage::read(reader)?;
-                    self.schema.rpcs.get(index).ok_or(UNKNOWN)?;
-                    self.add(Item::Rpc(index), (before - reader.rest().len()) as f64, 1);
-                }
-                Section::Answer => {
-                    let _: (u64, _, _) =
-                        (reader.varint()?, Outcome::read(reader)?, reader.sized()?);
-                    self.add(Item::Replies, (before - reader.rest().len()) as f64, 1);
-                }
-                Section::Remaining => _ = reader.varint::<u64>()?,
-                Section::LoadRoom | Section::RoomReady => {
-                    _ = (reader.entity()?, reader.varint::<u64>()?)
-                }
-                Section::Reset | Section::CaughtUp => {}
+                // The other entries hold no values, and count as overhead.
+                _ => {}
             }
         }
         Ok(())
@@ -144,66 +131,47 @@ impl<'a> Meter<'a> {
 
     fn component(
         &mut self,
-        section: Section,
-        table: usize,
+        table: TableIndex,
+        part: Part,
         reader: &mut Reader,
     ) -> Result<(), Malformed> {
         let ty = self.ty(table)?;
-        let fields = match section {
-            Section::Remove => Mask::NONE,
-            Section::Update => Mask::read(ty.fields.len(), reader)?,
-            Section::Resettle => MotionMeta::read(ty.roles, reader).map(|_| ty.roles.unreliable)?,
-            _ => MotionMeta::read(ty.roles, reader).map(|_| ty.all_fields())?,
-        };
-        self.values(table, fields, section == Section::Update, reader)
-    }
-
-    fn values(
-        &mut self,
-        table: usize,
-        fields: Mask,
-        may_be_edits: bool,
-        reader: &mut Reader,
-    ) -> Result<(), Malformed> {
-        for field in fields.iter() {
-            let (before, of) = (reader.rest().len(), &self.ty(table)?.fields[field]);
-            if !(may_be_edits && of.options.diff) || reader.sized()?.is_empty() {
-                let limited = self.client_bounds.map(|bounds| of.access.within(bounds));
-                limited.as_deref().unwrap_or(&*of.access).decode(reader, &mut Some)?;
-            }
+        let head = ComponentHead::read(ty.layout(), part, reader)?;
+        // The game's code for the server's fields must never get a client's bytes.
+        if part == Part::OwnerWrite && !head.fields.without(ty.roles.from_owner).is_empty() {
+            return Err(Malformed::new("a write to the server's field"));
+        }
+        for field in head.fields.iter() {
+            let before = reader.rest().len();
+            ty.skip_field(&head, field, self.client_bounds, reader)?;
             self.add(Item::Field(table, field), (before - reader.rest().len()) as f64, 1);
         }
         Ok(())
     }
 
-    fn blocks(&mut self, reader: &mut Reader) -> Result<(), Malformed> {
-        while !reader.is_empty() {
-            let (table, body) = (BlockHead::read(reader)?.table, reader.sized()?);
-            let ty = self.ty(table)?;
-            let (shape, mut blob) = (ty.slot_shape(), 0);
-            let mut bits = vec![0; shape.numbers];
-            // On no base, it holds the differences themselves.
-            let sheet = BlockValues::new(shape)
-                .read(&mut Reader::new(body), |lane, taken| bits[lane] = taken)?;
-            let slots = || (0..sheet.len()).map(|slot| sheet.slot(slot));
-            let mut lane = shape.numbers
-                - ty.roles.unreliable.iter().map(|field| ty.fields[field].codes).sum::<usize>();
-            for field in ty.roles.unreliable.iter() {
-                let lanes = lane..lane + ty.fields[field].codes;
-                lane = lanes.end;
-                let (bits, count) = if lanes.is_empty() {
-                    blob += 1;
-                    let lens =
-                        slots().map(|slot| slot.blobs[blob - 1].len()).filter(|&len| len > 0);
+    fn block(&mut self, update: &BlockUpdate) -> Result<(), Malformed> {
+        let layout = &self.ty(update.table)?.slot_layout;
+        let mut bits_of_number = vec![0; layout.shape().numbers];
+        // Read on no base, the block holds the differences themselves.
+        let differences = BlockValues::new(layout.shape())
+            .read(&mut Reader::new(update.difference), |number, bits| {
+                bits_of_number[number] = bits
+            })?;
+        let slots = || (0..differences.len()).map(|slot| differences.slot(slot));
+        for SlotField { field, position } in layout.fields() {
+            let (bits, count) = match position {
+                SlotPosition::Blob(at) => {
+                    let lens = slots().map(|slot| slot.blobs[*at].len()).filter(|&len| len > 0);
                     (8 * lens.clone().sum::<usize>(), lens.count())
-                } else {
-                    let changed = slots()
-                        .filter(|slot| slot.numbers[lanes.clone()].iter().any(|&step| step != 0));
-                    (bits[lanes.clone()].iter().sum(), changed.count())
-                };
-                if count > 0 {
-                    self.add(Item::Field(table, field), bits as f64 / 8.0, count);
                 }
+                SlotPosition::Numbers(range) => {
+                    let changed = slots()
+                        .filter(|slot| slot.numbers[range.clone()].iter().any(|&step| step != 0));
+                    (bits_of_number[range.clone()].iter().sum(), changed.count())
+                }
+            };
+            if count > 0 {
+                self.add(Item::Field(update.table, *field), bits as f64 / 8.0, count);
             }
         }
         Ok(())

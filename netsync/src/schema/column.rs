@@ -1,21 +1,26 @@
 //! One field's values for many entities: the published copy on a server, the received on a client.
 
-use std::any::Any;
+use std::{any::Any, ops::Range};
 
 use bevy_platform::collections::HashMap;
+use typed_index_collections::TiVec;
 
 use super::{
     access::{Access, Boxed, typed},
     diff::{Differ, Patch},
-    format::{Format, read_codes, write_codes},
+    format::Format,
     hook::{HookCall, Hooks, Occasion, Turn},
-    quantize::MAX_CODES,
 };
 use crate::{
-    base::side::Side,
+    base::{
+        index::{FieldIndex, RowIndex},
+        side::Side,
+    },
     wire::{
-        Reader, Writer,
-        frame::Mask,
+        Reader,
+        codes::{MAX_CODES, read_codes, write_codes},
+        component::write_edits,
+        mask::Mask,
         value::{EntityMap, ValueError},
     },
 };
@@ -29,7 +34,7 @@ pub(crate) enum Stored {
 
 /// A row with new numbers.
 pub(crate) struct Fresh {
-    pub(crate) row: usize,
+    pub(crate) row: RowIndex,
     /// Where they start.
     pub(crate) start: usize,
     pub(crate) changed: Mask,
@@ -45,19 +50,19 @@ pub(crate) trait Column: Send + Sync {
     fn hooks_mut(&mut self) -> &mut dyn Any;
     /// As `capture`, and quicker, for a quantized field without hooks. Returns whether it changed,
     /// or `None` if `capture` is needed.
-    fn capture_codes(&mut self, row: usize, component: &dyn Any) -> Option<bool>;
+    fn capture_codes(&mut self, row: RowIndex, component: &dyn Any) -> Option<bool>;
     /// Copies the component's value in if it differs. One that can't be sent is refused, so that
     /// encoding the copy never fails.
     fn capture(
         &mut self,
-        row: usize,
+        row: RowIndex,
         component: &dyn Any,
         occasion: Occasion,
         scratch: &mut Vec<u8>,
     ) -> Result<Stored, ValueError>;
     fn decode(
         &mut self,
-        row: usize,
+        row: RowIndex,
         reader: &mut Reader,
         map: EntityMap,
         occasion: Option<Occasion>,
@@ -65,65 +70,79 @@ pub(crate) trait Column: Send + Sync {
     /// For a `diff` field.
     fn decode_edits(
         &mut self,
-        row: usize,
+        row: RowIndex,
         edits: &[u8],
         map: EntityMap,
         occasion: Option<Occasion>,
     ) -> Result<Stored, ValueError>;
-    fn set(&mut self, row: usize, value: &dyn Any, occasion: Option<Occasion>) -> Stored;
+    fn set(&mut self, row: RowIndex, value: &dyn Any, occasion: Option<Occasion>) -> Stored;
     /// Stores the value of a quantized field.
-    fn set_codes(&mut self, row: usize, codes: &[i64], occasion: Option<Occasion>) -> Stored;
+    fn set_codes(&mut self, row: RowIndex, codes: &[i64], occasion: Option<Occasion>) -> Stored;
     /// As `set_codes` without hooks, for many rows. Their numbers start at `offset` in `numbers`.
-    fn set_many(&mut self, rows: &mut [Fresh], field: usize, numbers: &[i64], offset: usize);
+    fn set_many(&mut self, rows: &mut [Fresh], field: FieldIndex, numbers: &[i64], offset: usize);
     /// Empty unless the field is quantized.
-    fn codes(&self, row: usize) -> &[i64];
-    fn encode(&self, row: usize, out: &mut Vec<u8>);
+    fn codes(&self, row: RowIndex) -> &[i64];
+    fn encode(&self, row: RowIndex, out: &mut Vec<u8>);
     /// For one who has the last tick's value. A `diff` field writes the length of its edits and
     /// them, or a zero and its value.
-    fn encode_update(&self, row: usize, out: &mut Vec<u8>);
+    fn encode_update(&self, row: RowIndex, out: &mut Vec<u8>);
     fn end_tick(&mut self);
     /// Copies the stored value out.
-    fn restore(&self, row: usize, component: &mut dyn Any);
-    fn get(&self, row: usize) -> &dyn Any;
-    fn boxed(&self, row: usize) -> Boxed;
+    fn restore(&self, row: RowIndex, component: &mut dyn Any);
+    fn get(&self, row: RowIndex) -> &dyn Any;
+    fn boxed(&self, row: RowIndex) -> Boxed;
     /// Calls the hooks with the stored value: as the first, or as both old and new.
-    fn announce(&self, row: usize, first: bool, occasion: Occasion) -> Option<HookCall>;
-    fn clear(&mut self, row: usize);
+    fn announce(&self, row: RowIndex, first: bool, occasion: Occasion) -> Option<HookCall>;
+    fn clear(&mut self, row: RowIndex);
+}
+
+/// Where a row's codes are, if each row has `len`.
+#[inline]
+fn code_range(row: RowIndex, len: usize) -> Range<usize> {
+    let start = usize::from(row) * len;
+    start..start + len
 }
 
 pub(crate) struct TypedColumn<C, T: 'static> {
     access: Access<C, T>,
     hooks: Hooks<T>,
-    values: Vec<Option<T>>,
+    values: TiVec<RowIndex, Option<T>>,
     /// A quantized field's values again, as they are sent.
     codes: Vec<i64>,
     /// Of a `diff` field.
     differ: Option<Differ<T>>,
     /// Its edits in this tick, by row. They are empty if the value is to be sent instead.
-    edits: HashMap<usize, Vec<u8>>,
+    edits: HashMap<RowIndex, Vec<u8>>,
 }
 
 impl<C: 'static, T: Send + Sync + 'static> TypedColumn<C, T> {
     pub(crate) fn new(access: Access<C, T>, differ: Option<Differ<T>>, hooks: Hooks<T>) -> Self {
-        Self { access, hooks, values: Vec::new(), codes: Vec::new(), differ, edits: HashMap::new() }
+        Self {
+            access,
+            hooks,
+            values: TiVec::new(),
+            codes: Vec::new(),
+            differ,
+            edits: HashMap::new(),
+        }
     }
 
-    fn old(&self, row: usize) -> Option<&T> {
+    fn old(&self, row: RowIndex) -> Option<&T> {
         self.values.get(row)?.as_ref()
     }
 
-    fn stored(&self, row: usize) -> &T {
+    fn stored(&self, row: RowIndex) -> &T {
         self.old(row).expect("a row in use has a value in every column")
     }
 
-    fn cloned(&self, row: usize) -> T {
+    fn cloned(&self, row: RowIndex) -> T {
         (self.access.clone)(self.stored(row))
     }
 
     /// Returns whether they are new.
     #[inline]
-    fn store_codes(&mut self, row: usize, codes: &[i64]) -> bool {
-        let range = row * codes.len()..(row + 1) * codes.len();
+    fn store_codes(&mut self, row: RowIndex, codes: &[i64]) -> bool {
+        let range = code_range(row, codes.len());
         if self.codes.len() < range.end {
             self.codes.resize(range.end, 0);
         }
@@ -135,16 +154,16 @@ impl<C: 'static, T: Send + Sync + 'static> TypedColumn<C, T> {
     }
 
     #[inline]
-    fn store(&mut self, row: usize, value: T, occasion: Option<Occasion>) -> Stored {
-        if self.values.len() <= row {
-            self.values.resize_with(row + 1, || None);
+    fn store(&mut self, row: RowIndex, value: T, occasion: Option<Occasion>) -> Stored {
+        if self.values.next_key() <= row {
+            self.values.resize_with(usize::from(row) + 1, || None);
         }
         let old = self.values[row].replace(value);
         let occasion = occasion.filter(|_| !self.hooks.is_empty());
         Stored::Changed(occasion.map(|occasion| self.call_hooks(row, old, occasion)))
     }
 
-    fn store_if_new(&mut self, row: usize, value: T, occasion: Option<Occasion>) -> Stored {
+    fn store_if_new(&mut self, row: RowIndex, value: T, occasion: Option<Occasion>) -> Stored {
         let differs = |old| match self.differ {
             Some(differ) => (differ.find)(old, &value).is_some(),
             None => !self.access.format.same(old, &value),
@@ -155,7 +174,7 @@ impl<C: 'static, T: Send + Sync + 'static> TypedColumn<C, T> {
         }
     }
 
-    fn call_hooks(&self, row: usize, old: Option<T>, occasion: Occasion) -> HookCall {
+    fn call_hooks(&self, row: RowIndex, old: Option<T>, occasion: Occasion) -> HookCall {
         let describe = |differ: Differ<T>| differ.describe(old.as_ref(), self.stored(row));
         let edits = self.hooks.differ().map(|differ| (describe(differ), old.is_none()));
         self.hooks.call(occasion, self.hooks.need_values().then(|| (old, self.cloned(row))), edits)
@@ -163,7 +182,7 @@ impl<C: 'static, T: Send + Sync + 'static> TypedColumn<C, T> {
 
     fn patch(
         &mut self,
-        row: usize,
+        row: RowIndex,
         patch: Box<dyn Patch<T>>,
         occasion: Option<Occasion>,
     ) -> Stored {
@@ -179,7 +198,7 @@ impl<C: 'static, T: Send + Sync + 'static> TypedColumn<C, T> {
     #[inline(never)]
     fn capture_edits(
         &mut self,
-        (row, differ): (usize, Differ<T>),
+        (row, differ): (RowIndex, Differ<T>),
         live: &T,
         occasion: Occasion,
         whole: &mut Vec<u8>,
@@ -215,13 +234,13 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
         &mut self.hooks
     }
 
-    fn capture_codes(&mut self, row: usize, component: &dyn Any) -> Option<bool> {
+    fn capture_codes(&mut self, row: RowIndex, component: &dyn Any) -> Option<bool> {
         let Format::Quantized(quantizer) = &self.access.format else { return None };
         let (live, mut codes) = (self.access.live(component), [0; MAX_CODES]);
         let codes = &mut codes[..quantizer.len];
         quantizer.write_codes(live, codes)?;
         let (value, stored) =
-            (self.values.get_mut(row)?.as_mut()?, &mut self.codes[row * codes.len()..]);
+            (self.values.get_mut(row)?.as_mut()?, &mut self.codes[code_range(row, codes.len())]);
         let changed = stored
             .iter_mut()
             .zip(codes)
@@ -234,7 +253,7 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
 
     fn capture(
         &mut self,
-        row: usize,
+        row: RowIndex,
         component: &dyn Any,
         occasion: Occasion,
         scratch: &mut Vec<u8>,
@@ -264,7 +283,7 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
 
     fn decode(
         &mut self,
-        row: usize,
+        row: RowIndex,
         reader: &mut Reader,
         map: EntityMap,
         occasion: Option<Occasion>,
@@ -281,7 +300,7 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
 
     fn decode_edits(
         &mut self,
-        row: usize,
+        row: RowIndex,
         edits: &[u8],
         map: EntityMap,
         occasion: Option<Occasion>,
@@ -293,11 +312,11 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
         }
     }
 
-    fn set(&mut self, row: usize, value: &dyn Any, occasion: Option<Occasion>) -> Stored {
+    fn set(&mut self, row: RowIndex, value: &dyn Any, occasion: Option<Occasion>) -> Stored {
         self.store_if_new(row, (self.access.clone)(typed(value)), occasion)
     }
 
-    fn set_codes(&mut self, row: usize, codes: &[i64], occasion: Option<Occasion>) -> Stored {
+    fn set_codes(&mut self, row: RowIndex, codes: &[i64], occasion: Option<Occasion>) -> Stored {
         match self.access.format {
             Format::Quantized(quantizer) => match self.store_codes(row, codes) {
                 true => self.store(row, quantizer.value(codes), occasion),
@@ -307,7 +326,7 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
         }
     }
 
-    fn set_many(&mut self, rows: &mut [Fresh], field: usize, numbers: &[i64], offset: usize) {
+    fn set_many(&mut self, rows: &mut [Fresh], field: FieldIndex, numbers: &[i64], offset: usize) {
         let Format::Quantized(quantizer) = self.access.format else { return };
         for Fresh { row, start, changed } in rows {
             let codes = &numbers[*start + offset..][..quantizer.len];
@@ -318,14 +337,14 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
         }
     }
 
-    fn codes(&self, row: usize) -> &[i64] {
+    fn codes(&self, row: RowIndex) -> &[i64] {
         match &self.access.format {
-            Format::Quantized(quantizer) => &self.codes[row * quantizer.len..][..quantizer.len],
+            Format::Quantized(quantizer) => &self.codes[code_range(row, quantizer.len)],
             Format::Serde { .. } => &[],
         }
     }
 
-    fn encode(&self, row: usize, out: &mut Vec<u8>) {
+    fn encode(&self, row: RowIndex, out: &mut Vec<u8>) {
         if let Format::Quantized(_) = self.access.format {
             write_codes(self.codes(row), out);
         } else if let Err(error) = self.access.format.encode(self.stored(row), out, &mut Some) {
@@ -333,10 +352,10 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
         }
     }
 
-    fn encode_update(&self, row: usize, out: &mut Vec<u8>) {
+    fn encode_update(&self, row: RowIndex, out: &mut Vec<u8>) {
         if self.differ.is_some() {
             let edits = self.edits.get(&row).map_or(&[][..], Vec::as_slice);
-            out.sized(edits);
+            write_edits(edits, out);
             if !edits.is_empty() {
                 return;
             }
@@ -348,7 +367,7 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
         self.edits.clear();
     }
 
-    fn restore(&self, row: usize, component: &mut dyn Any) {
+    fn restore(&self, row: RowIndex, component: &mut dyn Any) {
         let live = self.access.live_mut(component);
         match self.differ {
             // Found anew, since the game may have written to its replica.
@@ -359,19 +378,19 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
         }
     }
 
-    fn get(&self, row: usize) -> &dyn Any {
+    fn get(&self, row: RowIndex) -> &dyn Any {
         self.stored(row)
     }
 
-    fn boxed(&self, row: usize) -> Boxed {
+    fn boxed(&self, row: RowIndex) -> Boxed {
         Box::new(self.cloned(row))
     }
 
-    fn announce(&self, row: usize, first: bool, occasion: Occasion) -> Option<HookCall> {
+    fn announce(&self, row: RowIndex, first: bool, occasion: Occasion) -> Option<HookCall> {
         self.has_hooks().then(|| self.call_hooks(row, (!first).then(|| self.cloned(row)), occasion))
     }
 
-    fn clear(&mut self, row: usize) {
+    fn clear(&mut self, row: RowIndex) {
         if let Some(value) = self.values.get_mut(row) {
             *value = None;
         }

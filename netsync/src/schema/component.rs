@@ -10,17 +10,23 @@ use bevy_ecs::{
     component::{ComponentId, ComponentMutability},
     prelude::*,
 };
+use typed_index_collections::TiVec;
 
 use super::{
     Identity, Registered, Registry, description::Description, field::FieldType,
     interval::SendInterval, nested::NestedType, relation::Relation, storage::Storage, store::Row,
 };
 use crate::{
-    base::{dirty, pace::Span},
+    base::{
+        dirty, index::FieldIndex, limits::Bounds, malformed::Malformed, pace::Span, time::Millis,
+    },
     wire::{
-        block::Shape,
-        frame::Mask,
-        motion_meta::{Roles, Timing, millis},
+        Reader,
+        component::{ComponentHead, TableLayout},
+        mask::Mask,
+        motion_meta::Roles,
+        slot::SlotLayout,
+        value::ValueError,
     },
 };
 
@@ -42,9 +48,12 @@ pub(crate) struct ComponentType {
     pub(crate) identity: Identity,
     pub(crate) id: ComponentId,
     pub(crate) privacy: Privacy,
-    pub(crate) fields: Vec<FieldType>,
+    pub(crate) fields: TiVec<FieldIndex, FieldType>,
     pub(crate) nested: Vec<NestedType>,
     pub(crate) roles: Roles,
+    /// The fields with `diff`.
+    pub(crate) diffed: Mask,
+    pub(crate) slot_layout: SlotLayout,
     pub(crate) storage: Storage,
     pub(crate) relation: Option<Relation>,
     /// The relation in whose target it is a place.
@@ -77,8 +86,9 @@ pub(crate) fn register<C: Component, S>(
     let (secret, open): (Vec<_>, _) =
         fields.into_iter().partition(|of| of.initial.is_some() && !private);
     let table = |identity, privacy, fields: Vec<FieldType>| {
+        let fields = TiVec::<FieldIndex, _>::from(fields);
         let those = |has: fn(&FieldType) -> bool| {
-            (0..fields.len()).filter(|&at| has(&fields[at])).collect()
+            fields.keys().filter(|&field| has(&fields[field])).collect()
         };
         let roles = Roles {
             unreliable: those(|field| field.options.unreliable),
@@ -90,6 +100,8 @@ pub(crate) fn register<C: Component, S>(
             identity,
             id,
             privacy,
+            diffed: those(|field| field.options.diff),
+            slot_layout: SlotLayout::new(roles, |field| fields[field].codes),
             fields,
             nested,
             roles,
@@ -195,7 +207,7 @@ impl ComponentType {
 
     /// Those of `fields` in which the component differs from its copy.
     pub(crate) fn differing(&self, fields: Mask, copy: Row, component: &dyn Any) -> Mask {
-        let differs = |&field: &usize| {
+        let differs = |&field: &FieldIndex| {
             let access = &self.fields[field].access;
             !access.same(copy.columns[field].get(copy.row), access.get(component))
         };
@@ -224,9 +236,10 @@ impl ComponentType {
 
     /// The fields that are due for an entity without an interval of its own.
     pub(crate) fn due_by_default(&self, span: Span) -> Mask {
-        let is_due =
-            |&field: &usize| span.is_due(self.fields[field].options.interval.unwrap_or_default());
-        (0..self.fields.len()).filter(is_due).collect()
+        let is_due = |&field: &FieldIndex| {
+            span.is_due(self.fields[field].options.interval.unwrap_or_default())
+        };
+        self.fields.keys().filter(is_due).collect()
     }
 
     pub(crate) fn due(&self, world: &World, entity: Entity, span: Span, by_default: Mask) -> Mask {
@@ -237,26 +250,47 @@ impl ComponentType {
         }
     }
 
-    /// The time between samples of `fields`, in milliseconds.
+    /// The time between samples of `fields`.
     pub(crate) fn sample_interval(
         &self,
         world: &World,
         entity: Entity,
         fields: Mask,
         tick: Duration,
-    ) -> u64 {
+    ) -> Millis {
         let declared =
             || fields.iter().map(|field| self.fields[field].options.interval).min().flatten();
         let interval = self.own_interval(world, entity).or_else(declared).unwrap_or_default();
-        millis(interval.max(tick)).max(1)
+        Millis::from(interval.max(tick)).max(Millis::ONE)
     }
 
-    /// The tenant, the timing if it is interpolated, and then its unreliable fields in order.
-    pub(crate) fn slot_shape(&self) -> Shape {
-        let codes = self.roles.unreliable.iter().map(|field| self.fields[field].codes);
-        let head = 1 + if self.roles.interpolated.is_empty() { 0 } else { Timing::NUMBERS };
-        let blobs = self.roles.unreliable.iter().filter(|&field| self.fields[field].codes == 0);
-        Shape { numbers: head + codes.sum::<usize>(), blobs: blobs.count() }
+    #[inline]
+    pub(crate) fn layout(&self) -> TableLayout {
+        TableLayout { fields: self.fields.len(), roles: self.roles, diffed: self.diffed }
+    }
+
+    /// Reads past the next field of a component, and keeps nothing of it. `bounds` are for a value
+    /// that a client has sent.
+    pub(crate) fn skip_field(
+        &self,
+        head: &ComponentHead,
+        field: FieldIndex,
+        bounds: Option<Bounds>,
+        reader: &mut Reader,
+    ) -> Result<(), Malformed> {
+        if head.read_edits(field, reader)?.is_some() {
+            return Ok(());
+        }
+        let access = &*self.fields[field].access;
+        let skipped = match bounds {
+            Some(bounds) => access.within(bounds).decode(reader, &mut Some),
+            None => access.decode(reader, &mut Some),
+        };
+        skipped.map(drop).map_err(|error| self.unreadable(field, error))
+    }
+
+    pub(crate) fn unreadable(&self, field: FieldIndex, error: ValueError) -> Malformed {
+        Malformed(format!("can't read `{}`: {error}", self.fields[field].label).into())
     }
 }
 

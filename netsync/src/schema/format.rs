@@ -1,9 +1,9 @@
 //! How a field's value is compared and written: through serde, or as quantized numbers.
 
-use super::quantize::{MAX_CODES, Quantizer};
+use super::quantize::Quantizer;
 use crate::wire::{
-    Reader, Writer,
-    bits::{unzigzag, zigzag},
+    Reader,
+    codes::{read_codes, write_codes},
     value::{Codec, EntityMap, ValueError},
 };
 
@@ -53,16 +53,4 @@ impl<T> Format<T> {
             Self::Quantized(quantizer) => Ok(quantizer.value(&read_codes(quantizer.len, reader)?)),
         }
     }
-}
-
-pub(crate) fn write_codes(codes: &[i64], out: &mut Vec<u8>) {
-    codes.iter().for_each(|&code| out.varint(zigzag(code)));
-}
-
-pub(crate) fn read_codes(len: usize, reader: &mut Reader) -> Result<[i64; MAX_CODES], ValueError> {
-    let mut codes = [0; MAX_CODES];
-    for code in &mut codes[..len] {
-        *code = unzigzag(reader.varint().map_err(|error| ValueError::Other(error.to_string()))?);
-    }
-    Ok(codes)
 }

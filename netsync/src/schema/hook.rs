@@ -12,7 +12,12 @@ use super::{
     diff::{Differ, Edits},
 };
 use crate::{
-    base::{report, session::Deferred, side::Side},
+    base::{
+        index::{FieldIndex, TableIndex},
+        report,
+        session::Deferred,
+        side::Side,
+    },
     wire::entity_order,
 };
 
@@ -67,8 +72,8 @@ impl<T: 'static> SystemInput for FieldChange<'_, T> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct FieldKey {
     pub(crate) entity: Entity,
-    pub(crate) table: usize,
-    pub(crate) field: usize,
+    pub(crate) table: TableIndex,
+    pub(crate) field: FieldIndex,
 }
 
 /// The circumstances of a change, apart from its values.
@@ -114,8 +119,8 @@ impl<T> Copy for HookId<T> {}
 /// struct follows those of its last field.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Turn {
-    pub(crate) table: usize,
-    pub(crate) field: usize,
+    pub(crate) table: TableIndex,
+    pub(crate) declared: usize,
     pub(crate) nested: usize,
 }
 

@@ -29,13 +29,19 @@ use std::{
 };
 
 use bevy_ecs::prelude::*;
+use typed_index_collections::{TiSlice, TiVec};
 
 use self::{
     call_type::CallType,
     component::{ComponentType, Privacy},
 };
 use crate::{
-    base::{name::short_name, report, session::ConnectionState},
+    base::{
+        index::{CallIndex, TableIndex},
+        name::short_name,
+        report,
+        session::ConnectionState,
+    },
     wire::message::TypeSummary,
 };
 
@@ -63,9 +69,9 @@ impl Registry {
 
 #[derive(Clone, Default)]
 pub(crate) struct Schema {
-    pub(crate) components: Types<ComponentType>,
-    pub(crate) commands: Types<CallType>,
-    pub(crate) rpcs: Types<CallType>,
+    pub(crate) components: Types<TableIndex, ComponentType>,
+    pub(crate) commands: Types<CallIndex, CallType>,
+    pub(crate) rpcs: Types<CallIndex, CallType>,
 }
 
 /// How a registered type is known: by name on the wire, by id in the program.
@@ -90,32 +96,32 @@ pub(crate) trait Registered {
 
 /// Types sorted by name, so that an index means the same whatever the order of registration.
 #[derive(Clone)]
-pub(crate) struct Types<T> {
-    types: Vec<T>,
-    indices: bevy_platform::collections::HashMap<TypeId, usize>,
+pub(crate) struct Types<I, T> {
+    types: TiVec<I, T>,
+    indices: bevy_platform::collections::HashMap<TypeId, I>,
 }
 
-impl<T> Default for Types<T> {
+impl<I, T> Default for Types<I, T> {
     fn default() -> Self {
-        Self { types: Vec::new(), indices: Default::default() }
+        Self { types: TiVec::new(), indices: Default::default() }
     }
 }
 
-impl<T> std::ops::Deref for Types<T> {
-    type Target = [T];
+impl<I, T> std::ops::Deref for Types<I, T> {
+    type Target = TiSlice<I, T>;
 
-    fn deref(&self) -> &[T] {
+    fn deref(&self) -> &TiSlice<I, T> {
         &self.types
     }
 }
 
-impl<T: Registered> Types<T> {
-    pub(crate) fn index_of(&self, type_id: TypeId) -> Option<usize> {
+impl<I: Copy + From<usize> + Into<usize>, T: Registered> Types<I, T> {
+    pub(crate) fn index_of(&self, type_id: TypeId) -> Option<I> {
         self.indices.get(&type_id).copied()
     }
 
     pub(crate) fn find_mut(&mut self, type_id: TypeId) -> Option<&mut T> {
-        self.index_of(type_id).map(|index| &mut self.types[index])
+        self.index_of(type_id).map(|index| &mut self.types.raw[index.into()])
     }
 
     pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
@@ -124,15 +130,19 @@ impl<T: Registered> Types<T> {
 
     pub(crate) fn insert(&mut self, new: T) {
         let Identity { name, path, .. } = new.identity();
-        match self.types.binary_search_by_key(&name, |known| &known.identity().name) {
+        match self.types.raw.binary_search_by_key(&name, |known| &known.identity().name) {
             Ok(index) => panic!(
                 "`{path}` and `{}` are both called `{name}` on the network; \
                  give one of them `#[sync(name = \"...\")]`",
-                self.types[index].identity().path,
+                self.types.raw[index].identity().path,
             ),
-            Err(index) => self.types.insert(index, new),
+            Err(index) => self.types.raw.insert(index, new),
         }
-        self.indices = self.types.iter().map(|known| known.identity().type_id).zip(0..).collect();
+        self.indices = self
+            .types
+            .iter_enumerated()
+            .map(|(index, known)| (known.identity().type_id, index))
+            .collect();
     }
 
     fn summaries(&self, kind: &str) -> impl Iterator<Item = TypeSummary> {
@@ -145,8 +155,8 @@ impl<T: Registered> Types<T> {
 
 impl Schema {
     /// The table and the entity of each resource.
-    pub(crate) fn resources(&self) -> impl Iterator<Item = (usize, Entity)> {
-        let tables = self.components.iter().enumerate();
+    pub(crate) fn resources(&self) -> impl Iterator<Item = (TableIndex, Entity)> {
+        let tables = self.components.iter_enumerated();
         let whole = tables.filter(|(_, ty)| !matches!(ty.privacy, Privacy::PrivateHalf(_)));
         whole.filter_map(|(table, ty)| Some((table, ty.resource?)))
     }

@@ -11,7 +11,10 @@ use super::{
     hook::{HookCall, HookQueue, Hooks, Occasion, Turn},
     store::Store,
 };
-use crate::{base::side::Side, wire::frame::Mask};
+use crate::{
+    base::{index::TableIndex, side::Side},
+    wire::mask::Mask,
+};
 
 /// The struct that the hooks were last given.
 pub(super) type Whole = Arc<dyn Any + Send + Sync>;
@@ -66,14 +69,14 @@ impl Clone for NestedType {
 /// The nested structs with hooks that have changed in one step: by the server's entity, the table
 /// and their place in it.
 #[derive(Default)]
-pub(crate) struct NestedChanges(BTreeMap<(Entity, usize, usize), Occasion>);
+pub(crate) struct NestedChanges(BTreeMap<(Entity, TableIndex, usize), Occasion>);
 
 impl NestedChanges {
     #[inline]
     pub(crate) fn note(
         &mut self,
         (schema, store): (&Schema, &Store),
-        (server, table): (Entity, usize),
+        (server, table): (Entity, TableIndex),
         changed: Mask,
         occasion: Occasion,
     ) {

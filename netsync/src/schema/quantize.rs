@@ -4,8 +4,7 @@ use std::f64::consts::TAU;
 
 use bevy_math::{DVec2, DVec3, Quat, Vec2, Vec3, Vec3A, Vec4};
 
-/// The most numbers that one field turns into.
-pub(crate) const MAX_CODES: usize = 12;
+use crate::wire::codes::MAX_CODES;
 
 /// The values that a quantized field can take.
 #[derive(Clone, Copy)]

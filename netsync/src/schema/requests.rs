@@ -13,10 +13,15 @@ use bevy_ecs::prelude::*;
 use super::{access::Boxed, bounds::WithEntity, calls::ServerCommand};
 use crate::{
     base::{
-        ids::LinkId, lock::lock, name::short_name, report, report::printable, session::Deferred,
+        ids::{LinkId, RequestId},
+        lock::lock,
+        name::short_name,
+        report,
+        report::printable,
+        session::Deferred,
     },
     wire::{
-        message::Outcome,
+        frame::Outcome,
         value::{Codec, EntityMap, ValueError},
     },
 };
@@ -134,7 +139,7 @@ impl<C: Request> Responder<C> {
 
 pub(crate) struct Answer {
     pub(crate) link: LinkId,
-    pub(crate) request: u64,
+    pub(crate) request: RequestId,
     pub(crate) outcome: Outcome,
     pub(crate) payload: Vec<u8>,
     pub(crate) named: Vec<Entity>,
@@ -152,7 +157,7 @@ pub(crate) struct Ticket {
     answers: Answers,
     /// Not its client, which after resuming may count its requests anew.
     link: LinkId,
-    request: u64,
+    request: RequestId,
     closed: AtomicBool,
     answered_twice: AtomicBool,
     /// Counts it among its client's open requests.
@@ -160,7 +165,12 @@ pub(crate) struct Ticket {
 }
 
 impl Ticket {
-    pub(crate) fn new(answers: &Answers, link: LinkId, request: u64, open: Arc<()>) -> Arc<Self> {
+    pub(crate) fn new(
+        answers: &Answers,
+        link: LinkId,
+        request: RequestId,
+        open: Arc<()>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             answers: answers.clone(),
             link,
@@ -211,7 +221,7 @@ impl Drop for Ticket {
 
 impl std::fmt::Debug for Ticket {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "request {}", self.request)
+        write!(formatter, "request {}", self.request.0)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The server: who is connected, what is published, and who gets which part of it.
 
+mod clock;
 pub(crate) mod connections;
 pub(crate) mod frames;
 pub(crate) mod groups;
@@ -17,15 +18,17 @@ use bevy_ecs::{
 };
 
 use self::{
+    clock::ServerClock,
     connections::{conduct, handshake, peers, peers::Peers},
     groups::Groups,
-    motion::{meta, meta::Force},
+    motion::meta::Force,
     published::Published,
 };
 use crate::{
     base::{
         clock::NetClock, dirty::Dirty, ids::LinkId, markers::Networked, pace::Span,
         reason::DisconnectReason, report, running::Running, session::Current, settings::Settings,
+        time::Millis,
     },
     link::{endpoint::Endpoint, reading::Reading},
     schema::{
@@ -36,9 +39,8 @@ use crate::{
         storage::{Scanner, scan},
     },
     wire::{
-        Writer,
-        message::{Farewell, Kind},
-        motion_meta::millis,
+        frame::Stamp,
+        message::{Farewell, Message, Pong},
     },
     world::{
         hierarchy, level,
@@ -52,8 +54,7 @@ pub(crate) struct Server {
     pub(crate) endpoint: Endpoint,
     pub(crate) schema: Arc<Schema>,
     settings: Settings,
-    /// Counts from 1, and is too wide to wrap.
-    tick: u64,
+    clock: ServerClock,
     max_clients: usize,
     fingerprint: u64,
     handshakes: handshake::Handshakes,
@@ -62,13 +63,11 @@ pub(crate) struct Server {
     pub(crate) groups: Groups,
     published: Published,
     forgotten: Forgotten,
-    /// As in [`NetClock`].
-    run: u32,
     /// Finds the entities whose rules of sight were written.
     audience_scanner: Scanner,
     answers: Answers,
     /// For each client that asked the time: its own, and ours when it came.
-    pings: BTreeMap<LinkId, (u64, Duration)>,
+    pings: BTreeMap<LinkId, (Duration, Duration)>,
     frame: Vec<u8>,
 }
 
@@ -93,13 +92,11 @@ impl Server {
         endpoint: Endpoint,
         max_clients: usize,
     ) -> Self {
-        // With the top bit set it is never zero, and always takes the same bytes.
-        let run = fastrand::u32(1 << 31..);
-        world.resource_mut::<NetClock>().run = run;
+        let clock = ServerClock::start(&settings);
+        world.resource_mut::<NetClock>().run = clock.run;
         Self {
             endpoint,
-            run,
-            tick: settings.first_count(),
+            clock,
             max_clients,
             fingerprint: schema.fingerprint(),
             handshakes: Default::default(),
@@ -138,7 +135,7 @@ impl Server {
 
     /// One tick, up to the frames in each link. Returns the server hooks to run.
     fn publish(&mut self, world: &mut World, span: Span) -> HookQueue {
-        self.tick += 1;
+        self.clock.begin_tick();
         self.forgotten.check(world);
         if let Some(dirty) = Running::<Dirty>::get_mut(world) {
             for entity in std::mem::take(&mut dirty.marked) {
@@ -162,21 +159,22 @@ impl Server {
             visibility::check_lists(world, entity);
             self.groups.mark(entity);
         }
-        self.groups.regroup(world, self.tick, &mut self.published);
-        self.published.capture_changes(world, span);
+        self.groups.regroup(world, &self.clock, &mut self.published);
+        self.published.capture_changes(world, &self.clock, span);
         self.groups.regroup_secrets(
             world,
-            self.tick,
+            self.clock.tick,
             &mut self.published,
             (&everyone, &changed_views),
         );
         for peer in self.peers.iter_mut() {
             let backlog = || self.endpoint.link(peer.link).map_or(0, |link| link.backlog());
-            peer.frames.subscribe(&mut self.groups, self.tick, backlog);
+            peer.frames.subscribe(&mut self.groups, self.clock.tick, backlog);
         }
-        self.groups.encode(self.tick, &mut self.published);
+        self.groups.encode(self.clock.tick, &mut self.published);
         self.send_frames();
         self.send_motion();
+        self.clock.end_tick();
         self.groups.end_tick(&mut self.published);
         self.published.take_hooks()
     }
@@ -191,8 +189,7 @@ impl Server {
         for peer in self.peers.iter_mut() {
             let Some(link) = self.endpoint.link(peer.link) else { continue };
             let tick = frames::sender::FrameContext {
-                number: self.tick,
-                time: millis(self.published.metas.now),
+                stamp: Stamp { tick: self.clock.tick, time: self.clock.millis() },
                 limits: frames::sender::SendBudget::new(&self.settings, joiners, link),
                 motion_is_short: peer.motion.is_short(),
                 groups: &self.groups,
@@ -205,21 +202,20 @@ impl Server {
     }
 
     fn send_motion(&mut self) {
-        let meta::MotionMetas { blocks, now, last_tick, .. } = &mut self.published.metas;
-        *last_tick = *now;
-        blocks.seal(self.tick, |group| {
-            self.groups.index.get(group).is_some_and(|group| group.watched_at == self.tick)
+        let blocks = &mut self.published.metas.blocks;
+        blocks.seal(self.clock.tick, |group| {
+            self.groups.index.get(group).is_some_and(|group| group.watched_at == self.clock.tick)
         });
         let quiet = !blocks.has_news();
         let mut motion = motion::sender::MotionContext {
             groups: &self.groups.index,
             blocks,
             packer: Default::default(),
-            now: millis(*now),
-            resend_time: millis(self.settings.resend_time),
+            now: self.clock.millis(),
+            resend_time: Millis::from(self.settings.resend_time),
         };
         for peer in self.peers.iter_mut().filter(|peer| !quiet || peer.motion.is_busy()) {
-            peer.motion.follow(&mut peer.frames, motion.blocks, self.tick, *now);
+            peer.motion.follow(&mut peer.frames, motion.blocks, &self.clock);
             if let Some(link) = self.endpoint.link(peer.link) {
                 peer.motion.send(&peer.frames, link, &mut motion);
             }
@@ -228,12 +224,12 @@ impl Server {
     }
 
     pub(crate) fn flush(&mut self, paced: bool) {
-        let now = self.published.metas.now;
+        let now = self.clock.now;
         while let Some((id, (theirs, received))) = paced.then(|| self.pings.pop_first()).flatten() {
-            let mut pong = vec![Kind::Clock as u8];
-            pong.varint(theirs);
-            [now - received, now].into_iter().for_each(|time| pong.varint(time.as_micros() as u64));
-            self.endpoint.link(id).into_iter().for_each(|link| link.send_clock(pong.clone()));
+            if let Some(link) = self.endpoint.link(id) {
+                let pong = Pong { ping_sent_at: theirs, held: now - received, server_time: now };
+                link.send_clock(pong.to_bytes());
+            }
         }
         self.endpoint.flush(paced);
     }
@@ -268,7 +264,7 @@ pub(crate) fn tick(world: &mut World, span: Span) {
     let current = Current::of(world);
     prepare(world);
     let Some(hooks) = Running::<Server>::with(world, |server, world| {
-        world.resource_mut::<NetClock>().tick = server.tick + 1;
+        world.resource_mut::<NetClock>().tick = server.clock.tick.next().0;
         server.publish(world, span)
     }) else {
         return;

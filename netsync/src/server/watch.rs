@@ -79,7 +79,7 @@ fn despawned(world: &mut DeferredWorld, entity: Entity) {
         let views = || server.peers.iter().map(|peer| (peer.client, &peer.frames.view));
         if server.groups.note_despawn(world, entity, views, &mut server.published) {
             server.published.force(entity, Force::Despawn);
-            server.published.capture_entity(world, entity);
+            server.published.capture_entity(world, &server.clock, entity);
         }
     });
 }
@@ -118,7 +118,7 @@ fn owner_discarded(discarded: OnDiscard<OwnedBy>, mut world: DeferredWorld) {
             server.former_owners.note(
                 owner.0,
                 discarded.entity,
-                server.published.metas.now,
+                server.clock.now,
                 server.settings.grace_period,
             )
         });

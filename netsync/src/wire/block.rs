@@ -206,28 +206,3 @@ fn write_lane(differences: &[u64], bits: &mut BitWriter) {
 /// A block's number, which the server never reuses.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct BlockId(pub(crate) u64);
-
-/// What precedes a sheet in a motion message. A version is the tick at which it was made.
-pub(crate) struct BlockHead {
-    pub(crate) block: BlockId,
-    pub(crate) table: usize,
-    pub(crate) version: u64,
-    /// `None` for an empty sheet.
-    pub(crate) base: Option<u64>,
-}
-
-impl BlockHead {
-    pub(crate) fn write(&self, out: &mut Vec<u8>) {
-        let age = self.base.map_or(0, |base| self.version - base);
-        [self.block.0, self.table as u64, self.version, age]
-            .into_iter()
-            .for_each(|n| out.varint(n));
-    }
-
-    pub(crate) fn read(reader: &mut Reader) -> Result<Self, Malformed> {
-        let (block, table, version): (_, _, u64) =
-            (BlockId(reader.varint()?), reader.varint()?, reader.varint()?);
-        let age = reader.varint()?;
-        Ok(Self { block, table, version, base: version.checked_sub(age).filter(|_| age > 0) })
-    }
-}

@@ -85,6 +85,10 @@ impl<'a> Reader<'a> {
         self.0.split_off(..len).ok_or(TRUNCATED)
     }
 
+    pub(crate) fn take_rest(&mut self) -> &'a [u8] {
+        std::mem::take(&mut self.0)
+    }
+
     /// Bytes that follow their own length.
     pub(crate) fn sized(&mut self) -> Result<&'a [u8], Malformed> {
         let len = self.varint()?;

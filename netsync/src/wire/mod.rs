@@ -1,12 +1,18 @@
-//! Bytes: what goes over the network and how it is read back. Nothing here knows a `World`.
+//! The format of messages: everything that netsync sends is written and read here, and nothing here
+//! knows a `World`. How messages are packed into datagrams is the business of `link`.
 
-pub(crate) mod bits;
+mod bits;
 pub(crate) mod block;
+pub(crate) mod codes;
+pub(crate) mod component;
 mod cursor;
 pub(crate) mod frame;
+pub(crate) mod mask;
 pub(crate) mod message;
 pub(crate) mod motion_meta;
 pub(crate) mod sign_in;
+pub(crate) mod slot;
+mod tags;
 pub(crate) mod value;
 
 pub(crate) use self::cursor::{Reader, Writer, entity_from_parts, entity_order};

@@ -11,7 +11,7 @@ use bevy_transform::components::Transform;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    base::interpolate::Interpolate,
+    base::{index::FieldIndex, interpolate::Interpolate},
     schema::{
         Registry, authority,
         authority::{OwnerWrite, Verdict},
@@ -126,7 +126,7 @@ struct Synced {
     pose: Pose,
 }
 
-const POSE: usize = 1;
+const POSE: FieldIndex = FieldIndex(1);
 
 /// Carries its own steps, as they are set for each entity. Numbers that stay cost nothing.
 #[derive(Clone, Copy)]

@@ -2,10 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use crate::{
-    base::malformed::Malformed,
-    wire::{Reader, Writer, message::Kind, motion_meta::millis},
-};
+use crate::wire::message::{Ping, Pong};
 
 const SAMPLES: usize = 16;
 /// The first samples are taken quickly.
@@ -59,21 +56,17 @@ impl ClockSync {
 
     /// The message to send now, if one is due. The server's profile shows the `delay` of
     /// interpolation.
-    pub(crate) fn ping(&mut self, delay: Duration) -> Option<Vec<u8>> {
+    pub(crate) fn ping(&mut self, delay: Duration) -> Option<Ping> {
         self.offset.filter(|_| self.local >= self.next_ping)?;
         self.next_ping =
             self.local + if self.samples.len() < SAMPLES / 2 { FIRST_PAUSE } else { PAUSE };
-        let mut message = vec![Kind::Clock as u8];
-        message.varint(self.local.as_micros() as u64);
-        [self.round_trip, delay].into_iter().for_each(|time| message.varint(millis(time)));
-        Some(message)
+        Some(Ping { sent_at: self.local, round_trip: self.round_trip, interpolation_delay: delay })
     }
 
-    pub(crate) fn pong(&mut self, reader: &mut Reader) -> Result<(), Malformed> {
-        let mut seconds = || reader.varint::<u64>().map(|micros| micros as f64 / 1e6);
-        let (sent, held, server, local) =
-            (seconds()?, seconds()?, seconds()?, self.local.as_secs_f64());
-        let round_trip = (local - sent - held).max(0.0);
+    pub(crate) fn pong(&mut self, pong: Pong) {
+        let (server, local) = (pong.server_time.as_secs_f64(), self.local.as_secs_f64());
+        let round_trip =
+            self.local.saturating_sub(pong.ping_sent_at).saturating_sub(pong.held).as_secs_f64();
         if self.samples.len() == SAMPLES {
             self.samples.pop_front();
         }
@@ -87,6 +80,5 @@ impl ClockSync {
             .offset
             .map(|_| quick.iter().map(|sample| sample.1).sum::<f64>() / quick.len() as f64);
         self.round_trip = Duration::from_secs_f64(quick[quick.len() - 1].0);
-        Ok(())
     }
 }

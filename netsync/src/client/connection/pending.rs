@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
-    base::session::Deferred,
+    base::{ids::RequestId, session::Deferred},
     schema::{
         call_type::Outgoing,
         requests::{Finish, RequestEnd},
@@ -23,7 +23,7 @@ impl OpenRequest {
 }
 
 pub(crate) struct Pending {
-    requests: BTreeMap<u64, OpenRequest>,
+    requests: BTreeMap<RequestId, OpenRequest>,
     sent: u64,
 }
 
@@ -32,22 +32,22 @@ impl Pending {
         Self { requests: BTreeMap::new(), sent }
     }
 
-    pub(crate) fn next_number(&self) -> u64 {
-        self.sent
+    pub(crate) fn next_number(&self) -> RequestId {
+        RequestId(self.sent)
     }
 
     pub(crate) fn add(&mut self, call: Outgoing, finish: Finish, timeout: Duration) {
-        self.requests.insert(self.sent, OpenRequest { call, finish, time_left: timeout });
+        self.requests.insert(self.next_number(), OpenRequest { call, finish, time_left: timeout });
         self.sent += 1;
     }
 
     /// `None` if it has timed out already.
-    pub(crate) fn end(&mut self, number: u64, ending: RequestEnd) -> Option<Deferred> {
+    pub(crate) fn end(&mut self, number: RequestId, ending: RequestEnd) -> Option<Deferred> {
         Some(self.requests.remove(&number)?.end(ending))
     }
 
     pub(crate) fn expire(&mut self, elapsed: Duration) -> Vec<Deferred> {
-        let is_over = |_: &u64, request: &mut OpenRequest| {
+        let is_over = |_: &RequestId, request: &mut OpenRequest| {
             request.time_left = request.time_left.saturating_sub(elapsed);
             request.time_left.is_zero()
         };

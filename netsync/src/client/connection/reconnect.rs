@@ -6,23 +6,16 @@ use bevy_ecs::prelude::*;
 
 use crate::{
     base::{
-        bandwidth::Bandwidth,
-        clock::NetClock,
-        ids::{ClientId, ResumeSecret},
-        malformed::Malformed,
-        reason::DisconnectReason,
-        running::Running,
-        session,
-        session::ConnectionState,
-        settings::Settings,
-        side::Side,
+        bandwidth::Bandwidth, clock::NetClock, ids::ResumeSecret, malformed::Malformed,
+        reason::DisconnectReason, running::Running, session, session::ConnectionState,
+        settings::Settings, side::Side,
     },
-    client::{Client, decode::Stamp, replicas::Replica},
+    client::{Client, replicas::Replica},
     link::endpoint::Endpoint,
     transport::simulator::Simulated,
     wire::{
-        message,
-        message::{Hello, Kind, PROTOCOL, ToServer, Welcome},
+        frame::Stamp,
+        message::{Hello, Message, PROTOCOL, ToServer, Welcome},
     },
     world::{components::LocalClient, config::ClientConfig},
 };
@@ -62,9 +55,7 @@ impl Client {
             resume: self.config.resume,
         };
         for message in [ToServer::Protocol(PROTOCOL), ToServer::Hello(hello)] {
-            self.link()
-                .into_iter()
-                .for_each(|link| link.send(&message::encode(Kind::Control, &message)));
+            self.link().into_iter().for_each(|link| link.send(&message.to_bytes()));
         }
     }
 }
@@ -73,12 +64,15 @@ pub(crate) fn welcome(world: &mut World, welcome: Welcome) -> Result<(), Malform
     let Some(client) = Running::<Client>::get_mut(world) else { return Ok(()) };
     let Welcome { id, time, resources, limits, resume, run } = welcome;
     let is_back = client.outage.take().is_some();
-    if id == 0 || is_back && id != client.replicas.player {
+    if id.get() == 0 || is_back && Some(id) != client.replicas.player {
         return Err(Malformed::new("a welcome with the wrong player id"));
     }
-    (client.patience, client.replicas.player, client.settings.limits.shared) = (None, id, limits);
-    (client.config.resume, client.grace_period) =
-        (resume.map(|(secret, _)| secret), resume.map_or(Duration::ZERO, |(_, grace)| grace));
+    (client.patience, client.replicas.player, client.settings.limits.shared) =
+        (None, Some(id), limits);
+    (client.config.resume, client.grace_period) = (
+        resume.map(|offer| offer.secret),
+        resume.map_or(Duration::ZERO, |offer| offer.grace_period),
+    );
     let (tick, on_host) = (client.settings.send_interval, client.replicas.on_host);
     if let Some(link) = client.link().filter(|_| !on_host) {
         link.start_pacing(Bandwidth::bytes_per_second(limits.bytes_per_second / 2), tick);
@@ -97,10 +91,10 @@ pub(crate) fn welcome(world: &mut World, welcome: Welcome) -> Result<(), Malform
         Running::<Client>::with(world, |client, world| client.keep_time(world, Duration::ZERO));
     }
     match resume {
-        Some((secret, _)) => world.insert_resource(secret),
+        Some(offer) => world.insert_resource(offer.secret),
         None => _ = world.remove_resource::<ResumeSecret>(),
     }
-    world.insert_resource(LocalClient(ClientId(id)));
+    world.insert_resource(LocalClient(id));
     world.insert_resource(ConnectionState::Joining);
     Ok(())
 }

@@ -4,15 +4,12 @@ use bevy_ecs::prelude::*;
 
 use crate::{
     base::{markers::Networked, pace::Span, report, running::Running, session::later},
-    client::{Client, owner::Sender, replicas::blocks::write_acknowledgements},
+    client::{Client, owner::Sender},
     schema::{
         call_type::Outgoing,
         requests::{Finish, RequestEnd},
     },
-    wire::{
-        message,
-        message::{CallMessage, Kind, ToServer},
-    },
+    wire::message::{CommandMessage, Message, MotionAcks, ToServer},
 };
 
 pub(crate) fn command(world: &mut World, call: Outgoing, finish: Option<Finish>) {
@@ -41,7 +38,7 @@ pub(crate) fn command(world: &mut World, call: Outgoing, finish: Option<Finish>)
 pub(crate) fn release_snapshot(world: &mut World) {
     if let Some(client) = Running::<Client>::get_mut(world) {
         client.config.hold_snapshot = false;
-        client.send(message::encode(Kind::Control, &ToServer::ReleaseSnapshot));
+        client.send(ToServer::ReleaseSnapshot.to_bytes());
     }
 }
 
@@ -50,7 +47,7 @@ pub(crate) fn room_loaded(world: &mut World, room: Entity) {
     if let Some(client) = Running::<Client>::get_mut(world)
         && let Some(join) = client.replicas.loading.remove(&room)
     {
-        client.send(message::encode(Kind::Control, &ToServer::RoomLoaded(join)));
+        client.send(ToServer::RoomLoaded(join).to_bytes());
     }
 }
 
@@ -93,9 +90,8 @@ impl Client {
 
         self.calls.count((index, command.options.rate), &limits, self.time_admitted, [0.0; 2])?;
 
-        let mut message = vec![Kind::Call as u8];
-        let stamp = is_request.then(|| self.pending.next_number());
-        CallMessage { index, target, stamp, payload: &payload }.write(&mut message);
+        let request = is_request.then(|| self.pending.next_number());
+        let message = CommandMessage { index, target, request, payload: &payload }.to_bytes();
         if !command.options.unreliable {
             self.send_writes(world, None);
             self.send(message);
@@ -126,24 +122,21 @@ impl Client {
 
     /// Acknowledges motion, and asks the time.
     pub(crate) fn send_upkeep(&mut self) {
-        /// As many as fit a packet, however large the numbers.
-        const PER_MESSAGE: usize = 58;
         while let Some(join) = self.replicas.loaded_already.pop() {
-            self.send(message::encode(Kind::Control, &ToServer::RoomLoaded(join)));
+            self.send(ToServer::RoomLoaded(join).to_bytes());
         }
         let Some(link) = self.link.and_then(|link| self.endpoint.link(link)) else { return };
         for (reliable, blocks) in
             [false, true].into_iter().zip(&mut self.replicas.blocks.acknowledgements)
         {
-            for blocks in blocks.chunks(PER_MESSAGE) {
-                let mut message = vec![Kind::Motion as u8];
-                write_acknowledgements(blocks, &mut message);
+            for blocks in blocks.chunks(MotionAcks::PER_MESSAGE) {
+                let message = MotionAcks(blocks.into()).to_bytes();
                 if reliable { link.send(&message) } else { link.send_unreliable(message.into()) }
             }
             blocks.clear();
         }
         if let Some(ping) = self.clock.ping(self.delay) {
-            link.send_clock(ping);
+            link.send_clock(ping.to_bytes());
         }
     }
 }

@@ -4,15 +4,19 @@ use std::any::TypeId;
 
 use bevy_ecs::prelude::*;
 
-use super::{
-    Decoder,
-    values::{Part, StoredComponent},
-};
+use super::{Decoder, values::StoredComponent};
 use crate::{
-    base::malformed::Malformed,
+    base::{
+        index::{FieldIndex, RowIndex, TableIndex},
+        malformed::Malformed,
+    },
     client::replicas::{Presence, Replica, on_entity},
     schema::access::typed,
-    wire::{Reader, frame::Mask},
+    wire::{
+        Reader,
+        component::{ComponentHead, Part},
+        mask::Mask,
+    },
     world::{
         hierarchy::Detached,
         level,
@@ -30,7 +34,9 @@ impl Decoder<'_> {
         let object = self.replicas.ids.received(server).and_then(|replica| {
             let table = self.replicas.schema.components.index_of(TypeId::of::<Home>())?;
             let row = self.replicas.store.row(replica.local, table)?;
-            level.object(typed::<Spot>(self.replicas.store.tables[table].columns[0].get(row)))
+            level.object(typed::<Spot>(
+                self.replicas.store.tables[table].columns[FieldIndex(0)].get(row),
+            ))
         });
         object.map_or(Ok(()), |object| self.adopt(server, object))
     }
@@ -71,7 +77,7 @@ impl Decoder<'_> {
             else {
                 continue;
             };
-            let is_lost = |&(table, _): &(usize, usize)| {
+            let is_lost = |&(table, _): &(TableIndex, RowIndex)| {
                 let ty = &schema.components[table];
                 ty.relation.is_some()
                     && self.world.get_entity(local).is_ok_and(|of| !of.contains_id(ty.id))
@@ -123,7 +129,7 @@ impl Decoder<'_> {
             self.replicas.metas[table]
                 .get(row)
                 .into_iter()
-                .for_each(|meta| meta.shared.write(ty.roles, &mut bytes));
+                .for_each(|meta| ComponentHead::write_meta(ty.layout(), &meta.shared, &mut bytes));
             ty.all_fields()
                 .iter()
                 .try_for_each(|field| self.as_received((table, row), field, &mut bytes))?;
@@ -140,8 +146,8 @@ impl Decoder<'_> {
 
     fn as_received(
         &self,
-        (table, row): (usize, usize),
-        field: usize,
+        (table, row): (TableIndex, RowIndex),
+        field: FieldIndex,
         out: &mut Vec<u8>,
     ) -> Result<(), Malformed> {
         let value = self.replicas.store.tables[table].columns[field].get(row);
@@ -186,7 +192,7 @@ impl Decoder<'_> {
         self.replicas.ids.bind(Replica { server, local });
         for (place, field, bytes) in referrers {
             self.field(place, field, self.occasion(place, false), &mut Reader::new(&bytes))?;
-            self.write(place, Mask::from_iter([field]));
+            self.write(place, Mask::only(field));
         }
         Ok(())
     }
@@ -195,7 +201,7 @@ impl Decoder<'_> {
     pub(super) fn take_over(&mut self, entity: Entity) {
         let replicas = &mut *self.replicas;
         replicas.borrowed.put_aside(self.world, &replicas.schema, &replicas.store, entity);
-        for (table, ty) in replicas.schema.components.iter().enumerate() {
+        for (table, ty) in replicas.schema.components.iter_enumerated() {
             // A parent that only groups the level is this machine's business.
             let target = ty.relation.and_then(|relation| (relation.target)(self.world, entity));
             let is_local = |target| {

@@ -2,7 +2,7 @@
 
 use bevy_ecs::{prelude::*, resource::IsResource};
 
-use super::{Decoder, Effects, Stamp};
+use super::{Decoder, Effects};
 use crate::{
     base::{
         malformed::Malformed,
@@ -12,7 +12,7 @@ use crate::{
         session::{ConnectionState, Current},
     },
     client::{Client, replicas::departure},
-    wire::{Reader, frame::Section},
+    wire::frame::{Frame, RoomStage},
     world::{
         components::{LocallyOwned, is_locally_owned, refresh_locally_owned},
         hierarchy::Detached,
@@ -23,22 +23,14 @@ use crate::{
     },
 };
 
-pub(crate) fn frame(
-    world: &mut World,
-    mut reader: Reader,
-    current: Current,
-) -> Result<(), Malformed> {
+pub(crate) fn frame(world: &mut World, frame: Frame, current: Current) -> Result<(), Malformed> {
     if !current.holds(world) {
         return Ok(());
     }
-    let (ticks, millis) = (reader.varint()?, reader.varint()?);
-    if let Some(Client { frame, .. }) = Running::<Client>::get_mut(world) {
-        *frame = Stamp {
-            tick: frame.tick.saturating_add(ticks),
-            time: frame.time.saturating_add(millis),
-        };
+    if let Some(client) = Running::<Client>::get_mut(world) {
+        client.frame = frame.stamp(client.frame);
     }
-    step(world, current, |decoder| decoder.sections(&mut reader))
+    step(world, current, |decoder| decoder.sections(frame.sections))
 }
 
 /// Runs the unreliable RPCs whose frame has been shown already.
@@ -75,7 +67,7 @@ pub(crate) fn step(
         let rpcs: Vec<_> = client.early_rpcs.extract_if(.., |(after, _)| *after <= tick).collect();
         let mut decoder = Decoder::new(client, world);
         let result = decode(&mut decoder).and_then(|()| {
-            rpcs.iter().try_for_each(|(_, rpc)| decoder.sections(&mut Reader::new(rpc)))?;
+            rpcs.iter().try_for_each(|(_, rpc)| decoder.sections(rpc))?;
             decoder.revive_targets()
         });
         match result {
@@ -118,10 +110,10 @@ fn show(world: &mut World, mut effects: Effects, current: Current) {
     current.run(world, [depart]);
     current.run(
         world,
-        effects.rooms.into_iter().map(|(section, room)| {
-            move |world: &mut World| match section {
-                Section::LoadRoom => world.trigger(LoadRoom { room }),
-                _ => world.trigger(RoomReady { room }),
+        effects.rooms.into_iter().map(|(stage, room)| {
+            move |world: &mut World| match stage {
+                RoomStage::Load => world.trigger(LoadRoom { room }),
+                RoomStage::Ready => world.trigger(RoomReady { room }),
             }
         }),
     );

@@ -4,18 +4,15 @@ use bevy_ecs::{entity::EntityHashSet, prelude::*};
 
 use super::Decoder;
 use crate::{
-    base::{limits::Bounds, malformed::Malformed, report},
+    base::{index::CallIndex, limits::Bounds, malformed::Malformed, report, time::Millis},
     client::replicas::{Departure, Replica, Replicas},
     schema::{call_type::Envelope, requests::RequestEnd},
-    wire::{
-        Reader,
-        message::{CallMessage, Outcome},
-    },
+    wire::{frame::AnswerSection, message::RpcSection},
 };
 
 pub(super) enum Action {
     Appear,
-    Call { index: usize, payload: Vec<u8> },
+    Call { index: CallIndex, payload: Vec<u8> },
     Vanish,
 }
 
@@ -42,8 +39,8 @@ impl Schedule {
 }
 
 impl Decoder<'_> {
-    pub(super) fn call(&mut self, call: CallMessage) -> Result<(), Malformed> {
-        let CallMessage { index, target, stamp, payload } = call;
+    pub(super) fn call(&mut self, rpc: RpcSection) -> Result<(), Malformed> {
+        let RpcSection { index, target, time, payload } = rpc;
         let rpc = self.replicas.schema.rpcs.get(index);
         rpc.filter(|rpc| rpc.options.on.is_some() == target.is_some())
             .ok_or(Malformed::new("an unknown RPC"))?;
@@ -54,7 +51,7 @@ impl Decoder<'_> {
         if target.is_some() && about.is_none() {
             return Ok(());
         }
-        match stamp.filter(|_| self.is_delayed(about)) {
+        match time.filter(|_| self.is_delayed(about)) {
             Some(time) => self.plan(time, about, Action::Call { index, payload: payload.into() }),
             None => self.play(index, about, payload),
         }
@@ -74,7 +71,7 @@ impl Decoder<'_> {
             || !on_host && !entity.is_some_and(moves_it)
     }
 
-    pub(super) fn plan(&mut self, time: u64, about: Option<Replica>, action: Action) {
+    pub(super) fn plan(&mut self, time: Millis, about: Option<Replica>, action: Action) {
         self.schedule.0.push(Planned {
             time: self.replicas.smoothing.believe(time),
             about,
@@ -125,7 +122,7 @@ impl Decoder<'_> {
         }
     }
 
-    fn play(&mut self, index: usize, about: Option<Replica>, payload: &[u8]) {
+    fn play(&mut self, index: CallIndex, about: Option<Replica>, payload: &[u8]) {
         let schema = self.replicas.schema.clone();
         let (rpc, target) = (&schema.rpcs[index], about.map(|about| about.local));
         let Some(handler) = &rpc.handler else { return };
@@ -140,14 +137,12 @@ impl Decoder<'_> {
         }
     }
 
-    pub(super) fn answer(&mut self, reader: &mut Reader) -> Result<(), Malformed> {
-        let (number, outcome, payload) =
-            (reader.varint()?, Outcome::read(reader)?, reader.sized()?);
+    pub(super) fn answer(&mut self, answer: AnswerSection) {
+        let AnswerSection { request, outcome, payload } = answer;
         let ending = self.naming(|pending, map| {
-            pending.end(number, RequestEnd::Answered(outcome, payload, map))
+            pending.end(request, RequestEnd::Answered(outcome, payload, map))
         });
         self.effects.calls.extend(ending.map(|ending| (ending, true)));
-        Ok(())
     }
 
     /// Decodes a call. What it names appears now if it hasn't yet, since calls follow state.

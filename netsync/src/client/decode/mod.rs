@@ -11,22 +11,21 @@ use std::collections::BTreeSet;
 
 use bevy_ecs::{prelude::*, world::CommandQueue};
 
+use self::calls::Action;
 pub(super) use self::calls::Schedule;
-use self::{calls::Action, values::Part};
 use super::{
     connection::pending::Pending,
     replicas::{Departure, Presence, Replica, Replicas},
 };
 use crate::{
-    base::{malformed::Malformed, session::Deferred},
+    base::{index::TableIndex, malformed::Malformed, session::Deferred},
     schema::{
         hook::{FieldKey, HookQueue, Occasion},
         nested::NestedChanges,
     },
     wire::{
-        Reader,
-        frame::{ListReader, Mask, Section},
-        message::CallMessage,
+        frame::{Entry, Notice, RoomNotice, RoomStage, SectionReader, Stamp},
+        mask::Mask,
     },
     world::lifecycle::JoinProgress,
 };
@@ -43,14 +42,7 @@ pub(super) struct Effects {
     pub(super) calls: Vec<(Deferred, bool)>,
     /// By the server's id. One that has arrived again stays.
     pub(super) departures: Vec<(Entity, Departure)>,
-    pub(super) rooms: Vec<(Section, Entity)>,
-}
-
-/// The server's tick and clock, in milliseconds, as of a frame.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Stamp {
-    pub(super) tick: u64,
-    pub(super) time: u64,
+    pub(super) rooms: Vec<(RoomStage, Entity)>,
 }
 
 pub(super) struct Decoder<'a> {
@@ -67,9 +59,9 @@ pub(super) struct Decoder<'a> {
     /// New to the player, by the server's id, with whether each is new to the world.
     arrived: Vec<(Entity, bool)>,
     /// By the server's id: the private tables that go unless the frame has them again.
-    concealed: BTreeSet<(Entity, usize)>,
+    concealed: BTreeSet<(Entity, TableIndex)>,
     /// Made at the end, when both halves of a type are known.
-    insertions: Vec<(Replica, usize)>,
+    insertions: Vec<(Replica, TableIndex)>,
     nested: NestedChanges,
     /// A new parent is not delayed, so neither is the `Transform` that goes with it.
     reparented: Vec<Entity>,
@@ -97,48 +89,68 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    pub(super) fn sections(&mut self, reader: &mut Reader) -> Result<(), Malformed> {
-        while !reader.is_empty() {
-            let section = Section::read(reader)?;
-            if matches!(
-                section,
-                Section::Call | Section::Answer | Section::LoadRoom | Section::RoomReady
-            ) {
-                self.end_state()?;
-            }
-            match section {
-                Section::Remove
-                | Section::Insert
-                | Section::Update
-                | Section::Reveal
-                | Section::Resettle => self.components(section, reader)?,
-                Section::Conceal => self.concealments(reader)?,
-                Section::Despawn => self.departures(Departure::Despawned, reader)?,
-                Section::Leave => self.departures(Departure::Hidden, reader)?,
-                Section::Spawn => self.arrivals(true, reader)?,
-                Section::Enter => self.arrivals(false, reader)?,
-                Section::Call => self.call(CallMessage::read(reader)?)?,
-                Section::Answer => self.answer(reader)?,
-                Section::Reset => {
-                    self.replicas.current.clear();
-                    self.replicas.has_stale = true;
-                    *self.progress() = JoinProgress::default();
+    /// Reads the sections of a frame, or the one of an unreliable RPC.
+    pub(super) fn sections(&mut self, bytes: &[u8]) -> Result<(), Malformed> {
+        let mut sections = SectionReader::new(bytes);
+        while let Some(entry) = sections.next_entry()? {
+            match entry {
+                Entry::Removal { entity, table } => {
+                    self.check_table(table)?;
+                    if let Some(&replica) = self.replicas.current.get(&entity) {
+                        self.remove(replica.local, table);
+                    }
                 }
-                Section::Remaining => {
-                    let (remaining, progress) = (reader.varint()?, self.progress());
-                    let received = if progress.complete { 0 } else { progress.received };
-                    *progress = JoinProgress { received, remaining, complete: false };
-                    self.in_snapshot = true;
+                Entry::Component { entity, table, part, is_revealed } => {
+                    self.check_table(table)?;
+                    let Some(&replica) = self.replicas.current.get(&entity) else {
+                        // The snapshot has yet to bring this entity.
+                        self.skip(table, part, sections.values())?;
+                        continue;
+                    };
+                    let live =
+                        !is_revealed || self.replicas.store.row(replica.local, table).is_some();
+                    self.component(replica, table, part, live, sections.values())?;
                 }
-                Section::CaughtUp => {
-                    let progress = self.progress();
-                    (progress.remaining, progress.complete) = (0, true);
-                    self.effects.caught_up = true;
+                Entry::Conceal(entity) => self.concealment(entity),
+                Entry::Despawn(entity) => self.departure(entity, Departure::Despawned),
+                Entry::Leave(entity) => self.departure(entity, Departure::Hidden),
+                Entry::Arrival { entity, tables, is_spawned } => {
+                    self.arrival(entity, &tables, is_spawned, sections.values())?;
                 }
-                Section::LoadRoom | Section::RoomReady => self.room(section, reader)?,
+                Entry::Notice(notice) => self.notice(notice)?,
             }
         }
         self.end_state()
+    }
+
+    fn notice(&mut self, notice: Notice) -> Result<(), Malformed> {
+        // Calls and the news of rooms follow the state that was sent before them.
+        if matches!(notice, Notice::Rpc(_) | Notice::Answer(_) | Notice::Room(_)) {
+            self.end_state()?;
+        }
+        match notice {
+            Notice::Rpc(rpc) => self.call(rpc)?,
+            Notice::Answer(answer) => self.answer(answer),
+            Notice::Reset => {
+                self.replicas.current.clear();
+                self.replicas.has_stale = true;
+                *self.progress() = JoinProgress::default();
+            }
+            Notice::Remaining(remaining) => {
+                let progress = self.progress();
+                let received = if progress.complete { 0 } else { progress.received };
+                *progress = JoinProgress { received, remaining, complete: false };
+                self.in_snapshot = true;
+            }
+            Notice::CaughtUp => {
+                let progress = self.progress();
+                progress.remaining = 0;
+                progress.complete = true;
+                self.effects.caught_up = true;
+            }
+            Notice::Room(notice) => self.room(notice),
+        }
+        Ok(())
     }
 
     /// Adds what a snapshot left stale, and the hooks of fields whose references have resolved.
@@ -169,7 +181,7 @@ impl<'a> Decoder<'a> {
                 nested.note(
                     (&replicas.schema, &replicas.store),
                     (server, table),
-                    Mask::from_iter([field]),
+                    Mask::only(field),
                     occasion,
                 );
             }
@@ -188,56 +200,28 @@ impl<'a> Decoder<'a> {
         self.world.resource_mut::<JoinProgress>().into_inner()
     }
 
-    fn table(&self, table: usize) -> Result<usize, Malformed> {
-        let known = table < self.replicas.store.tables.len();
-        known.then_some(table).ok_or(Malformed::new("an unknown component"))
+    fn check_table(&self, table: TableIndex) -> Result<(), Malformed> {
+        match self.replicas.store.tables.get(table) {
+            Some(_) => Ok(()),
+            None => Err(Malformed::new("an unknown component")),
+        }
     }
 
-    fn components(&mut self, section: Section, reader: &mut Reader) -> Result<(), Malformed> {
-        let table = self.table(reader.varint()?)?;
-        let len = self.replicas.store.tables[table].columns.len();
-        let mut list = ListReader::default();
-        while let Some(index) = list.index(reader)? {
-            let replica = self.replicas.current.get(&index).copied();
-            let part = match section {
-                Section::Update => Part::Fields(Mask::read(len, reader)?),
-                Section::Insert | Section::Reveal => Part::Whole,
-                Section::Resettle => Part::Motion,
-                _ => {
-                    replica.into_iter().for_each(|replica| self.remove(replica.local, table));
-                    continue;
-                }
-            };
-            match replica {
-                Some(replica) => {
-                    let live = section != Section::Reveal
-                        || self.replicas.store.row(replica.local, table).is_some();
-                    self.component(replica, table, part, live, reader)?
-                }
-                // The snapshot has yet to bring this entity.
-                None => self.skip(table, part, reader)?,
+    fn room(&mut self, notice: RoomNotice) {
+        let Some(room) = self.replicas.ids.received(notice.room) else { return };
+        self.unveil(room, false);
+        let is_repeated = self.replicas.announced.insert(room.local, notice) == Some(notice);
+        if is_repeated {
+            // The server says it again after a resume, as it has not heard our answer.
+            if notice.stage == RoomStage::Load && !self.replicas.loading.contains_key(&room.local) {
+                self.replicas.loaded_already.push(notice.join);
             }
+            return;
         }
-        Ok(())
-    }
-
-    fn room(&mut self, section: Section, reader: &mut Reader) -> Result<(), Malformed> {
-        let (room, join) = (reader.entity()?, reader.varint()?);
-        if let Some(room) = self.replicas.ids.received(room) {
-            self.unveil(room, false);
-            if self.replicas.announced.insert(room.local, (section, join)) == Some((section, join))
-            {
-                let is_done = section == Section::LoadRoom
-                    && !self.replicas.loading.contains_key(&room.local);
-                self.replicas.loaded_already.extend(is_done.then_some(join));
-                return Ok(());
-            }
-            match section {
-                Section::LoadRoom => self.replicas.loading.insert(room.local, join),
-                _ => self.replicas.loading.remove(&room.local),
-            };
-            self.effects.rooms.push((section, room.local));
-        }
-        Ok(())
+        match notice.stage {
+            RoomStage::Load => self.replicas.loading.insert(room.local, notice.join),
+            RoomStage::Ready => self.replicas.loading.remove(&room.local),
+        };
+        self.effects.rooms.push((notice.stage, room.local));
     }
 }

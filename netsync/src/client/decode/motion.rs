@@ -1,4 +1,4 @@
-//! From the motion lane's blocks to their tenants.
+//! From the motion lane's blocks to their occupants.
 
 use smallvec::SmallVec;
 
@@ -7,27 +7,33 @@ use super::{
     values::{ComponentUpdate, StoredComponent},
 };
 use crate::{
-    base::malformed::Malformed,
+    base::{malformed::Malformed, time::Tick},
     client::replicas::blocks::Block,
     schema::column::Fresh,
     wire::{
         Reader,
-        block::{BlockHead, BlockId, BlockValues, MAX_SLOTS, SlotValues},
-        frame::Mask,
-        motion_meta::{Slot, Timing},
+        block::{BlockId, BlockValues, MAX_SLOTS},
+        mask::Mask,
+        message::{BlockUpdate, Motion},
+        motion_meta::Slot,
+        slot::{SlotField, SlotLayout, SlotPosition},
     },
 };
 
 impl Decoder<'_> {
     /// Returns the latest tick in the message.
-    pub(crate) fn motion(&mut self, reader: &mut Reader, reliable: bool) -> Result<u64, Malformed> {
-        let mut latest = 0;
-        while !reader.is_empty() {
-            let (head, body) = (BlockHead::read(reader)?, reader.sized()?);
-            let shape = self.replicas.schema.components[self.table(head.table)?].slot_shape();
-            if self.replicas.blocks.receive(&head, shape, body, reliable)? {
-                self.with_block(head.block, |decoder, block| decoder.spread(&head, block))?;
-                latest = latest.max(head.version);
+    pub(crate) fn motion(
+        &mut self,
+        mut message: Motion,
+        reliable: bool,
+    ) -> Result<Tick, Malformed> {
+        let mut latest = Tick::NEVER;
+        while let Some(update) = message.next_update()? {
+            self.check_table(update.table)?;
+            let shape = self.replicas.schema.components[update.table].slot_layout.shape();
+            if self.replicas.blocks.receive(&update, shape, reliable)? {
+                self.with_block(update.block, |decoder, block| decoder.spread(&update, block))?;
+                latest = latest.max(update.version);
             }
         }
         Ok(latest)
@@ -56,13 +62,14 @@ impl Decoder<'_> {
         result
     }
 
-    fn spread(&mut self, head: &BlockHead, block: &Block) -> Result<(), Malformed> {
-        let (table, [Some((version, values)), previous]) = (head.table, block.latest(head.table))
+    fn spread(&mut self, update: &BlockUpdate, block: &Block) -> Result<(), Malformed> {
+        let (table, [Some((version, values)), previous]) =
+            (update.table, block.latest(update.table))
         else {
             return Ok(());
         };
         let ty = &self.replicas.schema.components[table];
-        let shape = ty.slot_shape();
+        let shape = ty.slot_layout.shape();
         // Most of what moves needs nothing but its values stored, which is done a column at a time.
         let is_plain = shape.blobs == 0
             && ty.roles.interpolated.or(ty.roles.from_owner).is_empty()
@@ -70,7 +77,7 @@ impl Decoder<'_> {
         let (mut rows, mut replicas) =
             (SmallVec::<[_; MAX_SLOTS]>::new(), SmallVec::<[_; MAX_SLOTS]>::new());
         for (index, (replica, row)) in
-            block.tenants.iter().enumerate().filter_map(|(at, tenant)| Some((at, (*tenant)?)))
+            block.occupants.iter().enumerate().filter_map(|(at, occupant)| Some((at, (*occupant)?)))
         {
             let Some(meta) = self.replicas.metas[table].get_mut(row) else { continue };
             // If the state lane brought it after the version before, that is not what it holds.
@@ -80,28 +87,28 @@ impl Decoder<'_> {
             let Some(slot) = meta
                 .shared
                 .slot
-                .filter(|slot| (slot.block, slot.index) == (head.block, index) && !is_known)
+                .filter(|slot| (slot.block, slot.index) == (update.block, index) && !is_known)
             else {
                 continue;
             };
             let start = index * shape.numbers;
             if !is_plain {
                 self.take_slot(StoredComponent { replica, table, row }, slot, *version, values)?;
-            } else if values.numbers().get(start) == Some(&slot.tenant) && *version > meta.tick {
+            } else if SlotLayout::generation(values.slot(index)) == Some(slot.generation)
+                && *version > meta.tick
+            {
                 meta.tick = *version;
                 rows.push(Fresh { row, start, changed: Mask::NONE });
                 replicas.push(replica);
             }
         }
-        let (ty, mut offset) = (&self.replicas.schema.components[table], 1);
-        for field in ty.roles.unreliable.iter().filter(|_| is_plain) {
-            self.replicas.store.tables[table].columns[field].set_many(
-                &mut rows,
-                field,
-                values.numbers(),
-                offset,
-            );
-            offset += ty.fields[field].codes;
+        for SlotField { field, position } in
+            self.replicas.schema.components[table].slot_layout.fields()
+        {
+            if is_plain && let SlotPosition::Numbers(range) = position {
+                let column = &mut self.replicas.store.tables[table].columns[*field];
+                column.set_many(&mut rows, *field, values.numbers(), range.start);
+            }
         }
         for (&Fresh { row, changed, .. }, &replica) in
             rows.iter().zip(&replicas).filter(|(of, _)| !of.changed.is_empty())
@@ -115,43 +122,33 @@ impl Decoder<'_> {
         &mut self,
         place: StoredComponent,
         slot: Slot,
-        version: u64,
+        version: Tick,
         values: &BlockValues,
     ) -> Result<(), Malformed> {
         let StoredComponent { table, row, .. } = place;
-        let SlotValues { numbers, blobs } = values.slot(slot.index);
+        let values = values.slot(slot.index);
         let meta = &mut self.replicas.metas[table][row];
-        let Some((_, mut numbers)) = numbers
-            .split_first()
-            .filter(|(tenant, _)| **tenant == slot.tenant && version > meta.tick)
-        else {
+        if SlotLayout::generation(values) != Some(slot.generation) || version <= meta.tick {
             return Ok(());
-        };
+        }
         meta.tick = version;
-        let roles = self.replicas.schema.components[table].roles;
+        let schema = self.replicas.schema.clone();
+        let layout = &schema.components[table].slot_layout;
         let mut news = ComponentUpdate::default();
-        if let Some((timing, rest)) =
-            numbers.split_first_chunk().filter(|_| !roles.interpolated.is_empty())
-        {
-            let timing = Timing::from_numbers(*timing);
-            news.sampled = std::mem::replace(&mut meta.shared.timing, timing) != timing;
-            numbers = rest;
+        if let Some(timing) = layout.timing(values) {
+            news.sampled = meta.shared.timing != timing;
+            meta.shared.timing = timing;
         }
 
-        let (occasion, mut blobs) = (self.occasion(place, true), blobs.iter());
-        for field in roles.unreliable.iter() {
-            let changed = match self.replicas.schema.components[table].fields[field].codes {
-                0 => self.field(
-                    place,
-                    field,
-                    occasion,
-                    &mut Reader::new(blobs.next().map_or(&[], |blob| blob)),
-                )?,
-                len => {
-                    let (codes, rest) = numbers.split_at(len);
-                    numbers = rest;
-                    let stored = self.replicas.store.tables[table].columns[field]
-                        .set_codes(row, codes, occasion);
+        let occasion = self.occasion(place, true);
+        for &SlotField { field, ref position } in layout.fields() {
+            let changed = match position {
+                SlotPosition::Blob(at) => {
+                    self.field(place, field, occasion, &mut Reader::new(&values.blobs[*at]))?
+                }
+                SlotPosition::Numbers(range) => {
+                    let column = &mut self.replicas.store.tables[table].columns[field];
+                    let stored = column.set_codes(row, &values.numbers[range.clone()], occasion);
                     self.note(place, field, stored, occasion)
                 }
             };

@@ -1,86 +1,72 @@
 //! Which entities and components the game has: arrivals, insertions and removals.
 
-use bevy_ecs::prelude::*;
+use bevy_ecs::{entity::EntityIndex, prelude::*};
 use smallvec::SmallVec;
 
-use super::{
-    Action, Decoder,
-    values::{Part, StoredComponent},
-};
+use super::{Action, Decoder, values::StoredComponent};
 use crate::{
-    base::malformed::Malformed,
+    base::{index::TableIndex, malformed::Malformed},
     client::replicas::{Departure, Presence, Replica, on_entity},
     schema::hook::Occasion,
-    wire::{Reader, frame::ListReader},
+    wire::{Reader, component::Part},
     world::components::Owner,
 };
 
 impl Decoder<'_> {
-    pub(super) fn departures(
+    pub(super) fn departure(&mut self, entity: EntityIndex, how: Departure) {
+        let Some(replica) = self.replicas.current.remove(&entity) else { return };
+        self.departing.insert(replica.server);
+        if how == Departure::Despawned && self.is_on_a_timeline(replica.local) {
+            self.plan(self.frame.time, Some(replica), Action::Vanish);
+        } else {
+            self.effects.departures.push((replica.server, how));
+        }
+    }
+
+    pub(super) fn concealment(&mut self, entity: EntityIndex) {
+        let Some(&replica) = self.replicas.current.get(&entity) else { return };
+        let store = &self.replicas.store;
+        for (table, _) in store.rows(replica.local) {
+            if store.tables[table].private {
+                self.concealed.insert((replica.server, table));
+            }
+        }
+    }
+
+    pub(super) fn arrival(
         &mut self,
-        how: Departure,
+        server: Entity,
+        tables: &[TableIndex],
+        is_spawned: bool,
         reader: &mut Reader,
     ) -> Result<(), Malformed> {
-        let mut list = ListReader::default();
-        while let Some(index) = list.index(reader)? {
-            let Some(replica) = self.replicas.current.remove(&index) else { continue };
-            self.departing.insert(replica.server);
-            if how == Departure::Despawned && self.is_on_a_timeline(replica.local) {
-                self.plan(self.frame.time, Some(replica), Action::Vanish);
+        // The game may have despawned our entity for it.
+        let local = self.replicas.ids.local(server).filter(|_| !self.replicas.on_host);
+        if local.is_some_and(|local| self.world.get_entity(local).is_err()) {
+            self.replace_with_empty(server)?;
+        }
+        let (replica, is_new) = self.replicas.enter(self.world, server);
+        // For an entity that the player has already, this comes down to the differences.
+        let mut unlisted: SmallVec<[_; 8]> = self.replicas.store.rows(replica.local).collect();
+        for &table in tables {
+            self.check_table(table)?;
+            // An entity that merely changed groups was watched all along, so its changes are live.
+            self.component(replica, table, Part::Whole, !self.in_snapshot, reader)?;
+            unlisted.retain(|(of, _)| *of != table);
+        }
+        for (table, _) in unlisted {
+            if self.replicas.store.tables[table].private {
+                self.concealed.insert((server, table));
             } else {
-                self.effects.departures.push((replica.server, how));
+                self.remove(replica.local, table);
             }
         }
-        Ok(())
-    }
-
-    pub(super) fn concealments(&mut self, reader: &mut Reader) -> Result<(), Malformed> {
-        let mut list = ListReader::default();
-        while let Some(index) = list.index(reader)? {
-            let Some(&replica) = self.replicas.current.get(&index) else { continue };
-            let store = &self.replicas.store;
-            let private =
-                store.rows(replica.local).filter(|&(table, _)| store.tables[table].private);
-            self.concealed.extend(private.map(|(table, _)| (replica.server, table)));
+        // The level of a stale entity may have been loaded meanwhile.
+        if is_new || self.replicas.has_stale {
+            self.arrived.push((server, is_spawned));
         }
-        Ok(())
-    }
-
-    pub(super) fn arrivals(&mut self, live: bool, reader: &mut Reader) -> Result<(), Malformed> {
-        let mut list = ListReader::default();
-        let mut count = 0;
-        while let Some(server) = list.arrival(reader)? {
-            // The game may have despawned our entity for it.
-            let local = self.replicas.ids.local(server).filter(|_| !self.replicas.on_host);
-            if local.is_some_and(|local| self.world.get_entity(local).is_err()) {
-                self.replace_with_empty(server)?;
-            }
-            let (replica, is_new) = self.replicas.enter(self.world, server);
-            // For one that the player has already, this comes down to the differences.
-            let mut unlisted: SmallVec<[_; 8]> = self.replicas.store.rows(replica.local).collect();
-            for &table in &list.tables {
-                // One that merely changed places was watched all along.
-                self.component(
-                    replica,
-                    self.table(table)?,
-                    Part::Whole,
-                    !self.in_snapshot,
-                    reader,
-                )?;
-                unlisted.retain(|(of, _)| *of != table);
-            }
-            for (table, _) in unlisted {
-                match self.replicas.store.tables[table].private {
-                    true => _ = self.concealed.insert((server, table)),
-                    false => self.remove(replica.local, table),
-                }
-            }
-            // A stale one may have had its level loaded meanwhile.
-            self.arrived.extend((is_new || self.replicas.has_stale).then_some((server, live)));
-            count += usize::from(!self.replicas.borrowed.is_resource(replica.local));
-        }
-        if self.in_snapshot {
-            self.progress().received += count;
+        if self.in_snapshot && !self.replicas.borrowed.is_resource(replica.local) {
+            self.progress().received += 1;
         }
         Ok(())
     }
@@ -144,7 +130,7 @@ impl Decoder<'_> {
     }
 
     /// Takes away what the player may no longer have.
-    fn conceal(&mut self, replica: Replica, table: usize) {
+    fn conceal(&mut self, replica: Replica, table: TableIndex) {
         let Some(row) = self.replicas.store.row(replica.local, table) else { return };
         if self.replicas.store.tables[table].main == table {
             return self.remove(replica.local, table);
@@ -163,7 +149,7 @@ impl Decoder<'_> {
         self.replicas.drop_component(replica.local, table);
     }
 
-    pub(super) fn remove(&mut self, entity: Entity, table: usize) {
+    pub(super) fn remove(&mut self, entity: Entity, table: TableIndex) {
         self.reparented
             .extend(self.replicas.schema.components[table].is::<ChildOf>().then_some(entity));
         let tables = &self.replicas.store.tables;

@@ -4,32 +4,31 @@ use bevy_ecs::prelude::*;
 
 use super::Decoder;
 use crate::{
-    base::malformed::Malformed,
+    base::{
+        index::{FieldIndex, RowIndex, TableIndex},
+        malformed::Malformed,
+        time::Millis,
+    },
     client::replicas::{ClientMeta, Presence, Replica, Replicas},
     schema::{
         column::Stored,
         hook::{FieldKey, Occasion},
     },
-    wire::{Reader, frame::Mask, motion_meta::MotionMeta, value::ValueError},
+    wire::{
+        Reader,
+        component::{ComponentHead, Part},
+        mask::Mask,
+        motion_meta::MotionMeta,
+    },
     world::{components::Owner, transform},
 };
-
-#[derive(Clone, Copy)]
-pub(super) enum Part {
-    /// Its meta and all its fields.
-    Whole,
-    /// Its meta and its unreliable fields.
-    Motion,
-    /// Of these, a `diff` field may come as edits.
-    Fields(Mask),
-}
 
 /// A component of a replica, in the received copy.
 #[derive(Clone, Copy)]
 pub(super) struct StoredComponent {
     pub(super) replica: Replica,
-    pub(super) table: usize,
-    pub(super) row: usize,
+    pub(super) table: TableIndex,
+    pub(super) row: RowIndex,
 }
 
 /// What has come for a component.
@@ -46,46 +45,22 @@ pub(super) struct ComponentUpdate {
 impl Decoder<'_> {
     pub(super) fn skip(
         &mut self,
-        table: usize,
+        table: TableIndex,
         part: Part,
         reader: &mut Reader,
     ) -> Result<(), Malformed> {
         let ty = &self.replicas.schema.components[table];
-        let fields = match part {
-            Part::Whole => MotionMeta::read(ty.roles, reader).map(|_| ty.all_fields())?,
-            Part::Motion => MotionMeta::read(ty.roles, reader).map(|_| ty.roles.unreliable)?,
-            Part::Fields(fields) => fields,
-        };
-        fields.iter().try_for_each(|field| match self.edits(table, field, part, reader)? {
-            Some(_) => Ok(()),
-            None => self.skip_field(table, field, reader),
-        })
-    }
-
-    /// `None` if the field's whole value follows instead.
-    #[inline]
-    fn edits<'r>(
-        &self,
-        table: usize,
-        field: usize,
-        part: Part,
-        reader: &mut Reader<'r>,
-    ) -> Result<Option<&'r [u8]>, Malformed> {
-        let may_be_edits = matches!(part, Part::Fields(_))
-            && self.replicas.schema.components[table].fields[field].options.diff;
-        Ok(may_be_edits.then(|| reader.sized()).transpose()?.filter(|edits| !edits.is_empty()))
-    }
-
-    fn skip_field(&self, table: usize, field: usize, reader: &mut Reader) -> Result<(), Malformed> {
-        let skipped =
-            self.replicas.schema.components[table].fields[field].access.decode(reader, &mut Some);
-        skipped.map(drop).map_err(|error| self.unreadable(table, field, error))
+        let head = ComponentHead::read(ty.layout(), part, reader)?;
+        for field in head.fields.iter() {
+            ty.skip_field(&head, field, None, reader)?;
+        }
+        Ok(())
     }
 
     pub(super) fn component(
         &mut self,
         replica: Replica,
-        table: usize,
+        table: TableIndex,
         part: Part,
         live: bool,
         reader: &mut Reader,
@@ -99,7 +74,7 @@ impl Decoder<'_> {
     fn read_component(
         &mut self,
         replica: Replica,
-        table: usize,
+        table: TableIndex,
         part: Part,
         live: bool,
         reader: &mut Reader,
@@ -107,39 +82,31 @@ impl Decoder<'_> {
         let ty = &self.replicas.schema.components[table];
         let (roles, store) = (ty.roles, &mut self.replicas.store);
         let known = store.row(replica.local, table);
-        let (row, fields, meta) = match (part, known) {
+        let head = ComponentHead::read(ty.layout(), part, reader)?;
+        let row = match (part, known) {
             (Part::Whole, _) => {
-                let meta = MotionMeta::read(roles, reader)?;
                 if !self.concealed.is_empty() {
                     self.concealed.remove(&(replica.server, table));
                 }
-                (
-                    known.unwrap_or_else(|| store.insert(replica.local, table)),
-                    ty.all_fields(),
-                    Some(meta),
-                )
+                known.unwrap_or_else(|| store.insert(replica.local, table))
             }
-            (Part::Motion, Some(row)) => {
-                (row, roles.unreliable, Some(MotionMeta::read(roles, reader)?))
-            }
-            (Part::Fields(fields), Some(row)) if !fields.meets(roles.unreliable) => {
-                (row, fields, None)
-            }
+            (Part::Motion, Some(row)) => row,
+            (Part::Update, Some(row)) if !head.fields.meets(roles.unreliable) => row,
             _ => return Err(Malformed::new("an update that fits no component")),
         };
         let place = StoredComponent { replica, table, row };
         let mut news = ComponentUpdate { is_new: known.is_none(), ..ComponentUpdate::default() };
-        let meta = meta.filter(|_| roles.has_meta());
+        let meta = head.meta.filter(|_| roles.has_meta());
         let outdated = match meta {
             Some(meta) if self.set_meta(place, meta, &mut news) => roles.unreliable,
             _ => Mask::NONE,
         };
 
         let occasion = self.occasion(place, live);
-        for field in fields.iter() {
+        for field in head.fields.iter() {
             if outdated.contains(field) {
-                self.skip_field(table, field, reader)?;
-            } else if let Some(edits) = self.edits(table, field, part, reader)? {
+                self.replicas.schema.components[table].skip_field(&head, field, None, reader)?;
+            } else if let Some(edits) = head.read_edits(field, reader)? {
                 self.edit(place, field, occasion, edits)?;
                 news.changed.insert(field);
             } else if self.field(place, field, occasion, reader)? {
@@ -166,8 +133,8 @@ impl Decoder<'_> {
         news: &mut ComponentUpdate,
     ) -> bool {
         let metas = &mut self.replicas.metas[place.table];
-        if metas.len() <= place.row {
-            metas.resize(place.row + 1, ClientMeta::default());
+        if metas.next_key() <= place.row {
+            metas.resize(usize::from(place.row) + 1, ClientMeta::default());
         }
         let old = if news.is_new { ClientMeta::default() } else { metas[place.row] };
         let outdated = old.tick > self.frame.tick;
@@ -196,7 +163,7 @@ impl Decoder<'_> {
     pub(super) fn field(
         &mut self,
         place: StoredComponent,
-        field: usize,
+        field: FieldIndex,
         occasion: Option<Occasion>,
         reader: &mut Reader,
     ) -> Result<bool, Malformed> {
@@ -212,14 +179,14 @@ impl Decoder<'_> {
                 references.set(FieldKey { entity: replica.local, table, field }, &self.named);
                 Ok(self.note(place, field, stored, occasion))
             }
-            Err(error) => Err(self.unreadable(table, field, error)),
+            Err(error) => Err(self.replicas.schema.components[table].unreadable(field, error)),
         }
     }
 
     fn edit(
         &mut self,
         place: StoredComponent,
-        field: usize,
+        field: FieldIndex,
         occasion: Option<Occasion>,
         edits: &[u8],
     ) -> Result<(), Malformed> {
@@ -237,7 +204,9 @@ impl Decoder<'_> {
         };
         let stored = match column.decode_edits(row, edits, &mut map, occasion) {
             Ok(stored) => stored,
-            Err(error) => return Err(self.unreadable(table, field, error)),
+            Err(error) => {
+                return Err(self.replicas.schema.components[table].unreadable(field, error));
+            }
         };
         if has_references {
             self.named.clear();
@@ -262,7 +231,7 @@ impl Decoder<'_> {
     pub(super) fn note(
         &mut self,
         place: StoredComponent,
-        field: usize,
+        field: FieldIndex,
         stored: Stored,
         occasion: Option<Occasion>,
     ) -> bool {
@@ -273,7 +242,7 @@ impl Decoder<'_> {
             self.nested.note(
                 (&replicas.schema, &replicas.store),
                 (server, place.table),
-                Mask::from_iter([field]),
+                Mask::only(field),
                 occasion,
             );
         }
@@ -337,7 +306,7 @@ impl Decoder<'_> {
             return news.changed;
         }
         let (meta, stored) = (metas[table][row].shared, store.tables[table].row(row));
-        let mine = meta.writer == *player;
+        let mine = meta.writer.is_some() && meta.writer == *player;
         // An owner ignores its own echo. A new epoch voids what it or the last owner wrote.
         let mut direct = match (news.new_epoch, mine) {
             (true, _) => news.changed.or(roles.from_owner),
@@ -350,14 +319,15 @@ impl Decoder<'_> {
                 (ty, table),
                 meta.epoch,
                 stored,
-                smoothing.timelines.now() as u64,
+                Millis(smoothing.timelines.now() as u64),
             ),
             true => owner_writes.revoke(replica.local, table),
             false => {}
         }
 
-        let sampler = if roles.owner_moves_it() { meta.writer } else { 0 };
-        if roles.interpolated.is_empty() || sampler == *player || *on_host && sampler == 0 {
+        let sampler = if roles.owner_moves_it() { meta.writer } else { None };
+        let is_sampled_here = if sampler.is_some() { sampler == *player } else { *on_host };
+        if roles.interpolated.is_empty() || is_sampled_here {
             smoothing.stop(replica.local, table);
         } else {
             if news.sampled || news.new_epoch || news.changed.meets(roles.interpolated) {
@@ -371,10 +341,5 @@ impl Decoder<'_> {
             direct = direct.without(roles.interpolated);
         }
         direct
-    }
-
-    fn unreadable(&self, table: usize, field: usize, error: ValueError) -> Malformed {
-        let label = &self.replicas.schema.components[table].fields[field].label;
-        Malformed(format!("can't read `{label}`: {error}").into())
     }
 }

@@ -11,16 +11,19 @@ use super::replicas::{Ids, Replica};
 use crate::{
     base::{
         clock::NetClock,
+        index::{FieldIndex, TableIndex},
         limits::{Bounds, MAX_PIECE},
         pace::Span,
         report,
+        time::Millis,
     },
     link::lanes::Lanes,
     schema::{Schema, access::Boxed, component::ComponentType, store::Row},
     wire::{
-        frame::Mask,
-        message::Kind,
-        motion_meta::{Timing, WriteHead, millis},
+        component::ComponentHead,
+        mask::Mask,
+        message::{Message, WriteHead},
+        motion_meta::Timing,
         value::ValueError,
     },
 };
@@ -29,16 +32,16 @@ struct OwnedComponent {
     server: Entity,
     epoch: u64,
     /// By field: what the server has, or is being sent.
-    sent: BTreeMap<usize, Boxed>,
+    sent: BTreeMap<FieldIndex, Boxed>,
     /// Of the unreliable fields.
     timing: Timing,
-    unchanged_at: u64,
+    unchanged_at: Millis,
     /// The last of them went out unreliably.
     may_be_lost: bool,
 }
 
 pub(crate) struct OwnerWrites {
-    components: BTreeMap<(Entity, usize), OwnedComponent>,
+    components: BTreeMap<(Entity, TableIndex), OwnedComponent>,
     sequence: u64,
 }
 
@@ -62,10 +65,10 @@ impl OwnerWrites {
     pub(crate) fn grant(
         &mut self,
         replica: Replica,
-        (ty, table): (&ComponentType, usize),
+        (ty, table): (&ComponentType, TableIndex),
         epoch: u64,
         row: Row,
-        now: u64,
+        now: Millis,
     ) {
         let sent = ty
             .roles
@@ -84,11 +87,11 @@ impl OwnerWrites {
         self.components.insert((replica.local, table), owned);
     }
 
-    pub(crate) fn revoke(&mut self, entity: Entity, table: usize) {
+    pub(crate) fn revoke(&mut self, entity: Entity, table: TableIndex) {
         self.components.remove(&(entity, table));
     }
 
-    pub(crate) fn holds(&self, entity: Entity, table: usize) -> bool {
+    pub(crate) fn holds(&self, entity: Entity, table: TableIndex) -> bool {
         self.components.contains_key(&(entity, table))
     }
 
@@ -102,7 +105,7 @@ impl OwnerWrites {
     }
 
     pub(crate) fn send(&mut self, world: &mut World, mut sender: Sender) {
-        let now = millis(world.resource::<NetClock>().now());
+        let now = Millis::from(world.resource::<NetClock>().now());
         for (&(entity, table), owned) in &mut self.components {
             let ty = &sender.schema.components[table];
             let due = sender.span.map_or(ty.all_fields(), |span| {
@@ -154,7 +157,7 @@ impl OwnerWrites {
 impl OwnedComponent {
     fn changed(&self, world: &World, entity: Entity, ty: &ComponentType, fields: Mask) -> Mask {
         let changed = ty.read(world, entity, |component| {
-            let access = |field: usize| &ty.fields[field].access;
+            let access = |field: FieldIndex| &ty.fields[field].access;
             fields
                 .iter()
                 .filter(|&f| !access(f).same(&*self.sent[&f], access(f).get(component)))
@@ -172,10 +175,9 @@ impl OwnedComponent {
         (fields, reliably): (Mask, bool),
         sender: &mut Sender,
     ) {
-        let encode = |values: &BTreeMap<usize, Boxed>| {
-            let mut message = vec![Kind::Write as u8];
-            head.write(&mut message);
-            fields.write(ty.fields.len(), &mut message);
+        let encode = |values: &BTreeMap<FieldIndex, Boxed>| {
+            let mut message = head.to_bytes();
+            ComponentHead::write_fields(ty.layout(), fields, &mut message);
             for field in fields.iter() {
                 let mut map = |entity| sender.ids.server_id(entity);
                 let encoded = ty.fields[field].access.within(sender.bounds).encode(
@@ -190,7 +192,7 @@ impl OwnedComponent {
             }
             Ok(message)
         };
-        let access = |field: usize| &ty.fields[field].access;
+        let access = |field: FieldIndex| &ty.fields[field].access;
         let written = ty.read(world, entity, |live| {
             fields.iter().map(|f| (f, access(f).boxed(access(f).get(live)))).collect()
         });

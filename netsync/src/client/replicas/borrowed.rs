@@ -7,7 +7,7 @@ use bevy_ecs::{
 
 use super::insertion::put;
 use crate::{
-    base::markers::InScope,
+    base::{index::TableIndex, markers::InScope},
     schema::{Schema, access::Boxed, store::Store},
     world::components::{LocallyOwned, Owner},
 };
@@ -16,7 +16,7 @@ use crate::{
 pub(crate) struct Borrowed {
     level_objects: EntityHashSet,
     /// Each resource's table.
-    resources: EntityHashMap<usize>,
+    resources: EntityHashMap<TableIndex>,
     /// What a resource held before the server's came, if it was there.
     put_aside: EntityHashMap<Option<Vec<Boxed>>>,
 }

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::{Replica, Replicas};
 use crate::{
+    base::index::TableIndex,
     schema::{Schema, access::Boxed, description::Values},
     wire::entity_order,
 };
@@ -13,7 +14,7 @@ impl Replicas {
     /// Each is named by the table of either of its halves.
     pub(crate) fn queue_insertions(
         &mut self,
-        mut all: Vec<(Replica, usize)>,
+        mut all: Vec<(Replica, TableIndex)>,
         queue: &mut CommandQueue,
     ) {
         all.iter_mut().for_each(|(_, table)| *table = self.store.tables[*table].main);
@@ -68,7 +69,7 @@ pub(crate) fn put(
     world: &mut World,
     entity: Entity,
     schema: &Schema,
-    tables: SmallVec<[usize; 2]>,
+    tables: SmallVec<[TableIndex; 2]>,
     values: Vec<Boxed>,
     in_place: bool,
 ) {

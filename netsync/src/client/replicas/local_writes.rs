@@ -2,18 +2,19 @@
 //! field, or a spawn of a networked entity.
 
 use bevy_ecs::prelude::*;
+use typed_index_collections::TiVec;
 
 use super::Replicas;
 use crate::{
-    base::{markers::Networked, side::Side},
+    base::{index::TableIndex, markers::Networked, side::Side},
     schema::{Schema, storage::Scanner},
-    wire::frame::Mask,
+    wire::mask::Mask,
     world::level::LevelKey,
 };
 
 pub(crate) struct LocalWrites {
     /// For each table, the fields that have had no warning yet.
-    tables: Vec<(Scanner, Mask)>,
+    tables: TiVec<TableIndex, (Scanner, Mask)>,
     /// `None` after its warning.
     spawned: Option<QueryState<Entity, (With<Networked>, Without<LevelKey>)>>,
 }
@@ -47,7 +48,7 @@ impl LocalWrites {
             self.spawned = None;
         }
         let mut written = Vec::new();
-        for (table, (scanner, unwarned)) in self.tables.iter_mut().enumerate() {
+        for (table, (scanner, unwarned)) in self.tables.iter_mut_enumerated() {
             let (ty, copies) = (&replicas.schema.components[table], &replicas.store.tables[table]);
             scanner(world, &mut written);
             for entity in written.drain(..) {

@@ -9,8 +9,13 @@ pub(crate) mod references;
 
 use std::sync::Arc;
 
-use bevy_ecs::{entity::EntityHashMap, prelude::*, world::CommandQueue};
+use bevy_ecs::{
+    entity::{EntityHashMap, EntityIndex},
+    prelude::*,
+    world::CommandQueue,
+};
 use bevy_platform::collections::HashMap;
+use typed_index_collections::TiVec;
 
 use self::{blocks::ReceivedBlocks, borrowed::Borrowed, references::References};
 use super::{
@@ -18,9 +23,15 @@ use super::{
     smoothing::{Smoothing, timeline::Source},
 };
 use crate::{
-    base::{settings::Settings, side::Side},
+    base::{
+        ids::{ClientId, JoinId},
+        index::{RowIndex, TableIndex},
+        settings::Settings,
+        side::Side,
+        time::Tick,
+    },
     schema::{Schema, hook::FieldKey, store::Store},
-    wire::{frame::Section, motion_meta::MotionMeta},
+    wire::{frame::RoomNotice, motion_meta::MotionMeta},
 };
 
 /// An entity under both of its names.
@@ -120,24 +131,24 @@ pub(crate) enum Departure {
 pub(crate) struct ClientMeta {
     pub(crate) shared: MotionMeta,
     /// Of its unreliable fields. Whichever lane brings a later one wins.
-    pub(crate) tick: u64,
+    pub(crate) tick: Tick,
 }
 
 pub(crate) struct Replicas {
     pub(crate) schema: Arc<Schema>,
     /// The world already holds the server's entities and values, so only scope and hooks apply.
     pub(crate) on_host: bool,
-    /// This player's id, which until the welcome is nobody's.
-    pub(crate) player: u64,
+    /// This player's id, from the welcome on.
+    pub(crate) player: Option<ClientId>,
     pub(crate) ids: Ids,
     /// By the server's index: those received, but for the stale and the departing.
-    pub(crate) current: HashMap<u32, Replica>,
+    pub(crate) current: HashMap<EntityIndex, Replica>,
     /// Whether a snapshot is to end by dropping what it has not brought again.
     pub(crate) has_stale: bool,
     /// The values as received, by local entity. The game's own writes never reach them.
     pub(crate) store: Store,
     /// By table and row; empty for a table that is not tracked.
-    pub(crate) metas: Vec<Vec<ClientMeta>>,
+    pub(crate) metas: TiVec<TableIndex, TiVec<RowIndex, ClientMeta>>,
     pub(crate) references: References,
     pub(crate) borrowed: Borrowed,
     /// Entities in whose place a level object has been put, to be despawned.
@@ -146,23 +157,23 @@ pub(crate) struct Replicas {
     pub(crate) smoothing: Smoothing,
     pub(crate) owner_writes: OwnerWrites,
     /// The rooms that the game is to load, and the server's number for each join.
-    pub(crate) loading: EntityHashMap<u64>,
+    pub(crate) loading: EntityHashMap<JoinId>,
     /// What the game last heard of each room, which a resumed connection says again.
-    pub(crate) announced: EntityHashMap<(Section, u64)>,
+    pub(crate) announced: EntityHashMap<RoomNotice>,
     /// The joins whose answer was lost with a connection.
-    pub(crate) loaded_already: Vec<u64>,
+    pub(crate) loaded_already: Vec<JoinId>,
 }
 
 impl Replicas {
     pub(crate) fn new(schema: Arc<Schema>, on_host: bool, settings: &Settings) -> Self {
         Self {
             store: Store::new(&schema, Side::Client),
-            metas: vec![Vec::new(); schema.components.len()],
+            metas: vec![TiVec::new(); schema.components.len()].into(),
             borrowed: Borrowed::new(&schema),
             superseded: Vec::new(),
             schema,
             on_host,
-            player: u64::MAX,
+            player: None,
             ids: Ids::default(),
             current: HashMap::default(),
             has_stale: false,
@@ -177,13 +188,13 @@ impl Replicas {
     }
 
     pub(crate) fn is_current(&self, server: Entity) -> bool {
-        self.current.get(&server.index_u32()).is_some_and(|replica| replica.server == server)
+        self.current.get(&server.index()).is_some_and(|replica| replica.server == server)
     }
 
     /// Takes an entity that the server sends whole. Returns whether it is new, and so veiled.
     pub(crate) fn enter(&mut self, world: &mut World, server: Entity) -> (Replica, bool) {
         let replica = Replica { server, local: self.ids.resolve(world, server, self.on_host) };
-        self.current.insert(server.index_u32(), replica);
+        self.current.insert(server.index(), replica);
         let is_new = self.ids.presence(replica.local) == Presence::Absent;
         if is_new {
             self.ids.set_presence(replica, Presence::Veiled);
@@ -192,8 +203,8 @@ impl Replicas {
     }
 
     /// Returns whether the entity had the component.
-    pub(crate) fn drop_component(&mut self, entity: Entity, table: usize) -> bool {
-        for field in 0..self.store.tables[table].columns.len() {
+    pub(crate) fn drop_component(&mut self, entity: Entity, table: TableIndex) -> bool {
+        for field in self.schema.components[table].fields.keys() {
             self.references.set(FieldKey { entity, table, field }, &[]);
         }
         if let Some(meta) =
@@ -212,7 +223,7 @@ impl Replicas {
         /// A server could make a ring.
         const MAX_DEPTH: usize = 64;
         let parent = |&entity: &Entity| {
-            let is_link = |&(table, _): &(usize, usize)| {
+            let is_link = |&(table, _): &(TableIndex, RowIndex)| {
                 self.schema.components[table].relation.is_some_and(|of| of.linked)
             };
             self.references.first_in(entity, self.store.rows(entity).find(is_link)?.0)
@@ -231,7 +242,7 @@ impl Replicas {
     }
 
     /// Lets go of what the motion lane and interpolation no longer need.
-    pub(crate) fn sweep(&mut self, frame_tick: u64) {
+    pub(crate) fn sweep(&mut self, frame_tick: Tick) {
         self.smoothing.drop_unused_timelines();
         self.blocks.drop_unused(frame_tick, |replica, block| {
             let mut metas = self

@@ -3,7 +3,7 @@
 use bevy_ecs::entity::{Entity, EntityHashMap};
 use bevy_platform::collections::{HashMap, HashSet};
 
-use crate::{schema::hook::FieldKey, wire::frame::Mask};
+use crate::{base::index::TableIndex, schema::hook::FieldKey, wire::mask::Mask};
 
 #[derive(Default)]
 pub(crate) struct References {
@@ -38,8 +38,8 @@ impl References {
     }
 
     /// The target of a relationship, which is its first field that names one.
-    pub(crate) fn first_in(&self, entity: Entity, table: usize) -> Option<Entity> {
-        let fields = (0..Mask::BITS).map(|field| FieldKey { entity, table, field });
+    pub(crate) fn first_in(&self, entity: Entity, table: TableIndex) -> Option<Entity> {
+        let fields = Mask::all(Mask::BITS).iter().map(|field| FieldKey { entity, table, field });
         fields.into_iter().find_map(|key| self.targets.get(&key)?.first().copied())
     }
 

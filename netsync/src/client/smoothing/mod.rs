@@ -15,7 +15,12 @@ use self::{
 };
 use super::Client;
 use crate::{
-    base::running::Running,
+    base::{
+        ids::ClientId,
+        index::{FieldIndex, TableIndex},
+        running::Running,
+        time::Millis,
+    },
     schema::{Schema, access::Boxed, component::ComponentType},
     wire::motion_meta::Timing,
     world::transform,
@@ -27,17 +32,17 @@ const MAX_AHEAD: f64 = 1000.0;
 /// A field of a host's world that holds a smoothed value until the end of the frame.
 struct Lent {
     entity: Entity,
-    table: usize,
-    field: usize,
+    table: TableIndex,
+    field: FieldIndex,
     real: Boxed,
     shown: Boxed,
 }
 
 pub(crate) struct Smoothing {
     pub(crate) timelines: Timelines,
-    playbacks: EntityHashMap<SmallVec<[(usize, Playback); 1]>>,
+    playbacks: EntityHashMap<SmallVec<[(TableIndex, Playback); 1]>>,
     /// Those that are not settled; on a host all, as its world moves before their samples come.
-    active: HashSet<(Entity, usize)>,
+    active: HashSet<(Entity, TableIndex)>,
     settled: bool,
     lent: Vec<Lent>,
 }
@@ -59,15 +64,15 @@ impl Smoothing {
     }
 
     /// A time from the server, which must not keep anything waiting for good.
-    pub(crate) fn believe(&self, time: u64) -> f64 {
-        (time as f64).min(self.timelines.now() + MAX_AHEAD)
+    pub(crate) fn believe(&self, time: Millis) -> f64 {
+        time.as_f64().min(self.timelines.now() + MAX_AHEAD)
     }
 
     pub(crate) fn add_sample(
         &mut self,
-        (entity, table): (Entity, usize),
+        (entity, table): (Entity, TableIndex),
         ty: &ComponentType,
-        writer: u64,
+        writer: Option<ClientId>,
         timing: Timing,
         values: SampleValues,
     ) {
@@ -89,7 +94,7 @@ impl Smoothing {
     }
 
     /// Has it written again, as after its component was inserted.
-    pub(crate) fn wake(&mut self, entity: Entity, table: usize) {
+    pub(crate) fn wake(&mut self, entity: Entity, table: TableIndex) {
         self.active.insert((entity, table));
     }
 
@@ -101,7 +106,7 @@ impl Smoothing {
             .for_each(|(_, playback)| playback.skip_to_jump());
     }
 
-    pub(crate) fn stop(&mut self, entity: Entity, table: usize) {
+    pub(crate) fn stop(&mut self, entity: Entity, table: TableIndex) {
         let emptied = self.playbacks.get_mut(&entity).is_some_and(|playbacks| {
             playbacks.retain(|(of, _)| *of != table);
             playbacks.is_empty()
@@ -147,7 +152,7 @@ impl Smoothing {
                 return true;
             }
             let copy = |world: &World| -> Option<Vec<_>> {
-                let access = |field: usize| &ty.fields[field].access;
+                let access = |field: FieldIndex| &ty.fields[field].access;
                 ty.read(world, entity, |live| {
                     fields().map(|(f, _)| (f, access(f).boxed(access(f).get(live)))).collect()
                 })

@@ -66,10 +66,10 @@ impl Playback {
         let (jumps, at_rest) = (timing.jumps, timing.is_at_rest());
         // No two samples share a time, so nothing divides by zero.
         let time = time.max(last.time + 0.001);
-        let start = match timing.still_until as f64 {
+        let start = match timing.still_until.as_f64() {
             // The samples in between were lost, and with them the stop.
             still_until if still_until > last.time && still_until < time => still_until,
-            _ if last.at_rest => last.time.max(time - self.source.interval as f64),
+            _ if last.at_rest => last.time.max(time - self.source.interval.as_f64()),
             _ => last.time,
         };
         let origin = (last.jumps == jumps).then(|| (start, last.values.clone()));
@@ -124,7 +124,7 @@ impl Playback {
                 // Two lost samples at most, and no further than three times the step that it continues.
                 let step = sample.time - origin_time;
                 let end = sample.time
-                    + (2.0 * self.source.interval as f64).clamp(100.0, 250.0).min(3.0 * step);
+                    + (2.0 * self.source.interval.as_f64()).clamp(100.0, 250.0).min(3.0 * step);
                 (mix((*origin_time, origin), sample, time.min(end)), time < end)
             }
             _ => (sample.values.clone(), false),

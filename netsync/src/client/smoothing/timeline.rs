@@ -7,7 +7,10 @@ use std::collections::VecDeque;
 
 use bevy_platform::collections::HashMap;
 
-use crate::{base::clock::NetClock, client::connection::clock::steer, wire::motion_meta::millis};
+use crate::{
+    base::{clock::NetClock, ids::ClientId, time::Millis},
+    client::connection::clock::steer,
+};
 
 const WINDOW: usize = 32;
 /// The delay covers this share of the samples. The rest, such as those after a loss, are
@@ -18,9 +21,9 @@ const MAX_LATENESS: f64 = 2000.0;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Source {
-    /// The owner who takes the samples, or zero for the server.
-    pub(crate) writer: u64,
-    pub(crate) interval: u64,
+    /// The owner who takes the samples, or `None` for the server.
+    pub(crate) writer: Option<ClientId>,
+    pub(crate) interval: Millis,
 }
 
 /// All in milliseconds.
@@ -39,8 +42,9 @@ struct Timeline {
 impl Timeline {
     fn delay(&self, source: Source, round_trip: f64) -> f64 {
         // An owner's samples make two trips.
-        let trips = if source.writer == 0 { round_trip / 2.0 + 30.0 } else { round_trip + 80.0 };
-        let interval = source.interval as f64;
+        let trips =
+            if source.writer.is_none() { round_trip / 2.0 + 30.0 } else { round_trip + 80.0 };
+        let interval = source.interval.as_f64();
         self.measured.unwrap_or(interval + trips).min(interval + MAX_LATENESS)
             + interval / 4.0
             + MARGIN
@@ -57,7 +61,7 @@ pub(crate) struct Timelines {
 
 impl Timelines {
     pub(crate) fn new(tick: std::time::Duration) -> Self {
-        let tick = Source { writer: 0, interval: millis(tick).max(1) };
+        let tick = Source { writer: None, interval: Millis::from(tick).max(Millis::ONE) };
         Self { timelines: [(tick, Timeline::default())].into(), tick, now: 0.0, round_trip: 0.0 }
     }
 
@@ -115,7 +119,7 @@ impl Timelines {
 
     /// The server's slowest, so that nothing played on it comes before what it follows.
     pub(crate) fn common(&self) -> Source {
-        let of_server = self.timelines.keys().filter(|source| source.writer == 0);
+        let of_server = self.timelines.keys().filter(|source| source.writer.is_none());
         of_server.max_by_key(|source| source.interval).copied().unwrap_or(self.tick)
     }
 

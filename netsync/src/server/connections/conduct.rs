@@ -8,6 +8,7 @@ use bevy_platform::collections::HashMap;
 use crate::{
     base::{
         call_meter::CallMeter,
+        index::CallIndex,
         limits::SharedLimits,
         reason::DisconnectReason,
         report,
@@ -45,7 +46,7 @@ impl Conduct {
     /// `outage` is the longest that a connection survives.
     pub(crate) fn count_call(
         &mut self,
-        command: (usize, Option<f64>),
+        command: (CallIndex, Option<f64>),
         is_request: bool,
         limits: &SharedLimits,
         (now, outage): (Duration, Duration),
@@ -95,7 +96,7 @@ impl FormerOwners {
 
 pub(crate) fn strike(world: &mut World, client: Entity, offence: Offence) {
     let Some(server) = Running::<Server>::get_mut(world) else { return };
-    let (now, limit) = (server.published.metas.now, server.settings.limits.strikes);
+    let (now, limit) = (server.clock.now, server.settings.limits.strikes);
     let Some(peer) = server.peers.get_mut(client).filter(|peer| peer.dismissal.is_none()) else {
         return;
     };

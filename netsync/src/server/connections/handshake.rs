@@ -10,10 +10,7 @@ use crate::{
     link::endpoint::LONGEST_STEP,
     schema::admission::{Admission, Decision},
     server::Server,
-    wire::{
-        message,
-        message::{Farewell, Hello, Kind, PROTOCOL, ToClient, ToServer},
-    },
+    wire::message::{Farewell, Hello, Message, PROTOCOL, ToClient, ToServer},
 };
 
 struct Handshake {
@@ -99,7 +96,7 @@ pub(crate) fn greet(world: &mut World, link: LinkId, message: ToServer) {
     let (limits, account, decision) =
         (server.settings.limits, server.endpoint.account(link), Decision::default());
     if let Some(link) = server.endpoint.link(link) {
-        link.send(&message::encode(Kind::Control, &ToClient::Wait(limits.admission_time)));
+        link.send(&ToClient::Wait(limits.admission_time).to_bytes());
     }
     let sign_in = hello.sign_in.clone();
     if let Some(handshake) = server.handshakes.waiting.get_mut(&link) {

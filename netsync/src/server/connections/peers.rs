@@ -18,10 +18,7 @@ use crate::{
         frames::sender::FrameSender,
         motion::{meta::Force, sender::MotionSender},
     },
-    wire::{
-        message,
-        message::{Farewell, Hello, Kind, ToClient, Welcome},
-    },
+    wire::message::{Farewell, Hello, Message, ResumeOffer, ToClient, Welcome},
     world::{
         components::{KeepOnLeave, LocalClient, OwnedBy, Owns},
         lifecycle::{Away, ClientJoined, ClientLeft},
@@ -160,15 +157,16 @@ impl Server {
         );
         self.peers.clients.insert(link, client);
         let welcome = Welcome {
-            id: id.0,
-            time: self.published.metas.now,
+            id,
+            time: self.clock.now,
             resources: self.schema.resources().map(|(_, entity)| entity).collect(),
             limits: self.settings.limits.shared,
-            resume: secret.map(|secret| (secret, self.settings.grace_period)),
-            run: self.run,
+            resume: secret
+                .map(|secret| ResumeOffer { secret, grace_period: self.settings.grace_period }),
+            run: self.clock.run,
         };
         if let Some(link) = self.endpoint.link(link) {
-            link.send(&message::encode(Kind::Control, &ToClient::Welcome(welcome)));
+            link.send(&ToClient::Welcome(welcome).to_bytes());
         }
     }
 }
@@ -253,7 +251,7 @@ pub(crate) fn lose(world: &mut World, client: Entity, reason: DisconnectReason) 
         return remove(world, client, None, reason);
     };
     if let Some((id, conduct)) = server.detach(client, None) {
-        let until = server.published.metas.now.saturating_add(server.settings.grace_period);
+        let until = server.clock.now.saturating_add(server.settings.grace_period);
         server.peers.away.insert(client, Absence { id, secret, conduct, until, reason });
         world.entity_mut(client).insert(Away);
     }
@@ -261,11 +259,8 @@ pub(crate) fn lose(world: &mut World, client: Entity, reason: DisconnectReason) 
 
 pub(crate) fn give_up_on_the_absent(world: &mut World) {
     while let Some(server) = Running::<Server>::get(world) {
-        let overdue = server
-            .peers
-            .away
-            .iter()
-            .find(|(_, absence)| absence.until <= server.published.metas.now);
+        let overdue =
+            server.peers.away.iter().find(|(_, absence)| absence.until <= server.clock.now);
         let Some((&client, absence)) = overdue else { return };
         remove(world, client, None, absence.reason.clone());
     }

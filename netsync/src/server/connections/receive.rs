@@ -24,8 +24,8 @@ use crate::{
     },
     server::{Server, motion::owner_writes, networked_only},
     wire::{
-        Reader, message,
-        message::{CallMessage, Farewell, Kind, ToServer},
+        Reader,
+        message::{CommandMessage, Farewell, Kind, Message, MotionAcks, Ping, ToServer},
     },
     world::{
         components::OwnedBy,
@@ -36,8 +36,8 @@ use crate::{
 /// Handles all that has arrived. An error is the reason why the server can't go on.
 pub(crate) fn run(world: &mut World, elapsed: Duration) -> Result<(), DisconnectReason> {
     let Some(server) = Running::<Server>::get_mut(world) else { return Ok(()) };
-    server.published.metas.now += elapsed;
-    let now = server.published.metas.now;
+    server.clock.advance(elapsed);
+    let now = server.clock.now;
     let mut incoming = server.endpoint.receive(elapsed);
     incoming.retain(|event| !server.take_acknowledgement(event));
     let mut clock = world.resource_mut::<NetClock>();
@@ -115,8 +115,8 @@ fn read(world: &mut World, link: LinkId, mut reader: Reader) -> Result<(), Malfo
     let peer = server.peers.client_on(link).and_then(|client| server.peers.get_mut(client));
     match (Kind::read(&mut reader)?, peer) {
         (_, Some(peer)) if peer.dismissal.is_some() => {}
-        (Kind::Control, None) => handshake::greet(world, link, message::decode(reader)?),
-        (Kind::Control, Some(peer)) => match message::decode(reader)? {
+        (Kind::Control, None) => handshake::greet(world, link, ToServer::read(&mut reader)?),
+        (Kind::Control, Some(peer)) => match ToServer::read(&mut reader)? {
             ToServer::ReleaseSnapshot => {
                 let client = peer.client;
                 view::edit(world, client).into_iter().for_each(|view| view.held = false);
@@ -131,16 +131,17 @@ fn read(world: &mut World, link: LinkId, mut reader: Reader) -> Result<(), Malfo
         },
         // An unreliable command can overtake the hello, and any can follow a refusal.
         (Kind::Call | Kind::Motion | Kind::Write | Kind::Clock, None) => {}
-        (Kind::Motion, Some(peer)) => peer.motion.acknowledge(&mut reader)?,
+        (Kind::Motion, Some(peer)) => peer.motion.acknowledge(&MotionAcks::read(&mut reader)?),
         (Kind::Clock, Some(peer)) => {
-            server.pings.insert(link, (reader.varint()?, server.published.metas.now));
-            peer.times = [reader.varint()?, reader.varint()?].map(Duration::from_millis);
+            let ping = Ping::read(&mut reader)?;
+            server.pings.insert(link, (ping.sent_at, server.clock.now));
+            peer.times = [ping.round_trip, ping.interpolation_delay];
         }
         (Kind::Write, Some(&mut Peer { client, id, .. })) => {
             owner_writes::receive(world, client, id, reader)?
         }
         (Kind::Call, Some(peer)) => {
-            let (client, call) = (peer.client, CallMessage::read(&mut reader)?);
+            let (client, call) = (peer.client, CommandMessage::read(&mut reader)?);
             let prepared =
                 Running::<Server>::with(world, |server, world| server.prepare(world, client, call));
             match prepared.transpose()? {
@@ -162,9 +163,15 @@ impl Server {
     fn take_acknowledgement(&mut self, event: &Incoming) -> bool {
         let Incoming::Unreliable(link, message) = event else { return false };
         let mut reader = Reader::new(message);
-        matches!(Kind::read(&mut reader), Ok(Kind::Motion))
-            && (self.peers.client_on(*link).and_then(|client| self.peers.get_mut(client)))
-                .is_some_and(|peer| peer.motion.acknowledge(&mut reader).is_ok())
+        if let Ok(Kind::Motion) = Kind::read(&mut reader)
+            && let Some(client) = self.peers.client_on(*link)
+            && let Some(peer) = self.peers.get_mut(client)
+            && let Ok(acks) = MotionAcks::read(&mut reader)
+        {
+            peer.motion.acknowledge(&acks);
+            return true;
+        }
+        false
     }
 
     /// Checks and decodes a command. One that is refused is logged, and may be an offence.
@@ -172,24 +179,24 @@ impl Server {
         &mut self,
         world: &World,
         client: Entity,
-        call: CallMessage,
+        call: CommandMessage,
     ) -> Result<Result<Deferred, Option<Offence>>, Malformed> {
         let command = self.schema.commands.get(call.index);
         let command =
             command.filter(|command| command.options.on.is_some() == call.target.is_some());
         let command =
-            command.filter(|command| command.options.answers.is_some() == call.stamp.is_some());
+            command.filter(|command| command.options.answers.is_some() == call.request.is_some());
         let command = command.ok_or(Malformed::new("an unknown command"))?;
         let Some(peer) = self.peers.get_mut(client) else { return Ok(Err(None)) };
-        let (limits, now) = (&self.settings.limits.shared, self.published.metas.now);
+        let (limits, now) = (&self.settings.limits.shared, self.clock.now);
         let counted = peer.conduct.count_call(
             (call.index, command.options.rate),
-            call.stamp.is_some(),
+            call.request.is_some(),
             limits,
             (now, self.settings.timeout),
         );
         let (name, id) = (&command.identity.name, peer.id);
-        let ticket = call.stamp.map(|number| {
+        let ticket = call.request.map(|number| {
             Ticket::new(&self.answers, peer.link, number, peer.conduct.requests.clone())
         });
         let fail = |problem: &str| ticket.iter().for_each(|ticket| ticket.fail(problem));

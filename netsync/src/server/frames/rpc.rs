@@ -6,17 +6,15 @@ use bevy_ecs::prelude::*;
 use bytes::Bytes;
 
 use crate::{
-    base::{limits::Bounds, lock::lock, report, running::Running},
+    base::{limits::Bounds, lock::lock, report, running::Running, time::Tick},
     schema::{call_type::Outgoing, calls::To, requests::Answer},
     server::{
         Server,
         groups::{Groups, audience::Audience},
     },
     wire::{
-        Writer,
-        frame::Section,
-        message::{CallMessage, Kind},
-        motion_meta::millis,
+        frame::{AnswerSection, Notice},
+        message::{Message, RpcSection, UnreliableRpc},
     },
     world::{
         components::OwnedBy,
@@ -49,11 +47,8 @@ impl Delivery {
 
 impl Rpc {
     /// As an unreliable message, which the client holds until it has the frame of `tick`.
-    pub(crate) fn after_frame(&self, tick: u64) -> Bytes {
-        let mut message = vec![Kind::Call as u8];
-        message.varint(tick);
-        message.extend_from_slice(&self.section);
-        message.into()
+    pub(crate) fn after_frame(&self, tick: Tick) -> Bytes {
+        UnreliableRpc { after: tick, section: &self.section }.to_bytes().into()
     }
 }
 
@@ -83,10 +78,8 @@ impl Server {
                 continue;
             };
             named.iter().for_each(|&entity| self.published.make_urgent(entity));
-            let mut section = vec![Section::Answer as u8];
-            section.varint(request);
-            section.push(outcome as u8);
-            section.sized(&payload);
+            let section =
+                Notice::Answer(AnswerSection { request, outcome, payload: &payload }).to_bytes();
             let rpc = Arc::new(Rpc { target: None, named, unreliable: false, section });
             peer.frames.calls.push(Delivery { rpc, in_sight: false });
         }
@@ -139,9 +132,8 @@ impl Server {
         let payload = rpc
             .encode(&*call.value, Bounds::WIDEST, &mut name_entity)
             .map_err(|error| error.to_string())?;
-        let stamp = rpc.options.timed.then(|| millis(self.published.metas.now));
-        let mut section = vec![Section::Call as u8];
-        CallMessage { index, target, stamp, payload: &payload }.write(&mut section);
+        let time = rpc.options.timed.then(|| self.clock.millis());
+        let section = Notice::Rpc(RpcSection { index, target, time, payload: &payload }).to_bytes();
         Ok(Arc::new(Rpc { target, named, unreliable: rpc.options.unreliable, section }))
     }
 

@@ -6,13 +6,12 @@ use bevy_ecs::{entity::EntityHashSet, prelude::*};
 
 use super::{outbox::Outbox, rpc::Delivery, subscriptions::Subscriptions};
 use crate::{
-    base::settings::Settings,
+    base::{settings::Settings, time::Tick},
     link::lanes::Lanes,
     server::{groups::Groups, published::Published},
     wire::{
-        Writer,
-        frame::{Lists, Section},
-        message::Kind,
+        frame::{Frame, Lists, Notice, RoomNotice, RoomStage, Stamp},
+        message::Message,
     },
     world::{
         components::Owns,
@@ -66,9 +65,7 @@ impl SendBudget {
 }
 
 pub(crate) struct FrameContext<'a> {
-    pub(crate) number: u64,
-    /// In milliseconds.
-    pub(crate) time: u64,
+    pub(crate) stamp: Stamp,
     pub(crate) limits: SendBudget,
     pub(crate) motion_is_short: bool,
     pub(crate) groups: &'a Groups,
@@ -104,8 +101,7 @@ pub(crate) struct FrameSender {
     catching_up: bool,
     lists: Lists,
     pub(crate) calls: Outbox,
-    /// The tick and the time of the last frame.
-    last_frame: (u64, u64),
+    last_frame: Stamp,
     /// How much of the link's backlog may be the snapshot's own, which is no sign of falling behind.
     excused: usize,
 }
@@ -124,7 +120,7 @@ impl FrameSender {
             catching_up: false,
             lists: Lists::default(),
             calls: Outbox::default(),
-            last_frame: (0, 0),
+            last_frame: Stamp::default(),
             excused: 0,
         }
     }
@@ -168,7 +164,7 @@ impl FrameSender {
     pub(crate) fn subscribe(
         &mut self,
         groups: &mut Groups,
-        tick: u64,
+        tick: Tick,
         backlog: impl FnOnce() -> usize,
     ) {
         let old_view = self.old_view.take();
@@ -190,9 +186,7 @@ impl FrameSender {
         last_sent: &mut bytes::Bytes,
     ) -> Result<(), Overflow> {
         frame.clear();
-        frame.push(Kind::Frame as u8);
-        frame.varint(tick.number - self.last_frame.0);
-        frame.varint(tick.time - self.last_frame.1);
+        Frame::header(self.last_frame, tick.stamp).append_to(frame);
         self.excused = self.excused.min(link.backlog());
         let header = frame.len();
         if self.phase != Phase::Behind {
@@ -239,23 +233,23 @@ impl FrameSender {
         }
         if frame.len() > header {
             link.send_shared(frame, last_sent);
-            self.last_frame = (tick.number, tick.time);
+            self.last_frame = tick.stamp;
         }
         let send = if tick.motion_is_short { Lanes::send_rationed } else { Lanes::send_unreliable };
-        unreliable.iter().for_each(|rpc| send(link, rpc.after_frame(self.last_frame.0)));
+        unreliable.iter().for_each(|rpc| send(link, rpc.after_frame(self.last_frame.tick)));
         if waiting > tick.limits.max_backlog { Err(Overflow) } else { Ok(()) }
     }
 
     fn write_changes(&mut self, tick: &FrameContext, frame: &mut Vec<u8>) {
         if std::mem::replace(&mut self.phase, Phase::Live) == Phase::Starting {
-            frame.push(Section::Reset as u8);
+            Notice::Reset.write(frame);
             self.catching_up = true;
         }
         self.lists.move_to(frame);
         self.subscriptions.write_changes(
             tick.groups,
             tick.published,
-            tick.number,
+            tick.stamp.tick,
             &mut self.lists,
             frame,
         );
@@ -283,8 +277,7 @@ impl FrameSender {
             self.snapshot_credit = (self.snapshot_credit - self.lists.bytes().len() as f64)
                 .max(-(self.lists.bytes().len() as f64));
             if self.catching_up {
-                frame.push(Section::Remaining as u8);
-                frame.varint(remaining as u64);
+                Notice::Remaining(remaining).write(frame);
             }
             self.lists.move_to(frame);
         }
@@ -292,15 +285,14 @@ impl FrameSender {
             return;
         }
         if std::mem::take(&mut self.catching_up) {
-            frame.push(Section::CaughtUp as u8);
+            Notice::CaughtUp.write(frame);
         }
         if self.announced != self.view.rooms {
             for new in
                 self.view.rooms.iter().filter(|room| !self.announced.contains(room) && !room.ended)
             {
-                frame.push(if new.loading { Section::LoadRoom } else { Section::RoomReady } as u8);
-                frame.entity(new.room);
-                frame.varint(new.serial);
+                let stage = if new.loading { RoomStage::Load } else { RoomStage::Ready };
+                Notice::Room(RoomNotice { stage, room: new.room, join: new.join }).write(frame);
             }
             self.announced = self.view.rooms.clone();
         }

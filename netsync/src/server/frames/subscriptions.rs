@@ -8,6 +8,7 @@ use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
 
 use crate::{
+    base::time::Tick,
     server::{
         groups::{
             Arrivals, GroupId, GroupSections, Groups, Index, Transfer,
@@ -25,7 +26,7 @@ use crate::{
 struct Subscription {
     group: GroupId,
     location: Location,
-    since: u64,
+    since: Tick,
     /// What merely comes into range is no part of a join, and holds nothing up.
     is_join: bool,
     /// Where the snapshot goes on, and about how many entities it has left.
@@ -60,7 +61,7 @@ impl Subscriptions {
     }
 
     /// The groups, each with the tick since which it is watched.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (GroupId, u64)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (GroupId, Tick)> {
         self.all.iter().map(|subscription| (subscription.group, subscription.since))
     }
 
@@ -101,7 +102,7 @@ impl Subscriptions {
         index: &mut Index,
         view: &View,
         watched: Option<&View>,
-        tick: u64,
+        tick: Tick,
     ) {
         let mut candidates: SmallVec<[_; 64]> =
             index.created().iter().map(|&id| (id, true)).collect();
@@ -134,7 +135,7 @@ impl Subscriptions {
                     group: id,
                     location,
                     is_join,
-                    since: tick - u64::from(is_live),
+                    since: if is_live { tick.previous() } else { tick },
                     cursor,
                 },
             );
@@ -147,7 +148,7 @@ impl Subscriptions {
         &self,
         groups: &Groups,
         published: &Published,
-        tick: u64,
+        tick: Tick,
         lists: &mut Lists,
         frame: &mut Vec<u8>,
     ) {

@@ -6,6 +6,7 @@ use bevy_ecs::{entity::EntityHashMap, prelude::*};
 
 use super::{Group, GroupId, GroupMove, Groups, Index};
 use crate::{
+    base::time::Tick,
     server::published::Published,
     wire::frame::{Lists, Section},
 };
@@ -53,7 +54,7 @@ pub(crate) struct TickSections {
 
 impl TickSections {
     /// `None` if nobody watches the group.
-    fn news(&mut self, index: &mut Index, id: GroupId, tick: u64) -> Option<&mut GroupSections> {
+    fn news(&mut self, index: &mut Index, id: GroupId, tick: Tick) -> Option<&mut GroupSections> {
         let group = index.get_mut(id).filter(|group| group.watched_at == tick)?;
         let at = *group.news.get_or_insert_with(|| {
             self.groups.push(id);
@@ -104,7 +105,7 @@ impl Groups {
         &self.news.transfers[at]
     }
 
-    pub(crate) fn encode(&mut self, tick: u64, published: &mut Published) {
+    pub(crate) fn encode(&mut self, tick: Tick, published: &mut Published) {
         let moves = std::mem::take(&mut self.moves);
         let in_transfer = self.open_transfers(&moves, tick);
         let Self { index, news: sections, records, secrets, .. } = self;
@@ -159,7 +160,7 @@ impl Groups {
     }
 
     /// Returns the transfer of each entity whose move somebody watches.
-    fn open_transfers(&mut self, moves: &[GroupMove], tick: u64) -> EntityHashMap<usize> {
+    fn open_transfers(&mut self, moves: &[GroupMove], tick: Tick) -> EntityHashMap<usize> {
         let (mut opened, sections) = (BTreeMap::new(), &mut self.news);
         let moves = moves.iter().filter_map(|group_move| {
             Some((group_move.entity, group_move.from?, group_move.to.ok()?))

@@ -9,7 +9,7 @@ use super::{
     Group, Member,
     audience::{Audience, GroupKey},
 };
-use crate::wire::entity_order;
+use crate::{base::time::Tick, wire::entity_order};
 
 /// Never reused, so that one kept past its group's end finds nothing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,7 +68,8 @@ impl Index {
         let id = GroupId { slot, generation: *generation };
         self.by_audience.insert(audience.clone(), id);
         audience.keys().for_each(|key| _ = self.by_key.entry(key).or_default().insert(id));
-        *group = Some(Group { audience, members: BTreeMap::new(), watched_at: 0, news: None });
+        *group =
+            Some(Group { audience, members: BTreeMap::new(), watched_at: Tick::NEVER, news: None });
         self.created.push(id);
         id
     }

@@ -16,9 +16,9 @@ pub(crate) use self::{
     encode::{Arrivals, GroupSections, Transfer},
     index::{GroupId, Index},
 };
-use super::published::Published;
+use super::{clock::ServerClock, published::Published};
 use crate::{
-    base::markers::Networked,
+    base::{markers::Networked, time::Tick},
     wire::{entity_order, frame::Section},
     world::{hierarchy, sight::view::View},
 };
@@ -26,7 +26,7 @@ use crate::{
 pub(crate) struct Member {
     pub(crate) entity: Entity,
     /// A client that subscribed at this tick or before got the entity live.
-    pub(crate) sent_live_to: u64,
+    pub(crate) sent_live_to: Tick,
 }
 
 pub(crate) struct Group {
@@ -34,7 +34,7 @@ pub(crate) struct Group {
     /// By [`entity_order`], along which a snapshot's cursor moves.
     pub(crate) members: BTreeMap<u64, Member>,
     /// The last tick whose sections some client gets.
-    pub(crate) watched_at: u64,
+    pub(crate) watched_at: Tick,
     /// Where this tick's sections are, if it has any.
     news: Option<usize>,
 }
@@ -43,7 +43,7 @@ pub(crate) struct Group {
 struct Record {
     group: GroupId,
     /// Up to this tick its changes are not sent to the group, as it is sent whole or not at all.
-    quiet_until: u64,
+    quiet_until: Tick,
 }
 
 /// An entity's way from one group to another in this tick.
@@ -134,7 +134,12 @@ impl Groups {
     }
 
     /// Moves each marked entity to the group of its present audience.
-    pub(crate) fn regroup(&mut self, world: &World, tick: u64, published: &mut Published) {
+    pub(crate) fn regroup(
+        &mut self,
+        world: &World,
+        clock: &ServerClock,
+        published: &mut Published,
+    ) {
         let (mut marked, mut doubtful) =
             (std::mem::take(&mut self.marked), std::mem::take(&mut self.doubtful));
         hierarchy::append_descendants(world, &mut marked);
@@ -156,11 +161,11 @@ impl Groups {
             let stays = self.audience(entity) == new.as_ref();
             if new.is_some() && !(stays && may_wait) {
                 // Nothing waits for its interval when an entity changes hands or places.
-                published.capture_entity(world, entity);
+                published.capture_entity(world, clock, entity);
             }
             self.secrets.doubt(entity);
             if !stays {
-                self.pass(world, tick, published, entity, new);
+                self.pass(world, clock.tick, published, entity, new);
             }
         }
     }
@@ -168,7 +173,7 @@ impl Groups {
     fn pass(
         &mut self,
         world: &World,
-        tick: u64,
+        tick: Tick,
         published: &mut Published,
         entity: Entity,
         audience: Option<Audience>,
@@ -177,7 +182,7 @@ impl Groups {
         from.into_iter().for_each(|from| self.index.remove_member(from, entity));
         let to = match audience {
             Some(audience) => {
-                let sent_live_to = tick - u64::from(from.is_none());
+                let sent_live_to = if from.is_some() { tick } else { tick.previous() };
                 let group = self.index.add_member(audience, Member { entity, sent_live_to });
                 published.vacate(entity, false);
                 published.place(entity, group, false);

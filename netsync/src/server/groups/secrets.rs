@@ -10,6 +10,7 @@ use super::{
     audience::{GroupKey, Location},
 };
 use crate::{
+    base::time::Tick,
     server::published::Published,
     wire::entity_order,
     world::sight::{view::View, visibility::RevealTo},
@@ -71,7 +72,7 @@ impl Groups {
     pub(crate) fn regroup_secrets(
         &mut self,
         world: &World,
-        tick: u64,
+        tick: Tick,
         published: &mut Published,
         (everyone, changed_views): (&[Entity], &[Entity]),
     ) {
@@ -117,14 +118,15 @@ impl Groups {
                 self.secrets.moves.extend(old.map(|old| (entity, old, group)));
                 // With its spawn it is sent whole. Otherwise its first private table is a change.
                 let is_whole = old.is_some() || self.was_spawned(entity, tick);
-                self.secrets
-                    .records
-                    .insert(entity, Record { group, quiet_until: tick - u64::from(!is_whole) });
+                self.secrets.records.insert(
+                    entity,
+                    Record { group, quiet_until: if is_whole { tick } else { tick.previous() } },
+                );
             }
         }
     }
 
-    fn was_spawned(&self, entity: Entity, tick: u64) -> bool {
+    fn was_spawned(&self, entity: Entity, tick: Tick) -> bool {
         let record = self.records.get(&entity).filter(|record| record.quiet_until == tick);
         let member = record
             .and_then(|record| self.index.get(record.group)?.members.get(&entity_order(entity)));

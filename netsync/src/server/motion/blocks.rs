@@ -8,11 +8,13 @@ use bytes::Bytes;
 
 use super::history::History;
 use crate::{
+    base::{index::TableIndex, time::Tick},
     server::groups::GroupId,
     wire::{
-        Writer,
-        block::{BlockHead, BlockId, MAX_SLOTS, Shape},
+        block::{BlockId, MAX_SLOTS, Shape},
+        message::BlockUpdate,
         motion_meta::Slot,
+        slot::SlotGeneration,
     },
 };
 
@@ -21,11 +23,12 @@ const BLOCK_BYTES: usize = 1000;
 
 struct Block {
     group: GroupId,
-    table: usize,
+    table: TableIndex,
     history: History,
     capacity: usize,
     free: Vec<usize>,
-    tenants: i64,
+    /// The generation of the slot that was occupied last.
+    generation: SlotGeneration,
     dirty: bool,
     /// The last of its encodings, if that is of this tick.
     encoded: usize,
@@ -34,7 +37,7 @@ struct Block {
 /// A block's latest version against one base, which is zero for none.
 struct Encoding {
     block: BlockId,
-    base: u64,
+    base: Tick,
     bytes: Range<usize>,
     /// Another of the same block.
     previous: Option<usize>,
@@ -44,7 +47,7 @@ struct Encoding {
 pub(crate) struct Blocks {
     blocks: HashMap<BlockId, Block>,
     made: u64,
-    with_room: BTreeSet<(GroupId, usize, BlockId)>,
+    with_room: BTreeSet<(GroupId, TableIndex, BlockId)>,
     dirty: Vec<BlockId>,
     /// This tick's.
     encodings: Vec<Encoding>,
@@ -62,7 +65,7 @@ impl Blocks {
     }
 
     /// The latest version for a client that has `acknowledged`, as a number for [`encoded`](Self::encoded).
-    pub(crate) fn encode(&mut self, id: BlockId, acknowledged: u64) -> Option<usize> {
+    pub(crate) fn encode(&mut self, id: BlockId, acknowledged: Tick) -> Option<usize> {
         let Self { blocks, encodings, bytes, scratch, .. } = self;
         let block = blocks.get_mut(&id)?;
         let previous =
@@ -75,19 +78,24 @@ impl Blocks {
             return Some(at);
         }
         let found = block.history.find(acknowledged);
-        if let Some(at) = known(0).filter(|_| found.is_none()) {
+        if let Some(at) = known(Tick::NEVER).filter(|_| found.is_none()) {
             return Some(at);
         }
         let (start, base) = (bytes.len(), found.map(|_| acknowledged));
         scratch.clear();
         block.history.write(found, scratch);
-        BlockHead { block: id, table: block.table, version: block.history.latest(), base }
-            .write(bytes);
-        bytes.sized(scratch);
+        BlockUpdate {
+            block: id,
+            table: block.table,
+            version: block.history.latest(),
+            base,
+            difference: scratch,
+        }
+        .write(bytes);
         block.encoded = encodings.len();
         encodings.push(Encoding {
             block: id,
-            base: base.unwrap_or(0),
+            base: base.unwrap_or(Tick::NEVER),
             bytes: start..bytes.len(),
             previous,
         });
@@ -125,7 +133,7 @@ impl Blocks {
     pub(crate) fn occupy(
         &mut self,
         group: GroupId,
-        table: usize,
+        table: TableIndex,
         shape: Shape,
         bytes: impl FnOnce() -> usize,
     ) -> Slot {
@@ -146,7 +154,7 @@ impl Blocks {
                 history: History::new(shape),
                 capacity,
                 free: (0..capacity).rev().collect(),
-                tenants: 0,
+                generation: SlotGeneration(0),
                 dirty: false,
                 encoded: 0,
             }
@@ -155,9 +163,9 @@ impl Blocks {
         if block.free.is_empty() {
             self.with_room.remove(&(group, table, id));
         }
-        block.tenants += 1;
+        block.generation.0 += 1;
         block.history.grow_to(index + 1);
-        Slot { block: id, index, tenant: block.tenants }
+        Slot { block: id, index, generation: block.generation }
     }
 
     pub(crate) fn vacate(&mut self, slot: Slot) {
@@ -188,7 +196,7 @@ impl Blocks {
     }
 
     /// Makes a version of each changed block that somebody watches.
-    pub(crate) fn seal(&mut self, tick: u64, is_watched: impl Fn(GroupId) -> bool) {
+    pub(crate) fn seal(&mut self, tick: Tick, is_watched: impl Fn(GroupId) -> bool) {
         self.fresh.clear();
         self.encodings.clear();
         self.bytes.clear();

@@ -4,7 +4,10 @@
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use crate::wire::block::{BlockValues, MAX_SLOTS, Shape, write_difference};
+use crate::{
+    base::time::Tick,
+    wire::block::{BlockValues, MAX_SLOTS, Shape, write_difference},
+};
 
 /// How many versions are kept at least: to begin with, and once clients have proved to lag. One
 /// whose base is gone gets absolute values.
@@ -16,7 +19,7 @@ pub(crate) struct History {
     log: BlockValues,
     logged: Vec<u8>,
     /// The tick of each, and how long the log was then.
-    versions: Vec<(u64, usize)>,
+    versions: Vec<(Tick, usize)>,
     /// A bit for each slot that has changed since the latest version, which had this many.
     pending: u64,
     latest_len: usize,
@@ -45,7 +48,7 @@ impl History {
     #[inline]
     pub(crate) fn peek(&self, slot: usize) -> i64 {
         let [now, log] = [self.now.slot(slot).numbers.first(), self.log.numbers().last()];
-        let rest = self.logged.last().map_or(0, |&slot| slot.into()) ^ self.latest();
+        let rest = self.logged.last().map_or(0, |&slot| slot.into()) ^ self.latest().0;
         now.unwrap_or(&0) ^ log.unwrap_or(&0) ^ rest as i64
     }
 
@@ -59,7 +62,7 @@ impl History {
         self.now.slot_mut(slot)
     }
 
-    pub(crate) fn seal(&mut self, tick: u64) {
+    pub(crate) fn seal(&mut self, tick: Tick) {
         self.versions.push((tick, self.log.len()));
         (self.pending, self.latest_len) = (0, self.now.len());
         if self.versions.len() >= 2 * self.depth {
@@ -82,14 +85,14 @@ impl History {
         }
     }
 
-    pub(crate) fn latest(&self) -> u64 {
-        self.versions.last().map_or(0, |&(tick, _)| tick)
+    pub(crate) fn latest(&self) -> Tick {
+        self.versions.last().map_or(Tick::NEVER, |&(tick, _)| tick)
     }
 
     /// Where the log goes on from a version, if that is still known.
-    pub(crate) fn find(&mut self, tick: u64) -> Option<usize> {
+    pub(crate) fn find(&mut self, tick: Tick) -> Option<usize> {
         let age = self.versions.iter().rev().take_while(|&&(made, _)| made > tick).count();
-        if tick != 0 && age + 1 >= self.depth {
+        if tick != Tick::NEVER && age + 1 >= self.depth {
             self.depth = (self.depth + 2).min(DEPTH.end);
         }
         self.versions.iter().nth_back(age).filter(|&&(made, _)| made == tick).map(|&(_, end)| end)

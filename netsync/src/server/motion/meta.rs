@@ -4,15 +4,22 @@
 use std::time::Duration;
 
 use bevy_ecs::prelude::*;
+use typed_index_collections::TiVec;
 
 use super::blocks::Blocks;
 use crate::{
-    base::{ids::ClientId, settings::Settings},
+    base::{
+        ids::ClientId,
+        index::{RowIndex, TableIndex},
+        settings::Settings,
+        time::Millis,
+    },
     schema::{component::ComponentType, store::Row},
-    server::groups::GroupId,
+    server::{clock::ServerClock, groups::GroupId},
     wire::{
-        frame::Mask,
-        motion_meta::{MotionMeta, millis},
+        mask::Mask,
+        motion_meta::MotionMeta,
+        slot::{SlotField, SlotPosition},
     },
     world::components::{LocalClient, OwnedBy},
 };
@@ -32,9 +39,9 @@ pub(crate) struct ServerMeta {
     /// Of the owner's last accepted write of unreliable fields.
     pub(crate) sequence: u64,
     /// The time of its last accepted write of reliable fields, and of unreliable ones.
-    pub(crate) written_at: [u64; 2],
+    pub(crate) written_at: [Millis; 2],
     /// The last tick before it left its rest, while the sample that says so is not due yet.
-    set_out: Option<u64>,
+    set_out: Option<Millis>,
 }
 
 /// One look at a component by the server.
@@ -56,48 +63,43 @@ pub(crate) struct Sequel {
 
 pub(crate) struct MotionMetas {
     /// By table and row; empty for a table that is not tracked.
-    metas: Vec<Vec<ServerMeta>>,
+    metas: TiVec<TableIndex, TiVec<RowIndex, ServerMeta>>,
     pub(crate) blocks: Blocks,
     epochs: u64,
     tick_interval: Duration,
-    /// The clock in this frame, and at the tick before it.
-    pub(crate) now: Duration,
-    pub(crate) last_tick: Duration,
 }
 
-/// The id of the remote client that may write the component now, or zero.
-pub(crate) fn writer(world: &World, entity: Entity, ty: &ComponentType) -> u64 {
+/// The remote client that may write the component now.
+pub(crate) fn writer(world: &World, entity: Entity, ty: &ComponentType) -> Option<ClientId> {
     let opted_out =
         || ty.storage.overrides.and_then(|of| of(world, entity)).is_some_and(|own| !own.from_owner);
     if ty.roles.from_owner.is_empty() || opted_out() {
-        return 0;
+        return None;
     }
     let owner = world.get::<OwnedBy>(entity).and_then(|owner| world.get::<ClientId>(owner.0));
     // A host's own player writes to the server's world itself.
     let local = world.get_resource::<LocalClient>().map(LocalClient::id);
-    owner.filter(|&&id| Some(id) != local).map_or(0, |id| id.get())
+    owner.filter(|&&id| Some(id) != local).copied()
 }
 
 impl MotionMetas {
     pub(crate) fn new(tables: usize, settings: &Settings) -> Self {
         Self {
-            metas: vec![Vec::new(); tables],
+            metas: vec![TiVec::new(); tables].into(),
             blocks: Blocks::new(settings.first_count()),
             epochs: settings.first_count(),
             tick_interval: settings.send_interval,
-            now: settings.uptime,
-            last_tick: settings.uptime,
         }
     }
 
-    pub(crate) fn get(&self, table: usize, row: usize) -> Option<&ServerMeta> {
+    pub(crate) fn get(&self, table: TableIndex, row: RowIndex) -> Option<&ServerMeta> {
         self.metas[table].get(row)
     }
 
-    pub(crate) fn get_mut(&mut self, table: usize, row: usize) -> &mut ServerMeta {
+    pub(crate) fn get_mut(&mut self, table: TableIndex, row: RowIndex) -> &mut ServerMeta {
         let metas = &mut self.metas[table];
-        if metas.len() <= row {
-            metas.resize(row + 1, ServerMeta::default());
+        if metas.next_key() <= row {
+            metas.resize(usize::from(row) + 1, ServerMeta::default());
         }
         &mut metas[row]
     }
@@ -105,8 +107,9 @@ impl MotionMetas {
     pub(crate) fn follow(
         &mut self,
         world: &World,
+        clock: &ServerClock,
         ty: &ComponentType,
-        table: usize,
+        table: TableIndex,
         row: Row,
         capture: Capture,
     ) -> Sequel {
@@ -118,9 +121,9 @@ impl MotionMetas {
             }
             return Sequel::default();
         }
-        let (roles, now, writer) = (ty.roles, millis(self.now), writer(world, entity, ty));
+        let (roles, now, writer) = (ty.roles, clock.millis(), writer(world, entity, ty));
         let (next_epoch, tick_interval, last_tick) =
-            (self.epochs + 1, self.tick_interval, millis(self.last_tick));
+            (self.epochs + 1, self.tick_interval, Millis::from(clock.last_tick_time));
         let meta = self.get_mut(table, row.row);
         if is_new {
             *meta = ServerMeta::default();
@@ -128,7 +131,8 @@ impl MotionMetas {
         // The owner's own writes are in the copy already, so any change is the server's.
         let takes_over = is_new
             || writer != meta.shared.writer
-            || writer != 0 && (changed.meets(roles.from_owner) || force >= Some(Force::Overrule));
+            || writer.is_some()
+                && (changed.meets(roles.from_owner) || force >= Some(Force::Overrule));
         if takes_over {
             (meta.shared.writer, meta.shared.epoch) = (writer, next_epoch);
             // Time that the owner has claimed already stays spent.
@@ -139,7 +143,7 @@ impl MotionMetas {
         let mut resampled = false;
         if !roles.interpolated.is_empty() {
             let timing = &mut meta.shared.timing;
-            let (before, owner_samples) = (*timing, writer != 0 && roles.owner_moves_it());
+            let (before, owner_samples) = (*timing, writer.is_some() && roles.owner_moves_it());
             timing.interval = ty.sample_interval(world, entity, roles.interpolated, tick_interval);
             timing.jumps += u64::from(force == Some(Force::Teleport));
             if is_new || force == Some(Force::Teleport) || takes_over && roles.owner_moves_it() {
@@ -173,12 +177,13 @@ impl MotionMetas {
     pub(crate) fn watch_for_start(
         &mut self,
         world: &World,
+        clock: &ServerClock,
         entity: Entity,
         ty: &ComponentType,
-        table: usize,
+        table: TableIndex,
         row: Row,
     ) {
-        let last_tick = millis(self.last_tick);
+        let last_tick = Millis::from(clock.last_tick_time);
         let meta = self.get_mut(table, row.row);
         if meta.shared.timing.is_at_rest() && meta.set_out.is_none() {
             let moved = ty.read(world, entity, |live| {
@@ -188,16 +193,22 @@ impl MotionMetas {
         }
     }
 
-    pub(crate) fn warm(&self, table: usize, rows: impl Iterator<Item = usize>) {
+    pub(crate) fn warm(&self, table: TableIndex, rows: impl Iterator<Item = RowIndex>) {
         self.blocks.warm(rows.filter_map(|row| self.metas[table].get(row)?.shared.slot));
     }
 
     /// Gives the component a slot in its group, unless it has one or needs none.
-    pub(crate) fn place(&mut self, ty: &ComponentType, table: usize, row: Row, group: GroupId) {
+    pub(crate) fn place(
+        &mut self,
+        ty: &ComponentType,
+        table: TableIndex,
+        row: Row,
+        group: GroupId,
+    ) {
         if ty.roles.unreliable.is_empty() || self.get_mut(table, row.row).shared.slot.is_some() {
             return;
         }
-        let shape = ty.slot_shape();
+        let shape = ty.slot_layout.shape();
         let bytes = || {
             let mut blobs = Vec::new();
             let fields = ty.roles.unreliable.iter().filter(|&field| ty.fields[field].codes == 0);
@@ -210,40 +221,42 @@ impl MotionMetas {
         self.fill_slot(ty, table, row, false);
     }
 
-    pub(crate) fn vacate(&mut self, table: usize, row: usize) {
+    pub(crate) fn vacate(&mut self, table: TableIndex, row: RowIndex) {
         if let Some(slot) = self.metas[table].get_mut(row).and_then(|meta| meta.shared.slot.take())
         {
             self.blocks.vacate(slot);
         }
     }
 
-    /// Copies the published values into the slot, laid out as [`ComponentType::slot_shape`] says.
-    pub(crate) fn fill_slot(&mut self, ty: &ComponentType, table: usize, row: Row, send: bool) {
+    /// Copies the published values into the slot.
+    pub(crate) fn fill_slot(
+        &mut self,
+        ty: &ComponentType,
+        table: TableIndex,
+        row: Row,
+        send: bool,
+    ) {
         let Some(MotionMeta { slot: Some(slot), timing, .. }) =
             self.metas[table].get(row.row).map(|meta| &meta.shared)
         else {
             return;
         };
         let Some((numbers, blobs)) = self.blocks.edit(*slot, send) else { return };
-        let (mut next, mut blobs) = (0, blobs.iter_mut());
-        let mut put = |values: &[i64]| {
-            for &value in values {
-                numbers[next] = value;
-                next += 1;
-            }
-        };
-        put(&[slot.tenant]);
-        if !ty.roles.interpolated.is_empty() {
-            put(&timing.to_numbers());
-        }
-        for field in ty.roles.unreliable.iter() {
-            let column = &row.columns[field];
-            if ty.fields[field].codes > 0 {
-                put(column.codes(row.row));
-            } else if let Some(blob) = blobs.next() {
-                let mut bytes = Vec::new();
-                column.encode(row.row, &mut bytes);
-                *blob = bytes.into();
+        ty.slot_layout.write_head(slot.generation, timing, numbers);
+        for SlotField { field, position } in ty.slot_layout.fields() {
+            let column = &row.columns[*field];
+            match position {
+                SlotPosition::Numbers(range) => {
+                    // For so few numbers a loop is quicker than the `memcpy` of `copy_from_slice`.
+                    for (at, &code) in range.clone().zip(column.codes(row.row)) {
+                        numbers[at] = code;
+                    }
+                }
+                SlotPosition::Blob(at) => {
+                    let mut bytes = Vec::new();
+                    column.encode(row.row, &mut bytes);
+                    blobs[*at] = bytes.into();
+                }
             }
         }
     }

@@ -10,8 +10,14 @@ use bevy_ecs::prelude::*;
 use super::meta;
 use crate::{
     base::{
-        ids::ClientId, malformed::Malformed, report, running::Running, session::Current,
+        ids::ClientId,
+        index::{FieldIndex, RowIndex},
+        malformed::Malformed,
+        report,
+        running::Running,
+        session::Current,
         strike::Offence,
+        time::Millis,
     },
     schema::{
         access::{AnyAccess, Boxed},
@@ -22,16 +28,17 @@ use crate::{
     server::{Server, connections::conduct, networked_only},
     wire::{
         Reader,
-        frame::Mask,
-        motion_meta::{Timing, WriteHead, millis},
+        component::{ComponentHead, Part},
+        message::{Message, WriteHead},
+        motion_meta::Timing,
         value,
         value::ValueError,
     },
 };
 
-/// How far an owner's estimate of the clock may be ahead, and how old its writes, in milliseconds.
-const MAX_AHEAD: u64 = 250;
-const MAX_AGE: u64 = 5000;
+/// How far an owner's estimate of the clock may be ahead, and how old its writes.
+const MAX_AHEAD: Millis = Millis(250);
+const MAX_AGE: Millis = Millis(5000);
 
 struct Write {
     head: WriteHead,
@@ -39,7 +46,7 @@ struct Write {
     unreliable: bool,
     elapsed: Duration,
     /// For each field that differs, the server's value and the owner's.
-    values: Vec<(usize, Boxed, Boxed)>,
+    values: Vec<(FieldIndex, Boxed, Boxed)>,
 }
 
 pub(crate) fn receive(
@@ -88,13 +95,13 @@ pub(crate) fn receive(
 
 impl Server {
     /// The row that a write is for, unless something has made it void on its way.
-    fn claimed_row(&mut self, world: &World, id: ClientId, head: &WriteHead) -> Option<usize> {
+    fn claimed_row(&mut self, world: &World, id: ClientId, head: &WriteHead) -> Option<RowIndex> {
         let WriteHead { entity, table, epoch, .. } = *head;
         let ty = &self.schema.components[table];
         let row = self.published.store.row(entity, table)?;
         let meta = self.published.metas.get(table, row)?.shared;
         let published = &mut self.published;
-        if (meta.epoch, meta.writer) != (epoch, id.get())
+        if (meta.epoch, meta.writer) != (epoch, Some(id))
             || published.forced.contains_key(&entity)
             || published.overruled.contains(&(entity, table))
         {
@@ -106,7 +113,7 @@ impl Server {
             .is_empty();
         // The server has stepped in since the last tick. Even if it undoes that, the owner must
         // hear that this write is lost.
-        if edited || meta::writer(world, entity, ty) != id.get() {
+        if edited || meta::writer(world, entity, ty) != Some(id) {
             published.overruled.insert((entity, table));
             return None;
         }
@@ -125,7 +132,7 @@ impl Server {
         let schema = self.schema.clone();
         let mut head = WriteHead::read(&mut reader)?;
         let ty = schema.components.get(head.table).ok_or(NOT_WRITABLE)?;
-        let fields = Mask::read(ty.fields.len(), &mut reader)?;
+        let fields = ComponentHead::read(ty.layout(), Part::OwnerWrite, &mut reader)?.fields;
         let unreliable = fields.meets(ty.roles.unreliable);
         let lane = ty.roles.from_owner.and(ty.roles.unreliable);
         let lane = if unreliable { lane } else { ty.roles.from_owner.without(lane) };
@@ -133,7 +140,7 @@ impl Server {
             return Err(NOT_WRITABLE);
         }
         let Some(row) = self.claimed_row(world, id, &head) else { return Ok(None) };
-        let now = millis(self.published.metas.now);
+        let now = self.clock.millis();
         let meta = self.published.metas.get_mut(head.table, row);
         if unreliable && head.sequence <= meta.sequence {
             return Ok(None);
@@ -146,7 +153,7 @@ impl Server {
         let still_until = if still_until >= time {
             believed
         } else {
-            still_until.min(believed.saturating_sub(1))
+            still_until.min(believed.saturating_sub(Millis::ONE))
         };
         head.timing = Timing { time: believed, still_until, ..meta.shared.timing };
         let began = if head.timing.is_at_rest() { previous } else { still_until.max(previous) };
@@ -172,12 +179,7 @@ impl Server {
                 }
             }
         }
-        Ok(Some(Write {
-            head,
-            unreliable,
-            elapsed: Duration::from_millis(believed - began),
-            values,
-        }))
+        Ok(Some(Write { head, unreliable, elapsed: (believed - began).into(), values }))
     }
 
     /// Returns the server hooks to run.

@@ -1,19 +1,24 @@
 //! One client's motion lane: each block is sent until its last change is acknowledged.
 
-use std::time::Duration;
-
 use bevy_platform::collections::HashMap;
 use bytes::Bytes;
 
 use super::blocks::Blocks;
 use crate::{
-    base::{limits::MAX_PIECE, malformed::Malformed},
+    base::{
+        limits::MAX_PIECE,
+        time::{Millis, Tick},
+    },
     link::lanes::Lanes,
     server::{
+        clock::ServerClock,
         frames::sender::FrameSender,
         groups::{GroupId, Index},
     },
-    wire::{Reader, block::BlockId, message::Kind, motion_meta::millis},
+    wire::{
+        block::BlockId,
+        message::{BlockAck, Message, Motion, MotionAcks},
+    },
 };
 
 /// In seconds: how long a block that is too large for a packet may have to wait on the state lane.
@@ -24,14 +29,13 @@ struct Cursor {
     block: BlockId,
     group: GroupId,
     /// The first that it could be sent. An earlier base would give away what the block held then.
-    first: u64,
-    latest: u64,
-    acknowledged: u64,
-    sent: u64,
-    /// In milliseconds.
-    sent_at: u64,
+    first: Tick,
+    latest: Tick,
+    acknowledged: Tick,
+    sent: Tick,
+    sent_at: Millis,
     /// The last version that was too large for a packet, and went reliably.
-    sent_reliably: u64,
+    sent_reliably: Tick,
 }
 
 #[derive(Default)]
@@ -68,13 +72,14 @@ impl MotionSender {
         self.is_short
     }
 
-    pub(crate) fn acknowledge(&mut self, reader: &mut Reader) -> Result<(), Malformed> {
+    pub(crate) fn acknowledge(&mut self, acks: &MotionAcks) {
         let mut next = 0;
-        while !reader.is_empty() {
-            let (block, version): (_, u64) = (BlockId(reader.varint()?), reader.varint()?);
+        for &BlockAck { block, version } in &acks.0 {
             match find(&mut self.cursors, &mut next, block).ok() {
-                Some(cursor) if version == 0 => {
-                    (cursor.acknowledged, cursor.sent, cursor.sent_reliably) = (0, 0, 0);
+                Some(cursor) if version == Tick::NEVER => {
+                    cursor.acknowledged = Tick::NEVER;
+                    cursor.sent = Tick::NEVER;
+                    cursor.sent_reliably = Tick::NEVER;
                     self.is_busy = true;
                 }
                 Some(cursor) if (cursor.first..=cursor.latest).contains(&version) => {
@@ -83,7 +88,6 @@ impl MotionSender {
                 _ => {}
             }
         }
-        Ok(())
     }
 
     /// Takes note of this tick's versions, and forgets the blocks that the client has no more.
@@ -91,9 +95,9 @@ impl MotionSender {
         &mut self,
         frames: &mut FrameSender,
         blocks: &Blocks,
-        tick: u64,
-        now: Duration,
+        clock: &ServerClock,
     ) {
+        let tick = clock.tick;
         let subscriptions = &mut frames.subscriptions;
         if std::mem::take(&mut subscriptions.any_dropped) {
             self.cursors.retain(|cursor| subscriptions.contains(cursor.group));
@@ -115,10 +119,10 @@ impl MotionSender {
                             group,
                             first: tick,
                             latest: tick,
-                            acknowledged: 0,
-                            sent: 0,
-                            sent_at: millis(now),
-                            sent_reliably: 0,
+                            acknowledged: Tick::NEVER,
+                            sent: Tick::NEVER,
+                            sent_at: clock.millis(),
+                            sent_reliably: Tick::NEVER,
                         },
                     ),
                 }
@@ -149,7 +153,7 @@ impl MotionSender {
                 let Cursor { group, sent_at, .. } = self.cursors[*at];
                 let weight =
                     tick.groups.get(group).map_or(0.0, |group| group.audience.weight(&frames.view));
-                *urgency = weight * (now - sent_at + 1) as f32;
+                *urgency = weight * ((now - sent_at).0 + 1) as f32;
             }
             due.sort_by(|a, b| b.0.total_cmp(&a.0));
         }
@@ -163,7 +167,7 @@ impl MotionSender {
             let Some(encoding) = encoding.flatten() else { continue };
             let bytes = tick.blocks.encoded(encoding);
             let len = bytes.len();
-            if len < MAX_PIECE {
+            if Motion::OVERHEAD + len <= MAX_PIECE {
                 tick.packer.add(encoding, tick.blocks, link);
             } else if link.rate().is_some_and(|rate| link.unsent() as f64 > rate * MAX_WAIT) {
                 self.is_short = true;
@@ -171,7 +175,7 @@ impl MotionSender {
             } else if cursor.sent_reliably <= cursor.acknowledged {
                 // One at a time, so that they can't pile up.
                 cursor.sent_reliably = cursor.latest;
-                link.send(&[&[Kind::Motion as u8][..], bytes].concat());
+                link.send(&Motion { updates: bytes }.to_bytes());
             } else {
                 continue;
             }
@@ -182,13 +186,13 @@ impl MotionSender {
     }
 }
 
-/// What all feeds share in one tick. Times are in milliseconds.
+/// What all feeds share in one tick.
 pub(crate) struct MotionContext<'a> {
     pub(crate) groups: &'a Index,
     pub(crate) blocks: &'a mut Blocks,
     pub(crate) packer: Packer,
-    pub(crate) now: u64,
-    pub(crate) resend_time: u64,
+    pub(crate) now: Millis,
+    pub(crate) resend_time: Millis,
 }
 
 /// Packs blocks into messages for one client after another. Most have the same bases, and then
@@ -205,7 +209,7 @@ pub(crate) struct Packer {
 impl Packer {
     fn add(&mut self, encoding: usize, blocks: &Blocks, link: &mut Lanes) {
         let len = blocks.encoded(encoding).len();
-        if 1 + self.len + len > MAX_PIECE {
+        if Motion::OVERHEAD + self.len + len > MAX_PIECE {
             self.finish(blocks, link);
         }
         self.open.push(encoding);
@@ -218,8 +222,8 @@ impl Packer {
             return;
         }
         let message = self.made.entry_ref(self.open.as_slice()).or_insert_with(|| {
-            let mut message = Vec::with_capacity(1 + self.len);
-            message.push(Kind::Motion as u8);
+            let mut message = Vec::with_capacity(Motion::OVERHEAD + self.len);
+            Motion { updates: &[] }.append_to(&mut message);
             self.open
                 .iter()
                 .for_each(|&encoding| message.extend_from_slice(blocks.encoded(encoding)));

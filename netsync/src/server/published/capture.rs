@@ -6,13 +6,17 @@ use bevy_ecs::prelude::*;
 
 use super::{Change, Published};
 use crate::{
-    base::{pace::Span, report},
-    schema::{column::Stored, component::ComponentType, hook::Occasion, interval::SendInterval},
-    server::motion::meta::{Capture, Force},
-    wire::{
-        frame::{Mask, Section},
-        value::ValueError,
+    base::{
+        index::{RowIndex, TableIndex},
+        pace::Span,
+        report,
     },
+    schema::{column::Stored, component::ComponentType, hook::Occasion, interval::SendInterval},
+    server::{
+        clock::ServerClock,
+        motion::meta::{Capture, Force},
+    },
+    wire::{frame::Section, mask::Mask, value::ValueError},
 };
 
 /// How many entities' blocks are fetched ahead at once.
@@ -20,12 +24,12 @@ const BATCH: usize = 256;
 
 impl Published {
     /// Brings the copy of each of the entity's components up to date, written or not.
-    pub(crate) fn capture_entity(&mut self, world: &World, entity: Entity) {
+    pub(crate) fn capture_entity(&mut self, world: &World, clock: &ServerClock, entity: Entity) {
         let force = if self.forced.is_empty() { None } else { self.forced.remove(&entity) };
         let Ok(found) = world.get_entity(entity) else { return };
         let schema = self.schema.clone();
         // A resource that is gone, or a relationship whose target is no longer replicated.
-        let is_gone = |&(table, _): &(usize, usize)| {
+        let is_gone = |&(table, _): &(TableIndex, RowIndex)| {
             let ty = &schema.components[table];
             force != Some(Force::Despawn)
                 && !(found.contains_id(ty.id) && ty.is_shareable(world, entity))
@@ -38,31 +42,38 @@ impl Published {
                 self.tables.get(id).map(|&main| self.store.halves(main)).into_iter().flatten()
             {
                 let ty = &schema.components[table];
-                self.capture(world, entity, (ty, table), ty.all_fields(), force);
+                self.capture(world, clock, entity, (ty, table), ty.all_fields(), force);
             }
         }
     }
 
-    pub(crate) fn capture_changes(&mut self, world: &World, span: Span) {
+    pub(crate) fn capture_changes(&mut self, world: &World, clock: &ServerClock, span: Span) {
         let schema = self.schema.clone();
         // An entity that is not published has nothing to overrule.
         for entity in self.forced.keys().copied().collect::<Vec<_>>() {
             if self.store.rows(entity).next().is_some() {
-                self.capture_entity(world, entity);
+                self.capture_entity(world, clock, entity);
             }
         }
         self.forced.clear();
         for (entity, table) in std::mem::take(&mut self.overruled) {
             let ty = &schema.components[table];
             if self.store.row(entity, table).is_some() {
-                self.capture(world, entity, (ty, table), ty.all_fields(), Some(Force::Overrule));
+                self.capture(
+                    world,
+                    clock,
+                    entity,
+                    (ty, table),
+                    ty.all_fields(),
+                    Some(Force::Overrule),
+                );
             }
         }
 
         let interval_table = schema.components.index_of(std::any::TypeId::of::<SendInterval>());
         let any_override = interval_table.is_none_or(|table| !self.store.tables[table].is_empty());
         let mut written = std::mem::take(&mut self.written);
-        for (table, ty) in schema.components.iter().enumerate() {
+        for (table, ty) in schema.components.iter_enumerated() {
             let has_intervals = ty.has_intervals();
             let is_plain = ty.is_plain_motion() && !self.store.tables[table].has_hooks;
             (self.scanners[table])(world, &mut written);
@@ -77,9 +88,11 @@ impl Published {
                     let slow = has_intervals
                         || any_override && world.get::<SendInterval>(entity).is_some();
                     match slow.then(|| self.store.row(entity, table)).flatten() {
-                        Some(row) => self.wait(world, entity, (ty, table), row),
+                        Some(row) => self.wait(world, clock, entity, (ty, table), row),
                         None if is_plain && self.capture_plain(world, entity, (ty, table)) => {}
-                        None => self.capture(world, entity, (ty, table), ty.all_fields(), None),
+                        None => {
+                            self.capture(world, clock, entity, (ty, table), ty.all_fields(), None)
+                        }
                     }
                 }
             }
@@ -87,7 +100,7 @@ impl Published {
         }
         self.written = written;
 
-        for (table, ty) in schema.components.iter().enumerate() {
+        for (table, ty) in schema.components.iter_enumerated() {
             let mut waiting = std::mem::take(&mut self.waiting[table]);
             let by_default = if waiting.is_empty() { Mask::NONE } else { ty.due_by_default(span) };
             waiting.retain(|&entity, fields| {
@@ -99,7 +112,7 @@ impl Published {
                 };
                 // Without a row it was removed, and what came back has been captured whole.
                 if !due.is_empty() && self.store.row(entity, table).is_some() {
-                    self.capture(world, entity, (ty, table), due, None);
+                    self.capture(world, clock, entity, (ty, table), due, None);
                 }
                 *fields = fields.without(due);
                 !fields.is_empty()
@@ -122,7 +135,7 @@ impl Published {
         &mut self,
         world: &World,
         entity: Entity,
-        (ty, table): (&ComponentType, usize),
+        (ty, table): (&ComponentType, TableIndex),
     ) -> bool {
         let Some(row) = self.store.row(entity, table) else { return false };
         let (columns, mut changed, mut done) = (&mut self.store.tables[table].columns, false, true);
@@ -141,13 +154,21 @@ impl Published {
     fn wait(
         &mut self,
         world: &World,
+        clock: &ServerClock,
         entity: Entity,
-        (ty, table): (&ComponentType, usize),
-        row: usize,
+        (ty, table): (&ComponentType, TableIndex),
+        row: RowIndex,
     ) {
         self.waiting[table].insert(entity, ty.all_fields());
         if !ty.roles.interpolated.is_empty() {
-            self.metas.watch_for_start(world, entity, ty, table, self.store.tables[table].row(row));
+            self.metas.watch_for_start(
+                world,
+                clock,
+                entity,
+                ty,
+                table,
+                self.store.tables[table].row(row),
+            );
         }
     }
 
@@ -155,8 +176,9 @@ impl Published {
     fn capture(
         &mut self,
         world: &World,
+        clock: &ServerClock,
         entity: Entity,
-        (ty, table): (&ComponentType, usize),
+        (ty, table): (&ComponentType, TableIndex),
         examined: Mask,
         force: Option<Force>,
     ) {
@@ -172,8 +194,14 @@ impl Published {
         let mut whole = known.is_none();
         if ty.roles.has_meta() {
             let capture = Capture { entity, is_new: whole, examined, changed, force };
-            let sequel =
-                self.metas.follow(world, ty, table, self.store.tables[table].row(row), capture);
+            let sequel = self.metas.follow(
+                world,
+                clock,
+                ty,
+                table,
+                self.store.tables[table].row(row),
+                capture,
+            );
             whole |= sequel.send_whole;
             self.moving.extend(sequel.look_again.then_some((table, entity)));
         }
@@ -194,9 +222,9 @@ impl Published {
         &mut self,
         world: &World,
         entity: Entity,
-        (ty, table): (&ComponentType, usize),
+        (ty, table): (&ComponentType, TableIndex),
         component: &dyn Any,
-    ) -> Option<usize> {
+    ) -> Option<RowIndex> {
         for field in &ty.fields {
             self.scratch.clear();
             let encoded =
@@ -215,7 +243,7 @@ impl Published {
         &mut self,
         world: &World,
         entity: Entity,
-        (table, row): (usize, usize),
+        (table, row): (TableIndex, RowIndex),
         component: &dyn Any,
         fields: Mask,
     ) -> Mask {

@@ -11,25 +11,27 @@ use bevy_ecs::{
     prelude::*,
 };
 use bevy_platform::collections::{HashMap, HashSet};
+use typed_index_collections::TiVec;
 
 use super::{
     groups::GroupId,
     motion::meta::{Force, MotionMetas},
 };
 use crate::{
-    base::{settings::Settings, side::Side},
-    schema::{Schema, hook::HookQueue, nested::NestedChanges, storage::Scanner, store::Store},
-    wire::{
-        entity_order,
-        frame::{Mask, Section},
+    base::{
+        index::{FieldIndex, TableIndex},
+        settings::Settings,
+        side::Side,
     },
+    schema::{Schema, hook::HookQueue, nested::NestedChanges, storage::Scanner, store::Store},
+    wire::{entity_order, frame::Section, mask::Mask},
 };
 
 /// A change to the copy that the state lane has yet to carry.
 pub(crate) struct Change {
     pub(crate) entity: Entity,
     pub(crate) section: Section,
-    pub(crate) table: usize,
+    pub(crate) table: TableIndex,
     pub(crate) fields: Mask,
 }
 
@@ -38,19 +40,19 @@ pub(crate) struct Published {
     pub(crate) store: Store,
     pub(crate) metas: MotionMetas,
     /// The main table of each component.
-    tables: HashMap<ComponentId, usize>,
+    tables: HashMap<ComponentId, TableIndex>,
     /// The table and the field of each that has `diff`.
-    diffed: Vec<(usize, usize)>,
-    scanners: Vec<Scanner>,
+    diffed: Vec<(TableIndex, FieldIndex)>,
+    scanners: TiVec<TableIndex, Scanner>,
     /// For each table, the fields that may have changed but are not due yet.
-    waiting: Vec<EntityHashMap<Mask>>,
+    waiting: TiVec<TableIndex, EntityHashMap<Mask>>,
     /// To be added to `waiting` once this tick has gone through it.
-    moving: Vec<(usize, Entity)>,
+    moving: Vec<(TableIndex, Entity)>,
     /// Entities that send everything this tick, whatever its interval.
     urgent: EntityHashSet,
     pub(crate) forced: EntityHashMap<Force>,
     /// Components whose owner is to be set back, apart from the rest of their entity.
-    pub(crate) overruled: HashSet<(Entity, usize)>,
+    pub(crate) overruled: HashSet<(Entity, TableIndex)>,
     flush: bool,
     changes: Vec<Change>,
     /// Entities that have gained a private table since the last tick.
@@ -66,13 +68,10 @@ impl Published {
         let components = &schema.components;
         let store = Store::new(&schema, Side::Server);
         let fields = components
-            .iter()
-            .enumerate()
-            .flat_map(|(table, ty)| ty.all_fields().iter().map(move |field| (table, field)));
+            .iter_enumerated()
+            .flat_map(|(table, ty)| ty.diffed.iter().map(move |field| (table, field)));
         Self {
-            diffed: fields
-                .filter(|&(table, field)| components[table].fields[field].options.diff)
-                .collect(),
+            diffed: fields.collect(),
             metas: MotionMetas::new(components.len(), settings),
             tables: components
                 .iter()
@@ -83,7 +82,7 @@ impl Published {
             new_secrets: Vec::new(),
             nested: NestedChanges::default(),
             scanners: components.iter().map(|c| (c.storage.scanner)(world, Side::Server)).collect(),
-            waiting: vec![EntityHashMap::default(); components.len()],
+            waiting: vec![EntityHashMap::default(); components.len()].into(),
             moving: Vec::new(),
             urgent: EntityHashSet::default(),
             forced: EntityHashMap::default(),
@@ -113,19 +112,19 @@ impl Published {
     /// Whether a change, or the news of a stop, waits for its interval.
     #[cfg(feature = "testing")]
     pub(crate) fn is_waiting(&self, world: &World) -> bool {
-        let has_news = |table: usize, entity, fields| {
+        let has_news = |table: TableIndex, entity, fields| {
             let (ty, row) = (&self.schema.components[table], self.store.row(entity, table)?);
             let is_moving =
                 self.metas.get(table, row).is_some_and(|of| !of.shared.timing.is_at_rest());
             let copy = self.store.tables[table].row(row);
             ty.read(world, entity, |live| is_moving || !ty.differing(fields, copy, live).is_empty())
         };
-        self.waiting.iter().enumerate().any(|(table, waiting)| {
+        self.waiting.iter_enumerated().any(|(table, waiting)| {
             waiting.iter().any(|(&entity, &fields)| has_news(table, entity, fields) == Some(true))
         })
     }
 
-    pub(crate) fn note_removal(&mut self, entity: Entity, main: usize) {
+    pub(crate) fn note_removal(&mut self, entity: Entity, main: TableIndex) {
         if self.store.row(entity, main).is_none() {
             return;
         }
@@ -173,7 +172,7 @@ impl Published {
         self.waiting.iter_mut().filter(|of| !of.is_empty()).for_each(|of| _ = of.remove(&entity));
     }
 
-    pub(crate) fn note_update(&mut self, entity: Entity, table: usize, fields: Mask) {
+    pub(crate) fn note_update(&mut self, entity: Entity, table: TableIndex, fields: Mask) {
         if !fields.is_empty() {
             self.changes.push(Change { entity, section: Section::Update, table, fields });
         }

@@ -4,8 +4,13 @@ use bevy_ecs::prelude::*;
 
 use super::{Change, Published};
 use crate::{
+    base::index::{RowIndex, TableIndex},
     server::groups::GroupId,
-    wire::frame::{Lists, Mask, Section},
+    wire::{
+        component::ComponentHead,
+        frame::{Lists, Section},
+        mask::Mask,
+    },
 };
 
 impl Published {
@@ -31,7 +36,7 @@ impl Published {
             (_, Some(row)) => {
                 let (columns, out) =
                     (&self.store.tables[table].columns, lists.entry(section, Some(table), entity));
-                fields.write(columns.len(), out);
+                ComponentHead::write_fields(self.schema.components[table].layout(), fields, out);
                 fields.iter().for_each(|field| columns[field].encode_update(row, out));
             }
             // It was removed after its owner's write.
@@ -81,15 +86,20 @@ impl Published {
         }
     }
 
-    fn rows(&self, entity: Entity, private: bool) -> impl Iterator<Item = (usize, usize)> {
+    fn rows(&self, entity: Entity, private: bool) -> impl Iterator<Item = (TableIndex, RowIndex)> {
         self.store
             .rows(entity)
             .filter(move |&(table, _)| self.store.tables[table].private == private)
     }
 
-    fn write_component(&self, (table, row): (usize, usize), fields: Mask, out: &mut Vec<u8>) {
+    fn write_component(
+        &self,
+        (table, row): (TableIndex, RowIndex),
+        fields: Mask,
+        out: &mut Vec<u8>,
+    ) {
         if let Some(meta) = self.metas.get(table, row) {
-            meta.shared.write(self.schema.components[table].roles, out);
+            ComponentHead::write_meta(self.schema.components[table].layout(), &meta.shared, out);
         }
         fields.iter().for_each(|field| self.store.tables[table].columns[field].encode(row, out));
     }

@@ -17,6 +17,7 @@ use crate::{
     base::{
         compat::{OnInsert, OnRemove},
         dirty,
+        ids::JoinId,
         markers::Networked,
         report, session,
         session::{ConnectionState, SessionState},
@@ -230,7 +231,8 @@ fn try_change(
 fn change_memberships(world: &mut World, client: Entity, how: Move, room: Entity) {
     let mut index = world.resource_mut::<RoomIndex>();
     index.joins += 1;
-    let joined = Membership { room, ended: false, loading: how == Move::Load, serial: index.joins };
+    let joined =
+        Membership { room, ended: false, loading: how == Move::Load, join: JoinId(index.joins) };
     let Some(view) = view::edit(world, client) else { return };
     let exclusive = matches!(how, Move::Only | Move::Load);
     let left: Vec<_> = view.room_ids().filter(|&old| exclusive || old == room).collect();
@@ -253,9 +255,9 @@ fn change_memberships(world: &mut World, client: Entity, how: Move, room: Entity
     world.resource_mut::<RoomIndex>().left.extend(left);
 }
 
-pub(crate) fn mark_loaded(world: &mut World, client: Entity, join: u64) {
+pub(crate) fn mark_loaded(world: &mut World, client: Entity, join: JoinId) {
     if let Some(view) = view::edit(world, client) {
-        view.rooms.iter_mut().filter(|of| of.serial == join).for_each(|of| of.loading = false);
+        view.rooms.iter_mut().filter(|of| of.join == join).for_each(|of| of.loading = false);
     }
 }
 

@@ -6,7 +6,7 @@ use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
 
 use super::rooms;
-use crate::base::grid::Cell;
+use crate::base::{grid::Cell, ids::JoinId};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Membership {
@@ -14,8 +14,7 @@ pub(crate) struct Membership {
     pub(crate) loading: bool,
     /// The room was despawned, and is watched for one more tick.
     pub(crate) ended: bool,
-    /// Tells one join of a room from the next, since each ends in its own event.
-    pub(crate) serial: u64,
+    pub(crate) join: JoinId,
 }
 
 /// On a client's entity. Change it through [`edit`].

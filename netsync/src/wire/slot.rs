@@ -1,0 +1,106 @@
+//! Where a component's values are in its slot of a block.
+//!
+//! A slot's numbers are its generation, the timing if the component is interpolated, and then the
+//! codes of each quantized field. Each other unreliable field is one blob.
+
+use std::ops::Range;
+
+use super::{
+    block::{Shape, SlotValues},
+    motion_meta::{Roles, Timing},
+};
+use crate::base::index::FieldIndex;
+
+/// Counts the components that have had a slot in a block, from 1. It is sent with the slot's
+/// values, so that those which overtake the news of a new occupant are not given to the old one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct SlotGeneration(pub(crate) i64);
+
+/// Where one field is in a slot.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum SlotPosition {
+    /// A quantized field has these of the numbers.
+    Numbers(Range<usize>),
+    /// Any other field has this one of the blobs.
+    Blob(usize),
+}
+
+/// An unreliable field and its place.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct SlotField {
+    pub(crate) field: FieldIndex,
+    pub(crate) position: SlotPosition,
+}
+
+/// The layout of every slot of one table.
+#[derive(Clone)]
+pub(crate) struct SlotLayout {
+    shape: Shape,
+    has_timing: bool,
+    fields: Vec<SlotField>,
+}
+
+impl SlotLayout {
+    const GENERATION: usize = 0;
+    const TIMING: Range<usize> = 1..1 + Timing::NUMBERS;
+
+    /// `codes` tells how many numbers a field is quantized to, which is zero if it isn't.
+    pub(crate) fn new(roles: Roles, codes: impl Fn(FieldIndex) -> usize) -> Self {
+        let has_timing = !roles.interpolated.is_empty();
+        let numbers = if has_timing { Self::TIMING.end } else { Self::TIMING.start };
+        let mut shape = Shape { numbers, blobs: 0 };
+        let mut fields = Vec::new();
+        for field in roles.unreliable.iter() {
+            let position = match codes(field) {
+                0 => {
+                    shape.blobs += 1;
+                    SlotPosition::Blob(shape.blobs - 1)
+                }
+                len => {
+                    shape.numbers += len;
+                    SlotPosition::Numbers(shape.numbers - len..shape.numbers)
+                }
+            };
+            fields.push(SlotField { field, position });
+        }
+        Self { shape, has_timing, fields }
+    }
+
+    pub(crate) fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    /// The unreliable fields, in order.
+    #[inline]
+    pub(crate) fn fields(&self) -> &[SlotField] {
+        &self.fields
+    }
+
+    /// Fills the numbers that come before those of the fields.
+    #[inline]
+    pub(crate) fn write_head(
+        &self,
+        generation: SlotGeneration,
+        timing: &Timing,
+        numbers: &mut [i64],
+    ) {
+        numbers[Self::GENERATION] = generation.0;
+        if self.has_timing {
+            numbers[Self::TIMING].copy_from_slice(&timing.to_numbers());
+        }
+    }
+
+    /// Returns `None` for a slot that the block doesn't have.
+    #[inline]
+    pub(crate) fn generation(slot: SlotValues) -> Option<SlotGeneration> {
+        slot.numbers.get(Self::GENERATION).copied().map(SlotGeneration)
+    }
+
+    /// Returns `None` unless the component is interpolated.
+    pub(crate) fn timing(&self, slot: SlotValues) -> Option<Timing> {
+        if !self.has_timing {
+            return None;
+        }
+        Some(Timing::from_numbers(slot.numbers.get(Self::TIMING)?.try_into().ok()?))
+    }
+}
