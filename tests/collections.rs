@@ -62,8 +62,16 @@ struct Scores {
 
 fn note_scores(edits: Edits<BTreeMap<String, u32>>, mut journal: ResMut<Journal>) {
     edits.added().for_each(|(name, points)| journal.note(format!("+{name} {points}")));
-    edits.changed().for_each(|(name, old, new)| journal.note(format!("{name} {old}>{new}")));
-    edits.removed().for_each(|(name, points)| journal.note(format!("-{name} {points}")));
+    for edit in &edits {
+        if let Edit::Changed { key, old, new } = edit {
+            journal.note(format!("{key} {old}>{new}"));
+        }
+    }
+    for edit in &edits {
+        if let Edit::Removed { key, value } = edit {
+            journal.note(format!("-{key} {value}"));
+        }
+    }
 }
 
 fn note_values(change: FieldChange<Vec<f32>>, mut journal: ResMut<Journal>) {

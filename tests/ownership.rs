@@ -92,11 +92,9 @@ fn an_id_leads_to_its_clients_entity_and_not_to_what_else_carries_it() {
     net.spawn(ids[0]);
     net.client(a).commands().disconnect();
     net.settle();
-    let look_up = |In(ids): In<[ClientId; 2]>, clients: Clients| {
-        (ids.map(|id| clients.by_id(id)), clients.iter().collect::<Vec<_>>())
-    };
+    let look_up = |In(ids): In<[ClientId; 2]>, clients: Clients| ids.map(|id| clients.by_id(id));
     let found = net.server().run_system_cached_with(look_up, ids).unwrap();
-    assert_eq!(found, ([None, Some(stays)], vec![stays]));
+    assert_eq!(found, [None, Some(stays)]);
 }
 
 #[test]

@@ -50,7 +50,7 @@ pub fn run(target: &str, input: &[u8]) -> Reached {
             CLIENT.with_borrow_mut(|client| netcode::attack_client(client, &steps))
         }
         ("server", _) => SERVER.with_borrow_mut(|server| {
-            server.start(netsync::ServerConfig::from_transport(theirs));
+            server.start(netsync::ServerConfig::closed().with_transport(theirs));
             feed(&mut server.machine, &ours, &steps, depth);
             server.stop()
         }),

@@ -17,7 +17,7 @@ pub(crate) type Frames<T> = Vec<Vec<T>>;
 pub(crate) fn record(seed: u64) -> [Frames<Vec<u8>>; 2] {
     let (mut server, mut client, mut rng) = (Server::new(), Client::new(), Rng::with_seed(seed));
     let [(to_server, servers), (to_client, clients)] = [(); 2].map(|()| Pipe::pair());
-    server.start(ServerConfig::from_transport(servers));
+    server.start(ServerConfig::closed().with_transport(servers));
     load_level(server.machine.world());
     client.start(ClientConfig::from_transport(clients));
     let (mut up, mut down) = (Frames::new(), Frames::new());

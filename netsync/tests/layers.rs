@@ -23,7 +23,14 @@ const LAYERS: &[&[&str]] = &[
 ];
 
 /// Names that only some files may use, with the beginnings of those files' paths.
-const OWNERS: &[(&str, &[&str])] = &[("bincode", &["wire/value/"])];
+const OWNERS: &[(&str, &[&str])] = &[
+    ("bincode", &["wire/value/"]),
+    ("renet", &["link/"]),
+    // Messages are the business of `wire`, and the datagrams around them that of `link`.
+    ("Writer", &["wire/", "link/"]),
+    ("varint", &["wire/", "link/"]),
+    ("sized", &["wire/", "link/"]),
+];
 
 fn layer(module: &str) -> Option<usize> {
     LAYERS.iter().position(|row| row.contains(&module))

@@ -19,9 +19,8 @@ pub(super) fn set_up(app: &mut App, game: &Game, network: &Network, client: Opti
     let end = End { network: network.clone(), client, opened: 0 };
     let mut commands = app.world_mut().commands();
     match client {
-        None => {
-            commands.start_server(ServerConfig::from_transport(end).with_max_clients(usize::MAX))
-        }
+        None => commands
+            .start_server(ServerConfig::closed().with_transport(end).with_max_clients(usize::MAX)),
         Some(_) => commands.connect(ClientConfig::from_transport(end)),
     }
     app.world_mut().flush();

@@ -17,15 +17,15 @@ pub struct Bandwidth(u32);
 
 impl Bandwidth {
     /// The least that keeps a connection going and leaves room for state: 2,000 bytes a second.
-    pub const MIN: Self = Self(2000);
+    pub(crate) const MIN: Self = Self(2000);
 
-    /// This many bytes a second, or [`MIN`](Self::MIN) if that is more.
+    /// This many bytes a second. Less than 2,000 counts as 2,000, which a connection needs to work.
     pub const fn bytes_per_second(bytes: u32) -> Self {
         if bytes < Self::MIN.0 { Self::MIN } else { Self(bytes) }
     }
 
     /// In bytes a second.
-    pub const fn get(self) -> u32 {
+    pub(crate) const fn get(self) -> u32 {
         self.0
     }
 }

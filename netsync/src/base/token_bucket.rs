@@ -2,27 +2,75 @@
 
 use std::time::Duration;
 
-/// Lets something happen at a steady rate, or in bursts that are made up for.
+/// A store of tokens, such as bytes or calls, that is refilled at some rate and spent on sending.
+///
+/// It may go into debt, since the size of a packet is often known only once it is made.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct TokenBucket {
+    tokens: f64,
+}
+
+impl TokenBucket {
+    pub(crate) fn new(tokens: f64) -> Self {
+        Self { tokens }
+    }
+
+    /// This is below zero while the bucket is in debt.
+    pub(crate) fn tokens(self) -> f64 {
+        self.tokens
+    }
+
+    /// Adds tokens, and returns those that are over `capacity` and so were not kept.
+    pub(crate) fn refill(&mut self, tokens: f64, capacity: f64) -> f64 {
+        let total = self.tokens + tokens;
+        self.tokens = total.min(capacity);
+        total - self.tokens
+    }
+
+    pub(crate) fn spend(&mut self, tokens: f64) {
+        self.tokens -= tokens;
+    }
+
+    pub(crate) fn forgive_debt(&mut self) {
+        self.tokens = self.tokens.max(0.0);
+    }
+}
+
+/// How often something may happen.
+#[derive(Clone, Copy)]
+pub(crate) struct Rate {
+    pub(crate) per_second: f64,
+    /// How much may happen at once after a pause.
+    pub(crate) burst: f64,
+}
+
+/// A bucket that refills itself by the clock.
+///
+/// It saves no tokens, and counts what was used as debt. So it starts with its whole burst to give,
+/// whatever rate it is later asked about.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct RateLimiter {
-    /// What has been used and not yet earned back, as of `at`.
-    used: f64,
-    at: Duration,
+    bucket: TokenBucket,
+    refilled_at: Duration,
 }
 
 impl RateLimiter {
-    /// How much is used as of `now`.
+    /// How much has been used, and not earned back by `now`.
     pub(crate) fn used(&mut self, now: Duration, per_second: f64) -> f64 {
-        let earned =
-            now.saturating_sub(std::mem::replace(&mut self.at, now)).as_secs_f64() * per_second;
-        self.used = (self.used - earned).max(0.0);
-        self.used
+        let elapsed = now.saturating_sub(self.refilled_at);
+        self.refilled_at = now;
+        self.bucket.refill(elapsed.as_secs_f64() * per_second, 0.0);
+        -self.bucket.tokens()
     }
 
-    /// Uses `amount`, unless more than `most` would then be used.
-    pub(crate) fn take(&mut self, amount: f64, now: Duration, per_second: f64, most: f64) -> bool {
-        let fits = self.used(now, per_second) + amount <= most + 1e-6;
-        self.used += if fits { amount } else { 0.0 };
+    /// Uses `amount` if the rate allows that, and returns whether it did.
+    pub(crate) fn try_take(&mut self, amount: f64, now: Duration, rate: Rate) -> bool {
+        /// Rounding must not refuse a sender that keeps exactly to the rate.
+        const TOLERANCE: f64 = 1e-6;
+        let fits = self.used(now, rate.per_second) + amount <= rate.burst + TOLERANCE;
+        if fits {
+            self.bucket.spend(amount);
+        }
         fits
     }
 }

@@ -33,7 +33,7 @@ use crate::{
     link::{
         endpoint::{Endpoint, Incoming, LONGEST_STEP, LinkEnd},
         lanes::Lanes,
-        reading::Reading,
+        reading::{ClientDelays, Reading},
     },
     schema::{Registry, Schema},
     wire::{
@@ -138,8 +138,8 @@ impl Client {
     }
 
     pub(crate) fn reading(&mut self) -> Option<Reading> {
-        let (id, times) = (self.replicas.player?, [self.clock.round_trip, self.delay]);
-        Some(Reading::new(id, times, self.admitted_link()?))
+        let delays = ClientDelays { round_trip: self.clock.round_trip, interpolation: self.delay };
+        Some(Reading::new(self.replicas.player?, delays, self.admitted_link()?))
     }
 
     fn link(&mut self) -> Option<&mut Lanes> {

@@ -5,6 +5,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
+use super::reading::Delivered;
 use crate::{
     base::{bandwidth::Bandwidth, malformed::Malformed},
     wire::{Reader, Writer},
@@ -32,8 +33,8 @@ pub(super) struct Report {
 }
 
 impl Report {
-    pub(super) fn arrivals(self) -> [u64; 2] {
-        [self.newest, self.datagrams]
+    pub(super) fn delivered(self) -> Delivered {
+        Delivered { newest: self.newest, count: self.datagrams }
     }
 
     pub(super) fn read(bytes: &[u8]) -> Result<Self, Malformed> {

@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, time::Duration};
 
 use bytes::Bytes;
 
-use super::lanes::{Capacity, Lanes};
+use super::{
+    lanes::{Capacity, Lanes},
+    reading::Tap,
+};
 use crate::{
     base::{
         ids::{AccountId, LinkId, PeerId},
@@ -13,7 +16,7 @@ use crate::{
         reason::DisconnectReason,
         settings::Settings,
         side::Side,
-        token_bucket::RateLimiter,
+        token_bucket::{Rate, RateLimiter},
         traffic::NetTraffic,
     },
     transport::{Transport, TransportEvent},
@@ -108,7 +111,7 @@ impl Endpoint {
 
     /// Starts or stops copying the messages that cross a network, and takes the copies: those that
     /// were sent, and those received.
-    pub(crate) fn tap(&mut self, is_on: bool, mut take: impl FnMut([Vec<Bytes>; 2])) {
+    pub(crate) fn tap(&mut self, is_on: bool, mut take: impl FnMut(Tap)) {
         if std::mem::replace(&mut self.is_tapped, is_on) || is_on {
             for (_, connection) in self
                 .connections
@@ -214,10 +217,16 @@ impl Endpoint {
                     (f64::from(limits.bytes_per_second), &mut connection.intake);
                 if *side == Side::Server
                     && !carrier.in_process
-                    && !bytes.take(packet.len() as f64, *now, rate, rate * BURST_SECONDS)
+                    && !bytes.try_take(
+                        packet.len() as f64,
+                        *now,
+                        Rate { per_second: rate, burst: rate * BURST_SECONDS },
+                    )
                 {
                     return incoming.extend(
-                        reports.take(1.0, *now, 1.0, 1.0).then_some(Incoming::Flooded(id(peer))),
+                        reports
+                            .try_take(1.0, *now, Rate { per_second: 1.0, burst: 1.0 })
+                            .then_some(Incoming::Flooded(id(peer))),
                     );
                 }
                 if let Err(error) = connection.receive(id(peer), packet, incoming) {

@@ -12,6 +12,7 @@ use super::{
     pacer::Pacer,
     packet,
     packet::{ACK, CLOCK, Datagrams, Packet, RELIABLE, REPORT, UNRELIABLE},
+    reading::{Delivered, Tap},
 };
 use crate::{
     base::{
@@ -78,7 +79,7 @@ pub(crate) struct Lanes {
     /// The latest that was heard.
     report: Report,
     /// While the game profiles: copies of the messages that were sent, and of those received.
-    pub(crate) tap: Option<Box<[Vec<Bytes>; 2]>>,
+    pub(crate) tap: Option<Box<Tap>>,
 }
 
 impl Lanes {
@@ -148,13 +149,14 @@ impl Lanes {
     #[inline]
     fn tap(&mut self, is_received: bool, message: &[u8]) {
         if let Some(tap) = &mut self.tap {
-            tap[usize::from(is_received)].push(Bytes::copy_from_slice(message));
+            let copies = if is_received { &mut tap.received } else { &mut tap.sent };
+            copies.push(Bytes::copy_from_slice(message));
         }
     }
 
     /// Of the server's datagrams: the number of the newest that has arrived, and how many have.
-    pub(crate) fn arrivals(&self) -> [u64; 2] {
-        self.reporter.as_ref().map_or(self.report, |reporter| reporter.report).arrivals()
+    pub(crate) fn delivered(&self) -> Delivered {
+        self.reporter.as_ref().map_or(self.report, |reporter| reporter.report).delivered()
     }
 
     pub(crate) fn send(&mut self, message: &[u8]) {
@@ -179,16 +181,20 @@ impl Lanes {
     /// How many unreliable bytes may go now. The last message may reach past that.
     pub(crate) fn unreliable_room(&self) -> usize {
         let room = (2 * self.sending.per_flush).saturating_sub(self.loose_bytes);
-        self.pacer.as_ref().map_or(room, |pacer| room.min(pacer.unreliable as usize))
+        self.pacer.as_ref().map_or(room, |pacer| room.min(pacer.unreliable.tokens() as usize))
     }
 
     /// Drops the message if the lane is far past its room.
     pub(crate) fn send_unreliable(&mut self, message: Bytes) {
         debug_assert!((1..=MAX_PIECE).contains(&message.len()));
-        let is_in_debt =
-            self.pacer.as_ref().is_some_and(|pacer| pacer.unreliable < -2.0 * pacer.depth());
+        let is_in_debt = self
+            .pacer
+            .as_ref()
+            .is_some_and(|pacer| pacer.unreliable.tokens() < -2.0 * pacer.depth());
         if !is_in_debt && self.loose_bytes < 3 * self.sending.per_flush {
-            self.pacer.iter_mut().for_each(|pacer| pacer.unreliable -= (message.len() + 3) as f64);
+            self.pacer
+                .iter_mut()
+                .for_each(|pacer| pacer.unreliable.spend((message.len() + 3) as f64));
             self.loose_bytes += message.len();
             self.tap(false, &message);
             self.loose.push((UNRELIABLE, message));
@@ -198,8 +204,8 @@ impl Lanes {
     /// As `send_unreliable`, within a share of the lane.
     pub(crate) fn send_rationed(&mut self, message: Bytes) {
         match &mut self.pacer {
-            Some(pacer) if pacer.calls <= 0.0 => return,
-            Some(pacer) => pacer.calls -= message.len() as f64,
+            Some(pacer) if pacer.calls.tokens() <= 0.0 => return,
+            Some(pacer) => pacer.calls.spend(message.len() as f64),
             None => {}
         }
         self.send_unreliable(message);
@@ -221,7 +227,8 @@ impl Lanes {
     fn hand_to_renet(&mut self) {
         let room =
             self.sending.in_flight().saturating_sub(self.in_flight).min(self.sending.per_flush);
-        let room = self.pacer.as_ref().map_or(room, |pacer| room.min(pacer.reliable as usize));
+        let room =
+            self.pacer.as_ref().map_or(room, |pacer| room.min(pacer.reliable.tokens() as usize));
         // Slivers would be mostly headers.
         if room < self.unsent().min(MAX_PIECE / 2) {
             return;
@@ -268,10 +275,10 @@ impl Lanes {
         for packet in &packets {
             // renet resends all that is overdue, at any rate. What is dropped here it tries again.
             if let Some(pacer) = &mut self.pacer {
-                if pacer.reliable <= 0.0 {
+                if pacer.reliable.tokens() <= 0.0 {
                     break;
                 }
-                pacer.reliable -= packet.len() as f64;
+                pacer.reliable.spend(packet.len() as f64);
             }
             datagrams.add(&[], packet);
         }
@@ -320,7 +327,7 @@ impl Lanes {
                 }
                 (Packet::Report(report), _) => {
                     let report = Report::read(report)?;
-                    if report.arrivals() > self.report.arrivals() {
+                    if report.delivered() > self.report.delivered() {
                         self.report = report;
                     }
                     self.pacer

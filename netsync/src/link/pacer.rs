@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::congestion::Congestion;
-use crate::base::limits::MAX_PACKET;
+use crate::base::{limits::MAX_PACKET, token_bucket::TokenBucket};
 
 /// Each lane earns half of the rate, and gets what the other leaves. A lane may send while its
 /// credit is above zero, and so runs into debt by up to a packet.
@@ -13,16 +13,16 @@ pub(super) struct Pacer {
     pub(super) congestion: Congestion,
     /// For how many seconds a lane may save up.
     burst: f64,
-    pub(super) reliable: f64,
-    pub(super) unreliable: f64,
+    pub(super) reliable: TokenBucket,
+    pub(super) unreliable: TokenBucket,
     /// What unreliable calls may take of that while motion is short of it.
-    pub(super) calls: f64,
+    pub(super) calls: TokenBucket,
 }
 
 impl Pacer {
     pub(super) fn new(budget: f64, tick: Duration) -> Self {
         let burst = tick.max(Duration::from_millis(40)).as_secs_f64();
-        let credit = budget * burst;
+        let credit = TokenBucket::new(budget * burst);
         Self {
             budget,
             congestion: Congestion::new(),
@@ -44,9 +44,10 @@ impl Pacer {
 
     pub(super) fn advance(&mut self, elapsed: Duration) {
         let (half, depth) = (self.rate() * elapsed.as_secs_f64() / 2.0, self.depth());
-        self.calls = (self.calls + half / 2.0).min(depth);
-        let [reliable, unreliable] = [self.reliable + half, self.unreliable + half];
-        self.reliable = (reliable + (unreliable - depth).max(0.0)).min(depth);
-        self.unreliable = (unreliable + (reliable - depth).max(0.0)).min(depth);
+        self.calls.refill(half / 2.0, depth);
+        let spare_reliable = self.reliable.refill(half, depth);
+        let spare_unreliable = self.unreliable.refill(half, depth);
+        self.reliable.refill(spare_unreliable, depth);
+        self.unreliable.refill(spare_reliable, depth);
     }
 }

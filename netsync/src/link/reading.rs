@@ -2,31 +2,46 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
+
 use super::lanes::Lanes;
 use crate::base::ids::ClientId;
+
+/// The delays that a client measures. A server knows them only from the client's pings.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ClientDelays {
+    pub(crate) round_trip: Duration,
+    /// How far the shown time trails the server's clock.
+    pub(crate) interpolation: Duration,
+}
+
+/// Which of the server's datagrams have reached a client. A later count compares as greater.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) struct Delivered {
+    /// The number of the newest that has arrived.
+    pub(crate) newest: u64,
+    /// How many have arrived.
+    pub(crate) count: u64,
+}
 
 /// The state of one connection at one moment.
 pub(crate) struct Reading {
     pub(crate) id: ClientId,
-    pub(crate) round_trip: Duration,
-    pub(crate) interpolation_delay: Duration,
+    pub(crate) delays: ClientDelays,
     /// The reliable bytes that the peer has not acknowledged.
     pub(crate) backlog: usize,
-    pub(crate) arrivals: [u64; 2],
+    pub(crate) delivered: Delivered,
 }
 
 impl Reading {
-    pub(crate) fn new(
-        id: ClientId,
-        [round_trip, interpolation_delay]: [Duration; 2],
-        link: &Lanes,
-    ) -> Self {
-        Self {
-            id,
-            round_trip,
-            interpolation_delay,
-            backlog: link.backlog(),
-            arrivals: link.arrivals(),
-        }
+    pub(crate) fn new(id: ClientId, delays: ClientDelays, link: &Lanes) -> Self {
+        Self { id, delays, backlog: link.backlog(), delivered: link.delivered() }
     }
+}
+
+/// Copies of a connection's messages, which are made only while the game profiles.
+#[derive(Default)]
+pub(crate) struct Tap {
+    pub(crate) sent: Vec<Bytes>,
+    pub(crate) received: Vec<Bytes>,
 }

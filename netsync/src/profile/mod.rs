@@ -78,7 +78,7 @@ pub(crate) fn update(
         }),
     };
     endpoint.tap(true, |copies| {
-        for (messages, is_received) in copies.into_iter().zip([false, true]) {
+        for (messages, is_received) in [(copies.sent, false), (copies.received, true)] {
             let client_bounds = (is_server == is_received).then_some(bounds);
             let mut meter = Meter { schema, tally: &mut period.tally, is_received, client_bounds };
             // What is malformed has been dealt with where it was received.
@@ -123,7 +123,8 @@ impl Period {
 
         let past = std::mem::take(&mut self.losses);
         let with_loss = readings.into_iter().map(|reading| {
-            let Reading { id, round_trip, interpolation_delay, backlog, arrivals } = reading;
+            let Reading { id, delays, backlog, delivered } = reading;
+            let arrivals = [delivered.newest, delivered.count];
             // A resumed connection counts anew, and until its first report not at all.
             let known = past.get(&id).filter(|(before, _)| (1..=arrivals[1]).contains(&before[1]));
             let (before, recent) = known.copied().unwrap_or((arrivals, [0.0; 2]));
@@ -131,7 +132,13 @@ impl Period {
                 .map(|at| MEMORY * recent[at] + arrivals[at].saturating_sub(before[at]) as f64);
             self.losses.insert(id, (arrivals, recent));
             let loss = (sent - arrived).max(0.0) / sent.max(1.0);
-            ConnectionStats { id, round_trip, loss, backlog, interpolation_delay }
+            ConnectionStats {
+                id,
+                round_trip: delays.round_trip,
+                loss,
+                backlog,
+                interpolation_delay: delays.interpolation,
+            }
         });
         let mut connections: Vec<_> = with_loss.collect();
         connections.sort_by_key(|stats| stats.id);

@@ -75,8 +75,10 @@ impl NestedChanges {
     #[inline]
     pub(crate) fn note(
         &mut self,
-        (schema, store): (&Schema, &Store),
-        (server, table): (Entity, TableIndex),
+        schema: &Schema,
+        store: &Store,
+        server: Entity,
+        table: TableIndex,
         changed: Mask,
         occasion: Occasion,
     ) {

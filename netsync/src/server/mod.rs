@@ -126,7 +126,7 @@ impl Server {
             let is_remote = !self.endpoint.is_in_process(peer.link);
             Some(Reading::new(
                 peer.id,
-                peer.times,
+                peer.delays,
                 self.endpoint.link(peer.link).filter(|_| is_remote)?,
             ))
         });

@@ -163,7 +163,9 @@ impl TestNet {
 
     /// A config that this net's clients can reach, for a test that starts the server anew.
     pub fn server_config(&self) -> ServerConfig {
-        ServerConfig::from_transport(ServerEnd::new(&self.network)).with_max_clients(usize::MAX)
+        ServerConfig::closed()
+            .with_transport(ServerEnd::new(&self.network))
+            .with_max_clients(usize::MAX)
     }
 
     /// Sets what happens to a client's packets from now on. It starts as [`Link::ideal`].

@@ -18,11 +18,6 @@ impl Clients<'_, '_> {
     pub fn by_id(&self, id: ClientId) -> Option<Entity> {
         self.clients.iter().find(|(_, of)| **of == id).map(|(client, _)| client)
     }
-
-    /// All of them, in no order.
-    pub fn iter(&self) -> impl Iterator<Item = Entity> {
-        self.clients.iter().map(|(client, _)| client)
-    }
 }
 
 /// On the server: the client, by its entity, that owns this one.

@@ -69,11 +69,6 @@ impl ServerConfig {
         Self::closed().with_address(address)
     }
 
-    /// Listens on a transport of your own.
-    pub fn from_transport(transport: impl Transport) -> Self {
-        Self::closed().with_transport(transport)
-    }
-
     /// Listens for UDP on this address too.
     #[cfg(feature = "udp")]
     pub fn with_address(mut self, address: impl Into<Address>) -> Self {

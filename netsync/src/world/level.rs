@@ -50,11 +50,6 @@ impl LevelKey {
     pub fn new(key: impl Into<String>) -> Self {
         Self(key.into())
     }
-
-    /// The key.
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
 }
 
 /// A room, and a key in it.

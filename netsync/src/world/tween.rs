@@ -102,9 +102,3 @@ impl<T: Interpolate + Clone> Tween<T> {
         }
     }
 }
-
-impl<T> From<T> for Tween<T> {
-    fn from(value: T) -> Self {
-        Self::new(value)
-    }
-}

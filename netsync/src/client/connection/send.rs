@@ -3,7 +3,14 @@
 use bevy_ecs::prelude::*;
 
 use crate::{
-    base::{markers::Networked, pace::Span, report, running::Running, session::later},
+    base::{
+        call_meter::{MeteredCall, Slack},
+        markers::Networked,
+        pace::Span,
+        report,
+        running::Running,
+        session::later,
+    },
     client::{Client, owner::Sender},
     schema::{
         call_type::Outgoing,
@@ -88,7 +95,12 @@ impl Client {
             ));
         }
 
-        self.calls.count((index, command.options.rate), &limits, self.time_admitted, [0.0; 2])?;
+        self.calls.count(
+            MeteredCall { index, rate: command.options.rate },
+            &limits,
+            self.time_admitted,
+            Slack::default(),
+        )?;
 
         let request = is_request.then(|| self.pending.next_number());
         let message = CommandMessage { index, target, request, payload: &payload }.to_bytes();

@@ -179,8 +179,10 @@ impl<'a> Decoder<'a> {
                 let occasion = Occasion { entity, live: false };
                 effects.hooks.push_unless_called(server, column.announce(row, false, occasion));
                 nested.note(
-                    (&replicas.schema, &replicas.store),
-                    (server, table),
+                    &replicas.schema,
+                    &replicas.store,
+                    server,
+                    table,
                     Mask::only(field),
                     occasion,
                 );

@@ -119,8 +119,10 @@ impl Decoder<'_> {
                     self.effects.hooks.push(replica.server, column.announce(row, true, occasion));
                 }
                 self.nested.note(
-                    (schema, store),
-                    (replica.server, table),
+                    schema,
+                    store,
+                    replica.server,
+                    table,
                     schema.components[table].all_fields(),
                     occasion,
                 );

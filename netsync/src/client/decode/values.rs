@@ -240,8 +240,10 @@ impl Decoder<'_> {
             let (replicas, server) = (&*self.replicas, place.replica.server);
             self.effects.hooks.push(server, call);
             self.nested.note(
-                (&replicas.schema, &replicas.store),
-                (server, place.table),
+                &replicas.schema,
+                &replicas.store,
+                server,
+                place.table,
                 Mask::only(field),
                 occasion,
             );

@@ -121,24 +121,6 @@ impl<'a, T: Diff> Edits<'a, T> {
             _ => None,
         })
     }
-
-    /// The changed elements, each with its old value and its new one.
-    pub fn changed(
-        &self,
-    ) -> impl Iterator<Item = (&'a T::Key, &'a T::Value, &'a T::Value)> + use<'a, T> {
-        self.iter().filter_map(|edit| match edit {
-            Edit::Changed { key, old, new } => Some((key, old, new)),
-            _ => None,
-        })
-    }
-
-    /// The elements that are gone.
-    pub fn removed(&self) -> impl Iterator<Item = (&'a T::Key, &'a T::Value)> + use<'a, T> {
-        self.iter().filter_map(|edit| match edit {
-            Edit::Removed { key, value } => Some((key, value)),
-            _ => None,
-        })
-    }
 }
 
 impl<'a, T: Diff> IntoIterator for &Edits<'a, T> {

@@ -7,21 +7,20 @@ use bevy_platform::collections::HashMap;
 
 use crate::{
     base::{
-        call_meter::CallMeter,
-        index::CallIndex,
+        call_meter::{CallMeter, MeteredCall, Slack},
         limits::SharedLimits,
         reason::DisconnectReason,
         report,
         running::Running,
         strike::{Offence, Strike},
-        token_bucket::RateLimiter,
+        token_bucket::{Rate, RateLimiter},
     },
     server::Server,
     wire::message::Farewell,
 };
 
-/// In seconds: how far jitter may bunch up calls that kept to their rate.
-const JITTER: f64 = 0.5;
+/// How far jitter may bunch up calls that kept to their rate.
+const JITTER: Duration = Duration::from_millis(500);
 const STRIKES_FORGIVEN_PER_SECOND: f64 = 0.1;
 /// A client may be this far behind, and still send commands about what it no longer owns.
 const LATE_COMMANDS: Duration = Duration::from_secs(60);
@@ -46,14 +45,14 @@ impl Conduct {
     /// `outage` is the longest that a connection survives.
     pub(crate) fn count_call(
         &mut self,
-        command: (CallIndex, Option<f64>),
+        command: MeteredCall,
         is_request: bool,
         limits: &SharedLimits,
         (now, outage): (Duration, Duration),
     ) -> Result<(), Excess> {
-        let outage = outage.as_secs_f64() + JITTER;
+        let outage = outage.saturating_add(JITTER);
         self.sent
-            .count(command, limits, now, [outage; 2])
+            .count(command, limits, now, Slack { each: outage, all: outage })
             .map_err(|problem| Excess { problem, is_flood: true })?;
         let excusable = |problem| Excess { problem, is_flood: false };
         if is_request && Arc::strong_count(&self.requests) > limits.pending_requests {
@@ -62,7 +61,9 @@ impl Conduct {
                 limits.pending_requests
             )));
         }
-        self.granted.count(command, limits, now, [JITTER, outage]).map_err(excusable)
+        self.granted
+            .count(command, limits, now, Slack { each: JITTER, all: outage })
+            .map_err(excusable)
     }
 }
 
@@ -101,7 +102,7 @@ pub(crate) fn strike(world: &mut World, client: Entity, offence: Offence) {
         return;
     };
     let strikes = &mut peer.conduct.strikes;
-    strikes.take(1.0, now, STRIKES_FORGIVEN_PER_SECOND, f64::MAX);
+    strikes.try_take(1.0, now, Rate { per_second: STRIKES_FORGIVEN_PER_SECOND, burst: f64::MAX });
     let (id, count) = (peer.id, strikes.used(now, STRIKES_FORGIVEN_PER_SECOND).ceil() as u32);
     if count > limit && !server.endpoint.is_in_process(peer.link) {
         let last = offence.to_string();

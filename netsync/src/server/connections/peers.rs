@@ -13,6 +13,7 @@ use crate::{
         report,
         running::Running,
     },
+    link::reading::ClientDelays,
     server::{
         Server,
         frames::sender::FrameSender,
@@ -46,7 +47,7 @@ pub(crate) struct Peer {
     pub(crate) motion: MotionSender,
     pub(crate) conduct: Box<Conduct>,
     /// Its round trip and its delay of interpolation, by its own account.
-    pub(crate) times: [Duration; 2],
+    pub(crate) delays: ClientDelays,
     secret: Option<ResumeSecret>,
     /// Set when the client is to be dropped after this tick's frame.
     pub(crate) dismissal: Option<(Farewell, DisconnectReason)>,
@@ -150,7 +151,7 @@ impl Server {
                 frames,
                 motion,
                 conduct,
-                times: Default::default(),
+                delays: Default::default(),
                 secret,
                 dismissal: None,
             },

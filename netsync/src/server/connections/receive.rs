@@ -7,6 +7,7 @@ use bevy_ecs::prelude::*;
 use super::{conduct, handshake, peers, peers::Peer};
 use crate::{
     base::{
+        call_meter::MeteredCall,
         clock::NetClock,
         ids::LinkId,
         malformed::Malformed,
@@ -17,7 +18,10 @@ use crate::{
         session::{Current, Deferred},
         strike::Offence,
     },
-    link::endpoint::{Incoming, LinkEnd},
+    link::{
+        endpoint::{Incoming, LinkEnd},
+        reading::ClientDelays,
+    },
     schema::{
         call_type::{CallType, Envelope},
         requests::Ticket,
@@ -135,7 +139,10 @@ fn read(world: &mut World, link: LinkId, mut reader: Reader) -> Result<(), Malfo
         (Kind::Clock, Some(peer)) => {
             let ping = Ping::read(&mut reader)?;
             server.pings.insert(link, (ping.sent_at, server.clock.now));
-            peer.times = [ping.round_trip, ping.interpolation_delay];
+            peer.delays = ClientDelays {
+                round_trip: ping.round_trip,
+                interpolation: ping.interpolation_delay,
+            };
         }
         (Kind::Write, Some(&mut Peer { client, id, .. })) => {
             owner_writes::receive(world, client, id, reader)?
@@ -190,7 +197,7 @@ impl Server {
         let Some(peer) = self.peers.get_mut(client) else { return Ok(Err(None)) };
         let (limits, now) = (&self.settings.limits.shared, self.clock.now);
         let counted = peer.conduct.count_call(
-            (call.index, command.options.rate),
+            MeteredCall { index: call.index, rate: command.options.rate },
             call.request.is_some(),
             limits,
             (now, self.settings.timeout),

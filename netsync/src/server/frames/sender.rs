@@ -6,7 +6,7 @@ use bevy_ecs::{entity::EntityHashSet, prelude::*};
 
 use super::{outbox::Outbox, rpc::Delivery, subscriptions::Subscriptions};
 use crate::{
-    base::{settings::Settings, time::Tick},
+    base::{settings::Settings, time::Tick, token_bucket::TokenBucket},
     link::lanes::Lanes,
     server::{groups::Groups, published::Published},
     wire::{
@@ -96,7 +96,7 @@ pub(crate) struct FrameSender {
     announced: smallvec::SmallVec<[Membership; 2]>,
     pub(crate) subscriptions: Subscriptions,
     /// Of the snapshot's share, in bytes.
-    snapshot_credit: f64,
+    snapshot_credit: TokenBucket,
     /// The client has yet to hear that a snapshot is complete.
     catching_up: bool,
     lists: Lists,
@@ -116,7 +116,7 @@ impl FrameSender {
             sees_ended_room: false,
             announced: Default::default(),
             subscriptions: Subscriptions::new(client),
-            snapshot_credit: 0.0,
+            snapshot_credit: TokenBucket::default(),
             catching_up: false,
             lists: Lists::default(),
             calls: Outbox::default(),
@@ -259,9 +259,12 @@ impl FrameSender {
         if self.subscriptions.has_snapshot_to_send() {
             self.catching_up |= self.subscriptions.has_join_to_send();
             let SendBudget { snapshot, snapshot_share, snapshot_backlog, .. } = tick.limits;
-            self.snapshot_credit = (self.snapshot_credit + snapshot_share).min(snapshot_share);
-            let share =
-                if self.excused < snapshot_backlog { self.snapshot_credit as usize } else { 0 };
+            self.snapshot_credit.refill(snapshot_share, snapshot_share);
+            let share = if self.excused < snapshot_backlog {
+                self.snapshot_credit.tokens() as usize
+            } else {
+                0
+            };
             let budget = snapshot.min(snapshot_backlog.saturating_sub(backlog)).max(share);
             if budget == 0 {
                 return;
@@ -274,8 +277,9 @@ impl FrameSender {
                 &mut self.lists,
             );
             self.excused += self.lists.bytes().len();
-            self.snapshot_credit = (self.snapshot_credit - self.lists.bytes().len() as f64)
-                .max(-(self.lists.bytes().len() as f64));
+            // Only the latest piece counts against the share, as the others had room of their own.
+            self.snapshot_credit.forgive_debt();
+            self.snapshot_credit.spend(self.lists.bytes().len() as f64);
             if self.catching_up {
                 Notice::Remaining(remaining).write(frame);
             }

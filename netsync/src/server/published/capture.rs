@@ -262,7 +262,7 @@ impl Published {
             }
         }
         if self.store.tables[table].has_hooks {
-            self.nested.note((&self.schema, &self.store), (entity, table), changed, occasion);
+            self.nested.note(&self.schema, &self.store, entity, table, changed, occasion);
         }
         changed
     }

@@ -1,6 +1,6 @@
 //! Addresses, as a game gives and reads them.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use bevy_ecs::prelude::*;
 use bevy_reflect::Reflect;
@@ -45,12 +45,6 @@ impl From<&String> for Address {
 impl From<SocketAddr> for Address {
     fn from(address: SocketAddr) -> Self {
         address.to_string().into()
-    }
-}
-
-impl From<(IpAddr, u16)> for Address {
-    fn from(address: (IpAddr, u16)) -> Self {
-        SocketAddr::from(address).into()
     }
 }
 

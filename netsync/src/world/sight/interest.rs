@@ -49,11 +49,6 @@ impl Viewpoint {
         assert!(radius >= 0.0, "the radius of a `Viewpoint` can't be {radius}");
         Self { radius }
     }
-
-    /// The distance, in world units.
-    pub fn radius(&self) -> f32 {
-        self.radius
-    }
 }
 
 /// As of the last tick. Every networked entity has it while there is a grid.
