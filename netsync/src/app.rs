@@ -1,9 +1,9 @@
-//! Registration.
+//! The methods that netsync adds to `App`, with which a game registers its types and systems.
 
 use std::any::TypeId;
 
 use bevy_app::App;
-use bevy_ecs::{prelude::*, resource::IS_RESOURCE};
+use bevy_ecs::{component::ComponentId, prelude::*, resource::IS_RESOURCE};
 use bevy_transform::components::Transform;
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -23,7 +23,7 @@ use crate::{
         hook::Hooks,
         storage::Storage,
     },
-    world::resources,
+    world::{resources, transform},
 };
 
 /// Registers synced types. The order doesn't matter, but the server and its clients must register
@@ -36,10 +36,12 @@ pub trait NetSyncAppExt: sealed::Sealed {
 
     /// Replicates the resource `R` to every client, even one that holds its snapshot back.
     ///
-    /// A client's own `R` takes the server's values, and gets its own back when the connection ends.
+    /// If a client has an `R` already, it takes the server's values, and gets its earlier values back
+    /// when the connection ends.
     fn sync_resource<R: Resource<Mutability: InPlace<R>> + NetSync>(&mut self) -> &mut Self;
 
-    /// Replicates another crate's component, such as `Name`, whole whenever it changes.
+    /// Replicates another crate's component, such as `Name`. The whole value is sent whenever it
+    /// changes.
     fn sync_component_whole<C>(&mut self) -> &mut Self
     where
         C: Component<Mutability: InPlace<C>> + Serialize + DeserializeOwned + Clone;
@@ -66,21 +68,24 @@ pub trait NetSyncAppExt: sealed::Sealed {
     ) -> &mut Self;
 
     /// Adds a check of the owner's writes to every [`SyncTransform::from_owner`], as
-    /// `#[sync(validate = ...)]` does for a field. Each check gets what the one before let through.
+    /// `#[sync(validate = ...)]` does for a field. Each check gets the value that the previous
+    /// one let through.
     ///
     /// [`SyncTransform::from_owner`]: crate::SyncTransform::from_owner
     fn add_transform_validator<M>(&mut self, validator: impl Validate<Transform, M>) -> &mut Self;
 
-    /// Has a system that takes [`Applicant<T>`] first decide who may join, before they receive any
-    /// state. A client that gives no sign-in counts as giving `()`. A host's own player, and a
-    /// client that resumes, are not asked.
+    /// Adds the system that decides whether a client may join, before the client receives any
+    /// state. The system's first parameter is [`Applicant<T>`].
+    ///
+    /// A client that gives no sign-in counts as giving `()`. The system doesn't run for a host's own
+    /// player, or for a client that resumes.
     fn add_admission<T: Serialize + DeserializeOwned + 'static, M>(
         &mut self,
         system: impl IntoSystem<Applicant<T>, (), M> + 'static,
     ) -> &mut Self;
 
-    /// Registers a command with its one handler: a system that takes [`FromClient<C>`] first. An
-    /// error from it is logged.
+    /// Registers a command with its one handler: a system whose first parameter is
+    /// [`FromClient<C>`]. If the handler returns an error, that is logged.
     fn add_server_command<C: ServerCommand, M>(
         &mut self,
         handler: impl IntoSystem<FromClient<C>, (), M> + 'static,
@@ -89,8 +94,8 @@ pub trait NetSyncAppExt: sealed::Sealed {
     /// Registers a command in a build that has no handler for it, such as a pure client.
     fn declare_server_command<C: ServerCommand>(&mut self) -> &mut Self;
 
-    /// Registers an RPC with its one handler: a system that takes [`FromServer<R>`] first. An
-    /// error from it is logged.
+    /// Registers an RPC with its one handler: a system whose first parameter is
+    /// [`FromServer<R>`]. If the handler returns an error, that is logged.
     fn add_client_rpc<R: ClientRpc, M>(
         &mut self,
         handler: impl IntoSystem<FromServer<R>, (), M> + 'static,
@@ -101,7 +106,7 @@ pub trait NetSyncAppExt: sealed::Sealed {
 }
 
 pub(crate) mod sealed {
-    /// Keeps the extension traits free to gain methods.
+    /// Keeps other crates from implementing the extension traits, so that these can gain methods.
     pub trait Sealed {}
 
     impl Sealed for bevy_app::App {}
@@ -145,34 +150,26 @@ impl NetSyncAppExt for App {
         field: FieldRef<C, T>,
         hook: impl Hook<T, M>,
     ) -> &mut Self {
-        match is_resource::<C>(self.world_mut()) {
-            true => resources::register::<C>(self.world_mut()),
-            false => _ = self.sync_component::<C>(),
+        if is_resource::<C>(self.world_mut()) {
+            resources::register::<C>(self.world_mut());
+        } else {
+            self.sync_component::<C>();
         }
         let id = self.world_mut().register_component::<C>();
         let hook = hook.boxed().register(self.world_mut());
-        let tables =
-            Registry::edit(self.world_mut()).components.iter_mut().filter(|ty| ty.id == id);
-        let mut named = tables.flat_map(|ty| {
-            let fields = ty.fields.iter_mut().map(|of| (&of.name, of.column.hooks_mut()));
-            fields.chain(ty.nested.iter_mut().map(|of| (&of.name, of.hooks.hooks_mut())))
-        });
-        match named.find_map(|(name, hooks)| {
-            hooks.downcast_mut::<Hooks<T>>().filter(|_| name == field.name)
-        }) {
-            Some(hooks) => hooks.add(Side::Client, hook),
-            None => panic!(
+        let Some(hooks) = find_hooks::<T>(self.world_mut(), id, field.name) else {
+            panic!(
                 "`{}` has no synced field `{}` to hook; name one that has `#[sync]`",
                 short_name::<C>(),
                 field.name,
-            ),
-        }
-        drop(named);
+            );
+        };
+        hooks.add(Side::Client, hook);
         self
     }
 
     fn add_transform_validator<M>(&mut self, validator: impl Validate<Transform, M>) -> &mut Self {
-        crate::world::transform::add_validator(self, validator.boxed());
+        transform::add_validator(self, validator.boxed());
         self
     }
 
@@ -220,12 +217,41 @@ impl NetSyncAppExt for App {
     }
 }
 
+/// Finds the hooks of a component's field, which may be a plain or a nested one of type `T`.
+fn find_hooks<'w, T: 'static>(
+    world: &'w mut World,
+    component: ComponentId,
+    field_name: &str,
+) -> Option<&'w mut Hooks<T>> {
+    // A component has two tables if some of its fields are private.
+    let tables = Registry::edit(world).components.iter_mut().filter(|table| table.id == component);
+    for table in tables {
+        for field in &mut table.fields {
+            if field.name == field_name
+                && let Some(hooks) = field.column.hooks_mut().downcast_mut()
+            {
+                return Some(hooks);
+            }
+        }
+        for nested in &mut table.nested {
+            if nested.name == field_name
+                && let Some(hooks) = nested.hooks.hooks_mut().downcast_mut()
+            {
+                return Some(hooks);
+            }
+        }
+    }
+    None
+}
+
+/// Whether `C` is a resource, which in Bevy is a component that requires `IsResource`.
 fn is_resource<C: Component>(world: &mut World) -> bool {
     let id = world.register_component::<C>();
     let required = world.get_required_components_by_id(id);
     required.is_some_and(|required| required.iter_ids().any(|id| id == IS_RESOURCE))
 }
 
+/// Registers a command or an RPC unless it is known already, and gives it the handler, if any.
 fn register_call<C: 'static>(
     calls: &mut Types<CallIndex, CallType>,
     call: Call<C>,
@@ -234,9 +260,12 @@ fn register_call<C: 'static>(
     if calls.index_of(TypeId::of::<C>()).is_none() {
         calls.insert(CallType::new(call));
     }
-    if let (Some(call), Some(handler)) = (calls.find_mut(TypeId::of::<C>()), handler) {
+    if let Some(handler) = handler
+        && let Some(call) = calls.find_mut(TypeId::of::<C>())
+    {
+        let previous = call.handler.replace(handler);
         assert!(
-            call.handler.replace(handler).is_none(),
+            previous.is_none(),
             "`{}` has two handlers; keep one, and let it trigger an event for the other",
             call.identity.name,
         );

@@ -1,4 +1,5 @@
-//! What a game does through `Commands`.
+//! The methods that netsync adds to `Commands` and `EntityCommands`. Each only queues work, which a
+//! lower layer carries out.
 
 use bevy_ecs::prelude::*;
 
@@ -13,13 +14,10 @@ use crate::{
     server,
     server::motion::meta::Force,
     session,
-    session::Role,
+    session::start::{Role, start_as},
     world::{
         config::{ClientConfig, ServerConfig},
-        sight::{
-            rooms,
-            rooms::{Move, RoomRef},
-        },
+        sight::rooms::{RoomRef, change::RoomChange},
     },
 };
 
@@ -54,11 +52,11 @@ pub trait NetSyncCommandsExt: Sealed {
     /// commands are ignored from now on.
     fn kick(&mut self, client: Entity, message: impl Into<String>);
 
-    /// On the server: the next tick sends every change, whatever its interval.
+    /// On the server: makes the next tick send every change, whatever its field's interval.
     fn flush_sync(&mut self);
 
-    /// Sends a command to the server. One sent while connecting waits for the connection. A
-    /// [`Request`](crate::Request) always ends in [`Replied`](crate::Replied).
+    /// Sends a command to the server. If the client is still connecting, the command waits for the
+    /// connection. A [`Request`](crate::Request) always ends in [`Replied`](crate::Replied).
     fn send_command<C: ServerCommand<Target: WithoutEntity<C>>>(&mut self, command: C);
 
     /// On the server: sends an RPC with the next tick.
@@ -83,7 +81,7 @@ impl NetSyncCommandsExt for Commands<'_, '_> {
     }
 
     fn disconnect(&mut self) {
-        self.queue(session::leave);
+        self.queue(session::end::leave);
     }
 
     fn release_snapshot(&mut self) {
@@ -122,21 +120,21 @@ pub trait NetSyncEntityCommandsExt: Sealed {
     /// `any_client`.
     fn send_command<C: ServerCommand<Target: WithEntity<C>>>(&mut self, command: C) -> &mut Self;
 
-    /// On the server: sends an RPC about this entity to those of `to` who can see it.
+    /// On the server: sends an RPC about this entity to the clients in `to` that can see it.
     fn send_rpc<R: ClientRpc<Target: WithEntity<R>>>(&mut self, to: To, rpc: R) -> &mut Self;
 
     /// On the server: inserts `bundle`, and sets the owner's `from_owner` fields to the server's
-    /// values, whatever writes are on their way.
+    /// values, even if writes from the owner are still on their way.
     fn overrule(&mut self, bundle: impl Bundle) -> &mut Self;
 
     /// On the server: as [`overrule`](Self::overrule), and interpolated fields jump to their new
     /// values instead of sliding there.
     fn teleport(&mut self, bundle: impl Bundle) -> &mut Self;
 
-    /// On a client's entity: adds a room to those it is in.
+    /// On a client's entity: puts the client in a room, and keeps it in its other rooms.
     fn join_room(&mut self, room: impl Into<RoomRef>) -> &mut Self;
 
-    /// On a client's entity: takes it out of a room.
+    /// On a client's entity: takes the client out of a room.
     fn leave_room(&mut self, room: impl Into<RoomRef>) -> &mut Self;
 
     /// On a client's entity: makes this its only room, and brings along what it owns in the rooms
@@ -148,7 +146,7 @@ pub trait NetSyncEntityCommandsExt: Sealed {
     fn load_room(&mut self, room: impl Into<RoomRef>) -> &mut Self;
 }
 
-// These queue on the world rather than on the entity, whose absence would panic.
+// These methods queue their work on the world, because an entity command panics if its entity is gone.
 impl NetSyncEntityCommandsExt for EntityCommands<'_> {
     fn send_command<C: ServerCommand<Target: WithEntity<C>>>(&mut self, command: C) -> &mut Self {
         let target = Some(self.id());
@@ -171,26 +169,27 @@ impl NetSyncEntityCommandsExt for EntityCommands<'_> {
     }
 
     fn join_room(&mut self, room: impl Into<RoomRef>) -> &mut Self {
-        change_room(self, Move::Join, room.into())
+        change_room(self, RoomChange::Join, room.into())
     }
 
     fn leave_room(&mut self, room: impl Into<RoomRef>) -> &mut Self {
-        change_room(self, Move::Leave, room.into())
+        change_room(self, RoomChange::Leave, room.into())
     }
 
     fn move_to_room(&mut self, room: impl Into<RoomRef>) -> &mut Self {
-        change_room(self, Move::Only, room.into())
+        change_room(self, RoomChange::Move, room.into())
     }
 
     fn load_room(&mut self, room: impl Into<RoomRef>) -> &mut Self {
-        change_room(self, Move::Load, room.into())
+        change_room(self, RoomChange::Load, room.into())
     }
 }
 
 fn start(commands: &mut Commands, role: Role) {
-    commands.queue(|world: &mut World| session::start(world, role));
+    commands.queue(|world: &mut World| start_as(world, role));
 }
 
+/// Queues an overrule or a teleport.
 fn force<'a, 'e>(
     entity: &'a mut EntityCommands<'e>,
     force: Force,
@@ -212,10 +211,10 @@ fn send_rpc(commands: &mut Commands, to: To, call: Outgoing) {
 
 fn change_room<'a, 'e>(
     entity: &'a mut EntityCommands<'e>,
-    how: Move,
+    change: RoomChange,
     room: RoomRef,
 ) -> &'a mut EntityCommands<'e> {
     let id = entity.id();
-    entity.commands_mut().queue(move |world: &mut World| rooms::change(world, id, how, room));
+    entity.commands_mut().queue(move |world: &mut World| change.apply(world, id, room));
     entity
 }

@@ -25,7 +25,8 @@ use crate::{
     },
 };
 
-/// Adds netsync to an app. It needs `TimePlugin`, which `MinimalPlugins` and `DefaultPlugins` hold.
+/// Adds netsync to an app. It needs `TimePlugin`, which is part of `MinimalPlugins` and
+/// `DefaultPlugins`.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -71,8 +72,8 @@ impl NetSyncPlugin {
     }
 
     /// How long reliable data, or the last value of an `unreliable` field, waits for its
-    /// acknowledgement before it is sent again. The default is 150 ms. Less repairs a loss sooner,
-    /// but on a longer round trip everything is sent twice.
+    /// acknowledgement before it is sent again. The default is 150 ms. A shorter time repairs a loss
+    /// sooner, but if the round trip takes longer than this, everything is sent twice.
     pub fn with_resend_time(mut self, time: Duration) -> Self {
         self.0.resend_time = time;
         self
@@ -95,7 +96,7 @@ impl NetSyncPlugin {
         self
     }
 
-    /// What the server takes from each client.
+    /// The limits on what the server accepts from each client.
     pub fn with_limits(mut self, limits: Limits) -> Self {
         self.0.limits = limits;
         self
@@ -108,7 +109,7 @@ impl NetSyncPlugin {
         self
     }
 
-    /// Has each client see only what is near its [`Viewpoint`](crate::Viewpoint)s. Entities
+    /// Lets each client see only what is near its [`Viewpoint`](crate::Viewpoint)s. Entities
     /// without a `Transform` are seen at any distance.
     pub fn with_interest_grid(mut self, grid: InterestGrid) -> Self {
         self.0.grid = Some(grid);
@@ -119,7 +120,8 @@ impl NetSyncPlugin {
     /// most, and netsync's counters start about where they would be by then.
     #[cfg(feature = "testing")]
     pub fn with_uptime(mut self, uptime: Duration) -> Self {
-        self.0.uptime = uptime.min(Duration::from_hours(1000 * 365 * 24));
+        const MAX_UPTIME: Duration = Duration::from_hours(1000 * 365 * 24);
+        self.0.uptime = uptime.min(MAX_UPTIME);
         self
     }
 }
@@ -143,11 +145,9 @@ pub enum NetSyncSystems {
 
 impl Plugin for NetSyncPlugin {
     fn build(&self, app: &mut App) {
-        let smooth = || {
-            let systems = (client::smoothing::show, transform::measure_velocity).chain();
-            systems.run_if(is_client).in_set(NetSyncSystems::Interpolate)
-        };
-        self.0.grid.into_iter().for_each(|grid| interest::install(app, grid));
+        if let Some(grid) = self.0.grid {
+            interest::install(app, grid);
+        }
         app.insert_resource(self.0.clone())
             .init_resource::<ConnectionState>()
             .init_resource::<JoinProgress>()
@@ -165,25 +165,8 @@ impl Plugin for NetSyncPlugin {
                 level::plugin,
                 transform::plugin,
                 reflect::plugin,
-            ))
-            .add_systems(PreUpdate, session::receive.in_set(NetSyncSystems::Receive))
-            .add_systems(
-                PostUpdate,
-                (session::publish, profile::update).chain().in_set(NetSyncSystems::Publish),
-            )
-            .add_systems(PreUpdate, smooth().run_if(not(is_server)).after(NetSyncSystems::Receive))
-            .add_systems(PostUpdate, smooth().run_if(is_server))
-            .configure_sets(
-                PostUpdate,
-                NetSyncSystems::Interpolate
-                    .after(NetSyncSystems::Publish)
-                    .before(TransformSystems::Propagate),
-            )
-            .add_systems(
-                Last,
-                (client::smoothing::take_back, session::end_on_exit.run_if(on_message::<AppExit>))
-                    .chain(),
-            );
+            ));
+        add_systems(app);
     }
 
     fn finish(&self, app: &mut App) {
@@ -192,4 +175,32 @@ impl Plugin for NetSyncPlugin {
             "`NetSyncPlugin` needs a clock; add `MinimalPlugins`, `DefaultPlugins` or `TimePlugin`",
         );
     }
+}
+
+/// Schedules the work of each frame, as [`NetSyncSystems`] describes it.
+fn add_systems(app: &mut App) {
+    app.add_systems(PreUpdate, session::update::receive.in_set(NetSyncSystems::Receive));
+    app.add_systems(
+        PostUpdate,
+        (session::update::publish, profile::update).chain().in_set(NetSyncSystems::Publish),
+    );
+
+    // A remote client smooths before its game runs, and a host only after it has published.
+    let smooth = || {
+        let systems = (client::smoothing::show, transform::measure_velocity).chain();
+        systems.run_if(is_client).in_set(NetSyncSystems::Interpolate)
+    };
+    app.add_systems(PreUpdate, smooth().run_if(not(is_server)).after(NetSyncSystems::Receive));
+    app.add_systems(PostUpdate, smooth().run_if(is_server));
+    app.configure_sets(
+        PostUpdate,
+        NetSyncSystems::Interpolate
+            .after(NetSyncSystems::Publish)
+            .before(TransformSystems::Propagate),
+    );
+
+    app.add_systems(
+        Last,
+        (client::smoothing::take_back, session::end::on_exit.run_if(on_message::<AppExit>)).chain(),
+    );
 }

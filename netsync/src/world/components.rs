@@ -1,4 +1,4 @@
-//! The components that say what is replicated, and whose it is.
+//! The components and resources that say who the clients are, and what each of them owns.
 
 use bevy_ecs::{prelude::*, system::SystemParam};
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
@@ -7,7 +7,8 @@ use netsync_derive::NetSync;
 use super::sight::view::View;
 use crate::base::{ids::ClientId, markers::Networked};
 
-/// On the server: looks up the clients' entities, of those who are [`Away`](crate::Away) too.
+/// On the server: looks up client entities, including those of clients that are
+/// [`Away`](crate::Away).
 #[derive(SystemParam)]
 pub struct Clients<'w, 's> {
     clients: Query<'w, 's, (Entity, &'static ClientId), With<View>>,
@@ -16,11 +17,11 @@ pub struct Clients<'w, 's> {
 impl Clients<'_, '_> {
     /// The entity of the client with this id, unless it has left.
     pub fn by_id(&self, id: ClientId) -> Option<Entity> {
-        self.clients.iter().find(|(_, of)| **of == id).map(|(client, _)| client)
+        self.clients.iter().find(|&(_, &client_id)| client_id == id).map(|(client, _)| client)
     }
 }
 
-/// On the server: the client, by its entity, that owns this one.
+/// On the server: the entity of the client that owns this entity.
 ///
 /// The owner always sees the entity and may send commands about it. When the owner leaves, the
 /// entity is despawned unless it has [`KeepOnLeave`].
@@ -31,14 +32,15 @@ impl Clients<'_, '_> {
 #[type_path = "netsync::components"]
 pub struct OwnedBy(pub Entity);
 
-/// On a client's entity on the server: what it owns. Absent while it owns nothing.
+/// On a client's entity on the server: the entities that the client owns. It is absent while the
+/// client owns nothing.
 #[derive(Component, Debug, Reflect)]
 #[reflect(Component, Debug)]
 #[relationship_target(relationship = OwnedBy)]
 #[type_path = "netsync::components"]
 pub struct Owns(Vec<Entity>);
 
-/// The entity outlives its owner, and then has none.
+/// Keeps the entity from being despawned when its owner leaves. It then has no owner.
 #[derive(Component, Clone, Copy, Debug, Default, Reflect)]
 #[reflect(Component, Debug, Default)]
 #[type_path = "netsync::components"]
@@ -59,7 +61,7 @@ impl Owner {
     }
 }
 
-/// This machine's player owns the entity.
+/// Marks the entities that this machine's player owns.
 #[derive(Component, Debug, Reflect)]
 #[reflect(Component, Debug)]
 #[component(clone_behavior = Ignore)]
@@ -80,16 +82,19 @@ impl LocalClient {
     }
 }
 
+/// Whether the entity's [`Owner`] is this machine's player, whatever [`LocallyOwned`] says so far.
 pub(crate) fn is_locally_owned(world: &World, entity: Entity) -> bool {
-    let local = world.get_resource::<LocalClient>();
-    world.get::<Owner>(entity).zip(local).is_some_and(|(owner, local)| owner.0 == local.0)
+    let Some(local) = world.get_resource::<LocalClient>() else { return false };
+    world.get::<Owner>(entity).is_some_and(|owner| owner.id() == local.id())
 }
 
+/// Inserts or removes [`LocallyOwned`], so that it agrees with the entity's [`Owner`].
 pub(crate) fn refresh_locally_owned(world: &mut World, entity: Entity) {
-    let mine = is_locally_owned(world, entity);
-    match world.get_entity_mut(entity) {
-        Ok(mut entity) if mine => _ = entity.insert_if_new(LocallyOwned),
-        Ok(mut entity) => _ = entity.remove::<LocallyOwned>(),
-        Err(_) => {}
+    let is_owned = is_locally_owned(world, entity);
+    let Ok(mut entity) = world.get_entity_mut(entity) else { return };
+    if is_owned {
+        entity.insert_if_new(LocallyOwned);
+    } else {
+        entity.remove::<LocallyOwned>();
     }
 }

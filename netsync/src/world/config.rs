@@ -3,19 +3,16 @@
 use serde::{Serialize, de::DeserializeOwned};
 
 #[cfg(feature = "udp")]
-use crate::transport::udp::Address;
-#[cfg(feature = "udp")]
-use crate::transport::udp::ConnectToken;
-#[cfg(feature = "udp")]
-use crate::transport::udp::PrivateKey;
-#[cfg(feature = "udp")]
-use crate::transport::udp::UdpClient;
+use crate::transport::udp::{Address, ConnectToken, PrivateKey, UdpClient};
 use crate::{
     base::{ids::ResumeSecret, reason::DisconnectReason},
     transport::{Link, Transport},
     wire::sign_in::SignIn,
 };
 
+const DEFAULT_MAX_CLIENTS: usize = 64;
+
+/// Something on which a server accepts connections.
 pub(crate) enum Listener {
     #[cfg(feature = "udp")]
     Udp(Address),
@@ -46,11 +43,13 @@ pub struct ServerConfig {
     #[cfg(feature = "udp")]
     pub(crate) public_addresses: Vec<std::net::SocketAddr>,
     pub(crate) max_clients: usize,
+    /// The sign-in of a host's own player, or the reason why it could not be encoded.
     pub(crate) sign_in: Option<Result<SignIn, String>>,
 }
 
 impl ServerConfig {
-    /// Listens on nothing. A host with this is a solo game, which can thus have a sign-in.
+    /// Listens on nothing. A host with this config is a solo game, and unlike one from `start_solo`
+    /// it can be given a sign-in.
     pub fn closed() -> Self {
         Self {
             listeners: Vec::new(),
@@ -58,7 +57,7 @@ impl ServerConfig {
             key: None,
             #[cfg(feature = "udp")]
             public_addresses: Vec::new(),
-            max_clients: 64,
+            max_clients: DEFAULT_MAX_CLIENTS,
             sign_in: None,
         }
     }
@@ -89,15 +88,16 @@ impl ServerConfig {
         self
     }
 
-    /// An address that tokens name for this server, where that is not the one it listens on: behind
-    /// NAT, or on all interfaces.
+    /// Adds an address by which tokens name this server. It is needed if that is not the address
+    /// that the server listens on, as behind NAT or when it listens on all interfaces.
     #[cfg(feature = "udp")]
     pub fn with_public_address(mut self, address: std::net::SocketAddr) -> Self {
         self.public_addresses.push(address);
         self
     }
 
-    /// On a host: what its own player has as [`ClientJoined::sign_in`](crate::ClientJoined::sign_in).
+    /// On a host: sets the sign-in of its own player, which
+    /// [`ClientJoined::sign_in`](crate::ClientJoined::sign_in) returns.
     pub fn with_sign_in<T: Serialize + DeserializeOwned>(mut self, data: T) -> Self {
         self.sign_in = Some(SignIn::new(&data));
         self
@@ -123,12 +123,14 @@ pub struct ClientConfig {
     pub(crate) dialler: Dialler,
     pub(crate) hold_snapshot: bool,
     pub(crate) simulated_link: Option<Link>,
+    /// The sign-in, or the reason why it could not be encoded.
     pub(crate) sign_in: Option<Result<SignIn, String>>,
     pub(crate) resume: Option<ResumeSecret>,
     pub(crate) reconnect: bool,
 }
 
 impl ClientConfig {
+    /// The default config, with `dial` to make the transport for each attempt to connect.
     fn dialling<T: Transport>(
         mut dial: impl FnMut() -> Result<T, DisconnectReason> + Send + Sync + 'static,
     ) -> Self {
@@ -197,7 +199,7 @@ impl ClientConfig {
         self
     }
 
-    /// Joins as the player who had this secret, as after a crash.
+    /// Joins as the player who had this secret, for example after a crash.
     pub fn with_resume(mut self, secret: ResumeSecret) -> Self {
         self.resume = Some(secret);
         self
@@ -210,7 +212,8 @@ impl ClientConfig {
         self
     }
 
-    /// Makes the connection as bad as `link`, on top of what it really is, to try a game on.
+    /// Adds the delay, loss and other faults of `link` to those of the real connection, so that you
+    /// can try a game on a bad network.
     ///
     /// ```
     /// # use std::time::Duration;

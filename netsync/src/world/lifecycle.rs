@@ -17,21 +17,23 @@ use crate::{
 pub struct JoinProgress {
     pub(crate) received: usize,
     pub(crate) remaining: usize,
+    /// Whether the whole snapshot has arrived, which the counts can't tell for an empty one.
     pub(crate) complete: bool,
 }
 
 impl JoinProgress {
-    /// Entities received so far.
+    /// The number of entities received so far.
     pub fn received(&self) -> usize {
         self.received
     }
 
-    /// Entities in all, as far as the server knows yet; zero before it starts.
+    /// The number of entities in the snapshot, as far as the server knows yet. It is zero before
+    /// the snapshot starts.
     pub fn total(&self) -> usize {
         self.received.saturating_add(self.remaining)
     }
 
-    /// From 0 to 1.
+    /// The share of the snapshot that has arrived, from 0 to 1.
     pub fn fraction(&self) -> f32 {
         if self.complete { 1.0 } else { self.received as f32 / self.total().max(1) as f32 }
     }
@@ -47,7 +49,8 @@ pub fn is_client(client: Option<Res<LocalClient>>) -> bool {
     client.is_some()
 }
 
-/// Exists while this machine runs a server, for a system that has to ask what [`is_server`] does.
+/// Exists while this machine runs a server. Use it where a run condition such as [`is_server`] won't
+/// do, because a system has to ask for itself.
 #[derive(Resource, Debug, Reflect)]
 #[reflect(Resource, Debug)]
 #[non_exhaustive]
@@ -60,8 +63,9 @@ pub struct LocalServer;
 pub struct ClientJoined {
     /// The client's entity, which lasts until it leaves.
     pub client: Entity,
-    /// Its id.
+    /// The client's id.
     pub id: ClientId,
+    /// The encoded sign-in, with the limits within which it may be decoded.
     pub(crate) sign_in: Option<(SignIn, Bounds)>,
 }
 
@@ -94,13 +98,13 @@ pub struct Resumed;
 pub struct ClientLeft {
     /// The client's entity.
     pub client: Entity,
-    /// Its id.
+    /// The client's id.
     pub id: ClientId,
     /// Why it left.
     pub reason: DisconnectReason,
 }
 
-/// For a player, once a connection: the snapshot has arrived and its hooks have run.
+/// For a player, once for each connection: the snapshot has arrived and its hooks have run.
 #[derive(Event, Clone, Debug)]
 #[non_exhaustive]
 pub struct WorldReady;
@@ -110,6 +114,6 @@ pub struct WorldReady;
 #[derive(Event, Clone, Debug)]
 #[non_exhaustive]
 pub struct Disconnected {
-    /// Why.
+    /// Why the session ended, or failed to start.
     pub reason: DisconnectReason,
 }

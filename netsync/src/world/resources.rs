@@ -15,22 +15,23 @@ use crate::{
     },
 };
 
-/// On a resource's entity, from when it first holds the resource. Unlike `Networked`, a game never
-/// sees it, and so never despawns the entity for it.
+/// Marks a resource's entity for replication, from when it first holds the resource. It takes the
+/// place of `Networked`, so that a game which despawns all its networked entities spares this one.
 #[derive(Component)]
 #[component(on_add = dirty::audience_changed)]
 pub(crate) struct SyncedResource;
 
+/// Registers `R` as a synced resource, unless it is one already.
 pub(crate) fn register<R: Component<Mutability: InPlace<R>> + NetSync>(world: &mut World) {
     if Registry::edit(world).components.index_of(TypeId::of::<R>()).is_some() {
         return;
     }
     // Each side has the entity from the start, so that the welcome can pair them.
     let id = world.register_component::<R>();
-    let home =
+    let entity =
         world.resource_entities().get(id).unwrap_or_else(|| world.spawn(IsResource::new(id)).id());
-    if world.get::<R>(home).is_some() {
-        world.entity_mut(home).insert(SyncedResource);
+    if world.get::<R>(entity).is_some() {
+        world.entity_mut(entity).insert(SyncedResource);
     }
     world.add_observer(|added: OnAdd<R>, mut commands: Commands| {
         commands.entity(added.entity).try_insert(SyncedResource);

@@ -1,6 +1,13 @@
 //! A ready-made synced `Transform`.
+//!
+//! On the wire, an entity's `Transform` and [`SyncTransform`] are one component, [`Synced`], with two
+//! fields: the [`Settings`] on the reliable lane, and the [`Pose`] on the motion lane.
 
-use std::{any::TypeId, time::Duration};
+use std::{
+    any::{Any, TypeId},
+    ops::Range,
+    time::Duration,
+};
 
 use bevy_app::App;
 use bevy_ecs::{prelude::*, system::BoxedSystem};
@@ -17,7 +24,7 @@ use crate::{
         authority::{OwnerWrite, Verdict},
         bounds::{SyncedField, Value},
         component,
-        description::Description,
+        description::{Description, Values},
         field::Field,
         format::Format,
         quantize::{Quantize, Steps, quantizer},
@@ -45,29 +52,68 @@ use crate::{
 #[type_path = "netsync::transform"]
 pub struct SyncTransform {
     settings: Settings,
+    /// Where the entity was shown in the previous frame, unless it has jumped since.
     #[reflect(ignore)]
-    last_shown: Option<(Vec3, Quat)>,
+    last_shown: Option<Shown>,
     #[reflect(ignore)]
     velocity: Vec3,
     #[reflect(ignore)]
     angular_velocity: Vec3,
 }
 
+/// The parts of a shown `Transform` from which velocities are measured.
+#[derive(Clone, Copy, Debug)]
+struct Shown {
+    translation: Vec3,
+    rotation: Quat,
+}
+
+/// What a game has chosen for one [`SyncTransform`].
+///
+/// Saved scenes store this through reflection, so its name, the names of its fields and their types
+/// must stay as they are. That is why `steps` is an array and not a [`Precision`].
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Reflect)]
 #[type_path = "netsync::transform"]
 struct Settings {
     from_owner: bool,
     interval: Duration,
-    /// Of the translation and of the rotation.
+    /// The step of the translation, and then that of the rotation.
     steps: [f32; 2],
 }
 
-const DEFAULT_STEPS: [f32; 2] = [0.01, 0.005];
+impl Settings {
+    const TRANSLATION_STEP: usize = 0;
+    const ROTATION_STEP: usize = 1;
+
+    fn precision(&self) -> Precision {
+        Precision {
+            translation: self.steps[Self::TRANSLATION_STEP],
+            rotation: self.steps[Self::ROTATION_STEP],
+        }
+    }
+}
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { from_owner: false, interval: Duration::from_millis(100), steps: DEFAULT_STEPS }
+        Self {
+            from_owner: false,
+            interval: Duration::from_millis(100),
+            steps: [Precision::DEFAULT.translation, Precision::DEFAULT.rotation],
+        }
     }
+}
+
+/// The steps to which a `Transform` is quantized.
+#[derive(Clone, Copy)]
+struct Precision {
+    /// The step of the translation, in world units.
+    translation: f32,
+    /// The step of the rotation, in radians.
+    rotation: f32,
+}
+
+impl Precision {
+    const DEFAULT: Self = Self { translation: 0.01, rotation: 0.005 };
 }
 
 impl SyncTransform {
@@ -77,21 +123,21 @@ impl SyncTransform {
         Self { settings: Settings { from_owner: true, ..Settings::default() }, ..Self::default() }
     }
 
-    /// The time between samples.
+    /// Sets the time between samples.
     pub fn with_interval(mut self, interval: Duration) -> Self {
         self.settings.interval = interval;
         self
     }
 
-    /// The step of the translation, in world units. Panics unless it is above zero.
+    /// Sets the step of the translation, in world units. Panics unless it is above zero.
     pub fn with_precision(mut self, step: f32) -> Self {
-        self.settings.steps[0] = checked(step);
+        self.settings.steps[Settings::TRANSLATION_STEP] = checked_step(step);
         self
     }
 
-    /// The step of the rotation, in radians. Panics unless it is above zero.
+    /// Sets the step of the rotation, in radians. Panics unless it is above zero.
     pub fn with_rotation_precision(mut self, step: f32) -> Self {
-        self.settings.steps[1] = checked(step);
+        self.settings.steps[Settings::ROTATION_STEP] = checked_step(step);
         self
     }
 
@@ -100,19 +146,21 @@ impl SyncTransform {
         self.settings.from_owner
     }
 
-    /// How fast this machine's player last saw it move, in units a second of real time, for a walk
-    /// animation or a kinematic body. A teleport doesn't count. On a dedicated server it is zero.
+    /// How fast this machine's player last saw the entity move, in units a second of real time. Use
+    /// it for a walk animation or a kinematic body. A teleport doesn't count as movement. On a
+    /// dedicated server it is zero.
     pub fn velocity(&self) -> Vec3 {
         self.velocity
     }
 
-    /// As [`velocity`](Self::velocity): the axis of its turn, scaled by radians a second.
+    /// Like [`velocity`](Self::velocity), for the rotation: the axis that the entity turns about,
+    /// scaled by its speed in radians a second.
     pub fn angular_velocity(&self) -> Vec3 {
         self.angular_velocity
     }
 }
 
-fn checked(step: f32) -> f32 {
+fn checked_step(step: f32) -> f32 {
     assert!(
         step > 0.0 && step.is_finite(),
         "the precision of a `SyncTransform` must be above zero, not {step}"
@@ -126,50 +174,66 @@ struct Synced {
     pose: Pose,
 }
 
+/// The index of [`Synced::pose`] among the fields that [`plugin`] describes.
 const POSE: FieldIndex = FieldIndex(1);
 
-/// Carries its own steps, as they are set for each entity. Numbers that stay cost nothing.
+/// A `Transform` as it is sent. It carries its own precision, because that is set for each entity.
+/// Numbers that don't change cost nothing on the wire.
+///
+/// The names of this type and of [`Settings`] are part of the handshake.
 #[derive(Clone, Copy)]
 struct Pose {
     transform: Transform,
-    steps: [f32; 2],
+    precision: Precision,
 }
 
 impl Pose {
-    /// The floats that are sent exactly, as they usually are.
-    const USUAL: [f32; 5] = [1.0, 1.0, 1.0, DEFAULT_STEPS[0], DEFAULT_STEPS[1]];
+    const TRANSLATION_CODES: Range<usize> = 0..3;
+    const ROTATION_CODES: Range<usize> = 3..6;
+    /// The scale's three axes and the two steps are sent exactly. The code of each is the difference
+    /// between its bits and those of its usual value, and so is usually zero.
+    const EXACT_CODES: Range<usize> = 6..11;
+    const USUAL_EXACT_VALUES: [f32; 5] =
+        [1.0, 1.0, 1.0, Precision::DEFAULT.translation, Precision::DEFAULT.rotation];
 }
 
 /// The step that a float's decimal form stands for, so that multiples of 0.01 come back exactly.
-fn grid(step: f32) -> Steps {
+fn decimal_steps(step: f32) -> Steps {
     Steps::new(1.0 / f64::from(step.recip()))
 }
 
 impl Quantize for Pose {
-    const CODES: usize = 11;
+    const CODES: usize = Self::EXACT_CODES.end;
 
     fn to_codes(&self, _: Steps, codes: &mut [i64]) -> Option<()> {
         let Transform { translation, rotation, scale } = self.transform;
-        translation.to_codes(grid(self.steps[0]), &mut codes[..3])?;
-        rotation.to_codes(grid(self.steps[1]), &mut codes[3..6])?;
-        let exact = [scale.x, scale.y, scale.z, self.steps[0], self.steps[1]];
-        for ((code, value), usual) in codes[6..].iter_mut().zip(exact).zip(Self::USUAL) {
-            *code = i64::from(value.to_bits()) - i64::from(usual.to_bits());
+        let precision = self.precision;
+        translation
+            .to_codes(decimal_steps(precision.translation), &mut codes[Self::TRANSLATION_CODES])?;
+        rotation.to_codes(decimal_steps(precision.rotation), &mut codes[Self::ROTATION_CODES])?;
+        let exact = [scale.x, scale.y, scale.z, precision.translation, precision.rotation];
+        for (index, code) in codes[Self::EXACT_CODES].iter_mut().enumerate() {
+            let usual = Self::USUAL_EXACT_VALUES[index];
+            *code = i64::from(exact[index].to_bits()) - i64::from(usual.to_bits());
         }
         scale.is_finite().then_some(())
     }
 
     fn from_codes(codes: &[i64], _: Steps) -> Self {
-        let exact = |at: usize| {
-            f32::from_bits(Self::USUAL[at].to_bits().wrapping_add(codes[6 + at] as u32))
-        };
-        let steps = [exact(3), exact(4)];
+        let exact_codes = &codes[Self::EXACT_CODES];
+        let [scale_x, scale_y, scale_z, translation, rotation] = std::array::from_fn(|index| {
+            let usual = Self::USUAL_EXACT_VALUES[index];
+            f32::from_bits(usual.to_bits().wrapping_add(exact_codes[index] as u32))
+        });
+        let precision = Precision { translation, rotation };
+        let translation_steps = decimal_steps(precision.translation);
+        let rotation_steps = decimal_steps(precision.rotation);
         let transform = Transform {
-            translation: Vec3::from_codes(&codes[..3], grid(steps[0])),
-            rotation: Quat::from_codes(&codes[3..6], grid(steps[1])),
-            scale: Vec3::from_array([0, 1, 2].map(exact)),
+            translation: Vec3::from_codes(&codes[Self::TRANSLATION_CODES], translation_steps),
+            rotation: Quat::from_codes(&codes[Self::ROTATION_CODES], rotation_steps),
+            scale: Vec3::new(scale_x, scale_y, scale_z),
         };
-        Self { transform, steps }
+        Self { transform, precision }
     }
 }
 
@@ -179,62 +243,85 @@ impl Interpolate for Pose {
     }
 }
 
-fn synced(world: &World, entity: Entity) -> Option<Synced> {
-    let found = world.get_entity(entity).ok()?;
-    let (settings, transform) = (found.get::<SyncTransform>()?.settings, *found.get()?);
-    Some(Synced { settings, pose: Pose { transform, steps: settings.steps } })
-}
+impl Synced {
+    /// Copies the values out of the entity's two components.
+    fn from_entity(world: &World, entity: Entity) -> Option<Self> {
+        let found = world.get_entity(entity).ok()?;
+        let settings = found.get::<SyncTransform>()?.settings;
+        let transform = *found.get::<Transform>()?;
+        Some(Self { settings, pose: Pose { transform, precision: settings.precision() } })
+    }
 
-fn storage() -> Storage {
-    Storage {
-        read: |world, entity, read| {
-            synced(world, entity).into_iter().for_each(|synced| read(&synced))
-        },
-        write: |world, entity, write| {
-            let Some(mut synced) = synced(world, entity) else { return };
-            write(&mut synced);
-            if let Some(mut transform) = world.get_mut(entity) {
-                *transform = synced.pose.transform;
-            }
-            if let Some(sync) = world.get_mut::<SyncTransform>(entity) {
-                sync.map_unchanged(|sync| &mut sync.settings).set_if_neq(synced.settings);
-            }
-        },
-        insert: |entity, mut values| {
-            let sync = SyncTransform { settings: values.take(), ..SyncTransform::default() };
-            entity.insert((sync, values.take::<Pose>().transform));
-        },
-        exact: true,
-        scanner: scanner::<(With<SyncTransform>, Or<(Changed<Transform>, Changed<SyncTransform>)>)>,
-        overrides: Some(|world, entity| {
-            let Settings { from_owner, interval, .. } =
-                world.get::<SyncTransform>(entity)?.settings;
-            Some(Overrides { interval, from_owner })
-        }),
+    /// Tells the schema how to reach the two components as if they were one.
+    fn storage() -> Storage {
+        type EitherChanged = Or<(Changed<Transform>, Changed<SyncTransform>)>;
+        Storage {
+            read: Self::read,
+            write: Self::write,
+            insert: Self::insert,
+            exact: true,
+            scanner: scanner::<(With<SyncTransform>, EitherChanged)>,
+            overrides: Some(Self::overrides),
+        }
+    }
+
+    fn read(world: &World, entity: Entity, read: &mut dyn FnMut(&dyn Any)) {
+        if let Some(synced) = Self::from_entity(world, entity) {
+            read(&synced);
+        }
+    }
+
+    fn write(world: &mut World, entity: Entity, write: &mut dyn FnMut(&mut dyn Any)) {
+        let Some(mut synced) = Self::from_entity(world, entity) else { return };
+        write(&mut synced);
+        if let Some(mut transform) = world.get_mut::<Transform>(entity) {
+            *transform = synced.pose.transform;
+        }
+        if let Some(sync) = world.get_mut::<SyncTransform>(entity) {
+            sync.map_unchanged(|sync| &mut sync.settings).set_if_neq(synced.settings);
+        }
+    }
+
+    fn insert(entity: &mut EntityWorldMut, mut values: Values) {
+        let settings = values.take::<Settings>();
+        let pose = values.take::<Pose>();
+        entity.insert((SyncTransform { settings, ..SyncTransform::default() }, pose.transform));
+    }
+
+    fn overrides(world: &World, entity: Entity) -> Option<Overrides> {
+        let Settings { from_owner, interval, .. } = world.get::<SyncTransform>(entity)?.settings;
+        Some(Overrides { interval, from_owner })
     }
 }
 
+/// Registers [`SyncTransform`] as a synced component.
 pub(crate) fn plugin(app: &mut App) {
-    let pose = Value { clone: Pose::clone, format: Format::Quantized(quantizer(1.0)) };
-    let mut fields = Description::<Synced>::new("netsync::SyncTransform".into());
-    fields.add(Field::new(
+    let settings = Field::new(
         "settings",
-        |s: &Synced| &s.settings,
-        |s| &mut s.settings,
+        |synced: &Synced| &synced.settings,
+        |synced| &mut synced.settings,
         Settings::value(),
-    ));
-    fields.add(
-        Field::new("transform", |s: &Synced| &s.pose, |s| &mut s.pose, pose)
-            .from_owner()
-            .interpolate(Pose::interpolate),
     );
-    component::register::<SyncTransform, _>(app.world_mut(), fields, storage());
+    // A pose ignores the quantizer's step, and uses its own precision.
+    let pose_value = Value { clone: Pose::clone, format: Format::Quantized(quantizer(1.0)) };
+    let pose = Field::new(
+        "transform",
+        |synced: &Synced| &synced.pose,
+        |synced| &mut synced.pose,
+        pose_value,
+    );
+    let mut description = Description::<Synced>::new("netsync::SyncTransform".into());
+    description.add(settings);
+    description.add(pose.from_owner().interpolate(Pose::interpolate));
+    component::register::<SyncTransform, _>(app.world_mut(), description, Synced::storage());
 }
 
+/// Adds a validator of owners' writes, which sees only the `Transform` of each [`Pose`].
 pub(crate) fn add_validator(
     app: &mut App,
     system: BoxedSystem<OwnerWrite<'static, Transform>, Verdict<Transform>>,
 ) {
+    // A game may add its validator before it adds `NetSyncPlugin`.
     plugin(app);
     let system = app.world_mut().register_boxed_system(system);
     let with_transform = |pose: &Pose, transform| Pose { transform, ..*pose };
@@ -258,19 +345,32 @@ pub(crate) fn note_jump(world: &mut World, entity: Entity) {
     }
 }
 
+/// Sets each entity's velocities from how far it has been seen to move since the previous frame.
 pub(crate) fn measure_velocity(
     time: Res<Time<Real>>,
     mut movers: Query<(&Transform, &mut SyncTransform)>,
 ) {
-    let seconds = time.delta_secs();
-    for (transform, mut sync) in movers.iter_mut().filter(|_| seconds > 0.0) {
-        // A change would have the server compare it every tick.
-        let sync = sync.bypass_change_detection();
-        let shown = (transform.translation, transform.rotation);
-        let before = sync.last_shown.replace(shown).unwrap_or(shown);
-        let turn =
-            if shown.1 == before.1 { Quat::IDENTITY } else { shown.1 * before.1.conjugate() };
-        sync.velocity = (shown.0 - before.0) / seconds;
-        sync.angular_velocity = if turn.w < 0.0 { -turn } else { turn }.to_scaled_axis() / seconds;
+    if time.delta().is_zero() {
+        return;
     }
+    let seconds = time.delta_secs();
+    for (transform, mut sync) in &mut movers {
+        // If this counted as a change, the server would compare the component at every tick.
+        let sync = sync.bypass_change_detection();
+        let shown = Shown { translation: transform.translation, rotation: transform.rotation };
+        let before = sync.last_shown.replace(shown).unwrap_or(shown);
+        sync.velocity = (shown.translation - before.translation) / seconds;
+        sync.angular_velocity =
+            shortest_turn(before.rotation, shown.rotation).to_scaled_axis() / seconds;
+    }
+}
+
+/// The rotation that leads from `from` to `to` the short way round.
+fn shortest_turn(from: Quat, to: Quat) -> Quat {
+    // Rounding in the product must not make an entity at rest seem to turn.
+    if to == from {
+        return Quat::IDENTITY;
+    }
+    let turn = to * from.conjugate();
+    if turn.w < 0.0 { -turn } else { turn }
 }

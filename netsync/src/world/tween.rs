@@ -10,7 +10,7 @@ use crate::base::{clock::NetClock, interpolate::Interpolate};
 /// The type of a synced field that reaches a value in a given time, at a steady pace.
 ///
 /// A move is sent once. Every machine works out the rest from its [`NetClock`], so all of them see
-/// it at the same point, also one that joins on the way.
+/// it at the same point, including a client that joins during the move.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -39,53 +39,63 @@ use crate::base::{clock::NetClock, interpolate::Interpolate};
 ///
 /// For an angle use `Tween<Rot2>` or `Tween<Quat>`, which turn the short way round.
 ///
-/// A move ends with the server that it began on. One that outlasts it, on a level object or in a
-/// saved game, is on its target.
+/// A move ends when the server that it began on stops. A `Tween` that outlasts that server, on a
+/// level object or in a saved game, is at its target.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, Reflect)]
 #[type_path = "netsync::tween"]
 pub struct Tween<T> {
     target: T,
-    /// `None` after a jump.
+    /// The latest move. It is `None` before the first one, and after a jump.
     way: Option<Way<T>>,
 }
 
+/// Where and when a move began, and how long it takes.
+///
+/// Saved games store this and [`Tween`] through serde or reflection, so the names of both types, and
+/// the names, types and order of their fields, must stay as they are.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Reflect)]
 #[type_path = "netsync::tween"]
 struct Way<T> {
     from: T,
-    /// The run of the server whose clock `start` is on, or zero for any.
+    /// Identifies the run of the server whose clock `start` was read from, or is [`ANY_RUN`].
     run: u32,
     start: Duration,
     duration: Duration,
 }
 
+/// The run of a clock that is offline. A move that began then is valid on any clock.
+const ANY_RUN: u32 = 0;
+
 impl<T> Tween<T> {
-    /// Stands at `value`.
+    /// A tween that is at rest at `value`.
     pub const fn new(value: T) -> Self {
         Self { target: value, way: None }
     }
 
-    /// Where it ends, or has ended.
+    /// The value at which the move ends, or has ended.
     pub fn target(&self) -> &T {
         &self.target
     }
 
-    /// How long until it is on the target; zero from then on.
+    /// The time until the target is reached, which is zero from then on.
     pub fn remaining(&self, clock: &NetClock) -> Duration {
-        let end = self.way(clock).map(|way| way.start.saturating_add(way.duration));
-        end.unwrap_or_default().saturating_sub(clock.now())
+        let Some(way) = self.way(clock) else { return Duration::ZERO };
+        way.start.saturating_add(way.duration).saturating_sub(clock.now())
     }
 
+    /// The latest move, unless it was timed by the clock of another run of a server.
     fn way(&self, clock: &NetClock) -> Option<&Way<T>> {
-        self.way.as_ref().filter(|way| way.run == clock.run || way.run == 0)
+        self.way.as_ref().filter(|way| way.run == clock.run || way.run == ANY_RUN)
     }
 }
 
 impl<T: Interpolate + Clone> Tween<T> {
-    /// Sets off from the present value, to be on `target` after `duration`. Zero is a jump.
+    /// Starts a move from the present value that reaches `target` after `duration`. With a duration
+    /// of zero it jumps there.
     pub fn move_to(&mut self, target: T, duration: Duration, clock: &NetClock) {
         let way = Way { from: self.value(clock), run: clock.run, start: clock.now(), duration };
-        *self = Self { target, way: Some(way).filter(|_| !duration.is_zero()) };
+        let way = if duration.is_zero() { None } else { Some(way) };
+        *self = Self { target, way };
     }
 
     /// The present value.
@@ -95,10 +105,13 @@ impl<T: Interpolate + Clone> Tween<T> {
         let Some(Way { from, start, duration, .. }) = self.way(clock) else {
             return self.target.clone();
         };
-        match clock.now().saturating_sub(*start) {
-            gone if gone >= *duration => self.target.clone(),
-            Duration::ZERO => from.clone(),
-            gone => from.interpolate(&self.target, gone.div_duration_f64(*duration) as f32),
+        let elapsed = clock.now().saturating_sub(*start);
+        if elapsed >= *duration {
+            self.target.clone()
+        } else if elapsed.is_zero() {
+            from.clone()
+        } else {
+            from.interpolate(&self.target, elapsed.div_duration_f64(*duration) as f32)
         }
     }
 }

@@ -1,8 +1,12 @@
 //! Spatial interest: which cell an entity is in, and which cells a client sees.
+//!
+//! The *cells* are those of the [`InterestGrid`]. An *eye* is a viewpoint's position and radius,
+//! measured in cells.
 
 use bevy_app::App;
 use bevy_ecs::{
-    entity_disabling::Disabled, prelude::*, query::Allow, system::SystemId, world::DeferredWorld,
+    entity_disabling::Disabled, lifecycle::HookContext, prelude::*, query::Allow, system::SystemId,
+    world::DeferredWorld,
 };
 use bevy_math::Vec3;
 use bevy_reflect::Reflect;
@@ -20,7 +24,7 @@ use crate::{
     world::{components::OwnedBy, hierarchy},
 };
 
-/// On the server: a client sees what is within this distance of the entity's `Transform`.
+/// On the server: a client sees what is within a radius of this entity's `Transform`.
 ///
 /// ```
 /// # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
@@ -44,46 +48,72 @@ pub struct Viewpoint {
 }
 
 impl Viewpoint {
-    /// Panics if the radius is below zero or NaN.
+    /// A viewpoint with this radius, in world units. Panics if the radius is below zero or NaN.
     pub fn new(radius: f32) -> Self {
         assert!(radius >= 0.0, "the radius of a `Viewpoint` can't be {radius}");
         Self { radius }
     }
 }
 
-/// As of the last tick. Every networked entity has it while there is a grid.
+/// The cell that an entity was in at the last tick, if it had a position. Every networked entity has
+/// this component while there is a grid.
 #[derive(Component, Default)]
 struct InCell(Option<Cell>);
 
+impl InCell {
+    /// Follows the entity to `position`, and returns whether its cell changed.
+    #[inline]
+    fn update(&mut self, grid: InterestGrid, position: Vec3) -> bool {
+        let cell = Some(grid.cell(position, self.0));
+        std::mem::replace(&mut self.0, cell) != cell
+    }
+}
+
+/// The grid, and the systems that [`update`] runs. It exists only if the game has asked for a grid.
 #[derive(Resource, Clone, Copy)]
 struct Interest {
     grid: InterestGrid,
-    follow_entities: SystemId<In<InterestGrid>, Moved>,
-    follow_viewpoints: SystemId<In<InterestGrid>, Vec<(Entity, Vec<Eye>)>>,
+    follow_entities: SystemId<In<InterestGrid>, Moves>,
+    follow_viewpoints: SystemId<In<InterestGrid>, Vec<ClientEyes>>,
 }
 
-/// The entities that have changed cells, and those whose position, or whose descendants', is to be
-/// worked out through their ancestors.
-type Moved = (Vec<Entity>, Vec<Entity>);
+/// The entities that have moved since the last tick.
+#[derive(Default)]
+struct Moves {
+    /// The entities without a parent that have changed cells.
+    changed_cells: Vec<Entity>,
+    /// The entities whose position, or whose descendants' positions, must still be worked out
+    /// through their ancestors.
+    in_hierarchies: Vec<Entity>,
+}
 
+/// A client whose view must be worked out again, with the eyes of all its viewpoints.
+struct ClientEyes {
+    client: Entity,
+    eyes: Vec<Eye>,
+}
+
+/// Turns spatial interest on.
 pub(crate) fn install(app: &mut App, grid: InterestGrid) {
     app.try_register_required_components::<Networked, InCell>()
         .expect("with an interest grid, add `NetSyncPlugin` before spawning anything `Networked`");
     let follow_entities = app.register_system(follow_entities);
     let follow_viewpoints = app.register_system(follow_viewpoints);
-    app.insert_resource(Interest { grid, follow_entities, follow_viewpoints }).add_observer(
-        |removed: OnRemove<Transform>, mut world: DeferredWorld| {
-            if world.get::<Networked>(removed.entity).is_some() {
-                dirty::mark(&mut world, removed.entity);
-            }
-            if let Some(mut known) = world.get_mut::<InCell>(removed.entity) {
-                known.0 = None;
-            }
-        },
-    );
+    app.insert_resource(Interest { grid, follow_entities, follow_viewpoints })
+        .add_observer(forget_cell);
 }
 
-fn check_grid(world: DeferredWorld, _: bevy_ecs::lifecycle::HookContext) {
+/// An entity that loses its `Transform` is in no cell, which changes its audience.
+fn forget_cell(removed: OnRemove<Transform>, mut world: DeferredWorld) {
+    if world.get::<Networked>(removed.entity).is_some() {
+        dirty::mark(&mut world, removed.entity);
+    }
+    if let Some(mut in_cell) = world.get_mut::<InCell>(removed.entity) {
+        in_cell.0 = None;
+    }
+}
+
+fn check_grid(world: DeferredWorld, _: HookContext) {
     if !world.contains_resource::<Interest>() {
         report::warn(
             &world,
@@ -93,24 +123,30 @@ fn check_grid(world: DeferredWorld, _: bevy_ecs::lifecycle::HookContext) {
     }
 }
 
-/// In the world. `GlobalTransform` would be a frame late, and a server need not compute it.
-fn position(world: &World, entity: Entity) -> Option<Vec3> {
-    let own = world.get::<Transform>(entity)?.translation;
-    let ancestors = std::iter::successors(Some(entity), |&of| Some(world.get::<ChildOf>(of)?.0));
-    let transforms = ancestors
-        .skip(1)
-        .take(world.entities().len() as usize)
-        .map_while(|of| world.get::<Transform>(of));
-    Some(transforms.fold(own, |point, transform| transform.transform_point(point)))
+/// The entity's position in world space. `GlobalTransform` would be a frame late, and a server need
+/// not compute it.
+fn world_position(world: &World, entity: Entity) -> Option<Vec3> {
+    let mut position = world.get::<Transform>(entity)?.translation;
+    let mut current = entity;
+    // The limit ends the walk even if the ancestors form a ring.
+    for _ in 0..world.entities().len() {
+        let Some(&ChildOf(parent)) = world.get(current) else { break };
+        let Some(transform) = world.get::<Transform>(parent) else { break };
+        position = transform.transform_point(position);
+        current = parent;
+    }
+    Some(position)
 }
 
-/// The cell that the entity is seen in: that of its topmost ancestor that has one.
+/// The cell in which the entity is seen. A hierarchy is seen as a whole, in the cell of its topmost
+/// networked entity that has a `Transform`.
 pub(crate) fn cell(world: &World, entity: Entity) -> Option<Cell> {
     let grid = world.get_resource::<Interest>()?.grid;
-    let is_placed =
-        |&of: &Entity| world.get::<Networked>(of).is_some() && world.get::<Transform>(of).is_some();
-    let root = hierarchy::lineage(world, entity).filter(is_placed).last()?;
-    Some(grid.cell(position(world, root)?, world.get::<InCell>(root)?.0))
+    let has_cell = |&ancestor: &Entity| {
+        world.get::<Networked>(ancestor).is_some() && world.get::<Transform>(ancestor).is_some()
+    };
+    let root = hierarchy::lineage(world, entity).filter(has_cell).last()?;
+    Some(grid.cell(world_position(world, root)?, world.get::<InCell>(root)?.0))
 }
 
 /// Brings cells and views up to date before a tick. Returns the entities that have changed cells.
@@ -118,42 +154,48 @@ pub(crate) fn update(world: &mut World) -> Vec<Entity> {
     let Some(&Interest { grid, follow_entities, follow_viewpoints }) = world.get_resource() else {
         return Vec::new();
     };
-    let (mut moved, mut children) =
+    let Moves { mut changed_cells, mut in_hierarchies } =
         world.run_system_with(follow_entities, grid).unwrap_or_default();
-    hierarchy::append_descendants(world, &mut children);
-    children.retain(|&child| world.get::<InCell>(child).is_some());
-    for child in children {
-        if let Some((position, mut known)) =
-            position(world, child).zip(world.get_mut::<InCell>(child))
+    hierarchy::append_descendants(world, &mut in_hierarchies);
+    // Most descendants are not networked, and so their positions are not needed.
+    in_hierarchies.retain(|&entity| world.get::<InCell>(entity).is_some());
+    for entity in in_hierarchies {
+        if let Some(position) = world_position(world, entity)
+            && let Some(mut in_cell) = world.get_mut::<InCell>(entity)
+            && in_cell.update(grid, position)
         {
-            moved.extend(known.update(grid, position).then_some(child));
+            changed_cells.push(entity);
         }
     }
-    for (client, eyes) in world.run_system_with(follow_viewpoints, grid).unwrap_or_default() {
-        let Some(view) = world.get::<View>(client) else { continue };
-        let mut cells = Vec::with_capacity(view.cells.len() + 8);
-        eyes.iter().for_each(|&eye| grid.cells_in_range(eye, &view.cells, &mut cells));
-        cells.sort_unstable();
-        cells.dedup();
-        let centres = eyes.iter().map(|eye| eye.cell()).collect();
-        if (*view.cells != *cells || view.centres != centres)
-            && let Some(view) = view::edit(world, client)
-        {
-            (view.cells, view.centres) = (cells.into(), centres);
-        }
+
+    let stale_views = world.run_system_with(follow_viewpoints, grid).unwrap_or_default();
+    for ClientEyes { client, eyes } in stale_views {
+        update_view(world, grid, client, &eyes);
     }
-    moved
+    changed_cells
 }
 
-impl InCell {
-    /// Returns whether it changed.
-    #[inline]
-    fn update(&mut self, grid: InterestGrid, position: Vec3) -> bool {
-        let cell = Some(grid.cell(position, self.0));
-        std::mem::replace(&mut self.0, cell) != cell
+/// Works out the cells that a client's eyes cover, and edits its view if they have changed.
+fn update_view(world: &mut World, grid: InterestGrid, client: Entity, eyes: &[Eye]) {
+    /// A view that has moved usually has about as many cells as before.
+    const SPARE_CELLS: usize = 8;
+
+    let Some(view) = world.get::<View>(client) else { return };
+    let mut cells = Vec::with_capacity(view.cells.len() + SPARE_CELLS);
+    for &eye in eyes {
+        grid.cells_in_range(eye, &view.cells, &mut cells);
+    }
+    cells.sort_unstable();
+    cells.dedup();
+    let centres = eyes.iter().map(|eye| eye.cell()).collect();
+    let has_changed = *view.cells != *cells || view.centres != centres;
+    if has_changed && let Some(view) = view::edit(world, client) {
+        view.cells = cells.into();
+        view.centres = centres;
     }
 }
 
+/// Updates the cells of the entities without a parent, and finds the hierarchies that have moved.
 fn follow_entities(
     In(grid): In<InterestGrid>,
     mut roots: Query<
@@ -165,87 +207,130 @@ fn follow_entities(
         (With<InCell>, Or<(Changed<Transform>, Changed<ChildOf>)>, Allow<Disabled>),
     >,
     scene_roots: Query<Entity, (Changed<Transform>, With<Children>, Without<Networked>)>,
-    placed: Query<(), (With<Networked>, With<Transform>, Allow<Disabled>)>,
-) -> Moved {
-    let mut moved = Vec::new();
-    roots.iter_mut().for_each(|(entity, transform, mut known)| {
-        if known.bypass_change_detection().update(grid, transform.translation) {
-            moved.push(entity);
+    with_cell: Query<(), (With<Networked>, With<Transform>, Allow<Disabled>)>,
+) -> Moves {
+    let mut moves = Moves::default();
+    // This visits everything that moves, and a query's `for_each` is faster than a `for` loop.
+    roots.iter_mut().for_each(|(entity, transform, mut in_cell)| {
+        if in_cell.bypass_change_detection().update(grid, transform.translation) {
+            moves.changed_cells.push(entity);
         }
     });
-    let on_their_own = children.iter().filter(|(_, parent)| !placed.contains(parent.0));
-    (moved, on_their_own.map(|(child, _)| child).chain(&scene_roots).collect())
+    for (child, &ChildOf(parent)) in &children {
+        // A child is seen in its parent's cell if there is one, wherever the child itself is.
+        if !with_cell.contains(parent) {
+            moves.in_hierarchies.push(child);
+        }
+    }
+    moves.in_hierarchies.extend(&scene_roots);
+    moves
 }
 
-/// A viewpoint as its client's view was last worked out.
+/// A viewpoint, as it was when its client's view was last worked out.
 #[derive(Clone, Copy)]
 struct Anchor {
     client: Entity,
     viewpoint: Entity,
     eye: Eye,
-    is_gone: bool,
+    /// Whether the viewpoint's entity has been despawned, and this is its last tick.
+    is_despawned: bool,
 }
 
-/// Returns the clients whose view is to be worked out again.
+impl Anchor {
+    /// Lists of anchors are sorted by this key, which keeps those of one client together.
+    fn key(&self) -> (Entity, Entity) {
+        (self.client, self.viewpoint)
+    }
+
+    /// Looks for this client's anchor of this viewpoint in a sorted list.
+    fn find_in<'a>(&self, anchors: &'a [Anchor]) -> Option<&'a Anchor> {
+        let index = anchors.binary_search_by_key(&self.key(), Self::key).ok()?;
+        Some(&anchors[index])
+    }
+}
+
+/// Compares the viewpoints with their anchors, and returns the clients whose view is out of date.
 fn follow_viewpoints(
     In(grid): In<InterestGrid>,
     world: &World,
     viewpoints: Query<(Entity, &Viewpoint), Allow<Disabled>>,
     mut anchors: Local<Vec<Anchor>>,
-) -> Vec<(Entity, Vec<Eye>)> {
-    let limit = grid.max_radius();
-    let current = viewpoints.iter().filter_map(|(viewpoint, &Viewpoint { radius })| {
-        let client_of = |of| {
-            world
-                .get::<OwnedBy>(of)
-                .map(|owner| owner.0)
-                .or_else(|| world.get::<View>(of).map(|_| of))
-        };
-        let client = hierarchy::lineage(world, viewpoint).find_map(client_of)?;
-        if radius > limit {
-            report::warn(
-                world,
-                (),
-                format_args!(
-                    "a `Viewpoint` of radius {radius} is cut to {limit}; use larger cells"
-                ),
-            );
+) -> Vec<ClientEyes> {
+    let mut current = current_anchors(world, grid, &viewpoints);
+    let mut changed_clients = Vec::new();
+    let mut despawned = Vec::new();
+    for old in anchors.iter() {
+        if old.find_in(&current).is_some() {
+            continue;
         }
-        Some(Anchor {
-            client,
-            viewpoint,
-            eye: grid.eye(position(world, viewpoint)?, radius.min(limit))?,
-            is_gone: false,
-        })
-    });
-    let key = |anchor: &Anchor| (anchor.client, anchor.viewpoint);
-    let mut current: Vec<_> = current.collect();
-    current.sort_unstable_by_key(key);
-
-    let (mut changed, mut gone) = (Vec::new(), Vec::new());
-    for old in anchors.iter().filter(|old| current.binary_search_by_key(&key(old), key).is_err()) {
-        match world.get_entity(old.viewpoint) {
-            // It lasts one more tick, so that its client sees how it ended.
-            Err(_) if !old.is_gone => gone.push(Anchor { is_gone: true, ..*old }),
-            _ => changed.push(old.client),
+        if world.get_entity(old.viewpoint).is_err() && !old.is_despawned {
+            // A despawned viewpoint lasts one more tick, so that its client sees how it ended.
+            despawned.push(Anchor { is_despawned: true, ..*old });
+        } else {
+            changed_clients.push(old.client);
         }
     }
     for new in &mut current {
-        match anchors.binary_search_by_key(&key(new), key).map(|at| anchors[at].eye) {
-            Ok(old) if old.covers(new.eye) => new.eye = old,
-            _ => changed.push(new.client),
+        match new.find_in(&anchors) {
+            // Keeping the old eye lets small moves add up until they matter.
+            Some(old) if old.eye.covers(new.eye) => new.eye = old.eye,
+            _ => changed_clients.push(new.client),
         }
     }
-    if !gone.is_empty() {
-        current.extend(gone);
-        current.sort_unstable_by_key(key);
+    if !despawned.is_empty() {
+        current.extend(despawned);
+        current.sort_unstable_by_key(Anchor::key);
     }
     *anchors = current;
-    changed.sort_unstable();
-    changed.dedup();
-    let eyes_of = |client| {
-        let own = anchors[anchors.partition_point(|of| of.client < client)..].iter();
-        own.take_while(|of| of.client == client).map(|of| of.eye).collect()
-    };
-    changed.into_iter().map(|client| (client, eyes_of(client))).collect()
+
+    changed_clients.sort_unstable();
+    changed_clients.dedup();
+    changed_clients.into_iter().map(|client| client_eyes(&anchors, client)).collect()
+}
+
+/// Returns a sorted list with an anchor for each viewpoint that has a client and a position.
+fn current_anchors(
+    world: &World,
+    grid: InterestGrid,
+    viewpoints: &Query<(Entity, &Viewpoint), Allow<Disabled>>,
+) -> Vec<Anchor> {
+    let limit = grid.max_radius();
+    let mut anchors = Vec::new();
+    for (viewpoint, &Viewpoint { radius }) in viewpoints {
+        let Some(client) = viewpoint_client(world, viewpoint) else { continue };
+        if radius > limit {
+            let problem = format_args!(
+                "a `Viewpoint` of radius {radius} is cut to {limit}; use larger cells"
+            );
+            report::warn(world, (), problem);
+        }
+        if let Some(position) = world_position(world, viewpoint)
+            && let Some(eye) = grid.eye(position, radius.min(limit))
+        {
+            anchors.push(Anchor { client, viewpoint, eye, is_despawned: false });
+        }
+    }
+    anchors.sort_unstable_by_key(Anchor::key);
+    anchors
+}
+
+/// The client that sees through a viewpoint. It is decided by the nearest entity, from the viewpoint
+/// up through its ancestors, that has an owner or is itself a client.
+fn viewpoint_client(world: &World, viewpoint: Entity) -> Option<Entity> {
+    for entity in hierarchy::lineage(world, viewpoint) {
+        if let Some(&OwnedBy(owner)) = world.get(entity) {
+            return Some(owner);
+        }
+        if world.get::<View>(entity).is_some() {
+            return Some(entity);
+        }
+    }
+    None
+}
+
+/// Collects one client's eyes from a sorted list of anchors.
+fn client_eyes(anchors: &[Anchor], client: Entity) -> ClientEyes {
+    let first = anchors.partition_point(|anchor| anchor.client < client);
+    let own = anchors[first..].iter().take_while(|anchor| anchor.client == client);
+    ClientEyes { client, eyes: own.map(|anchor| anchor.eye).collect() }
 }

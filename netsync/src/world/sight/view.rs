@@ -1,4 +1,4 @@
-//! What a client is placed to see.
+//! A client's view: the rooms that it is in and the cells that are in its range.
 
 use std::sync::Arc;
 
@@ -8,24 +8,29 @@ use smallvec::SmallVec;
 use super::rooms;
 use crate::base::{grid::Cell, ids::JoinId};
 
+/// A client's stay in one room.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Membership {
     pub(crate) room: Entity,
+    /// Whether the client has yet to answer `LoadRoom`. Until then it gets none of the contents.
     pub(crate) loading: bool,
-    /// The room was despawned, and is watched for one more tick.
+    /// Whether the room was despawned. The client then watches it for one more tick.
     pub(crate) ended: bool,
+    /// Tells this stay from earlier ones in the same room.
     pub(crate) join: JoinId,
 }
 
-/// On a client's entity. Change it through [`edit`].
+/// On a client's entity on the server: where the client is, which decides what it sees. Change it
+/// through [`edit`].
 #[derive(Component, Clone, Default, PartialEq)]
 #[component(on_remove = rooms::leave_all)]
 pub(crate) struct View {
     pub(crate) rooms: SmallVec<[Membership; 2]>,
-    /// It has yet to ask for its snapshot.
+    /// Whether the client holds its snapshot back, and has yet to ask for it.
     pub(crate) held: bool,
-    /// Those in range, sorted, and those that its viewpoints are in.
+    /// The cells in range of the client's viewpoints, sorted.
     pub(crate) cells: Arc<[Cell]>,
+    /// The cells that the client's viewpoints are in.
     pub(crate) centres: SmallVec<[Cell; 1]>,
 }
 
@@ -48,6 +53,8 @@ impl View {
 #[derive(Resource, Default)]
 pub(crate) struct ChangedViews(pub(crate) Vec<Entity>);
 
+/// Gives write access to a view, and has the next tick look at it. Returns `None` if the entity is
+/// not a client.
 pub(crate) fn edit(world: &mut World, client: Entity) -> Option<&mut View> {
     world.get::<View>(client)?;
     world.resource_mut::<ChangedViews>().0.push(client);

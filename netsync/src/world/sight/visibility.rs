@@ -40,7 +40,7 @@ pub struct HiddenFrom(#[entities] pub Vec<Entity>);
 #[type_path = "netsync::visibility"]
 pub struct InRangeOf(#[entities] pub Vec<Entity>);
 
-/// As [`InRangeOf`], for every client.
+/// On the server: like an [`InRangeOf`] that lists every client.
 #[derive(Component, Clone, Copy, Debug, Default, Reflect)]
 #[reflect(Component, Debug, Default)]
 #[component(on_add = dirty::audience_changed, on_remove = dirty::audience_changed)]
@@ -49,34 +49,46 @@ pub struct AlwaysInRange;
 
 /// On the server: who receives the entity's `private` state besides its owner.
 ///
-/// Each is the entity of a client, or of a [`Room`](crate::Room) for the clients in it. It shows
-/// the entity itself to nobody.
+/// Each entry is the entity of a client, or of a [`Room`](crate::Room) for the clients in it. Being
+/// listed doesn't make the entity itself visible to a client.
 #[derive(Component, Clone, Debug, Default, PartialEq, Eq, Reflect)]
 #[reflect(Component, Debug, Default)]
 #[component(on_remove = dirty::audience_changed)]
 #[type_path = "netsync::visibility"]
 pub struct RevealTo(#[entities] pub Vec<Entity>);
 
+/// A query filter for the entities on which one of the lists has changed.
 pub(crate) type AnyRuleChanged =
     Or<(Changed<OnlyVisibleTo>, Changed<HiddenFrom>, Changed<InRangeOf>, Changed<RevealTo>)>;
 
-/// A player's avatar in place of its client would hide nothing, or show nothing.
+/// Logs an error if one of the entity's lists names something that is neither a client nor a room.
+/// A player's avatar in place of its client would silently hide nothing, or show nothing.
 pub(crate) fn check_lists(world: &World, entity: Entity) {
-    let lists = [
-        ("OnlyVisibleTo", world.get(entity).map(|OnlyVisibleTo(list)| list)),
-        ("HiddenFrom", world.get(entity).map(|HiddenFrom(list)| list)),
-        ("InRangeOf", world.get(entity).map(|InRangeOf(list)| list)),
-        ("RevealTo", world.get(entity).map(|RevealTo(list)| list)),
-    ];
-    for (rule, list) in lists {
-        let mut named =
-            list.into_iter().flatten().filter_map(|&named| world.get_entity(named).ok());
-        if let Some(other) = named.find(|of| !of.contains::<View>() && !of.contains::<Room>()) {
-            let problem = format_args!(
-                "`{rule}` on {entity} lists {}, which is neither a client's entity nor a room",
-                other.id()
-            );
-            report::error(world, rule, problem);
-        }
+    if let Some(OnlyVisibleTo(list)) = world.get(entity) {
+        check_list(world, entity, "OnlyVisibleTo", list);
+    }
+    if let Some(HiddenFrom(list)) = world.get(entity) {
+        check_list(world, entity, "HiddenFrom", list);
+    }
+    if let Some(InRangeOf(list)) = world.get(entity) {
+        check_list(world, entity, "InRangeOf", list);
+    }
+    if let Some(RevealTo(list)) = world.get(entity) {
+        check_list(world, entity, "RevealTo", list);
+    }
+}
+
+/// Reports the first wrong entry. One that has been despawned is not wrong.
+fn check_list(world: &World, entity: Entity, rule: &str, list: &[Entity]) {
+    let is_wrong = |listed: Entity| {
+        world
+            .get_entity(listed)
+            .is_ok_and(|found| !found.contains::<View>() && !found.contains::<Room>())
+    };
+    if let Some(wrong) = list.iter().find(|&&listed| is_wrong(listed)) {
+        let problem = format_args!(
+            "`{rule}` on {entity} lists {wrong}, which is neither a client's entity nor a room"
+        );
+        report::error(world, rule, problem);
     }
 }

@@ -1,0 +1,86 @@
+//! Ends a session: stops both sides, cleans up, and tells the game.
+
+use bevy_ecs::prelude::*;
+
+use super::{LOG_TARGET, Session};
+use crate::{
+    base::{
+        clock::NetClock,
+        ids::ResumeSecret,
+        reason::DisconnectReason,
+        session::{ConnectionState, SessionState, run_all},
+        side::Side,
+    },
+    client, server,
+    world::{
+        components::LocalClient,
+        lifecycle::{Disconnected, JoinProgress, LocalServer},
+    },
+};
+
+/// Ends the session at the game's own wish.
+pub(crate) fn leave(world: &mut World) {
+    with_reason(world, DisconnectReason::Left);
+}
+
+/// Ends the session as the app exits. No frame follows in which an endpoint could linger.
+pub(crate) fn on_exit(world: &mut World) {
+    leave(world);
+    world.resource_mut::<Session>().lingering.clear();
+}
+
+/// Ends the session, if one is running.
+pub(super) fn with_reason(world: &mut World, reason: DisconnectReason) {
+    let is_running = world
+        .get_resource::<ConnectionState>()
+        .is_some_and(|state| *state != ConnectionState::Offline);
+    if !is_running {
+        return;
+    }
+    let mut state = world.resource_mut::<SessionState>();
+    // The observers that the clean-up triggers may call `disconnect` again.
+    if state.is_ending {
+        return;
+    }
+    state.is_ending = true;
+    state.generation += 1;
+
+    let server_endpoint = server::stop(world);
+    let (client_endpoint, open_requests) = client::stop(world, &reason);
+    reset_resources(world, &reason);
+    world.resource_mut::<SessionState>().is_ending = false;
+
+    let mut session = world.resource_mut::<Session>();
+    if let Some(endpoint) = server_endpoint {
+        session.linger_if_busy(Side::Server, endpoint);
+    }
+    if let Some(endpoint) = client_endpoint {
+        session.linger_if_busy(Side::Client, endpoint);
+    }
+    run_all(world, open_requests);
+    announce(world, reason);
+}
+
+/// Puts the resources that a game can see back to how they are while offline.
+fn reset_resources(world: &mut World, reason: &DisconnectReason) {
+    world.remove_resource::<LocalServer>();
+    world.remove_resource::<LocalClient>();
+    // After a failure of the network the game may still resume with the secret.
+    if !reason.is_outage() && !reason.is_unreachable() {
+        world.remove_resource::<ResumeSecret>();
+    }
+    #[cfg(feature = "udp")]
+    world.remove_resource::<crate::transport::udp::ListeningOn>();
+    world.insert_resource(JoinProgress::default());
+    world.insert_resource(NetClock::default());
+    world.insert_resource(ConnectionState::Offline);
+}
+
+/// Tells the game that the session has ended, or has failed to start.
+pub(super) fn announce(world: &mut World, reason: DisconnectReason) {
+    if reason != DisconnectReason::Left {
+        log::warn!(target: LOG_TARGET, "{reason}");
+    }
+    world.trigger(Disconnected { reason });
+    world.flush();
+}

@@ -1,0 +1,139 @@
+//! Starts a session as a server, a host or a client.
+
+use std::time::Duration;
+
+use bevy_ecs::prelude::*;
+
+use super::{LOG_TARGET, Session, end};
+#[cfg(feature = "udp")]
+use crate::transport::udp;
+use crate::{
+    base::{
+        reason::DisconnectReason,
+        running::Running,
+        session::{ConnectionState, SessionState, later},
+        settings::Settings,
+        side::Side,
+    },
+    client,
+    client::Client,
+    link::endpoint::Endpoint,
+    schema::Registry,
+    server::Server,
+    transport::memory::MemoryTransport,
+    world::{
+        config::{ClientConfig, Listener, ServerConfig},
+        lifecycle::LocalServer,
+    },
+};
+
+/// What this machine is to be in a session.
+pub(crate) enum Role {
+    Server(ServerConfig),
+    Host(ServerConfig),
+    Client(ClientConfig),
+}
+
+/// Starts a session. If that fails, `Disconnected` is triggered in the next frame.
+pub(crate) fn start_as(world: &mut World, role: Role) {
+    let Some(state) = world.get_resource::<ConnectionState>() else {
+        panic!("netsync can't start without its plugin; add `NetSyncPlugin::default()`");
+    };
+    if *state != ConnectionState::Offline {
+        log::error!(target: LOG_TARGET, "netsync is already running; call `disconnect()` before starting again");
+        return;
+    }
+    world.resource_mut::<SessionState>().generation += 1;
+    let started = match role {
+        Role::Server(config) => start_server(world, config, None),
+        Role::Host(config) => start_host(world, config),
+        Role::Client(config) => start_remote_client(world, config),
+    };
+    if let Err(reason) = started {
+        // The delay keeps an observer that tries again from recursing without end.
+        later(world, Box::new(|world| end::announce(world, reason)));
+    }
+}
+
+fn start_host(world: &mut World, mut config: ServerConfig) -> Result<(), DisconnectReason> {
+    let (server_end, client_end) = MemoryTransport::pair();
+    let player_config =
+        ClientConfig { sign_in: config.sign_in.take(), ..ClientConfig::from_transport(client_end) };
+    // The player is made first, so that no server is left running if that fails.
+    let on_host = true;
+    let player = Client::new(world, player_config, on_host)?;
+    start_server(world, config, Some(server_end))?;
+    install_client(world, player);
+    if let Err(reason) = send_hello_now(world) {
+        end::with_reason(world, reason);
+    }
+    Ok(())
+}
+
+/// Sends the hello of a host's player at once, so that the next frame already has that player.
+fn send_hello_now(world: &mut World) -> Result<(), DisconnectReason> {
+    client::receive(world, Duration::ZERO)?;
+    let paced = false;
+    client::flush(world, paced)
+}
+
+fn start_remote_client(world: &mut World, config: ClientConfig) -> Result<(), DisconnectReason> {
+    let on_host = false;
+    let client = Client::new(world, config, on_host)?;
+    install_client(world, client);
+    Ok(())
+}
+
+fn install_client(world: &mut World, client: Client) {
+    Running::put(world, Box::new(client));
+    world.insert_resource(ConnectionState::Connecting);
+}
+
+/// On a host, `host_player` is the server's end of the transport to its own player.
+fn start_server(
+    world: &mut World,
+    config: ServerConfig,
+    host_player: Option<MemoryTransport>,
+) -> Result<(), DisconnectReason> {
+    // The endpoint of the last server may still hold the port.
+    world.resource_mut::<Session>().lingering.retain(|old| old.side == Side::Client);
+    let settings = world.resource::<Settings>().clone();
+    let mut endpoint = Endpoint::new(Side::Server, &settings);
+    if let Some(transport) = host_player {
+        let in_process = true;
+        endpoint.add(Box::new(transport), in_process);
+    }
+
+    #[cfg(feature = "udp")]
+    let mut addresses = Vec::new();
+    #[cfg(feature = "udp")]
+    let security = config.key.map(|key| udp::Security {
+        key,
+        public_addresses: config.public_addresses,
+        used_tokens: Default::default(),
+    });
+    let in_process = false;
+    for listener in config.listeners {
+        match listener {
+            #[cfg(feature = "udp")]
+            Listener::Udp(address) => {
+                let datagrams_per_frame = settings.limits.datagrams_per_frame;
+                for socket in udp::listen(&address, security.as_ref(), datagrams_per_frame)? {
+                    addresses.push(socket.address);
+                    endpoint.add(Box::new(socket), in_process);
+                }
+            }
+            Listener::Custom(transport) => endpoint.add(transport, in_process),
+        }
+    }
+    #[cfg(feature = "udp")]
+    if !addresses.is_empty() {
+        world.insert_resource(udp::ListeningOn(addresses));
+    }
+
+    let schema = world.resource::<Registry>().0.clone();
+    Server::start(world, schema, settings, endpoint, config.max_clients);
+    world.insert_resource(LocalServer);
+    world.insert_resource(ConnectionState::Online);
+    Ok(())
+}

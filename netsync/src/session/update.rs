@@ -1,0 +1,69 @@
+//! Drives a session: the two systems that run in every frame of the app.
+
+use std::time::Duration;
+
+use bevy_ecs::prelude::*;
+use bevy_time::{Real, Time};
+
+use super::{Session, end};
+use crate::{
+    base::{
+        running::Running,
+        session::{SessionState, run_all},
+        traffic::NetTraffic,
+    },
+    client, server,
+    server::Server,
+};
+
+/// Added to the end of each tick's span. It keeps multiples of the tick away from the edges of a
+/// span, where rounding would decide which tick they belong to.
+const SPAN_OFFSET: Duration = Duration::from_micros(500);
+
+/// Runs the work that waited for this frame, and then has both sides apply what has arrived.
+pub(crate) fn receive(world: &mut World) {
+    let elapsed = world.resource::<Time<Real>>().delta();
+    world.resource_mut::<Session>().lingering.retain_mut(|old| old.endpoint.linger(elapsed));
+    let deferred = std::mem::take(&mut world.resource_mut::<SessionState>().later);
+    run_all(world, deferred);
+    if let Err(reason) = server::connections::receive::run(world, elapsed) {
+        end::with_reason(world, reason);
+    }
+    if let Err(reason) = client::receive(world, elapsed) {
+        end::with_reason(world, reason);
+    }
+}
+
+/// Runs a tick if one is due, and then has both sides send.
+///
+/// Packets go out over a network only in a frame in which a flush is due. Those between a host and
+/// its own player go out in every frame.
+pub(crate) fn publish(world: &mut World) {
+    let time = *world.resource::<Time<Real>>();
+    let session = world.resource_mut::<Session>().into_inner();
+    let is_tick_due = session.tick.fires(time.delta());
+    let is_extra_flush_due =
+        session.extra_flush.as_mut().is_some_and(|ticker| ticker.fires(time.delta()));
+    let is_flush_due = is_tick_due || is_extra_flush_due;
+
+    if is_flush_due {
+        for old in &mut session.lingering {
+            old.endpoint.flush(is_flush_due);
+        }
+    }
+    if is_tick_due {
+        // Unlike the time of this frame, the time at which the tick was due has no jitter.
+        let due_at = time.elapsed().saturating_sub(session.tick.lateness());
+        let span = session.span.followed_until(due_at + SPAN_OFFSET);
+        session.span = span;
+        server::tick(world, span);
+        client::tick(world, span);
+    }
+    if let Some(server) = Running::<Server>::get_mut(world) {
+        server.flush(is_flush_due);
+        *world.resource_mut::<NetTraffic>() = server.endpoint.traffic;
+    }
+    if let Err(reason) = client::flush(world, is_flush_due) {
+        end::with_reason(world, reason);
+    }
+}

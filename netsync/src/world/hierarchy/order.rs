@@ -1,0 +1,109 @@
+//! Keeps the sources of a relationship, such as a parent's children, in the server's order.
+//!
+//! The server gives each networked source a synced [`Rank`], and a client sorts by it.
+
+use std::{any::TypeId, marker::PhantomData};
+
+use bevy_ecs::{
+    entity::EntityHashSet,
+    entity_disabling::Disabled,
+    prelude::*,
+    query::Allow,
+    relationship::{Relationship, RelationshipSourceCollection},
+};
+use netsync_derive::NetSync;
+
+use super::relation;
+use crate::{
+    base::{dirty, markers::Networked},
+    schema::{
+        Registry, component,
+        description::{Description, NetSync},
+        storage::Storage,
+    },
+};
+
+/// A number that rises along the sources of one target. Unlike an index, it stays the same when
+/// another source leaves.
+///
+/// The handshake names the synced field by its position, so this must stay a tuple struct.
+#[derive(Component, NetSync)]
+#[component(immutable, on_insert = dirty::audience_changed)]
+pub(super) struct Rank<R: Relationship>(#[sync] u64, PhantomData<R>);
+
+/// Registers the rank of a relationship that has this name on the network. The rank is private if
+/// the relationship is.
+pub(super) fn register<R: Relationship>(world: &mut World, name: &str, private: bool) {
+    let mut description: Description<Rank<R>> = Rank::describe();
+    description.name = format!("{name} (order)");
+    description.private = private;
+    component::register::<Rank<R>, _>(world, description, Storage::of::<Rank<R>>());
+    if let Some(table) = Registry::edit(world).components.find_mut(TypeId::of::<Rank<R>>()) {
+        table.orders = Some(relation::<R>());
+    }
+}
+
+/// On the server: makes the ranks rise along the sources of each target that has changed. A source
+/// keeps its rank if that is still high enough, so that little is sent.
+pub(super) fn assign_ranks<R: Relationship>(
+    edited_targets: Query<
+        Entity,
+        (
+            With<R::RelationshipTarget>,
+            Or<(Changed<R::RelationshipTarget>, Added<Networked>)>,
+            With<Networked>,
+            Allow<Disabled>,
+        ),
+    >,
+    new_sources: Query<&R, (Added<Networked>, Allow<Disabled>)>,
+    targets: Query<&R::RelationshipTarget, (With<Networked>, Allow<Disabled>)>,
+    ranks: Query<Option<&Rank<R>>, (With<Networked>, Allow<Disabled>)>,
+    mut commands: Commands,
+) {
+    let changed: EntityHashSet =
+        edited_targets.iter().chain(new_sources.iter().map(R::get)).collect();
+    for target in changed {
+        let Ok(sources) = targets.get(target) else { continue };
+        let mut lowest_free = 0;
+        for source in sources.iter() {
+            // A source that is not networked needs no rank.
+            let Ok(old_rank) = ranks.get(source) else { continue };
+            let rank = match old_rank {
+                Some(&Rank(rank, _)) if rank >= lowest_free => rank,
+                _ => {
+                    commands.entity(source).try_insert(Rank::<R>(lowest_free, PhantomData));
+                    lowest_free
+                }
+            };
+            lowest_free = rank.saturating_add(1);
+        }
+    }
+}
+
+/// On a client: sorts a target's sources by rank. The client's own sources, such as meshes, have no
+/// rank and keep their positions.
+pub(super) fn sort_sources<R: Relationship>(world: &mut World, target: Entity) {
+    let Some(sources) = world.get::<R::RelationshipTarget>(target) else { return };
+    let rank = |source: Entity| world.get::<Rank<R>>(source).map(|rank| rank.0);
+    let mut ranked: Vec<_> =
+        sources.iter().filter_map(|source| Some((rank(source)?, source))).collect();
+    if ranked.is_sorted() {
+        return;
+    }
+    ranked.sort_unstable();
+
+    // Each position that holds a ranked source gets the next one in the order of ranks.
+    let mut ranked = ranked.into_iter();
+    let mut sorted: Vec<_> = sources.iter().collect();
+    for source in &mut sorted {
+        if rank(*source).is_some()
+            && let Some((_, next)) = ranked.next()
+        {
+            *source = next;
+        }
+    }
+    if let Some(mut sources) = world.get_mut::<R::RelationshipTarget>(target) {
+        sources.collection_mut_risky().clear();
+        sources.collection_mut_risky().extend_from_iter(sorted);
+    }
+}
