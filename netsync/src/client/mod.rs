@@ -12,15 +12,18 @@ use bevy_ecs::prelude::*;
 use bytes::Bytes;
 
 use self::{
-    connection::{clock::ClockSync, pending::Pending, reconnect, reconnect::Outage},
+    connection::{
+        clock::ClockSync, lane::Lane, pending::PendingRequests, reconnect, reconnect::Outage,
+    },
     decode::{Schedule, apply},
+    owner::SendCause,
     replicas::{Replicas, local_writes::LocalWrites},
 };
 use crate::{
     base::{
         call_meter::CallMeter,
         clock::NetClock,
-        ids::LinkId,
+        ids::{LinkId, RequestId},
         malformed::Malformed,
         pace::{Span, Ticker},
         reason::DisconnectReason,
@@ -48,6 +51,13 @@ use crate::{
 const MAX_EARLY_RPCS: usize = 4096;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(2);
 
+/// An unreliable RPC that waits for the frame that it follows.
+struct EarlyRpc {
+    /// The tick of that frame.
+    after: Tick,
+    section: Bytes,
+}
+
 pub(crate) struct Client {
     pub(crate) endpoint: Endpoint,
     pub(crate) schema: Arc<Schema>,
@@ -73,10 +83,9 @@ pub(crate) struct Client {
     /// How far the shown time trails the clock.
     delay: Duration,
     schedule: Schedule,
-    pending: Pending,
+    pending: PendingRequests,
     sweep: Ticker,
-    /// Unreliable RPCs, as sections, and the frame that each follows.
-    early_rpcs: Vec<(Tick, Bytes)>,
+    early_rpcs: Vec<EarlyRpc>,
     pub(crate) replicas: Replicas,
     local_writes: Option<LocalWrites>,
 }
@@ -117,7 +126,7 @@ impl Client {
             clock: ClockSync::default(),
             delay: Duration::ZERO,
             schedule: Schedule::default(),
-            pending: Pending::new(settings.first_count()),
+            pending: PendingRequests::new(RequestId(settings.first_count())),
             sweep: Ticker::new(SWEEP_INTERVAL),
             early_rpcs: Vec::new(),
             replicas: Replicas::new(schema.clone(), on_host, &settings),
@@ -138,7 +147,8 @@ impl Client {
     }
 
     pub(crate) fn reading(&mut self) -> Option<Reading> {
-        let delays = ClientDelays { round_trip: self.clock.round_trip, interpolation: self.delay };
+        let delays =
+            ClientDelays { round_trip: self.clock.round_trip(), interpolation: self.delay };
         Some(Reading::new(self.replicas.player?, delays, self.admitted_link()?))
     }
 
@@ -177,7 +187,8 @@ impl Client {
             Kind::Call if self.early_rpcs.len() == MAX_EARLY_RPCS => {}
             Kind::Call => {
                 let rpc = UnreliableRpc::read(&mut reader)?;
-                self.early_rpcs.push((rpc.after, message.slice_ref(rpc.section)));
+                self.early_rpcs
+                    .push(EarlyRpc { after: rpc.after, section: message.slice_ref(rpc.section) });
             }
             _ => return Err(Malformed::new("a reliable message came unreliably")),
         }
@@ -189,11 +200,11 @@ impl Client {
         let clock = world.resource_mut::<NetClock>().into_inner();
         let timelines = &mut self.replicas.smoothing.timelines;
         if !self.replicas.on_host {
-            (clock.now, clock.round_trip) = (self.clock.now(), self.clock.round_trip);
+            (clock.now, clock.round_trip) = (self.clock.now(), self.clock.round_trip());
         }
         timelines.advance(clock);
-        let shown = Duration::try_from_secs_f64(timelines.times(timelines.common()).0 / 1000.0);
-        clock.shown = clock.shown.max(shown.unwrap_or_default());
+        let shown = timelines.playhead(timelines.common()).shown;
+        clock.shown = clock.shown.max(shown.to_duration());
         self.delay = clock.now.saturating_sub(clock.shown);
         if self.sweep.fires(elapsed) {
             self.replicas.sweep(self.frame.tick);
@@ -274,15 +285,17 @@ fn try_receive(
             read(world, Reader::new(&message), current)?;
         }
     }
-    apply::mend(world, current)?;
+    apply::local_changes(world, current)?;
     let mut latest = Tick::NEVER;
     if !motion.is_empty()
         || Running::<Client>::get(world).is_some_and(|client| !client.schedule.is_empty())
     {
         apply::step(world, current, |decoder| {
             for message in &motion {
-                latest =
-                    latest.max(decoder.motion(Motion::read(&mut Reader::new(message))?, false)?);
+                latest = latest.max(
+                    decoder
+                        .read_motion(Motion::read(&mut Reader::new(message))?, Lane::Unreliable)?,
+                );
             }
             decoder.play_due();
             Ok(())
@@ -321,11 +334,11 @@ fn read(world: &mut World, mut reader: Reader, current: Current) -> Result<(), M
         },
         (Kind::Frame, None) => {
             // The last frame's hooks may have loaded a level.
-            apply::mend(world, current)?;
+            apply::local_changes(world, current)?;
             apply::frame(world, Frame::read(&mut reader)?, current)
         }
         (Kind::Motion, None) => apply::step(world, current, |decoder| {
-            decoder.motion(Motion::read(&mut reader)?, true).map(drop)
+            decoder.read_motion(Motion::read(&mut reader)?, Lane::Reliable).map(drop)
         }),
         _ => Err(Malformed::new("a message came out of turn")),
     }
@@ -333,7 +346,7 @@ fn read(world: &mut World, mut reader: Reader, current: Current) -> Result<(), M
 
 pub(crate) fn tick(world: &mut World, span: Span) {
     Running::<Client>::with(world, |client, world| {
-        client.send_writes(world, Some(span));
+        client.send_writes(world, SendCause::Tick(span));
         if let Some(local_writes) = &mut client.local_writes {
             local_writes.check(world, &client.replicas);
         }
@@ -363,7 +376,7 @@ pub(crate) fn stop(
     reason: &DisconnectReason,
 ) -> (Option<Endpoint>, Vec<Deferred>) {
     if *reason == DisconnectReason::Left {
-        Running::<Client>::with(world, |client, world| client.send_writes(world, None));
+        Running::<Client>::with(world, |client, world| client.send_writes(world, SendCause::Flush));
     }
     let Some(client) = Running::<Client>::take(world) else { return (None, Vec::new()) };
     let Client { mut endpoint, replicas, mut pending, .. } = *client;

@@ -2,16 +2,19 @@
 
 use bevy_ecs::prelude::*;
 
+use super::lane::Lane;
 use crate::{
     base::{
         call_meter::{MeteredCall, Slack},
         markers::Networked,
-        pace::Span,
         report,
         running::Running,
         session::later,
     },
-    client::{Client, owner::Sender},
+    client::{
+        Client,
+        owner::{SendCause, Sender},
+    },
     schema::{
         call_type::Outgoing,
         requests::{Finish, RequestEnd},
@@ -102,10 +105,10 @@ impl Client {
             Slack::default(),
         )?;
 
-        let request = is_request.then(|| self.pending.next_number());
+        let request = is_request.then(|| self.pending.next_id());
         let message = CommandMessage { index, target, request, payload: &payload }.to_bytes();
         if !command.options.unreliable {
-            self.send_writes(world, None);
+            self.send_writes(world, SendCause::Flush);
             self.send(message);
         } else if let Some(link) = self.admitted_link() {
             link.send_unreliable(message.into());
@@ -113,7 +116,7 @@ impl Client {
         Ok(())
     }
 
-    pub(crate) fn send_writes(&mut self, world: &mut World, span: Option<Span>) {
+    pub(crate) fn send_writes(&mut self, world: &mut World, cause: SendCause) {
         let Some(link) =
             self.link.filter(|_| self.patience.is_none()).and_then(|link| self.endpoint.link(link))
         else {
@@ -127,7 +130,7 @@ impl Client {
             link,
             tick_interval,
             bounds,
-            span,
+            cause,
         };
         self.replicas.owner_writes.send(world, sender);
     }
@@ -138,14 +141,12 @@ impl Client {
             self.send(ToServer::RoomLoaded(join).to_bytes());
         }
         let Some(link) = self.link.and_then(|link| self.endpoint.link(link)) else { return };
-        for (reliable, blocks) in
-            [false, true].into_iter().zip(&mut self.replicas.blocks.acknowledgements)
-        {
-            for blocks in blocks.chunks(MotionAcks::PER_MESSAGE) {
-                let message = MotionAcks(blocks.into()).to_bytes();
-                if reliable { link.send(&message) } else { link.send_unreliable(message.into()) }
+        for lane in [Lane::Unreliable, Lane::Reliable] {
+            let acknowledgements = self.replicas.blocks.acknowledgements.on(lane);
+            for chunk in acknowledgements.chunks(MotionAcks::PER_MESSAGE) {
+                lane.send(link, MotionAcks(chunk.into()).to_bytes());
             }
-            blocks.clear();
+            acknowledgements.clear();
         }
         if let Some(ping) = self.clock.ping(self.delay) {
             link.send_clock(ping.to_bytes());

@@ -1,17 +1,20 @@
-//! Makes an entity of the game's own, a level object or a resource, the replica of the server's.
+//! Changes which local entity stands for one of the server's.
+//!
+//! To *adopt* a level object is to make it the replica, in place of the entity that netsync had
+//! spawned. An empty entity in turn replaces a local one that the game has despawned.
 
 use std::any::TypeId;
 
 use bevy_ecs::prelude::*;
 
-use super::{Decoder, values::StoredComponent};
+use super::{Decoder, Liveness, values::StoredComponent};
 use crate::{
     base::{
         index::{FieldIndex, RowIndex, TableIndex},
         malformed::Malformed,
     },
-    client::replicas::{Presence, Replica, on_entity},
-    schema::access::typed,
+    client::replicas::{Presence, Replica, Replicas, insertion::Insertion, queue_removal},
+    schema::{access::typed, hook::FieldKey},
     wire::{
         Reader,
         component::{ComponentHead, Part},
@@ -24,143 +27,159 @@ use crate::{
     },
 };
 
+/// A field that refers to an entity which is being replaced.
+struct Referrer {
+    component: StoredComponent,
+    field: FieldIndex,
+    /// Its value, encoded with the server's ids.
+    bytes: Vec<u8>,
+}
+
 impl Decoder<'_> {
-    /// For an entity that has just arrived.
+    /// Adopts the level object for an entity that has just arrived, if the game has loaded one.
     pub(super) fn match_level_object(&mut self, server: Entity) -> Result<(), Malformed> {
-        let level = self.world.resource::<Level>();
-        if self.replicas.on_host || level.is_empty() {
-            return Ok(());
+        match self.level_object(server) {
+            Some(object) => self.adopt(server, object),
+            None => Ok(()),
         }
-        let object = self.replicas.ids.received(server).and_then(|replica| {
-            let table = self.replicas.schema.components.index_of(TypeId::of::<Home>())?;
-            let row = self.replicas.store.row(replica.local, table)?;
-            level.object(typed::<Spot>(
-                self.replicas.store.tables[table].columns[FieldIndex(0)].get(row),
-            ))
-        });
-        object.map_or(Ok(()), |object| self.adopt(server, object))
     }
 
-    /// For level objects that have gone while out of sight, and those that were loaded after their replicas came.
-    pub(crate) fn check_level(&mut self) -> Result<(), Malformed> {
+    /// The object of a client's level that has the same `Home` as the server's entity.
+    fn level_object(&self, server: Entity) -> Option<Entity> {
+        /// The only synced field of `Home`.
+        const SPOT: FieldIndex = FieldIndex(0);
+        let Replicas { schema, store, ids, on_host, .. } = &*self.replicas;
+        let level = self.world.resource::<Level>();
+        if *on_host || level.is_empty() {
+            return None;
+        }
+        let replica = ids.received(server)?;
+        let table = schema.components.index_of(TypeId::of::<Home>())?;
+        let row = store.row(replica.local, table)?;
+        level.object(typed::<Spot>(store.tables[table].columns[SPOT].get(row)))
+    }
+
+    /// Replaces the level objects that have gone while out of sight, and adopts those that were
+    /// loaded after their replicas came.
+    pub(super) fn check_level(&mut self) -> Result<(), Malformed> {
         for object in std::mem::take(&mut self.world.resource_mut::<Level>().unloaded) {
             let is_hidden = self.replicas.borrowed.contains(object)
                 && self.replicas.ids.presence(object) == Presence::Absent;
-            if let Some(server) = self.replicas.ids.server_id(object).filter(|_| is_hidden) {
+            if is_hidden && let Some(server) = self.replicas.ids.server_id(object) {
                 self.replace_with_empty(server)?;
             }
         }
         for object in self.world.resource::<Level>().unchecked.clone() {
-            let stray = level::stray_of(self.world, object)
-                .and_then(|stray| self.replicas.ids.server_id(stray));
-            if let Some(server) = stray.filter(|&server| self.replicas.is_current(server)) {
+            if let Some(stray) = level::stray_of(self.world, object)
+                && let Some(Replica { server, .. }) = self.replicas.current_replica(stray)
+            {
                 self.adopt(server, object)?;
-                self.unveil(Replica { server, local: object }, false);
+                self.unveil(Replica { server, local: object }, Liveness::CatchUp);
             }
         }
         Ok(())
     }
 
-    /// Makes the relationships again that Bevy has removed.
-    pub(crate) fn reattach(&mut self) {
-        // What a stale entity points at is known once it has come again.
+    /// Inserts the relationships again that Bevy has removed.
+    pub(super) fn reattach(&mut self) {
+        // What a stale entity points at is known only once it has come again.
         if self.replicas.has_stale {
             return;
         }
-        let schema = self.replicas.schema.clone();
         for local in std::mem::take(&mut self.world.resource_mut::<Detached>().0) {
-            let Some(server) = self
-                .replicas
-                .ids
-                .server_id(local)
-                .filter(|&server| self.replicas.is_current(server))
-            else {
-                continue;
-            };
-            let is_lost = |&(table, _): &(TableIndex, RowIndex)| {
-                let ty = &schema.components[table];
-                ty.relation.is_some()
-                    && self.world.get_entity(local).is_ok_and(|of| !of.contains_id(ty.id))
-            };
-            for (table, _) in self.replicas.store.rows(local).filter(is_lost).collect::<Vec<_>>() {
-                self.insertions.push((Replica { server, local }, table));
+            let Some(replica) = self.replicas.current_replica(local) else { continue };
+            let Ok(entity) = self.world.get_entity(local) else { continue };
+            for (table, _) in self.replicas.store.rows(local) {
+                let ty = &self.replicas.schema.components[table];
+                if ty.relation.is_some() && !entity.contains_id(ty.id) {
+                    self.insertions.push(Insertion { replica, table });
+                }
             }
         }
     }
 
-    /// Bevy allows no relationship with a dead entity, which a hidden level object can become.
-    pub(crate) fn revive_targets(&mut self) -> Result<(), Malformed> {
+    /// Replaces the dead targets of the relationships that are about to be inserted. Bevy allows no
+    /// relationship with a dead entity, which a hidden level object can become.
+    pub(super) fn revive_targets(&mut self) -> Result<(), Malformed> {
+        // Replacing a target may append insertions, so the list can't be borrowed.
         for at in 0..self.insertions.len() {
-            let ((replica, table), replicas) = (self.insertions[at], &*self.replicas);
-            let target = replicas.schema.components[table]
-                .relation
-                .and_then(|_| replicas.references.first_in(replica.local, table));
-            let dead = target.filter(|&target| {
-                self.world.get_entity(target).is_err()
-                    && replicas.ids.presence(target) == Presence::Absent
-            });
-            dead.and_then(|dead| replicas.ids.server_id(dead))
-                .map(|server| self.replace_with_empty(server))
-                .transpose()?;
+            let Insertion { replica, table } = self.insertions[at];
+            let Replicas { schema, references, ids, .. } = &*self.replicas;
+            if schema.components[table].relation.is_some()
+                && let Some(target) = references.first_target(replica.local, table)
+                && self.world.get_entity(target).is_err()
+                && ids.presence(target) == Presence::Absent
+                && let Some(server) = ids.server_id(target)
+            {
+                self.replace_with_empty(server)?;
+            }
         }
         Ok(())
     }
 
+    /// Makes `object` the replica of the server's entity, unless either has been matched already.
     fn adopt(&mut self, server: Entity, object: Entity) -> Result<(), Malformed> {
-        if self
-            .replicas
-            .ids
-            .local(server)
-            .is_some_and(|local| self.replicas.borrowed.contains(local))
+        if let Some(local) = self.replicas.ids.local(server)
+            && self.replicas.borrowed.contains(local)
         {
             return Ok(());
         }
-        match self.replicas.ids.server_id(object) {
-            Some(known) if self.replicas.is_current(known) => return Ok(()),
-            // The server has put a new entity in the old one's place.
-            Some(known) => self.replace_with_empty(known)?,
-            None => {}
+        if let Some(earlier) = self.replicas.ids.server_id(object) {
+            if self.replicas.is_current(earlier) {
+                return Ok(());
+            }
+            // The server has put a new entity in the earlier one's place.
+            self.replace_with_empty(earlier)?;
         }
         self.replicas.borrowed.add_level_object(object);
-        let Some(stand_in) = self.replicas.ids.local(server) else { return Ok(()) };
+        let Some(superseded) = self.replicas.ids.local(server) else { return Ok(()) };
+
         // All that is kept about an entity goes by its local id, so it is simply received again.
-        let components = self.replicas.store.rows(stand_in).map(|(table, row)| {
-            let (ty, mut bytes) = (&self.replicas.schema.components[table], Vec::new());
-            self.replicas.metas[table]
-                .get(row)
-                .into_iter()
-                .for_each(|meta| ComponentHead::write_meta(ty.layout(), &meta.shared, &mut bytes));
-            ty.all_fields()
-                .iter()
-                .try_for_each(|field| self.as_received((table, row), field, &mut bytes))?;
-            Ok((table, bytes))
-        });
-        let components = components.collect::<Result<Vec<_>, Malformed>>()?;
+        let mut components = Vec::new();
+        for (table, row) in self.replicas.store.rows(superseded) {
+            components.push((table, self.encode_component(table, row)?));
+        }
         self.rebind(server, object)?;
         let (replica, _) = self.replicas.enter(self.world, server);
-        self.replicas.superseded.push(stand_in);
-        components.into_iter().try_for_each(|(table, bytes)| {
-            self.component(replica, table, Part::Whole, false, &mut Reader::new(&bytes))
-        })
+        self.replicas.superseded.push(superseded);
+        for (table, bytes) in components {
+            let mut reader = Reader::new(&bytes);
+            self.read_component(replica, table, Part::Whole, Liveness::CatchUp, &mut reader)?;
+        }
+        Ok(())
     }
 
-    fn as_received(
+    /// Encodes a stored component as the server would send it whole.
+    fn encode_component(&self, table: TableIndex, row: RowIndex) -> Result<Vec<u8>, Malformed> {
+        let ty = &self.replicas.schema.components[table];
+        let mut bytes = Vec::new();
+        if let Some(meta) = self.replicas.metas[table].get(row) {
+            ComponentHead::write_meta(ty.layout(), &meta.motion, &mut bytes);
+        }
+        for field in ty.all_fields().iter() {
+            self.encode_field(table, row, field, &mut bytes)?;
+        }
+        Ok(bytes)
+    }
+
+    /// Encodes a stored value as the server would send it.
+    fn encode_field(
         &self,
-        (table, row): (TableIndex, RowIndex),
+        table: TableIndex,
+        row: RowIndex,
         field: FieldIndex,
         out: &mut Vec<u8>,
     ) -> Result<(), Malformed> {
-        let value = self.replicas.store.tables[table].columns[field].get(row);
-        let mut map =
-            |local| Some(self.replicas.ids.server_id(local).unwrap_or(Entity::PLACEHOLDER));
-        Ok(self.replicas.schema.components[table].fields[field]
-            .access
-            .encode(value, out, &mut map)?)
+        let Replicas { schema, store, ids, .. } = &*self.replicas;
+        let value = store.tables[table].columns[field].get(row);
+        let mut to_server = |local| Some(ids.server_id(local).unwrap_or(Entity::PLACEHOLDER));
+        Ok(schema.components[table].fields[field].access.encode(value, out, &mut to_server)?)
     }
 
+    /// Has a new, empty entity stand for the server's.
     pub(super) fn replace_with_empty(&mut self, server: Entity) -> Result<(), Malformed> {
         let empty = self.world.spawn_empty().id();
-        self.replicas.references.loose.push(empty);
+        self.replicas.references.maybe_unused.push(empty);
         self.rebind(server, empty)
     }
 
@@ -169,52 +188,47 @@ impl Decoder<'_> {
     fn rebind(&mut self, server: Entity, local: Entity) -> Result<(), Malformed> {
         let Some(old) = self.replicas.ids.local(server) else { return Ok(()) };
         self.replicas.drop_values(old);
-        let mut referrers = Vec::new();
-        for key in self.replicas.references.to(old) {
-            let (ids, store, mut bytes) = (&self.replicas.ids, &self.replicas.store, Vec::new());
-            if let Some((server, row)) =
-                ids.server_id(key.entity).zip(store.row(key.entity, key.table))
-            {
-                self.as_received((key.table, row), key.field, &mut bytes)?;
-                referrers.push((
-                    StoredComponent {
-                        replica: Replica { server, local: key.entity },
-                        table: key.table,
-                        row,
-                    },
-                    key.field,
-                    bytes,
-                ));
-            }
-        }
+        // The fields are encoded under the old binding, and decoded again under the new one.
+        let referrers = self.encode_referrers(old)?;
         self.replicas.ids.forget(old);
         self.replicas.borrowed.forget(old);
         self.replicas.ids.bind(Replica { server, local });
-        for (place, field, bytes) in referrers {
-            self.field(place, field, self.occasion(place, false), &mut Reader::new(&bytes))?;
-            self.write(place, Mask::only(field));
+        for Referrer { component, field, bytes } in referrers {
+            let occasion = self.occasion(component, Liveness::CatchUp);
+            self.read_field(component, field, occasion, &mut Reader::new(&bytes))?;
+            self.write_to_world(component, Mask::only(field));
         }
         Ok(())
     }
 
-    /// Removes what the game gave its own entity and the server's doesn't have.
+    fn encode_referrers(&self, target: Entity) -> Result<Vec<Referrer>, Malformed> {
+        let Replicas { store, ids, references, .. } = &*self.replicas;
+        let mut referrers = Vec::new();
+        for FieldKey { entity: local, table, field } in references.referrers(target) {
+            let Some(server) = ids.server_id(local) else { continue };
+            let Some(row) = store.row(local, table) else { continue };
+            let mut bytes = Vec::new();
+            self.encode_field(table, row, field, &mut bytes)?;
+            let component = StoredComponent { replica: Replica { server, local }, table, row };
+            referrers.push(Referrer { component, field, bytes });
+        }
+        Ok(referrers)
+    }
+
+    /// Removes the synced components that the game gave a borrowed entity and the server's lacks.
     pub(super) fn take_over(&mut self, entity: Entity) {
-        let replicas = &mut *self.replicas;
-        replicas.borrowed.put_aside(self.world, &replicas.schema, &replicas.store, entity);
-        for (table, ty) in replicas.schema.components.iter_enumerated() {
-            // A parent that only groups the level is this machine's business.
+        let Replicas { schema, store, ids, borrowed, .. } = &mut *self.replicas;
+        borrowed.put_aside(self.world, schema, store, entity);
+        for (table, ty) in schema.components.iter_enumerated() {
+            // A parent that only groups the level is this machine's own business, and stays.
             let target = ty.relation.and_then(|relation| (relation.target)(self.world, entity));
             let is_local = |target| {
-                replicas.ids.presence(target) == Presence::Absent
+                ids.presence(target) == Presence::Absent
                     && self.world.get::<LevelKey>(target).is_none()
             };
-            let is_main = replicas.store.tables[table].main == table;
-            if is_main
-                && replicas.store.row(entity, table).is_none()
-                && !target.is_some_and(is_local)
-            {
-                let id = ty.id;
-                on_entity(&mut self.effects.structure, entity, move |mut e| _ = e.remove_by_id(id));
+            let is_main = store.tables[table].main == table;
+            if is_main && store.row(entity, table).is_none() && !target.is_some_and(is_local) {
+                queue_removal(&mut self.effects.structure, entity, ty.id);
             }
         }
     }

@@ -1,8 +1,10 @@
-//! Shows a frame to the game as one step: state, then hooks, then RPCs, then despawns.
+//! Runs a step of decoding, and shows it to the game: state, then hooks, then calls, then despawns.
+//!
+//! Any game code may end the session, so each part first checks that `current` still holds.
 
 use bevy_ecs::{prelude::*, resource::IsResource};
 
-use super::{Decoder, Effects};
+use super::{Decoder, Effects, ReceivedCall, RoomEvent};
 use crate::{
     base::{
         malformed::Malformed,
@@ -11,7 +13,10 @@ use crate::{
         session,
         session::{ConnectionState, Current},
     },
-    client::{Client, replicas::departure},
+    client::{
+        Client, EarlyRpc,
+        replicas::departure::{self, Departure},
+    },
     wire::frame::{Frame, RoomStage},
     world::{
         components::{LocallyOwned, is_locally_owned, refresh_locally_owned},
@@ -23,6 +28,7 @@ use crate::{
     },
 };
 
+/// Decodes a frame and shows it to the game.
 pub(crate) fn frame(world: &mut World, frame: Frame, current: Current) -> Result<(), Malformed> {
     if !current.holds(world) {
         return Ok(());
@@ -30,31 +36,38 @@ pub(crate) fn frame(world: &mut World, frame: Frame, current: Current) -> Result
     if let Some(client) = Running::<Client>::get_mut(world) {
         client.frame = frame.stamp(client.frame);
     }
-    step(world, current, |decoder| decoder.sections(frame.sections))
+    step(world, current, |decoder| decoder.read_sections(frame.sections))
 }
 
 /// Runs the unreliable RPCs whose frame has been shown already.
 pub(crate) fn due_rpcs(world: &mut World, current: Current) -> Result<(), Malformed> {
-    let waiting = Running::<Client>::get(world).is_some_and(|client| !client.early_rpcs.is_empty());
-    if waiting { step(world, current, |_| Ok(())) } else { Ok(()) }
+    if Running::<Client>::get(world).is_none_or(|client| client.early_rpcs.is_empty()) {
+        return Ok(());
+    }
+    // Every step runs them, so an empty one will do.
+    step(world, current, |_| Ok(()))
 }
 
-/// Deals with the level objects that have been loaded or despawned since the last frame, and the
-/// relationships that have been cut.
-pub(crate) fn mend(world: &mut World, current: Current) -> Result<(), Malformed> {
+/// Deals with the level objects that the game has loaded or despawned since the last call, and with
+/// the relationships that have been cut.
+pub(crate) fn local_changes(world: &mut World, current: Current) -> Result<(), Malformed> {
     level::settle(world);
     let level = world.resource::<Level>();
-    match level.unchecked.is_empty()
+    if level.unchecked.is_empty()
         && level.unloaded.is_empty()
         && world.resource::<Detached>().0.is_empty()
     {
-        true => Ok(()),
-        false => step(world, current, |decoder| decoder.check_level().map(|()| decoder.reattach())),
+        return Ok(());
     }
+    step(world, current, |decoder| {
+        decoder.check_level()?;
+        decoder.reattach();
+        Ok(())
+    })
 }
 
-/// Decodes, and shows the game the result.
-pub(crate) fn step(
+/// Runs `decode` and then the unreliable RPCs that are due, and shows the game the result.
+pub(in crate::client) fn step(
     world: &mut World,
     current: Current,
     decode: impl FnOnce(&mut Decoder) -> Result<(), Malformed>,
@@ -64,76 +77,97 @@ pub(crate) fn step(
     }
     let decoded = Running::<Client>::with(world, |client, world| {
         let tick = client.frame.tick;
-        let rpcs: Vec<_> = client.early_rpcs.extract_if(.., |(after, _)| *after <= tick).collect();
+        let rpcs: Vec<_> = client.early_rpcs.extract_if(.., |rpc| rpc.after <= tick).collect();
         let mut decoder = Decoder::new(client, world);
-        let result = decode(&mut decoder).and_then(|()| {
-            rpcs.iter().try_for_each(|(_, rpc)| decoder.sections(rpc))?;
-            decoder.revive_targets()
-        });
-        match result {
-            Ok(()) => (decoder.finish(), Ok(())),
-            Err(error) => (decoder.abandon(), Err(error)),
-        }
+        let result = decode_with_rpcs(&mut decoder, decode, &rpcs);
+        let effects = if result.is_ok() { decoder.finish() } else { decoder.abandon() };
+        (effects, result)
     });
-    decoded.map_or(Ok(()), |(effects, result)| {
-        show(world, effects, current);
-        result
-    })
+    let Some((effects, result)) = decoded else { return Ok(()) };
+    show(world, effects, current);
+    result
+}
+
+/// The part of a step that can fail.
+fn decode_with_rpcs(
+    decoder: &mut Decoder,
+    decode: impl FnOnce(&mut Decoder) -> Result<(), Malformed>,
+    rpcs: &[EarlyRpc],
+) -> Result<(), Malformed> {
+    decode(decoder)?;
+    for rpc in rpcs {
+        decoder.read_sections(&rpc.section)?;
+    }
+    decoder.revive_targets()
 }
 
 fn show(world: &mut World, mut effects: Effects, current: Current) {
     effects.structure.apply(world);
-    let entered =
-        effects.entered.into_iter().map(|entity| move |world: &mut World| enter(world, entity));
-    current.run(world, entered);
-    let new_owners = effects.new_owners.into_iter();
-    current.run(
-        world,
-        new_owners.map(|entity| move |world: &mut World| refresh_locally_owned(world, entity)),
-    );
+    for entity in effects.entered {
+        current.run(world, [|world: &mut World| mark_in_scope(world, entity)]);
+    }
+    for entity in effects.new_owners {
+        current.run(world, [|world: &mut World| refresh_locally_owned(world, entity)]);
+    }
     current.run(world, effects.hooks.into_calls());
     current.run(world, [departure::drop_missing_objects]);
-    current.run(world, effects.caught_up.then_some(announce_world));
-    for (call, ends_request) in effects.calls {
-        match ends_request {
-            true => session::run_all(world, [call]),
-            false => current.run(world, [call]),
+    if effects.caught_up {
+        current.run(world, [announce_world]);
+    }
+    for call in effects.calls {
+        match call {
+            ReceivedCall::Rpc(handler) => current.run(world, [handler]),
+            ReceivedCall::Answer(ending) => session::run_all(world, [ending]),
         }
     }
-    let depart = |world: &mut World| {
-        let queue = Running::<Client>::with(world, |client, world| {
-            client.replicas.depart(world, &effects.departures)
-        });
-        queue.into_iter().for_each(|mut queue| queue.apply(world));
-        departure::drop_missing_objects(world);
-    };
-    current.run(world, [depart]);
-    current.run(
-        world,
-        effects.rooms.into_iter().map(|(stage, room)| {
-            move |world: &mut World| match stage {
-                RoomStage::Load => world.trigger(LoadRoom { room }),
-                RoomStage::Ready => world.trigger(RoomReady { room }),
-            }
-        }),
-    );
-}
-
-/// Both markers go in at once, so that an observer of either finds the other.
-fn enter(world: &mut World, id: Entity) {
-    let mine = is_locally_owned(world, id);
-    match world.get_entity_mut(id) {
-        Ok(entity) if entity.contains::<IsResource>() => refresh_locally_owned(world, id),
-        Ok(mut entity) if mine => _ = entity.insert_if_new((InScope, LocallyOwned)),
-        Ok(mut entity) => _ = entity.insert(InScope),
-        Err(_) => {}
+    current.run(world, [|world: &mut World| depart(world, &effects.departures)]);
+    for event in effects.rooms {
+        current.run(world, [|world: &mut World| announce_room(world, event)]);
     }
 }
 
+/// `InScope` and `LocallyOwned` go in at once, so that an observer of either finds the other.
+fn mark_in_scope(world: &mut World, id: Entity) {
+    let is_owned = is_locally_owned(world, id);
+    let Ok(mut entity) = world.get_entity_mut(id) else { return };
+    if entity.contains::<IsResource>() {
+        refresh_locally_owned(world, id);
+    } else if is_owned {
+        entity.insert_if_new((InScope, LocallyOwned));
+    } else {
+        entity.insert(InScope);
+    }
+}
+
+/// Goes online after a snapshot, unless the player is online already.
 fn announce_world(world: &mut World) {
-    if world.resource_mut::<ConnectionState>().set_if_neq(ConnectionState::Online) {
-        let was_ready = Running::<Client>::get_mut(world)
-            .map(|client| std::mem::replace(&mut client.was_ready, true));
-        if was_ready == Some(true) { world.trigger(Resumed) } else { world.trigger(WorldReady) }
+    if !world.resource_mut::<ConnectionState>().set_if_neq(ConnectionState::Online) {
+        return;
+    }
+    let mut is_resumed = false;
+    if let Some(client) = Running::<Client>::get_mut(world) {
+        is_resumed = client.was_ready;
+        client.was_ready = true;
+    }
+    if is_resumed {
+        world.trigger(Resumed);
+    } else {
+        world.trigger(WorldReady);
+    }
+}
+
+fn depart(world: &mut World, departures: &[Departure]) {
+    let queue =
+        Running::<Client>::with(world, |client, world| client.replicas.depart(world, departures));
+    if let Some(mut queue) = queue {
+        queue.apply(world);
+    }
+    departure::drop_missing_objects(world);
+}
+
+fn announce_room(world: &mut World, RoomEvent { stage, room }: RoomEvent) {
+    match stage {
+        RoomStage::Load => world.trigger(LoadRoom { room }),
+        RoomStage::Ready => world.trigger(RoomReady { room }),
     }
 }

@@ -1,21 +1,31 @@
 //! Reads what the server sent into the received copy, and lists what the game is to see of it.
+//!
+//! The work is done in *steps*. In each, a [`Decoder`] reads a frame or some motion, while no game
+//! code may run. It collects [`Effects`], which [`apply`] then shows to the game together.
 
 mod adoption;
 pub(crate) mod apply;
 mod calls;
+mod delivery;
 mod motion;
+mod schedule;
 mod structure;
 mod values;
 
 use std::collections::BTreeSet;
 
-use bevy_ecs::{prelude::*, world::CommandQueue};
+use bevy_ecs::{entity::EntityHashSet, prelude::*, world::CommandQueue};
 
-use self::calls::Action;
-pub(super) use self::calls::Schedule;
+pub(super) use self::schedule::Schedule;
+use self::structure::Arrival;
 use super::{
-    connection::pending::Pending,
-    replicas::{Departure, Presence, Replica, Replicas},
+    Client,
+    connection::pending::PendingRequests,
+    replicas::{
+        ComponentKey, Presence, Replicas,
+        departure::{Departure, DepartureCause},
+        insertion::Insertion,
+    },
 };
 use crate::{
     base::{index::TableIndex, malformed::Malformed, session::Deferred},
@@ -30,47 +40,84 @@ use crate::{
     world::lifecycle::JoinProgress,
 };
 
-/// What one step does to the game, in the order in which it is to happen.
-#[derive(Default)]
-pub(super) struct Effects {
-    pub(super) structure: CommandQueue,
-    pub(super) entered: Vec<Entity>,
-    pub(super) new_owners: Vec<Entity>,
-    pub(super) hooks: HookQueue,
-    pub(super) caught_up: bool,
-    /// With whether each ends a request.
-    pub(super) calls: Vec<(Deferred, bool)>,
-    /// By the server's id. One that has arrived again stays.
-    pub(super) departures: Vec<(Entity, Departure)>,
-    pub(super) rooms: Vec<(RoomStage, Entity)>,
+/// What a hook is told about a change, through `FieldChange::is_live`.
+#[derive(Clone, Copy, PartialEq)]
+enum Liveness {
+    /// It has just happened.
+    Live,
+    /// The player is catching up on what was already there.
+    CatchUp,
 }
 
+impl Liveness {
+    fn occasion(self, entity: Entity) -> Occasion {
+        Occasion { entity, live: self == Self::Live }
+    }
+}
+
+/// Game code that a call from the server has to run.
+enum ReceivedCall {
+    /// The handler of an RPC, which is dropped if the session ends first.
+    Rpc(Deferred),
+    /// The ending of a request, which runs even then.
+    Answer(Deferred),
+}
+
+/// A `LoadRoom` or `RoomReady` that is to be triggered.
+struct RoomEvent {
+    stage: RoomStage,
+    /// The local entity.
+    room: Entity,
+}
+
+/// What one step does to the game, in the order in which it is to happen.
+#[derive(Default)]
+struct Effects {
+    /// The insertions and removals of components.
+    structure: CommandQueue,
+    /// The local entities that come into scope.
+    entered: Vec<Entity>,
+    /// The local entities whose `Owner` has changed or gone.
+    new_owners: Vec<Entity>,
+    hooks: HookQueue,
+    /// Whether a snapshot has been completed.
+    caught_up: bool,
+    calls: Vec<ReceivedCall>,
+    /// An entity that has arrived again by the end of the step stays.
+    departures: Vec<Departure>,
+    rooms: Vec<RoomEvent>,
+}
+
+/// The state of one step. Its methods are spread over the files of this folder, by subject.
 pub(super) struct Decoder<'a> {
     replicas: &'a mut Replicas,
     schedule: &'a mut Schedule,
-    pending: &'a mut Pending,
+    pending: &'a mut PendingRequests,
     world: &'a mut World,
+    /// The stamp of the latest frame.
     frame: Stamp,
     effects: Effects,
-    /// The entities in the value that was read last.
+    /// The local entities in the value that was read last.
     named: Vec<Entity>,
-    /// Those that this frame takes away, now or at their time. Its RPCs still reach them.
-    departing: bevy_ecs::entity::EntityHashSet,
-    /// New to the player, by the server's id, with whether each is new to the world.
-    arrived: Vec<(Entity, bool)>,
-    /// By the server's id: the private tables that go unless the frame has them again.
-    concealed: BTreeSet<(Entity, TableIndex)>,
-    /// Made at the end, when both halves of a type are known.
-    insertions: Vec<(Replica, TableIndex)>,
+    /// The server's ids of the entities that this frame takes away, now or at their interpolated
+    /// time. The frame's RPCs still reach them.
+    departing: EntityHashSet,
+    /// The entities that are to be matched and unveiled once the frame's state has been read.
+    arrivals: Vec<Arrival>,
+    /// The private tables that go unless the frame has them again, by the server's id.
+    concealed: BTreeSet<ComponentKey>,
+    /// These are made at the end, when both halves of a type are known.
+    insertions: Vec<Insertion>,
     nested: NestedChanges,
-    /// A new parent is not delayed, so neither is the `Transform` that goes with it.
+    /// The local entities whose parent has changed. A new parent is not delayed, so neither is the
+    /// `Transform` that goes with it.
     reparented: Vec<Entity>,
-    /// Set once the frame has reached its part of a snapshot.
+    /// Whether the frame has reached its part of a snapshot.
     in_snapshot: bool,
 }
 
 impl<'a> Decoder<'a> {
-    pub(super) fn new(client: &'a mut super::Client, world: &'a mut World) -> Self {
+    fn new(client: &'a mut Client, world: &'a mut World) -> Self {
         Self {
             replicas: &mut client.replicas,
             schedule: &mut client.schedule,
@@ -79,8 +126,8 @@ impl<'a> Decoder<'a> {
             frame: client.frame,
             effects: Effects::default(),
             named: Vec::new(),
-            departing: Default::default(),
-            arrived: Vec::new(),
+            departing: EntityHashSet::default(),
+            arrivals: Vec::new(),
             concealed: BTreeSet::new(),
             insertions: Vec::new(),
             nested: NestedChanges::default(),
@@ -89,48 +136,51 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    /// Reads the sections of a frame, or the one of an unreliable RPC.
-    pub(super) fn sections(&mut self, bytes: &[u8]) -> Result<(), Malformed> {
+    /// Reads the sections of a frame, or the one section of an unreliable RPC.
+    fn read_sections(&mut self, bytes: &[u8]) -> Result<(), Malformed> {
         let mut sections = SectionReader::new(bytes);
         while let Some(entry) = sections.next_entry()? {
             match entry {
                 Entry::Removal { entity, table } => {
                     self.check_table(table)?;
                     if let Some(&replica) = self.replicas.current.get(&entity) {
-                        self.remove(replica.local, table);
+                        self.remove_component(replica.local, table);
                     }
                 }
                 Entry::Component { entity, table, part, is_revealed } => {
                     self.check_table(table)?;
                     let Some(&replica) = self.replicas.current.get(&entity) else {
                         // The snapshot has yet to bring this entity.
-                        self.skip(table, part, sections.values())?;
+                        self.skip_component(table, part, sections.values())?;
                         continue;
                     };
-                    let live =
-                        !is_revealed || self.replicas.store.row(replica.local, table).is_some();
-                    self.component(replica, table, part, live, sections.values())?;
+                    let was_hidden =
+                        is_revealed && self.replicas.store.row(replica.local, table).is_none();
+                    let liveness = if was_hidden { Liveness::CatchUp } else { Liveness::Live };
+                    self.read_component(replica, table, part, liveness, sections.values())?;
                 }
-                Entry::Conceal(entity) => self.concealment(entity),
-                Entry::Despawn(entity) => self.departure(entity, Departure::Despawned),
-                Entry::Leave(entity) => self.departure(entity, Departure::Hidden),
+                Entry::Conceal(entity) => self.note_concealment(entity),
+                Entry::Despawn(entity) => self.note_departure(entity, DepartureCause::Despawned),
+                Entry::Leave(entity) => self.note_departure(entity, DepartureCause::Hidden),
                 Entry::Arrival { entity, tables, is_spawned } => {
-                    self.arrival(entity, &tables, is_spawned, sections.values())?;
+                    let liveness = if is_spawned { Liveness::Live } else { Liveness::CatchUp };
+                    let arrival = Arrival { server: entity, liveness };
+                    self.read_arrival(arrival, &tables, sections.values())?;
                 }
-                Entry::Notice(notice) => self.notice(notice)?,
+                Entry::Notice(notice) => self.handle_notice(notice)?,
             }
         }
-        self.end_state()
+        self.complete_state()
     }
 
-    fn notice(&mut self, notice: Notice) -> Result<(), Malformed> {
-        // Calls and the news of rooms follow the state that was sent before them.
+    fn handle_notice(&mut self, notice: Notice) -> Result<(), Malformed> {
+        // Calls and notices about rooms follow the state that was sent before them.
         if matches!(notice, Notice::Rpc(_) | Notice::Answer(_) | Notice::Room(_)) {
-            self.end_state()?;
+            self.complete_state()?;
         }
         match notice {
-            Notice::Rpc(rpc) => self.call(rpc)?,
-            Notice::Answer(answer) => self.answer(answer),
+            Notice::Rpc(rpc) => self.handle_rpc(rpc)?,
+            Notice::Answer(answer) => self.handle_answer(answer),
             Notice::Reset => {
                 self.replicas.current.clear();
                 self.replicas.has_stale = true;
@@ -148,73 +198,17 @@ impl<'a> Decoder<'a> {
                 progress.complete = true;
                 self.effects.caught_up = true;
             }
-            Notice::Room(notice) => self.room(notice),
+            Notice::Room(notice) => self.handle_room(notice),
         }
         Ok(())
     }
 
-    /// Adds what a snapshot left stale, and the hooks of fields whose references have resolved.
-    pub(super) fn finish(mut self) -> Effects {
-        if self.effects.caught_up && std::mem::take(&mut self.replicas.has_stale) {
-            let stale = self
-                .replicas
-                .ids
-                .all_received()
-                .filter(|&server| !self.replicas.is_current(server));
-            // One that waits for its time to vanish is not stale.
-            let vanishing = self.schedule.vanishing();
-            let stale = stale.filter(|server| !vanishing.contains(server));
-            self.effects.departures.extend(stale.map(|server| (server, Departure::Hidden)));
-        }
-        self.play_last_calls();
-        let Self { replicas, mut effects, insertions, mut nested, .. } = self;
-        replicas.queue_insertions(insertions, &mut effects.structure);
-        for key in effects.entered.iter().flat_map(|&target| replicas.references.to(target)) {
-            let FieldKey { entity, table, field } = key;
-            if let Some((row, server)) =
-                replicas.store.row(entity, table).zip(replicas.ids.server_id(entity))
-                && replicas.ids.presence(entity) == Presence::InScope
-            {
-                let column = &replicas.store.tables[table].columns[field];
-                let occasion = Occasion { entity, live: false };
-                effects.hooks.push_unless_called(server, column.announce(row, false, occasion));
-                nested.note(
-                    &replicas.schema,
-                    &replicas.store,
-                    server,
-                    table,
-                    Mask::only(field),
-                    occasion,
-                );
-            }
-        }
-        nested.call(&replicas.schema, &mut replicas.store, &mut effects.hooks);
-        effects
-    }
-
-    /// After an error, only the requests that were answered are still owed their ending.
-    pub(super) fn abandon(mut self) -> Effects {
-        self.effects.calls.retain(|&(_, ends_request)| ends_request);
-        Effects { calls: self.effects.calls, ..Effects::default() }
-    }
-
-    fn progress(&mut self) -> &mut JoinProgress {
-        self.world.resource_mut::<JoinProgress>().into_inner()
-    }
-
-    fn check_table(&self, table: TableIndex) -> Result<(), Malformed> {
-        match self.replicas.store.tables.get(table) {
-            Some(_) => Ok(()),
-            None => Err(Malformed::new("an unknown component")),
-        }
-    }
-
-    fn room(&mut self, notice: RoomNotice) {
+    fn handle_room(&mut self, notice: RoomNotice) {
         let Some(room) = self.replicas.ids.received(notice.room) else { return };
-        self.unveil(room, false);
+        self.unveil(room, Liveness::CatchUp);
         let is_repeated = self.replicas.announced.insert(room.local, notice) == Some(notice);
         if is_repeated {
-            // The server says it again after a resume, as it has not heard our answer.
+            // The server repeats a notice after a resume if it has not heard the answer.
             if notice.stage == RoomStage::Load && !self.replicas.loading.contains_key(&room.local) {
                 self.replicas.loaded_already.push(notice.join);
             }
@@ -224,6 +218,68 @@ impl<'a> Decoder<'a> {
             RoomStage::Load => self.replicas.loading.insert(room.local, notice.join),
             RoomStage::Ready => self.replicas.loading.remove(&room.local),
         };
-        self.effects.rooms.push((notice.stage, room.local));
+        self.effects.rooms.push(RoomEvent { stage: notice.stage, room: room.local });
+    }
+
+    /// Ends a step that went well.
+    fn finish(mut self) -> Effects {
+        if self.effects.caught_up && self.replicas.has_stale {
+            self.drop_stale();
+        }
+        self.play_last_calls();
+        let insertions = std::mem::take(&mut self.insertions);
+        self.replicas.queue_insertions(insertions, &mut self.effects.structure);
+        self.queue_referrer_hooks();
+        self.nested.call(&self.replicas.schema, &mut self.replicas.store, &mut self.effects.hooks);
+        self.effects
+    }
+
+    /// Takes away the entities that a complete snapshot has not brought again.
+    fn drop_stale(&mut self) {
+        self.replicas.has_stale = false;
+        // An entity that waits for its time to vanish is not stale.
+        let vanishing = self.schedule.vanishing();
+        for server in self.replicas.ids.all_received() {
+            if !self.replicas.is_current(server) && !vanishing.contains(&server) {
+                self.effects.departures.push(Departure { server, cause: DepartureCause::Hidden });
+            }
+        }
+    }
+
+    /// Queues the hooks of the fields that refer to an entity which has just come into scope.
+    fn queue_referrer_hooks(&mut self) {
+        let Replicas { schema, store, ids, references, .. } = &*self.replicas;
+        for &target in &self.effects.entered {
+            for FieldKey { entity, table, field } in references.referrers(target) {
+                if let Some(row) = store.row(entity, table)
+                    && let Some(server) = ids.server_id(entity)
+                    && ids.presence(entity) == Presence::InScope
+                {
+                    let occasion = Liveness::CatchUp.occasion(entity);
+                    let call = store.tables[table].columns[field].announce(row, false, occasion);
+                    self.effects.hooks.push_unless_called(server, call);
+                    self.nested.note(schema, store, server, table, Mask::only(field), occasion);
+                }
+            }
+        }
+    }
+
+    /// Ends a step after an error. Only the requests that were answered are still owed their ending.
+    fn abandon(self) -> Effects {
+        let mut calls = self.effects.calls;
+        calls.retain(|call| matches!(call, ReceivedCall::Answer(_)));
+        Effects { calls, ..Effects::default() }
+    }
+
+    fn progress(&mut self) -> &mut JoinProgress {
+        self.world.resource_mut::<JoinProgress>().into_inner()
+    }
+
+    /// A table that the server names must pass this check before it is used as an index.
+    fn check_table(&self, table: TableIndex) -> Result<(), Malformed> {
+        match self.replicas.store.tables.get(table) {
+            Some(_) => Ok(()),
+            None => Err(Malformed::new("an unknown component")),
+        }
     }
 }

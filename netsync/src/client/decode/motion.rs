@@ -1,14 +1,22 @@
-//! From the motion lane's blocks to their occupants.
+//! Takes values from the motion lane's blocks to the components that occupy their slots.
+//!
+//! This is the client's hot path, since it runs for every moving component in every tick.
 
 use smallvec::SmallVec;
 
 use super::{
-    Decoder,
+    Decoder, Liveness,
     values::{ComponentUpdate, StoredComponent},
 };
 use crate::{
-    base::{malformed::Malformed, time::Tick},
-    client::replicas::blocks::Block,
+    base::{index::TableIndex, malformed::Malformed, time::Tick},
+    client::{
+        connection::lane::Lane,
+        replicas::{
+            Replica,
+            blocks::{Block, Occupant, Version},
+        },
+    },
     schema::column::Fresh,
     wire::{
         Reader,
@@ -21,142 +29,160 @@ use crate::{
 };
 
 impl Decoder<'_> {
-    /// Returns the latest tick in the message.
-    pub(crate) fn motion(
+    /// Reads a motion message that came on `lane`, and returns the latest tick that it brought.
+    pub(crate) fn read_motion(
         &mut self,
         mut message: Motion,
-        reliable: bool,
+        lane: Lane,
     ) -> Result<Tick, Malformed> {
         let mut latest = Tick::NEVER;
         while let Some(update) = message.next_update()? {
             self.check_table(update.table)?;
             let shape = self.replicas.schema.components[update.table].slot_layout.shape();
-            if self.replicas.blocks.receive(&update, shape, reliable)? {
-                self.with_block(update.block, |decoder, block| decoder.spread(&update, block))?;
+            let is_new = self.replicas.blocks.receive(&update, shape, lane)?;
+            if is_new {
+                self.with_block(update.block, |decoder, block| {
+                    decoder.update_occupants(&update, block)
+                })?;
                 latest = latest.max(update.version);
             }
         }
         Ok(latest)
     }
 
-    /// For a component that has just been given this slot.
+    /// Gives a component that has just got `slot` the values there, if they are later than its own.
     pub(super) fn catch_up_with_block(
         &mut self,
-        place: StoredComponent,
+        component: StoredComponent,
         slot: Slot,
     ) -> Result<(), Malformed> {
-        self.with_block(slot.block, |decoder, block| match block.latest(place.table) {
-            [Some((version, values)), _] => decoder.take_slot(place, slot, *version, values),
-            _ => Ok(()),
+        self.with_block(slot.block, |decoder, block| match block.latest(component.table) {
+            Some(latest) => decoder.read_slot(component, slot, latest),
+            None => Ok(()),
         })
     }
 
+    /// Takes a block out of the map while `work` runs, so that `work` can have the whole decoder.
     fn with_block(
         &mut self,
         id: BlockId,
         work: impl FnOnce(&mut Self, &Block) -> Result<(), Malformed>,
     ) -> Result<(), Malformed> {
-        let Some(block) = self.replicas.blocks.blocks.remove(&id) else { return Ok(()) };
+        let Some(block) = self.replicas.blocks.by_id.remove(&id) else { return Ok(()) };
         let result = work(self, &block);
-        self.replicas.blocks.blocks.insert(id, block);
+        self.replicas.blocks.by_id.insert(id, block);
         result
     }
 
-    fn spread(&mut self, update: &BlockUpdate, block: &Block) -> Result<(), Malformed> {
-        let (table, [Some((version, values)), previous]) =
-            (update.table, block.latest(update.table))
-        else {
-            return Ok(());
-        };
+    /// Gives each occupant of a block its values from the version that `update` has just made.
+    fn update_occupants(&mut self, update: &BlockUpdate, block: &Block) -> Result<(), Malformed> {
+        let table = update.table;
+        let Some(latest) = block.latest(table) else { return Ok(()) };
+        let previous = block.previous();
         let ty = &self.replicas.schema.components[table];
         let shape = ty.slot_layout.shape();
         // Most of what moves needs nothing but its values stored, which is done a column at a time.
         let is_plain = shape.blobs == 0
             && ty.roles.interpolated.or(ty.roles.from_owner).is_empty()
             && !self.replicas.store.tables[table].has_hooks;
-        let (mut rows, mut replicas) =
-            (SmallVec::<[_; MAX_SLOTS]>::new(), SmallVec::<[_; MAX_SLOTS]>::new());
-        for (index, (replica, row)) in
-            block.occupants.iter().enumerate().filter_map(|(at, occupant)| Some((at, (*occupant)?)))
-        {
+        let mut plain_rows = SmallVec::<[_; MAX_SLOTS]>::new();
+        let mut plain_replicas = SmallVec::<[_; MAX_SLOTS]>::new();
+
+        for (index, &occupant) in block.occupants.iter().enumerate() {
+            let Some(Occupant { replica, row }) = occupant else { continue };
             let Some(meta) = self.replicas.metas[table].get_mut(row) else { continue };
-            // If the state lane brought it after the version before, that is not what it holds.
-            let is_known = previous.is_some_and(|(before, old)| {
-                meta.tick <= *before && !values.slot(index).differs(old.slot(index))
+            // An unchanged slot is skipped, unless the reliable lane has brought the component since
+            // the previous version. Then the component may hold other values than that version.
+            let is_unchanged = previous.is_some_and(|previous| {
+                meta.tick <= previous.tick
+                    && !latest.values.slot(index).differs(previous.values.slot(index))
             });
-            let Some(slot) = meta
-                .shared
-                .slot
-                .filter(|slot| (slot.block, slot.index) == (update.block, index) && !is_known)
-            else {
+            let Some(slot) = meta.motion.slot else { continue };
+            let is_still_here = slot.block == update.block && slot.index == index;
+            if is_unchanged || !is_still_here {
                 continue;
-            };
-            let start = index * shape.numbers;
+            }
             if !is_plain {
-                self.take_slot(StoredComponent { replica, table, row }, slot, *version, values)?;
-            } else if SlotLayout::generation(values.slot(index)) == Some(slot.generation)
-                && *version > meta.tick
+                self.read_slot(StoredComponent { replica, table, row }, slot, latest)?;
+            } else if SlotLayout::generation(latest.values.slot(index)) == Some(slot.generation)
+                && latest.tick > meta.tick
             {
-                meta.tick = *version;
-                rows.push(Fresh { row, start, changed: Mask::NONE });
-                replicas.push(replica);
+                meta.tick = latest.tick;
+                plain_rows.push(Fresh { row, start: index * shape.numbers, changed: Mask::NONE });
+                plain_replicas.push(replica);
             }
         }
-        for SlotField { field, position } in
-            self.replicas.schema.components[table].slot_layout.fields()
-        {
-            if is_plain && let SlotPosition::Numbers(range) = position {
-                let column = &mut self.replicas.store.tables[table].columns[*field];
-                column.set_many(&mut rows, *field, values.numbers(), range.start);
-            }
-        }
-        for (&Fresh { row, changed, .. }, &replica) in
-            rows.iter().zip(&replicas).filter(|(of, _)| !of.changed.is_empty())
-        {
-            self.write(StoredComponent { replica, table, row }, changed);
+        if is_plain {
+            self.store_columns(table, &latest.values, &mut plain_rows, &plain_replicas);
         }
         Ok(())
     }
 
-    fn take_slot(
+    /// The fast path: stores the quantized fields of many rows, and writes those that changed to the
+    /// world. `replicas` has the entity of each of `rows`.
+    #[inline]
+    fn store_columns(
         &mut self,
-        place: StoredComponent,
-        slot: Slot,
-        version: Tick,
+        table: TableIndex,
         values: &BlockValues,
+        rows: &mut [Fresh],
+        replicas: &[Replica],
+    ) {
+        let layout = &self.replicas.schema.components[table].slot_layout;
+        for SlotField { field, position } in layout.fields() {
+            if let SlotPosition::Numbers(range) = position {
+                let column = &mut self.replicas.store.tables[table].columns[*field];
+                column.set_many(rows, *field, values.numbers(), range.start);
+            }
+        }
+        for (&Fresh { row, changed, .. }, &replica) in rows.iter().zip(replicas) {
+            if !changed.is_empty() {
+                self.write_to_world(StoredComponent { replica, table, row }, changed);
+            }
+        }
+    }
+
+    /// The general path: reads one component from its slot, with its hooks and interpolation. It
+    /// does nothing if the values are another occupant's, or no later than the component's own.
+    fn read_slot(
+        &mut self,
+        component: StoredComponent,
+        slot: Slot,
+        version: &Version,
     ) -> Result<(), Malformed> {
-        let StoredComponent { table, row, .. } = place;
-        let values = values.slot(slot.index);
+        let StoredComponent { table, row, .. } = component;
+        let values = version.values.slot(slot.index);
         let meta = &mut self.replicas.metas[table][row];
-        if SlotLayout::generation(values) != Some(slot.generation) || version <= meta.tick {
+        if SlotLayout::generation(values) != Some(slot.generation) || version.tick <= meta.tick {
             return Ok(());
         }
-        meta.tick = version;
+        meta.tick = version.tick;
         let schema = self.replicas.schema.clone();
         let layout = &schema.components[table].slot_layout;
-        let mut news = ComponentUpdate::default();
+        let mut update = ComponentUpdate::default();
         if let Some(timing) = layout.timing(values) {
-            news.sampled = meta.shared.timing != timing;
-            meta.shared.timing = timing;
+            update.sampled = meta.motion.timing != timing;
+            meta.motion.timing = timing;
         }
 
-        let occasion = self.occasion(place, true);
+        let occasion = self.occasion(component, Liveness::Live);
         for &SlotField { field, ref position } in layout.fields() {
             let changed = match position {
                 SlotPosition::Blob(at) => {
-                    self.field(place, field, occasion, &mut Reader::new(&values.blobs[*at]))?
+                    let mut reader = Reader::new(&values.blobs[*at]);
+                    self.read_field(component, field, occasion, &mut reader)?
                 }
                 SlotPosition::Numbers(range) => {
                     let column = &mut self.replicas.store.tables[table].columns[field];
                     let stored = column.set_codes(row, &values.numbers[range.clone()], occasion);
-                    self.note(place, field, stored, occasion)
+                    self.queue_hooks(component, field, stored, occasion)
                 }
             };
             if changed {
-                news.changed.insert(field);
+                update.changed.insert(field);
             }
         }
-        self.show(place, news);
+        self.deliver(component, update);
         Ok(())
     }
 }

@@ -1,69 +1,90 @@
-//! Which entities and components the game has: arrivals, insertions and removals.
+//! Which entities and components the game has: arrivals, departures and removals.
 
 use bevy_ecs::{entity::EntityIndex, prelude::*};
 use smallvec::SmallVec;
 
-use super::{Action, Decoder, values::StoredComponent};
+use super::{Decoder, Liveness, schedule::Action, values::StoredComponent};
 use crate::{
     base::{index::TableIndex, malformed::Malformed},
-    client::replicas::{Departure, Presence, Replica, on_entity},
-    schema::hook::Occasion,
+    client::replicas::{
+        ComponentKey, Presence, Replica, Replicas,
+        departure::{Departure, DepartureCause},
+        insertion::Insertion,
+        queue_removal,
+    },
     wire::{Reader, component::Part},
     world::components::Owner,
 };
 
+/// An entity that a frame brings whole.
+#[derive(Clone, Copy)]
+pub(super) struct Arrival {
+    pub(super) server: Entity,
+    /// It is live if the server has just spawned it, and not if it is new only to this player.
+    pub(super) liveness: Liveness,
+}
+
 impl Decoder<'_> {
-    pub(super) fn departure(&mut self, entity: EntityIndex, how: Departure) {
+    /// Has an entity depart: at its interpolated time if it was despawned, or else in this step.
+    pub(super) fn note_departure(&mut self, entity: EntityIndex, cause: DepartureCause) {
         let Some(replica) = self.replicas.current.remove(&entity) else { return };
         self.departing.insert(replica.server);
-        if how == Departure::Despawned && self.is_on_a_timeline(replica.local) {
-            self.plan(self.frame.time, Some(replica), Action::Vanish);
+        if cause == DepartureCause::Despawned && self.is_on_a_timeline(replica.local) {
+            self.plan(self.frame.time, Action::Vanish(replica));
         } else {
-            self.effects.departures.push((replica.server, how));
+            self.effects.departures.push(Departure { server: replica.server, cause });
         }
     }
 
-    pub(super) fn concealment(&mut self, entity: EntityIndex) {
+    /// Marks an entity's private tables to go, unless the frame sends them again.
+    pub(super) fn note_concealment(&mut self, entity: EntityIndex) {
         let Some(&replica) = self.replicas.current.get(&entity) else { return };
         let store = &self.replicas.store;
         for (table, _) in store.rows(replica.local) {
             if store.tables[table].private {
-                self.concealed.insert((replica.server, table));
+                self.concealed.insert(ComponentKey { entity: replica.server, table });
             }
         }
     }
 
-    pub(super) fn arrival(
+    /// Reads a whole entity, which has one component for each of `tables`. For an entity that the
+    /// player has already, this comes down to the differences.
+    pub(super) fn read_arrival(
         &mut self,
-        server: Entity,
+        arrival: Arrival,
         tables: &[TableIndex],
-        is_spawned: bool,
         reader: &mut Reader,
     ) -> Result<(), Malformed> {
-        // The game may have despawned our entity for it.
-        let local = self.replicas.ids.local(server).filter(|_| !self.replicas.on_host);
-        if local.is_some_and(|local| self.world.get_entity(local).is_err()) {
+        let server = arrival.server;
+        // The game may have despawned the local entity.
+        if !self.replicas.on_host
+            && let Some(local) = self.replicas.ids.local(server)
+            && self.world.get_entity(local).is_err()
+        {
             self.replace_with_empty(server)?;
         }
         let (replica, is_new) = self.replicas.enter(self.world, server);
-        // For an entity that the player has already, this comes down to the differences.
-        let mut unlisted: SmallVec<[_; 8]> = self.replicas.store.rows(replica.local).collect();
+
+        // An entity that merely changed groups was watched all along, so its changes are live.
+        let liveness = if self.in_snapshot { Liveness::CatchUp } else { Liveness::Live };
+        let mut unlisted: SmallVec<[TableIndex; 8]> =
+            self.replicas.store.rows(replica.local).map(|(table, _)| table).collect();
         for &table in tables {
             self.check_table(table)?;
-            // An entity that merely changed groups was watched all along, so its changes are live.
-            self.component(replica, table, Part::Whole, !self.in_snapshot, reader)?;
-            unlisted.retain(|(of, _)| *of != table);
+            self.read_component(replica, table, Part::Whole, liveness, reader)?;
+            unlisted.retain(|other| *other != table);
         }
-        for (table, _) in unlisted {
+        for table in unlisted {
             if self.replicas.store.tables[table].private {
-                self.concealed.insert((server, table));
+                self.concealed.insert(ComponentKey { entity: server, table });
             } else {
-                self.remove(replica.local, table);
+                self.remove_component(replica.local, table);
             }
         }
-        // The level of a stale entity may have been loaded meanwhile.
+
+        // A stale entity is matched again, since its level may have been loaded meanwhile.
         if is_new || self.replicas.has_stale {
-            self.arrived.push((server, is_spawned));
+            self.arrivals.push(arrival);
         }
         if self.in_snapshot && !self.replicas.borrowed.is_resource(replica.local) {
             self.progress().received += 1;
@@ -71,38 +92,42 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    /// Deals with what had to wait for the rest of the frame's state.
-    pub(super) fn end_state(&mut self) -> Result<(), Malformed> {
-        while let Some((server, table)) = self.concealed.pop_first() {
-            self.replicas
-                .ids
-                .received(server)
-                .into_iter()
-                .for_each(|replica| self.conceal(replica, table));
+    /// Does what had to wait until the rest of the frame's state was read.
+    pub(super) fn complete_state(&mut self) -> Result<(), Malformed> {
+        while let Some(ComponentKey { entity: server, table }) = self.concealed.pop_first() {
+            if let Some(replica) = self.replicas.ids.received(server) {
+                self.conceal(replica, table);
+            }
         }
-        self.reparented.drain(..).for_each(|entity| self.replicas.smoothing.skip_to_jump(entity));
-        let arrived = std::mem::take(&mut self.arrived);
-        arrived.iter().try_for_each(|&(server, _)| self.match_level_object(server))?;
-        for (server, live) in arrived {
-            match self.replicas.ids.received(server) {
-                Some(replica) if self.replicas.ids.presence(replica.local) != Presence::Veiled => {}
-                Some(replica) if live && self.is_on_a_timeline(replica.local) => {
-                    self.plan(self.frame.time, Some(replica), Action::Appear)
-                }
-                Some(replica) => self.unveil(replica, live),
-                None => {}
+        for entity in self.reparented.drain(..) {
+            self.replicas.smoothing.skip_to_jump(entity);
+        }
+        let arrivals = std::mem::take(&mut self.arrivals);
+        for arrival in &arrivals {
+            self.match_level_object(arrival.server)?;
+        }
+        for Arrival { server, liveness } in arrivals {
+            let Some(replica) = self.replicas.ids.received(server) else { continue };
+            if self.replicas.ids.presence(replica.local) != Presence::Veiled {
+                continue;
+            }
+            if liveness == Liveness::Live && self.is_on_a_timeline(replica.local) {
+                self.plan(self.frame.time, Action::Appear(replica));
+            } else {
+                self.unveil(replica, liveness);
             }
         }
         Ok(())
     }
 
-    /// A host's world can't be made to wait.
+    /// Whether the entity appears and vanishes at the interpolated time. A host's world can't be
+    /// made to wait.
     fn is_on_a_timeline(&self, entity: Entity) -> bool {
         !self.replicas.on_host && self.replicas.timeline(entity).is_some()
     }
 
-    /// Shows the game an entity that has been veiled, with all it has by now.
-    pub(super) fn unveil(&mut self, replica: Replica, live: bool) {
+    /// Shows the game an entity with all that it has by now, if it has been veiled.
+    pub(super) fn unveil(&mut self, replica: Replica, liveness: Liveness) {
         if self.replicas.ids.presence(replica.local) != Presence::Veiled {
             return;
         }
@@ -111,60 +136,59 @@ impl Decoder<'_> {
         if !self.replicas.on_host && self.replicas.borrowed.contains(replica.local) {
             self.take_over(replica.local);
         }
-        let occasion = Occasion { entity: replica.local, live };
-        let (schema, store) = (&*self.replicas.schema, &self.replicas.store);
+        let occasion = liveness.occasion(replica.local);
+        let Replicas { schema, store, on_host, .. } = &*self.replicas;
         for (table, row) in store.rows(replica.local) {
             if store.tables[table].has_hooks {
                 for column in &store.tables[table].columns {
                     self.effects.hooks.push(replica.server, column.announce(row, true, occasion));
                 }
-                self.nested.note(
-                    schema,
-                    store,
-                    replica.server,
-                    table,
-                    schema.components[table].all_fields(),
-                    occasion,
-                );
+                let all_fields = schema.components[table].all_fields();
+                self.nested.note(schema, store, replica.server, table, all_fields, occasion);
             }
-            self.insertions.extend((!self.replicas.on_host).then_some((replica, table)));
+            if !on_host {
+                self.insertions.push(Insertion { replica, table });
+            }
         }
     }
 
-    /// Takes away what the player may no longer have.
+    /// Takes away a private table. A wholly private component is removed, and the private fields of
+    /// any other go back to their defaults.
     fn conceal(&mut self, replica: Replica, table: TableIndex) {
         let Some(row) = self.replicas.store.row(replica.local, table) else { return };
         if self.replicas.store.tables[table].main == table {
-            return self.remove(replica.local, table);
+            self.remove_component(replica.local, table);
+            return;
         }
-        let (place, schema) =
-            (StoredComponent { replica, table, row }, self.replicas.schema.clone());
-        let (ty, occasion) = (&schema.components[table], self.occasion(place, false));
-        let changed = ty.all_fields().iter().filter(|&field| {
-            let Some(initial) = &ty.fields[field].initial else { return false };
-            let stored =
-                self.replicas.store.tables[table].columns[field].set(row, &*initial(), occasion);
-            self.note(place, field, stored, occasion)
-        });
-        changed.for_each(drop);
-        self.write(place, ty.all_fields());
+        let component = StoredComponent { replica, table, row };
+        let occasion = self.occasion(component, Liveness::CatchUp);
+        let schema = self.replicas.schema.clone();
+        let ty = &schema.components[table];
+        for field in ty.all_fields().iter() {
+            if let Some(initial) = &ty.fields[field].initial {
+                let column = &mut self.replicas.store.tables[table].columns[field];
+                let stored = column.set(row, &*initial(), occasion);
+                self.queue_hooks(component, field, stored, occasion);
+            }
+        }
+        self.write_to_world(component, ty.all_fields());
         self.replicas.drop_component(replica.local, table);
     }
 
-    pub(super) fn remove(&mut self, entity: Entity, table: TableIndex) {
-        self.reparented
-            .extend(self.replicas.schema.components[table].is::<ChildOf>().then_some(entity));
-        let tables = &self.replicas.store.tables;
-        let is_main = tables[table].main == table;
-        tables[table]
-            .private_half
-            .into_iter()
-            .for_each(|half| _ = self.replicas.drop_component(entity, half));
-        if self.replicas.drop_component(entity, table) && is_main && !self.replicas.on_host {
-            let component = &self.replicas.schema.components[table];
-            let id = component.id;
-            on_entity(&mut self.effects.structure, entity, move |mut e| _ = e.remove_by_id(id));
-            if component.is::<Owner>() {
+    /// Removes a component, with its private half, from the received copy and a client's world.
+    pub(super) fn remove_component(&mut self, entity: Entity, table: TableIndex) {
+        if self.replicas.schema.components[table].is::<ChildOf>() {
+            self.reparented.push(entity);
+        }
+        if let Some(half) = self.replicas.store.tables[table].private_half {
+            self.replicas.drop_component(entity, half);
+        }
+        let had_it = self.replicas.drop_component(entity, table);
+        let is_main = self.replicas.store.tables[table].main == table;
+        if had_it && is_main && !self.replicas.on_host {
+            let ty = &self.replicas.schema.components[table];
+            queue_removal(&mut self.effects.structure, entity, ty.id);
+            if ty.is::<Owner>() {
                 self.effects.new_owners.push(entity);
             }
         }

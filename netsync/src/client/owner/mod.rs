@@ -1,13 +1,17 @@
-//! The `from_owner` fields that this player writes.
+//! Sends the `from_owner` fields that this player writes.
 //!
-//! Unreliable fields go out unreliably while they change, and once more on the state lane when
-//! they have stopped. That needs no acknowledgements, and tells everyone that it is a stop.
+//! Unreliable fields go out on the unreliable lane while they change, and once more on the reliable
+//! lane when they have stopped. That needs no acknowledgements, and tells everyone that it is a
+//! stop.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use bevy_ecs::prelude::*;
 
-use super::replicas::{Ids, Replica};
+use super::{
+    connection::lane::Lane,
+    replicas::{ComponentKey, Ids, Replica},
+};
 use crate::{
     base::{
         clock::NetClock,
@@ -28,32 +32,33 @@ use crate::{
     },
 };
 
-struct OwnedComponent {
-    server: Entity,
-    epoch: u64,
-    /// By field: what the server has, or is being sent.
-    sent: BTreeMap<FieldIndex, Boxed>,
-    /// Of the unreliable fields.
-    timing: Timing,
-    unchanged_at: Millis,
-    /// The last of them went out unreliably.
-    may_be_lost: bool,
+type FieldValues = BTreeMap<FieldIndex, Boxed>;
+
+/// Why the player's writes are being sent.
+#[derive(Clone, Copy)]
+pub(crate) enum SendCause {
+    /// A tick has come, which sends the fields that are due in its span.
+    Tick(Span),
+    /// A command or the goodbye must follow the writes, so all of them go now and reliably.
+    Flush,
 }
 
-pub(crate) struct OwnerWrites {
-    components: BTreeMap<(Entity, TableIndex), OwnedComponent>,
-    sequence: u64,
-}
-
-/// What a look at the claims needs.
+/// What is needed to send the player's writes.
 pub(crate) struct Sender<'a> {
     pub(crate) schema: &'a Schema,
     pub(crate) ids: &'a Ids,
     pub(crate) link: &'a mut Lanes,
     pub(crate) tick_interval: Duration,
+    /// The server's limits on a value.
     pub(crate) bounds: Bounds,
-    /// The tick's; or `None` to send everything now and reliably, ahead of a command.
-    pub(crate) span: Option<Span>,
+    pub(crate) cause: SendCause,
+}
+
+/// The components that the server lets this player write.
+pub(crate) struct OwnerWrites {
+    components: BTreeMap<ComponentKey, OwnedComponent>,
+    /// Rises with each look at a component, so that the server can put the writes in order.
+    sequence: u64,
 }
 
 impl OwnerWrites {
@@ -61,161 +66,212 @@ impl OwnerWrites {
         Self { components: BTreeMap::new(), sequence }
     }
 
-    /// Starts over from the server's values.
+    /// Lets the player write a component, starting over from the server's values in `received`.
     pub(crate) fn grant(
         &mut self,
         replica: Replica,
-        (ty, table): (&ComponentType, TableIndex),
+        table: TableIndex,
+        ty: &ComponentType,
         epoch: u64,
-        row: Row,
+        received: Row,
         now: Millis,
     ) {
-        let sent = ty
-            .roles
-            .from_owner
-            .iter()
-            .map(|field| (field, row.columns[field].boxed(row.row)))
-            .collect();
+        let fields = ty.roles.from_owner.iter();
         let owned = OwnedComponent {
-            server: replica.server,
+            replica,
             epoch,
-            sent,
+            sent: fields
+                .map(|field| (field, received.columns[field].boxed(received.row)))
+                .collect(),
             timing: Timing::default(),
             unchanged_at: now,
             may_be_lost: false,
         };
-        self.components.insert((replica.local, table), owned);
+        self.components.insert(ComponentKey { entity: replica.local, table }, owned);
     }
 
-    pub(crate) fn revoke(&mut self, entity: Entity, table: TableIndex) {
-        self.components.remove(&(entity, table));
+    pub(crate) fn revoke(&mut self, component: ComponentKey) {
+        self.components.remove(&component);
     }
 
-    pub(crate) fn holds(&self, entity: Entity, table: TableIndex) -> bool {
-        self.components.contains_key(&(entity, table))
+    pub(crate) fn is_granted(&self, component: ComponentKey) -> bool {
+        self.components.contains_key(&component)
     }
 
+    /// Whether any write, or the end of any move, has yet to be sent.
     #[cfg(feature = "testing")]
     pub(crate) fn is_busy(&self, world: &World, schema: &Schema) -> bool {
-        self.components.iter().any(|(&(entity, table), owned)| {
-            let ty = &schema.components[table];
-            !owned.timing.is_at_rest()
-                || !owned.changed(world, entity, ty, ty.roles.from_owner).is_empty()
+        self.components.iter().any(|(component, owned)| {
+            let ty = &schema.components[component.table];
+            !owned.timing.is_at_rest() || !owned.changed(world, ty, ty.roles.from_owner).is_empty()
         })
     }
 
+    /// Sends the fields that have changed and are due.
     pub(crate) fn send(&mut self, world: &mut World, mut sender: Sender) {
         let now = Millis::from(world.resource::<NetClock>().now());
-        for (&(entity, table), owned) in &mut self.components {
+        for (&ComponentKey { entity, table }, owned) in &mut self.components {
             let ty = &sender.schema.components[table];
-            let due = sender.span.map_or(ty.all_fields(), |span| {
-                ty.due(world, entity, span, ty.due_by_default(span))
-            });
-            let unreliable = ty.roles.from_owner.and(ty.roles.unreliable);
+            let due = match sender.cause {
+                SendCause::Tick(span) => ty.due(world, entity, span, ty.due_by_default(span)),
+                SendCause::Flush => ty.all_fields(),
+            };
             self.sequence += 1;
-            let timing = Timing { time: now, still_until: now, ..Timing::default() };
             let head = WriteHead {
-                entity: owned.server,
+                entity: owned.replica.server,
                 table,
                 epoch: owned.epoch,
                 sequence: self.sequence,
-                timing,
+                timing: Timing { time: now, still_until: now, ..Timing::default() },
             };
 
-            let changed =
-                owned.changed(world, entity, ty, ty.roles.from_owner.without(unreliable).and(due));
+            let unreliable = ty.roles.from_owner.and(ty.roles.unreliable);
+            let reliable = ty.roles.from_owner.without(unreliable);
+            let changed = owned.changed(world, ty, reliable.and(due));
             if !changed.is_empty() {
-                owned.send(world, entity, ty, head, (changed, true), &mut sender);
+                owned.send(world, ty, head, changed, Lane::Reliable, &mut sender);
             }
-            // At rest it is looked at every tick, to know when it sets out.
-            if !due.meets(unreliable) && !owned.timing.is_at_rest() {
-                continue;
-            }
-            let moved = !owned.changed(world, entity, ty, unreliable).is_empty();
-            if !moved {
+            if due.meets(unreliable) {
+                if let Some(lane) = owned.sample(world, ty, unreliable, now, &sender) {
+                    let head = WriteHead { timing: owned.timing, ..head };
+                    owned.send(world, ty, head, unreliable, lane, &mut sender);
+                }
+            } else if owned.timing.is_at_rest() && owned.changed(world, ty, unreliable).is_empty() {
+                // A component at rest is looked at every tick, to know when it sets out.
                 owned.unchanged_at = now;
-            }
-            if !due.meets(unreliable) {
-                continue;
-            }
-            let (ahead_of_command, tick) = (sender.span.is_none(), sender.tick_interval);
-            owned.timing.interval = ty.sample_interval(world, entity, unreliable, tick);
-            if moved {
-                owned.timing.moved(now, owned.unchanged_at);
-            }
-            let stopped = !moved && owned.timing.stayed(now);
-            if moved || stopped || ahead_of_command && owned.may_be_lost {
-                owned.may_be_lost = moved && !ahead_of_command;
-                let (head, reliably) =
-                    (WriteHead { timing: owned.timing, ..head }, !owned.may_be_lost);
-                owned.send(world, entity, ty, head, (unreliable, reliably), &mut sender);
             }
         }
     }
 }
 
+/// One component that this player writes.
+struct OwnedComponent {
+    replica: Replica,
+    /// The epoch in which the server granted it. The server ignores writes from an earlier one.
+    epoch: u64,
+    /// The values that the server has, or is being sent.
+    sent: FieldValues,
+    /// The timing of the latest sample of the unreliable fields.
+    timing: Timing,
+    /// When the unreliable fields were last found to be unchanged.
+    unchanged_at: Millis,
+    /// Whether their latest sample went out unreliably.
+    may_be_lost: bool,
+}
+
 impl OwnedComponent {
-    fn changed(&self, world: &World, entity: Entity, ty: &ComponentType, fields: Mask) -> Mask {
-        let changed = ty.read(world, entity, |component| {
-            let access = |field: FieldIndex| &ty.fields[field].access;
-            fields
-                .iter()
-                .filter(|&f| !access(f).same(&*self.sent[&f], access(f).get(component)))
-                .collect()
+    /// Those of `fields` that differ from what was sent.
+    fn changed(&self, world: &World, ty: &ComponentType, fields: Mask) -> Mask {
+        let changed = ty.read(world, self.replica.local, |live| {
+            let differs = |field: &FieldIndex| {
+                let access = &ty.fields[*field].access;
+                !access.same(&*self.sent[field], access.get(live))
+            };
+            fields.iter().filter(differs).collect()
         });
         changed.unwrap_or_default()
     }
 
+    /// Takes a sample of the unreliable `fields`. Returns its lane if it has to be sent.
+    fn sample(
+        &mut self,
+        world: &World,
+        ty: &ComponentType,
+        fields: Mask,
+        now: Millis,
+        sender: &Sender,
+    ) -> Option<Lane> {
+        let is_flush = matches!(sender.cause, SendCause::Flush);
+        let moved = !self.changed(world, ty, fields).is_empty();
+        self.timing.interval =
+            ty.sample_interval(world, self.replica.local, fields, sender.tick_interval);
+        if moved {
+            self.timing.moved(now, self.unchanged_at);
+        } else {
+            self.unchanged_at = now;
+            let stopped = self.timing.stayed(now);
+            let must_repeat = is_flush && self.may_be_lost;
+            if !stopped && !must_repeat {
+                return None;
+            }
+        }
+        self.may_be_lost = moved && !is_flush;
+        Some(if self.may_be_lost { Lane::Unreliable } else { Lane::Reliable })
+    }
+
+    /// Sends the values that `fields` have in the world.
     fn send(
         &mut self,
         world: &mut World,
-        entity: Entity,
         ty: &ComponentType,
         head: WriteHead,
-        (fields, reliably): (Mask, bool),
+        fields: Mask,
+        lane: Lane,
         sender: &mut Sender,
     ) {
-        let encode = |values: &BTreeMap<FieldIndex, Boxed>| {
-            let mut message = head.to_bytes();
-            ComponentHead::write_fields(ty.layout(), fields, &mut message);
-            for field in fields.iter() {
-                let mut map = |entity| sender.ids.server_id(entity);
-                let encoded = ty.fields[field].access.within(sender.bounds).encode(
-                    &*values[&field],
-                    &mut message,
-                    &mut map,
-                );
-                let (size, limit) = (message.len(), sender.bounds.size);
-                let fits =
-                    if size > limit { Err(ValueError::TooLarge { size, limit }) } else { Ok(()) };
-                encoded.and(fits).map_err(|error| (&ty.fields[field].label, error))?;
-            }
-            Ok(message)
-        };
-        let access = |field: FieldIndex| &ty.fields[field].access;
+        let entity = self.replica.local;
         let written = ty.read(world, entity, |live| {
-            fields.iter().map(|f| (f, access(f).boxed(access(f).get(live)))).collect()
+            let copy = |field: FieldIndex| {
+                let access = &ty.fields[field].access;
+                (field, access.boxed(access.get(live)))
+            };
+            fields.iter().map(copy).collect()
         });
         let Some(written) = written else { return };
-        let message = match encode(&written) {
+        let message = match sender.encode(ty, head, fields, &written) {
             Ok(message) => {
                 self.sent.extend(written);
                 message
             }
-            Err((label, error)) => {
+            Err(Unsendable { field, error }) => {
+                let label = &ty.fields[field].label;
                 report::error(world, label, format_args!("`{label}` can't be sent: {error}"));
-                // As if the server had refused it. The old values still end a move in progress.
+                // The write is undone, as if the server had refused it. The old values are still
+                // sent, since they end a move in progress.
                 ty.write(world, entity, |live| {
-                    fields.iter().for_each(|f| access(f).set(live, &*self.sent[&f]))
+                    for field in fields.iter() {
+                        ty.fields[field].access.set(live, &*self.sent[&field]);
+                    }
                 });
-                let Ok(message) = encode(&self.sent) else { return };
+                let Ok(message) = sender.encode(ty, head, fields, &self.sent) else { return };
                 message
             }
         };
-        if reliably || message.len() > MAX_PIECE {
-            sender.link.send(&message);
-        } else {
-            sender.link.send_unreliable(message.into());
+        // Only the reliable lane can split a message into pieces.
+        let lane = if message.len() > MAX_PIECE { Lane::Reliable } else { lane };
+        lane.send(sender.link, message);
+    }
+}
+
+/// A field whose value can't be encoded within the server's limits.
+struct Unsendable {
+    field: FieldIndex,
+    error: ValueError,
+}
+
+impl Sender<'_> {
+    /// Makes the message for a write of `fields`.
+    fn encode(
+        &self,
+        ty: &ComponentType,
+        head: WriteHead,
+        fields: Mask,
+        values: &FieldValues,
+    ) -> Result<Vec<u8>, Unsendable> {
+        let mut to_server = |local| self.ids.server_id(local);
+        let limit = self.bounds.size;
+        let mut message = head.to_bytes();
+        ComponentHead::write_fields(ty.layout(), fields, &mut message);
+        for field in fields.iter() {
+            let access = ty.fields[field].access.within(self.bounds);
+            access
+                .encode(&*values[&field], &mut message, &mut to_server)
+                .map_err(|error| Unsendable { field, error })?;
+            let size = message.len();
+            if size > limit {
+                return Err(Unsendable { field, error: ValueError::TooLarge { size, limit } });
+            }
         }
+        Ok(message)
     }
 }

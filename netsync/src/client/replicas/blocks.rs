@@ -1,4 +1,7 @@
 //! The motion lane's blocks as received, whether or not their entities are known yet.
+//!
+//! The server sends each version of a block as the difference from a *base*, which is a version
+//! that this client has acknowledged. So the client keeps every version that may still be a base.
 
 use std::collections::VecDeque;
 
@@ -11,6 +14,7 @@ use crate::{
         malformed::Malformed,
         time::Tick,
     },
+    client::connection::lane::Lane,
     wire::{
         Reader,
         block::{BlockId, BlockValues, Shape},
@@ -19,100 +23,140 @@ use crate::{
     },
 };
 
-/// More than the server keeps, so that any base which it uses is here.
+/// This is more than the server keeps, so that any base which it uses is here.
 const MAX_VERSIONS: usize = 64;
 
-#[derive(Default)]
+/// A block's values as of one tick.
+pub(crate) struct Version {
+    pub(crate) tick: Tick,
+    pub(crate) values: BlockValues,
+}
+
+/// The component that a slot was given to.
+#[derive(Clone, Copy)]
+pub(crate) struct Occupant {
+    pub(crate) replica: Replica,
+    /// Its row in the block's table.
+    pub(crate) row: RowIndex,
+}
+
+/// The unreliable fields of some components of one table.
 pub(crate) struct Block {
     table: TableIndex,
     /// Oldest first.
-    versions: VecDeque<(Tick, BlockValues)>,
-    /// Whom each slot was last given to, and its row. It may have gone since.
-    pub(crate) occupants: Vec<Option<(Replica, RowIndex)>>,
+    versions: VecDeque<Version>,
+    /// The latest occupant of each slot, which may have gone since.
+    pub(crate) occupants: Vec<Option<Occupant>>,
 }
 
 impl Block {
-    /// The latest version and the one before it, if they are of this table.
-    pub(crate) fn latest(&self, table: TableIndex) -> [Option<&(Tick, BlockValues)>; 2] {
-        let mut versions = self.versions.iter().rev().filter(|_| self.table == table);
-        [versions.next(), versions.next()]
+    fn new(table: TableIndex) -> Self {
+        Self { table, versions: VecDeque::new(), occupants: Vec::new() }
     }
 
-    fn version(&self) -> Tick {
-        self.versions.back().map_or(Tick::NEVER, |(version, _)| *version)
+    /// The latest version, if the block is of this table.
+    pub(crate) fn latest(&self, table: TableIndex) -> Option<&Version> {
+        if self.table == table { self.versions.back() } else { None }
+    }
+
+    /// The version before the latest.
+    pub(crate) fn previous(&self) -> Option<&Version> {
+        self.versions.iter().nth_back(1)
+    }
+
+    fn latest_tick(&self) -> Tick {
+        self.versions.back().map_or(Tick::NEVER, |version| version.tick)
+    }
+
+    /// A copy of the values that a difference is from, or `None` if that version is not here.
+    fn copy_base(&mut self, base: Option<Tick>, shape: Shape) -> Option<BlockValues> {
+        let Some(base) = base else { return Some(BlockValues::new(shape)) };
+        // The server's bases only move forward, so older versions go. One lends its memory.
+        let mut spare = None;
+        while let Some(past) = self.versions.pop_front_if(|version| version.tick < base) {
+            spare = Some(past.values);
+        }
+        let version = self.versions.front().filter(|version| version.tick == base)?;
+        let mut copy = spare.unwrap_or_else(|| BlockValues::new(shape));
+        copy.copy_from(&version.values);
+        Some(copy)
     }
 }
 
+/// The acknowledgements for the next flush. Each goes on the lane that its update came on.
+#[derive(Default)]
+pub(crate) struct Acknowledgements {
+    reliable: Vec<BlockAck>,
+    unreliable: Vec<BlockAck>,
+}
+
+impl Acknowledgements {
+    pub(crate) fn on(&mut self, lane: Lane) -> &mut Vec<BlockAck> {
+        match lane {
+            Lane::Reliable => &mut self.reliable,
+            Lane::Unreliable => &mut self.unreliable,
+        }
+    }
+}
+
+/// All the blocks that this client knows of.
 #[derive(Default)]
 pub(crate) struct ReceivedBlocks {
-    pub(crate) blocks: HashMap<BlockId, Block>,
-    /// For the next flush: on the motion lane, and on the state lane for what came that way.
-    pub(crate) acknowledgements: [Vec<BlockAck>; 2],
+    pub(crate) by_id: HashMap<BlockId, Block>,
+    pub(crate) acknowledgements: Acknowledgements,
 }
 
 impl ReceivedBlocks {
-    pub(crate) fn bind(&mut self, slot: Slot, replica: Replica, table: TableIndex, row: RowIndex) {
-        let block =
-            self.blocks.entry(slot.block).or_insert_with(|| Block { table, ..Block::default() });
-        let occupants = &mut block.occupants;
-        if occupants.len() <= slot.index {
-            occupants.resize(slot.index + 1, None);
+    /// Gives a slot to a component of `table`. If the block is of another table, it is left empty.
+    pub(crate) fn bind(&mut self, slot: Slot, table: TableIndex, occupant: Occupant) {
+        let block = self.by_id.entry(slot.block).or_insert_with(|| Block::new(table));
+        if block.occupants.len() <= slot.index {
+            block.occupants.resize(slot.index + 1, None);
         }
-        occupants[slot.index] = (block.table == table).then_some((replica, row));
+        block.occupants[slot.index] = (block.table == table).then_some(occupant);
     }
 
-    /// Returns whether it is a new latest version.
+    /// Stores and acknowledges an update. Returns whether it has become the latest version.
     pub(crate) fn receive(
         &mut self,
         update: &BlockUpdate,
         shape: Shape,
-        reliable: bool,
+        lane: Lane,
     ) -> Result<bool, Malformed> {
-        let block = self
-            .blocks
-            .entry(update.block)
-            .or_insert_with(|| Block { table: update.table, ..Block::default() });
+        let block = self.by_id.entry(update.block).or_insert_with(|| Block::new(update.table));
         if block.table != update.table {
             return Err(Malformed::new("a block changed its component"));
         }
-        let acknowledgements = &mut self.acknowledgements[usize::from(reliable)];
-        let is_new = update.version > block.version();
+        let acknowledgements = self.acknowledgements.on(lane);
+        let is_new = update.version > block.latest_tick();
         if is_new {
-            // The server's bases only move forward.
-            let is_past = |(version, _): &mut (Tick, BlockValues)| {
-                update.base.is_some_and(|base| *version < base)
+            let Some(base) = block.copy_base(update.base, shape) else {
+                // This tells the server that the base is missing.
+                acknowledgements.push(BlockAck { block: update.block, version: Tick::NEVER });
+                return Ok(false);
             };
-            let spare = std::iter::from_fn(|| block.versions.pop_front_if(is_past)).last();
-            let mut base = spare.map_or_else(|| BlockValues::new(shape), |(_, values)| values);
-            match (update.base, block.versions.front()) {
-                (None, _) => {}
-                (Some(wanted), Some((version, values))) if wanted == *version => {
-                    base.copy_from(values)
-                }
-                (Some(_), _) => {
-                    acknowledgements.push(BlockAck { block: update.block, version: Tick::NEVER });
-                    return Ok(false);
-                }
-            }
-            block.versions.push_back((
-                update.version,
-                base.read(&mut Reader::new(update.difference), |_, _| {})?,
-            ));
+            let values = base.read(&mut Reader::new(update.difference), |_, _| {})?;
+            block.versions.push_back(Version { tick: update.version, values });
             block.versions.drain(..block.versions.len().saturating_sub(MAX_VERSIONS));
         }
-        acknowledgements.push(BlockAck { block: update.block, version: block.version() });
+        acknowledgements.push(BlockAck { block: update.block, version: block.latest_tick() });
         Ok(is_new)
     }
 
-    /// Drops the blocks with no occupant, unless one that is older than them may yet arrive.
+    /// Drops the blocks that have no occupant left. A block that is newer than the latest frame
+    /// stays, since the frame that brings its occupants may yet arrive.
     pub(crate) fn drop_unused(
         &mut self,
         frame_tick: Tick,
-        lives_in: impl Fn(Replica, BlockId) -> bool,
+        has_slot_in: impl Fn(Replica, BlockId) -> bool,
     ) {
-        self.blocks.retain(|&id, block| {
-            block.version() > frame_tick
-                || block.occupants.iter().flatten().any(|&(occupant, _)| lives_in(occupant, id))
+        self.by_id.retain(|&id, block| {
+            block.latest_tick() > frame_tick
+                || block
+                    .occupants
+                    .iter()
+                    .flatten()
+                    .any(|occupant| has_slot_in(occupant.replica, id))
         });
     }
 }

@@ -5,19 +5,20 @@ use bevy_ecs::{
     prelude::*,
 };
 
-use super::insertion::put;
+use super::insertion::WholeComponent;
 use crate::{
     base::{index::TableIndex, markers::InScope},
     schema::{Schema, access::Boxed, store::Store},
     world::components::{LocallyOwned, Owner},
 };
 
+/// The borrowed entities. They are not despawned when they go out of view.
 #[derive(Default)]
 pub(crate) struct Borrowed {
     level_objects: EntityHashSet,
-    /// Each resource's table.
+    /// The main table of each resource, by the entity that holds it.
     resources: EntityHashMap<TableIndex>,
-    /// What a resource held before the server's came, if it was there.
+    /// What each resource held before the server's values came, or `None` if it did not exist.
     put_aside: EntityHashMap<Option<Vec<Boxed>>>,
 }
 
@@ -41,10 +42,12 @@ impl Borrowed {
         self.level_objects.insert(entity);
     }
 
+    /// Stops borrowing a level object. A resource is borrowed for the whole session.
     pub(crate) fn forget(&mut self, entity: Entity) {
         self.level_objects.remove(&entity);
     }
 
+    /// If the entity holds a resource, saves the game's own values of it, the first time only.
     pub(crate) fn put_aside(
         &mut self,
         world: &World,
@@ -63,18 +66,15 @@ impl Borrowed {
         });
     }
 
-    /// When the connection ends.
+    /// Restores the game's resources and removes netsync's markers, for when the session ends.
     pub(crate) fn give_back(self, world: &mut World, schema: &Schema, store: &Store) {
         for (entity, values) in self.put_aside {
             let main = self.resources[&entity];
-            match values {
-                Some(values) => {
-                    put(world, entity, schema, store.halves(main).collect(), values, true)
-                }
-                None => world
-                    .get_entity_mut(entity)
-                    .into_iter()
-                    .for_each(|mut entity| _ = entity.remove_by_id(schema.components[main].id)),
+            if let Some(values) = values {
+                let tables = store.halves(main).collect();
+                WholeComponent { tables, values, in_place: true }.put(world, entity, schema);
+            } else if let Ok(mut entity) = world.get_entity_mut(entity) {
+                entity.remove_by_id(schema.components[main].id);
             }
         }
         for entity in self.resources.into_keys().chain(self.level_objects) {

@@ -1,8 +1,8 @@
-//! Takes entities out of the game's sight, without taking along what is to stay.
+//! Takes entities out of the game's sight, without taking along those that are to stay.
 
 use bevy_ecs::{entity::EntityHashSet, prelude::*, world::CommandQueue};
 
-use super::{Departure, Presence, Replica, Replicas, on_entity};
+use super::{Presence, Replica, Replicas, insertion::Insertion, queue_on_entity, queue_removal};
 use crate::{
     base::{markers::InScope, running::Running},
     client::Client,
@@ -14,102 +14,132 @@ use crate::{
     },
 };
 
-/// What becomes of our entity.
+/// Why an entity goes out of scope.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum DepartureCause {
+    Despawned,
+    /// The player may no longer see it, but it may come back.
+    Hidden,
+}
+
+/// One of the server's entities that goes out of scope.
+#[derive(Clone, Copy)]
+pub(crate) struct Departure {
+    pub(crate) server: Entity,
+    pub(crate) cause: DepartureCause,
+}
+
+/// What becomes of the local entity in a departure.
 #[derive(Clone, Copy, PartialEq)]
 enum Fate {
     Despawned,
-    /// Something refers to it.
+    /// It loses its components but keeps its id, because something refers to it.
     Emptied,
-    /// It is a level object, a resource, or a host's.
+    /// It only loses its markers, because it is a level object, a resource, or in a host's world.
     Stays,
 }
 
+/// A local entity that leaves, and what becomes of it.
+#[derive(Clone, Copy)]
+struct Leaver {
+    local: Entity,
+    fate: Fate,
+}
+
 impl Replicas {
-    /// Takes entities out of scope, and lets go of those that nothing refers to any more.
-    pub(crate) fn depart(
-        &mut self,
-        world: &World,
-        departures: &[(Entity, Departure)],
-    ) -> CommandQueue {
+    /// Takes entities out of scope, unless they are current again, and lets go of those that nothing
+    /// refers to any more. Returns the changes to the world.
+    pub(crate) fn depart(&mut self, world: &World, departures: &[Departure]) -> CommandQueue {
         let mut queue = CommandQueue::default();
-        let mut leaving = Vec::with_capacity(departures.len());
-        for &(server, how) in departures {
-            if let Some(replica) = self.ids.received(server).filter(|_| !self.is_current(server)) {
-                if !self.on_host && self.borrowed.contains(replica.local) {
-                    self.forget_secrets(replica.local, &mut queue);
-                }
-                self.ids.set_presence(replica, Presence::Absent);
-                self.drop_values(replica.local);
-                self.references.loose.push(replica.local);
-                leaving.push((replica.local, how));
+        let mut dropped = Vec::with_capacity(departures.len());
+        for &Departure { server, cause } in departures {
+            if let Some(replica) = self.ids.received(server)
+                && !self.is_current(server)
+            {
+                self.make_absent(replica, &mut queue);
+                dropped.push((replica.local, cause));
             }
         }
-        let fate = |(local, how)| match how {
-            _ if self.on_host || self.borrowed.is_resource(local) => (local, Fate::Stays),
-            Departure::Hidden if self.borrowed.contains(local) => (local, Fate::Stays),
-            Departure::Hidden if self.references.is_referred_to(local) => (local, Fate::Emptied),
-            _ => (local, Fate::Despawned),
-        };
-        let mut leaving: Vec<_> = leaving.into_iter().map(fate).collect();
-        leaving.extend(self.superseded.drain(..).map(|local| (local, Fate::Despawned)));
-        if !self.on_host {
-            self.detach(world, &leaving, &mut queue);
+
+        // The fates are decided only now, when the references among the leavers are gone.
+        let to_leaver = |(local, cause)| Leaver { local, fate: self.fate(local, cause) };
+        let mut leavers: Vec<_> = dropped.into_iter().map(to_leaver).collect();
+        for local in self.superseded.drain(..) {
+            leavers.push(Leaver { local, fate: Fate::Despawned });
         }
-        leaving
-            .iter()
-            .filter(|(_, fate)| *fate == Fate::Despawned)
-            .for_each(|&(local, _)| self.borrowed.forget(local));
+        if !self.on_host {
+            self.detach(world, &leavers, &mut queue);
+        }
         let on_host = self.on_host;
-        for (local, fate) in leaving {
+        for Leaver { local, fate } in leavers {
+            if fate == Fate::Despawned {
+                self.borrowed.forget(local);
+            }
             if fate != Fate::Stays {
                 queue.push(move |world: &mut World| spare_descendants(world, local));
             }
-            on_entity(&mut queue, local, move |mut entity| match fate {
-                Fate::Despawned => entity.despawn(),
-                Fate::Emptied if entity.despawn_children().is_despawned() => {}
-                Fate::Emptied => _ = entity.clear(),
-                Fate::Stays if on_host => _ = entity.remove::<InScope>(),
-                Fate::Stays => {
-                    entity.resource_mut::<Level>().unchecked.push(local);
-                    entity.remove::<(InScope, LocallyOwned, Owner)>();
-                }
-            });
+            queue_on_entity(&mut queue, local, move |entity| meet_fate(entity, fate, on_host));
         }
 
-        self.let_go(&mut queue);
+        self.release_unused(&mut queue);
         queue
     }
 
-    /// A level object keeps its last public values, and no others.
-    fn forget_secrets(&mut self, entity: Entity, queue: &mut CommandQueue) {
-        let private: Vec<_> = self
-            .store
-            .rows(entity)
-            .filter(|&(table, _)| self.store.tables[table].private)
-            .collect();
-        for (table, _) in private {
-            let (main, id) = (self.store.tables[table].main, self.schema.components[table].id);
-            self.drop_component(entity, table);
-            match self.ids.server_id(entity).filter(|_| main != table) {
-                Some(server) => {
-                    self.queue_insertions(vec![(Replica { server, local: entity }, main)], queue)
-                }
-                None => on_entity(queue, entity, move |mut entity| _ = entity.remove_by_id(id)),
+    /// Takes an entity out of the received copy.
+    fn make_absent(&mut self, replica: Replica, queue: &mut CommandQueue) {
+        if !self.on_host && self.borrowed.contains(replica.local) {
+            self.forget_private_values(replica.local, queue);
+        }
+        self.ids.set_presence(replica, Presence::Absent);
+        self.drop_values(replica.local);
+        self.references.maybe_unused.push(replica.local);
+    }
+
+    fn fate(&self, local: Entity, cause: DepartureCause) -> Fate {
+        if self.on_host || self.borrowed.is_resource(local) {
+            return Fate::Stays;
+        }
+        match cause {
+            DepartureCause::Hidden if self.borrowed.contains(local) => Fate::Stays,
+            DepartureCause::Hidden if self.references.is_referred_to(local) => Fate::Emptied,
+            DepartureCause::Hidden | DepartureCause::Despawned => Fate::Despawned,
+        }
+    }
+
+    /// A level object that is out of scope keeps its last public values, and no others.
+    fn forget_private_values(&mut self, local: Entity, queue: &mut CommandQueue) {
+        let tables = self.store.rows(local).map(|(table, _)| table);
+        let private: Vec<_> = tables.filter(|&table| self.store.tables[table].private).collect();
+        for table in private {
+            let main = self.store.tables[table].main;
+            self.drop_component(local, table);
+            if main != table
+                && let Some(server) = self.ids.server_id(local)
+            {
+                // Inserting the public half again puts the private fields at their defaults.
+                let insertion = Insertion { replica: Replica { server, local }, table: main };
+                self.queue_insertions(vec![insertion], queue);
+            } else {
+                queue_removal(queue, local, self.schema.components[table].id);
             }
         }
     }
 
-    /// Takes what we keep of the leaving from parents that would despawn it.
-    fn detach(&self, world: &World, leaving: &[(Entity, Fate)], queue: &mut CommandQueue) {
+    /// Takes the leavers that are kept away from the parents that would despawn them.
+    fn detach(&self, world: &World, leavers: &[Leaver], queue: &mut CommandQueue) {
         let is_lasting = |target| {
             self.ids.server_id(target).is_none() || world.get::<LevelKey>(target).is_some()
         };
-        for &(local, fate) in leaving.iter().filter(|(_, fate)| *fate != Fate::Despawned) {
+        for &Leaver { local, fate } in leavers {
+            if fate == Fate::Despawned {
+                continue;
+            }
             for ty in self.schema.components.iter() {
-                let (id, target) =
-                    (ty.id, ty.relation.and_then(|relation| (relation.target)(world, local)));
-                if target.is_some_and(|target| fate == Fate::Emptied || !is_lasting(target)) {
-                    on_entity(queue, local, move |mut entity| _ = entity.remove_by_id(id));
+                if let Some(relation) = ty.relation
+                    && let Some(target) = (relation.target)(world, local)
+                    && (fate == Fate::Emptied || !is_lasting(target))
+                {
+                    queue_removal(queue, local, ty.id);
                 }
             }
         }
@@ -117,76 +147,107 @@ impl Replicas {
 
     /// Whether the server still has the entity in the player's sight, as far as is known.
     fn is_staying(&self, local: Entity) -> bool {
-        let is_stale = self.has_stale && self.ids.presence(local) != Presence::Absent;
-        is_stale || self.ids.server_id(local).is_some_and(|server| self.is_current(server))
+        let may_be_stale = self.has_stale && self.ids.presence(local) != Presence::Absent;
+        may_be_stale || self.current_replica(local).is_some()
     }
 
-    fn let_go(&mut self, queue: &mut CommandQueue) {
-        for local in std::mem::take(&mut self.references.loose) {
-            let is_absent =
-                self.ids.server_id(local).is_some() && self.ids.presence(local) == Presence::Absent;
-            if is_absent
+    /// Forgets the absent entities that nothing refers to, and despawns those that netsync spawned.
+    fn release_unused(&mut self, queue: &mut CommandQueue) {
+        for local in std::mem::take(&mut self.references.maybe_unused) {
+            let is_unused = self.ids.server_id(local).is_some()
+                && self.ids.presence(local) == Presence::Absent
                 && !self.references.is_referred_to(local)
-                && !self.borrowed.is_resource(local)
-            {
-                self.ids.forget(local);
-                if !self.on_host && !self.borrowed.contains(local) {
-                    on_entity(queue, local, |entity| entity.despawn());
-                }
-                self.borrowed.forget(local);
+                && !self.borrowed.is_resource(local);
+            if !is_unused {
+                continue;
             }
+            self.ids.forget(local);
+            if !self.on_host && !self.borrowed.contains(local) {
+                queue_on_entity(queue, local, |entity| entity.despawn());
+            }
+            self.borrowed.forget(local);
         }
     }
 
-    /// When the connection ends.
+    /// Takes every replica out of the world, for when the session ends.
     pub(crate) fn clear_away(mut self, world: &mut World) {
-        let everything: Vec<_> =
-            self.ids.all_received().map(|server| (server, Departure::Hidden)).collect();
+        let hide = |server| Departure { server, cause: DepartureCause::Hidden };
+        let everything: Vec<_> = self.ids.all_received().map(hide).collect();
         self.current.clear();
         self.depart(world, &everything).apply(world);
-        if !self.on_host {
-            // Those that only the last hooks and calls referred to.
-            self.ids
-                .into_entities()
-                .filter(|&entity| !self.borrowed.contains(entity))
-                .for_each(|entity| _ = world.try_despawn(entity));
-            for object in std::mem::take(&mut world.resource_mut::<Level>().unchecked) {
-                if !level::outlasts_session(world, object)
-                    && world.get::<LevelKey>(object).is_some()
-                {
-                    let _ = world.try_despawn(object);
-                }
+        if self.on_host {
+            return;
+        }
+        // The entities that are left are those that only the last hooks and calls referred to.
+        for entity in self.ids.into_local_entities() {
+            if !self.borrowed.contains(entity) {
+                let _ = world.try_despawn(entity);
             }
-            self.borrowed.give_back(world, &self.schema, &self.store);
+        }
+        for object in std::mem::take(&mut world.resource_mut::<Level>().unchecked) {
+            if !level::outlasts_session(world, object) && world.get::<LevelKey>(object).is_some() {
+                let _ = world.try_despawn(object);
+            }
+        }
+        self.borrowed.give_back(world, &self.schema, &self.store);
+    }
+}
+
+/// Does to an entity in the world what its departure calls for.
+fn meet_fate(mut entity: EntityWorldMut, fate: Fate, on_host: bool) {
+    match fate {
+        Fate::Despawned => entity.despawn(),
+        Fate::Emptied => {
+            // One of the game's observers may despawn the entity along with its children.
+            entity.despawn_children();
+            if !entity.is_despawned() {
+                entity.clear();
+            }
+        }
+        Fate::Stays if on_host => {
+            entity.remove::<InScope>();
+        }
+        Fate::Stays => {
+            let id = entity.id();
+            entity.resource_mut::<Level>().unchecked.push(id);
+            entity.remove::<(InScope, LocallyOwned, Owner)>();
         }
     }
 }
 
-/// Keeps the replicas below an entity from being despawned with it. A level object that is out of
-/// sight may have another parent by now; if it has gone too, its key will be listed.
-fn spare_descendants(world: &mut World, entity: Entity) {
-    let below = |world: &World, entity| {
-        let contents = world.get::<RoomContents>(entity).into_iter().flat_map(RoomContents::iter);
-        contents.chain(hierarchy::children(world, entity)).collect::<Vec<_>>()
-    };
-    let is_room = world.get::<Room>(entity).is_some();
-    let (mut open, mut seen) = (below(world, entity), EntityHashSet::default());
-    while let Some(entity) = open.pop() {
+/// Keeps the replicas below `root` from being despawned with it.
+///
+/// A level object that is out of sight is spared too, since it may have another parent by now. If
+/// it has gone as well, the server will list its key as missing.
+fn spare_descendants(world: &mut World, root: Entity) {
+    let root_is_room = world.get::<Room>(root).is_some();
+    let mut to_visit = contents_and_children(world, root);
+    let mut visited = EntityHashSet::default();
+    while let Some(entity) = to_visit.pop() {
         if Running::<Client>::get(world).is_some_and(|client| client.replicas.is_staying(entity)) {
             hierarchy::cut_loose(world, entity);
-            world
-                .get_entity_mut(entity)
-                .into_iter()
-                .for_each(|mut entity| _ = entity.remove::<InRoom>());
-        } else if !is_room
+            if let Ok(mut entity) = world.get_entity_mut(entity) {
+                entity.remove::<InRoom>();
+            }
+        } else if !root_is_room
             && world.get::<LevelKey>(entity).is_some()
             && !level::is_missing(world, entity)
         {
             hierarchy::cut_loose(world, entity);
-        } else if seen.insert(entity) {
-            open.extend(below(world, entity));
+        } else if visited.insert(entity) {
+            to_visit.extend(contents_and_children(world, entity));
         }
     }
+}
+
+/// The entities directly below one, which would be despawned with it.
+fn contents_and_children(world: &World, entity: Entity) -> Vec<Entity> {
+    let mut below = Vec::new();
+    if let Some(contents) = world.get::<RoomContents>(entity) {
+        below.extend(contents.iter());
+    }
+    below.extend(hierarchy::children(world, entity));
+    below
 }
 
 /// Despawns the level objects that the server lacks.
@@ -199,7 +260,7 @@ pub(crate) fn drop_missing_objects(world: &mut World) {
             continue;
         }
         if level::stray_of(world, object).is_some() {
-            // The two are matched next.
+            // Its replica arrived first, and the next check of the level matches the two.
             world.resource_mut::<Level>().unchecked.push(object);
         } else if level::is_missing(world, object) {
             spare_descendants(world, object);

@@ -1,22 +1,33 @@
 //! The server's entities as this player knows them.
+//!
+//! Their values are kept in the *received copy*, apart from the world. An entity that has been
+//! received is in one of three states:
+//!
+//! - It is *current* while the server sends its changes.
+//! - It is *stale* from the start of a snapshot until that brings it again.
+//! - It is *departing* once the server has taken it away, until the game is shown that.
 
 pub(crate) mod blocks;
-pub(crate) mod borrowed;
+mod borrowed;
 pub(crate) mod departure;
+mod ids;
 pub(crate) mod insertion;
 pub(crate) mod local_writes;
-pub(crate) mod references;
+mod references;
 
 use std::sync::Arc;
 
 use bevy_ecs::{
+    component::ComponentId,
     entity::{EntityHashMap, EntityIndex},
     prelude::*,
     world::CommandQueue,
 };
 use bevy_platform::collections::HashMap;
+use smallvec::SmallVec;
 use typed_index_collections::TiVec;
 
+pub(crate) use self::ids::{Ids, Presence, Replica};
 use self::{blocks::ReceivedBlocks, borrowed::Borrowed, references::References};
 use super::{
     owner::OwnerWrites,
@@ -34,133 +45,50 @@ use crate::{
     wire::{frame::RoomNotice, motion_meta::MotionMeta},
 };
 
-/// An entity under both of its names.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Replica {
-    pub(crate) server: Entity,
-    pub(crate) local: Entity,
+/// One table of one entity. The entity is the local one, unless its holder says otherwise.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ComponentKey {
+    pub(crate) entity: Entity,
+    pub(crate) table: TableIndex,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Presence {
-    /// Only referred to.
-    Absent,
-    /// Received, but still empty to the game: it is being read, or waits for its time.
-    Veiled,
-    InScope,
-}
-
-/// The map between the server's entities and ours.
-#[derive(Default)]
-pub(crate) struct Ids {
-    locals: EntityHashMap<Entity>,
-    known: EntityHashMap<(Entity, Presence)>,
-}
-
-impl Ids {
-    /// Makes an empty entity for one that is not known yet. A host's are the server's own.
-    pub(crate) fn resolve(&mut self, world: &mut World, server: Entity, on_host: bool) -> Entity {
-        *self.locals.entry(server).or_insert_with(|| {
-            let local = if on_host { server } else { world.spawn_empty().id() };
-            self.known.insert(local, (server, Presence::Absent));
-            local
-        })
-    }
-
-    pub(crate) fn bind(&mut self, replica: Replica) {
-        self.locals.insert(replica.server, replica.local);
-        self.set_presence(replica, Presence::Absent);
-    }
-
-    pub(crate) fn server_id(&self, local: Entity) -> Option<Entity> {
-        self.known.get(&local).map(|&(server, _)| server)
-    }
-
-    /// Our entity for the server's, in scope or not.
-    pub(crate) fn local(&self, server: Entity) -> Option<Entity> {
-        self.locals.get(&server).copied()
-    }
-
-    pub(crate) fn presence(&self, local: Entity) -> Presence {
-        self.known.get(&local).map_or(Presence::Absent, |&(_, presence)| presence)
-    }
-
-    pub(crate) fn set_presence(&mut self, replica: Replica, presence: Presence) {
-        self.known.insert(replica.local, (replica.server, presence));
-    }
-
-    /// One that is veiled or in scope.
-    pub(crate) fn received(&self, server: Entity) -> Option<Replica> {
-        let local = self.local(server).filter(|&local| self.presence(local) != Presence::Absent)?;
-        Some(Replica { server, local })
-    }
-
-    /// The server's ids of all that are veiled or in scope.
-    pub(crate) fn all_received(&self) -> impl Iterator<Item = Entity> {
-        self.known
-            .values()
-            .filter(|(_, presence)| *presence != Presence::Absent)
-            .map(|&(server, _)| server)
-    }
-
-    #[cfg(feature = "testing")]
-    pub(crate) fn in_scope(&self, server: Entity) -> Option<Entity> {
-        self.local(server).filter(|&local| self.presence(local) == Presence::InScope)
-    }
-
-    pub(crate) fn into_entities(self) -> impl Iterator<Item = Entity> {
-        self.known.into_iter().map(|(local, _)| local)
-    }
-
-    pub(crate) fn forget(&mut self, local: Entity) {
-        if let Some((server, _)) = self.known.remove(&local) {
-            self.locals.remove(&server);
-        }
-    }
-}
-
-/// How an entity goes out of scope.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Departure {
-    Despawned,
-    /// It may come back.
-    Hidden,
-}
-
+/// What is kept beside the values of a component that moves, or that an owner writes.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct ClientMeta {
-    pub(crate) shared: MotionMeta,
-    /// Of its unreliable fields. Whichever lane brings a later one wins.
+pub(crate) struct ReceivedMeta {
+    pub(crate) motion: MotionMeta,
+    /// The tick that its unreliable fields are from. Whichever lane brings a later one wins.
     pub(crate) tick: Tick,
 }
 
+/// Everything that the player has received about the server's entities.
 pub(crate) struct Replicas {
     pub(crate) schema: Arc<Schema>,
-    /// The world already holds the server's entities and values, so only scope and hooks apply.
+    /// A host's world already holds the server's entities and values, so there only scope and hooks
+    /// apply.
     pub(crate) on_host: bool,
     /// This player's id, from the welcome on.
     pub(crate) player: Option<ClientId>,
     pub(crate) ids: Ids,
-    /// By the server's index: those received, but for the stale and the departing.
+    /// The current entities, by their index on the server, which is how a frame names them.
     pub(crate) current: HashMap<EntityIndex, Replica>,
-    /// Whether a snapshot is to end by dropping what it has not brought again.
+    /// Whether a snapshot is to end by dropping the entities that it has not brought again.
     pub(crate) has_stale: bool,
-    /// The values as received, by local entity. The game's own writes never reach them.
+    /// The received copy, by local entity. The game's own writes never reach it.
     pub(crate) store: Store,
-    /// By table and row; empty for a table that is not tracked.
-    pub(crate) metas: TiVec<TableIndex, TiVec<RowIndex, ClientMeta>>,
+    /// The meta for each row of `store`. It is empty for a table whose roles need none.
+    pub(crate) metas: TiVec<TableIndex, TiVec<RowIndex, ReceivedMeta>>,
     pub(crate) references: References,
     pub(crate) borrowed: Borrowed,
-    /// Entities in whose place a level object has been put, to be despawned.
+    /// Local entities that a level object has replaced, and that are yet to be despawned.
     pub(crate) superseded: Vec<Entity>,
     pub(crate) blocks: ReceivedBlocks,
     pub(crate) smoothing: Smoothing,
     pub(crate) owner_writes: OwnerWrites,
-    /// The rooms that the game is to load, and the server's number for each join.
+    /// The rooms that the game is to load, and the server's id for each join.
     pub(crate) loading: EntityHashMap<JoinId>,
-    /// What the game last heard of each room, which a resumed connection says again.
+    /// What the game last heard of each room. The server repeats that on a resumed connection.
     pub(crate) announced: EntityHashMap<RoomNotice>,
-    /// The joins whose answer was lost with a connection.
+    /// The joins whose `RoomLoaded` was lost with a connection, and has to be sent again.
     pub(crate) loaded_already: Vec<JoinId>,
 }
 
@@ -191,7 +119,14 @@ impl Replicas {
         self.current.get(&server.index()).is_some_and(|replica| replica.server == server)
     }
 
-    /// Takes an entity that the server sends whole. Returns whether it is new, and so veiled.
+    /// The replica that a local entity belongs to, if it is current.
+    pub(crate) fn current_replica(&self, local: Entity) -> Option<Replica> {
+        let server = self.ids.server_id(local)?;
+        self.is_current(server).then_some(Replica { server, local })
+    }
+
+    /// Makes an entity current that the server sends whole. Also returns whether it is new to the
+    /// player, in which case it is veiled.
     pub(crate) fn enter(&mut self, world: &mut World, server: Entity) -> (Replica, bool) {
         let replica = Replica { server, local: self.ids.resolve(world, server, self.on_host) };
         self.current.insert(server.index(), replica);
@@ -202,60 +137,65 @@ impl Replicas {
         (replica, is_new)
     }
 
-    /// Returns whether the entity had the component.
+    /// Drops a component from the received copy, and returns whether the entity had it.
     pub(crate) fn drop_component(&mut self, entity: Entity, table: TableIndex) -> bool {
         for field in self.schema.components[table].fields.keys() {
             self.references.set(FieldKey { entity, table, field }, &[]);
         }
-        if let Some(meta) =
-            self.store.row(entity, table).and_then(|row| self.metas[table].get_mut(row))
+        if let Some(row) = self.store.row(entity, table)
+            && let Some(meta) = self.metas[table].get_mut(row)
         {
-            // Its block still lists this row.
-            meta.shared.slot = None;
-            self.smoothing.stop(entity, table);
-            self.owner_writes.revoke(entity, table);
+            // Its block still lists this row as an occupant.
+            meta.motion.slot = None;
+            let component = ComponentKey { entity, table };
+            self.smoothing.stop(component);
+            self.owner_writes.revoke(component);
         }
         self.store.remove(entity, table)
     }
 
-    /// The timeline that the entity is shown on: its own, or its nearest ancestor's.
-    pub(crate) fn timeline(&self, entity: Entity) -> Option<Source> {
-        /// A server could make a ring.
-        const MAX_DEPTH: usize = 64;
-        let parent = |&entity: &Entity| {
-            let is_link = |&(table, _): &(TableIndex, RowIndex)| {
-                self.schema.components[table].relation.is_some_and(|of| of.linked)
-            };
-            self.references.first_in(entity, self.store.rows(entity).find(is_link)?.0)
-        };
-        std::iter::successors(Some(entity), parent)
-            .take(MAX_DEPTH)
-            .find_map(|entity| self.smoothing.source(entity))
-    }
-
+    /// Drops all that was received for an entity, except its ids.
     pub(crate) fn drop_values(&mut self, entity: Entity) {
-        let tables: smallvec::SmallVec<[_; 8]> = self.store.rows(entity).collect();
-        tables.into_iter().for_each(|(table, _)| _ = self.drop_component(entity, table));
+        let rows: SmallVec<[_; 8]> = self.store.rows(entity).collect();
+        for (table, _) in rows {
+            self.drop_component(entity, table);
+        }
         self.store.remove_entity(entity);
         self.loading.remove(&entity);
         self.announced.remove(&entity);
     }
 
-    /// Lets go of what the motion lane and interpolation no longer need.
+    /// The timeline that the entity is shown on: its own, or its nearest ancestor's.
+    pub(crate) fn timeline(&self, entity: Entity) -> Option<Source> {
+        /// The search needs a limit, since a server could send a cycle of parents.
+        const MAX_DEPTH: usize = 64;
+        std::iter::successors(Some(entity), |&entity| self.parent(entity))
+            .take(MAX_DEPTH)
+            .find_map(|entity| self.smoothing.source(entity))
+    }
+
+    /// The target of the entity's first relationship that would despawn it with that target.
+    fn parent(&self, entity: Entity) -> Option<Entity> {
+        let (table, _) = self.store.rows(entity).find(|&(table, _)| {
+            self.schema.components[table].relation.is_some_and(|relation| relation.linked)
+        })?;
+        self.references.first_target(entity, table)
+    }
+
+    /// Drops the timelines and the blocks that nothing uses any more.
     pub(crate) fn sweep(&mut self, frame_tick: Tick) {
         self.smoothing.drop_unused_timelines();
         self.blocks.drop_unused(frame_tick, |replica, block| {
-            let mut metas = self
-                .store
+            self.store
                 .rows(replica.local)
-                .filter_map(|(table, row)| self.metas[table].get(row));
-            metas.any(|meta| meta.shared.slot.is_some_and(|slot| slot.block == block))
+                .filter_map(|(table, row)| self.metas[table].get(row))
+                .any(|meta| meta.motion.slot.is_some_and(|slot| slot.block == block))
         });
     }
 }
 
 /// Queues work on an entity that the game may have despawned by then.
-pub(crate) fn on_entity(
+fn queue_on_entity(
     queue: &mut CommandQueue,
     entity: Entity,
     work: impl FnOnce(EntityWorldMut) + Send + 'static,
@@ -264,5 +204,12 @@ pub(crate) fn on_entity(
         if let Ok(entity) = world.get_entity_mut(entity) {
             work(entity);
         }
+    });
+}
+
+/// Queues the removal of a component from an entity that the game may have despawned by then.
+pub(crate) fn queue_removal(queue: &mut CommandQueue, entity: Entity, component: ComponentId) {
+    queue_on_entity(queue, entity, move |mut entity| {
+        entity.remove_by_id(component);
     });
 }

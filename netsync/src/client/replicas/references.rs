@@ -1,49 +1,60 @@
 //! Which received fields refer to which entities.
+//!
+//! An entity that a field names is its *target*, and the field is one of that entity's *referrers*.
+//! An entity that is out of scope keeps its local id for as long as it has a referrer.
 
 use bevy_ecs::entity::{Entity, EntityHashMap};
 use bevy_platform::collections::{HashMap, HashSet};
 
 use crate::{base::index::TableIndex, schema::hook::FieldKey, wire::mask::Mask};
 
+/// The references in the received copy, in both directions and by local entity.
 #[derive(Default)]
 pub(crate) struct References {
     targets: HashMap<FieldKey, Vec<Entity>>,
     referrers: EntityHashMap<HashSet<FieldKey>>,
-    /// Entities that may have no referrer now.
-    pub(crate) loose: Vec<Entity>,
+    /// Entities that may have no referrer, which is checked at the end of the step.
+    pub(crate) maybe_unused: Vec<Entity>,
 }
 
 impl References {
+    /// Replaces the targets of a field.
     pub(crate) fn set(&mut self, field: FieldKey, targets: &[Entity]) {
         // Most games have few references, and most fields none.
         if !self.targets.is_empty() {
-            for old in self.targets.remove(&field).unwrap_or_default() {
-                if self.referrers.get_mut(&old).is_some_and(|of| of.remove(&field) && of.is_empty())
-                {
-                    self.referrers.remove(&old);
-                    self.loose.push(old);
-                }
-            }
+            self.clear(field);
         }
         if !targets.is_empty() {
-            targets
-                .iter()
-                .for_each(|&target| _ = self.referrers.entry(target).or_default().insert(field));
+            for &target in targets {
+                self.referrers.entry(target).or_default().insert(field);
+            }
             self.targets.insert(field, targets.to_vec());
         }
     }
 
-    pub(crate) fn to(&self, target: Entity) -> impl Iterator<Item = FieldKey> {
-        self.referrers.get(&target).into_iter().flatten().copied()
+    fn clear(&mut self, field: FieldKey) {
+        let Some(targets) = self.targets.remove(&field) else { return };
+        for target in targets {
+            let Some(referrers) = self.referrers.get_mut(&target) else { continue };
+            if referrers.remove(&field) && referrers.is_empty() {
+                self.referrers.remove(&target);
+                self.maybe_unused.push(target);
+            }
+        }
     }
 
-    /// The target of a relationship, which is its first field that names one.
-    pub(crate) fn first_in(&self, entity: Entity, table: TableIndex) -> Option<Entity> {
-        let fields = Mask::all(Mask::BITS).iter().map(|field| FieldKey { entity, table, field });
-        fields.into_iter().find_map(|key| self.targets.get(&key)?.first().copied())
+    pub(crate) fn referrers(&self, target: Entity) -> impl Iterator<Item = FieldKey> {
+        self.referrers.get(&target).map(HashSet::iter).unwrap_or_default().copied()
     }
 
-    pub(crate) fn has_any(&self, field: FieldKey) -> bool {
+    /// The first entity that any field of a component names. For a relationship that is its target.
+    pub(crate) fn first_target(&self, entity: Entity, table: TableIndex) -> Option<Entity> {
+        Mask::all(Mask::BITS).iter().find_map(|field| {
+            self.targets.get(&FieldKey { entity, table, field })?.first().copied()
+        })
+    }
+
+    pub(crate) fn has_targets(&self, field: FieldKey) -> bool {
         self.targets.contains_key(&field)
     }
 

@@ -1,129 +1,181 @@
 //! How far behind the clock interpolated entities are shown.
 //!
-//! Entities with one writer and one interval share a timeline. They stay in step with each other,
-//! and a slow entity or a distant owner delays nobody else.
+//! A *timeline* is a shown time that trails the server's clock by a delay, which is measured from
+//! how late the samples arrive. Entities with the same sampler and interval share a timeline. They
+//! stay in step with each other, and a slow entity or a distant owner delays nobody else.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Duration};
 
 use bevy_platform::collections::HashMap;
 
+use super::time::FloatMillis;
 use crate::{
     base::{clock::NetClock, ids::ClientId, time::Millis},
     client::connection::clock::steer,
 };
 
+/// The delay is measured over this many frames in which samples arrived.
 const WINDOW: usize = 32;
 /// The delay covers this share of the samples. The rest, such as those after a loss, are
 /// extrapolated, which costs less than delaying everything by another interval.
 const COVERED: f64 = 0.85;
-const MARGIN: f64 = 10.0;
-const MAX_LATENESS: f64 = 2000.0;
+/// This is added to every delay, together with a quarter of the interval.
+const MARGIN: FloatMillis = FloatMillis(10.0);
+/// The most lateness beyond one interval that a delay makes up for.
+const MAX_LATENESS: FloatMillis = FloatMillis(2000.0);
+/// How late the server's samples are assumed to be, beyond their trip, until that is measured.
+const SERVER_ALLOWANCE: FloatMillis = FloatMillis(30.0);
+/// As [`SERVER_ALLOWANCE`], for an owner's samples.
+const OWNER_ALLOWANCE: FloatMillis = FloatMillis(80.0);
 
+/// The machine that takes the samples of a component.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Source {
-    /// The owner who takes the samples, or `None` for the server.
-    pub(crate) writer: Option<ClientId>,
-    pub(crate) interval: Millis,
+pub(crate) enum Sampler {
+    Server,
+    /// A remote client that writes the interpolated fields.
+    Owner(ClientId),
 }
 
-/// All in milliseconds.
+/// Where samples come from, and how often. Each source has its own timeline.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Source {
+    pub(super) sampler: Sampler,
+    pub(super) interval: Millis,
+}
+
+/// Where a timeline stands.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Playhead {
+    /// The time that is shown in this frame.
+    pub(crate) shown: FloatMillis,
+    /// The time that was shown in the frame before, which is as far as the player has seen.
+    pub(crate) seen: FloatMillis,
+}
+
+/// The shown time of one source, and the measurements that decide its delay.
 #[derive(Default)]
 struct Timeline {
-    shown: f64,
-    /// What `shown` was in the frame before, and so what the player has seen.
-    seen: f64,
-    /// The delays that would have been just enough for the latest samples.
-    needs: VecDeque<f64>,
-    this_frame: Option<f64>,
-    measured: Option<f64>,
+    playhead: Playhead,
+    /// The delays that would have been just enough for the latest samples, newest first.
+    needed_delays: VecDeque<FloatMillis>,
+    /// The least delay that any sample of this frame needed.
+    needed_this_frame: Option<FloatMillis>,
+    /// The delay that is enough for the [`COVERED`] share of `needed_delays`.
+    measured_delay: Option<FloatMillis>,
+    /// Whether anything on the timeline has moved since it last advanced.
     in_motion: bool,
 }
 
 impl Timeline {
-    fn delay(&self, source: Source, round_trip: f64) -> f64 {
-        // An owner's samples make two trips.
-        let trips =
-            if source.writer.is_none() { round_trip / 2.0 + 30.0 } else { round_trip + 80.0 };
-        let interval = source.interval.as_f64();
-        self.measured.unwrap_or(interval + trips).min(interval + MAX_LATENESS)
-            + interval / 4.0
-            + MARGIN
+    /// How far the shown time should trail the clock.
+    fn delay(&self, source: Source, round_trip: FloatMillis) -> FloatMillis {
+        let travel = match source.sampler {
+            Sampler::Server => round_trip / 2.0 + SERVER_ALLOWANCE,
+            // An owner's samples make two trips: to the server, and from there to this client.
+            Sampler::Owner(_) => round_trip + OWNER_ALLOWANCE,
+        };
+        let interval = FloatMillis::from(source.interval);
+        let needed = self.measured_delay.unwrap_or(interval + travel);
+        needed.min(interval + MAX_LATENESS) + interval / 4.0 + MARGIN
+    }
+
+    /// Takes the samples of the last frame into the measured delay.
+    fn measure(&mut self) {
+        let Some(needed) = self.needed_this_frame.take() else { return };
+        self.needed_delays.truncate(WINDOW - 1);
+        self.needed_delays.push_front(needed);
+        let mut sorted: Vec<_> = self.needed_delays.iter().copied().collect();
+        sorted.sort_by(FloatMillis::total_cmp);
+        let rank = ((sorted.len() - 1) as f64 * COVERED).round() as usize;
+        self.measured_delay = Some(sorted[rank]);
+    }
+
+    /// Moves the shown time on by about `elapsed`, and towards `target`.
+    fn advance(&mut self, elapsed: FloatMillis, target: FloatMillis) {
+        let behind = target - (self.playhead.shown + elapsed);
+        let step = if std::mem::take(&mut self.in_motion) {
+            FloatMillis::from_secs(steer(elapsed.as_secs(), behind.as_secs()))
+        } else {
+            // With nothing moving, nobody can see the time jump or stand still.
+            (elapsed + behind).max(FloatMillis::ZERO)
+        };
+        self.playhead.seen = self.playhead.shown;
+        self.playhead.shown += step;
     }
 }
 
+/// The timeline of each source. One is made when it is first asked for.
 pub(crate) struct Timelines {
-    timelines: HashMap<Source, Timeline>,
-    /// Always there, for timed RPCs in a world where nothing else is interpolated.
-    tick: Source,
-    now: f64,
-    round_trip: f64,
+    by_source: HashMap<Source, Timeline>,
+    /// The server at its tick rate. This timeline is always there, for timed RPCs in a world where
+    /// nothing else is interpolated.
+    every_tick: Source,
+    now: FloatMillis,
+    round_trip: FloatMillis,
 }
 
 impl Timelines {
-    pub(crate) fn new(tick: std::time::Duration) -> Self {
-        let tick = Source { writer: None, interval: Millis::from(tick).max(Millis::ONE) };
-        Self { timelines: [(tick, Timeline::default())].into(), tick, now: 0.0, round_trip: 0.0 }
-    }
-
-    pub(crate) fn now(&self) -> f64 {
-        self.now
-    }
-
-    pub(crate) fn advance(&mut self, clock: &NetClock) {
-        let now = clock.now().as_secs_f64() * 1000.0;
-        let elapsed = now - std::mem::replace(&mut self.now, now);
-        self.round_trip = clock.round_trip().as_secs_f64() * 1000.0;
-        for (&source, timeline) in &mut self.timelines {
-            if let Some(need) = timeline.this_frame.take() {
-                timeline.needs.truncate(WINDOW - 1);
-                timeline.needs.push_front(need);
-                let mut needs: Vec<_> = timeline.needs.iter().copied().collect();
-                needs.sort_by(f64::total_cmp);
-                timeline.measured =
-                    Some(needs[((needs.len() - 1) as f64 * COVERED).round() as usize]);
-            }
-            let behind = now - timeline.delay(source, self.round_trip) - (timeline.shown + elapsed);
-            timeline.seen = timeline.shown;
-            timeline.shown += match std::mem::take(&mut timeline.in_motion) {
-                true => steer(elapsed / 1000.0, behind / 1000.0) * 1000.0,
-                // With nothing moving, nobody can see it jump or stand still.
-                false => (elapsed + behind).max(0.0),
-            };
+    pub(super) fn new(tick_interval: Duration) -> Self {
+        let interval = Millis::from(tick_interval).max(Millis::ONE);
+        let every_tick = Source { sampler: Sampler::Server, interval };
+        Self {
+            by_source: [(every_tick, Timeline::default())].into(),
+            every_tick,
+            now: FloatMillis::ZERO,
+            round_trip: FloatMillis::ZERO,
         }
     }
 
-    fn get_mut(&mut self, source: Source) -> &mut Timeline {
-        self.timelines.entry(source).or_insert_with(|| {
+    /// The server's clock as of this frame.
+    pub(crate) fn now(&self) -> FloatMillis {
+        self.now
+    }
+
+    /// Brings every timeline up to this frame.
+    pub(crate) fn advance(&mut self, clock: &NetClock) {
+        let now = FloatMillis::from(clock.now());
+        let elapsed = now - self.now;
+        self.now = now;
+        self.round_trip = clock.round_trip().into();
+        for (&source, timeline) in &mut self.by_source {
+            timeline.measure();
+            timeline.advance(elapsed, now - timeline.delay(source, self.round_trip));
+        }
+    }
+
+    fn get_or_start(&mut self, source: Source) -> &mut Timeline {
+        self.by_source.entry(source).or_insert_with(|| {
             let shown = self.now - Timeline::default().delay(source, self.round_trip);
-            Timeline { shown, seen: shown, ..Timeline::default() }
+            Timeline { playhead: Playhead { shown, seen: shown }, ..Timeline::default() }
         })
     }
 
-    /// The time that is shown in this frame, and that was in the one before.
-    pub(crate) fn times(&mut self, source: Source) -> (f64, f64) {
-        let timeline = self.get_mut(source);
-        (timeline.shown, timeline.seen)
+    pub(crate) fn playhead(&mut self, source: Source) -> Playhead {
+        self.get_or_start(source).playhead
     }
 
-    pub(crate) fn note_motion(&mut self, source: Source) {
-        self.get_mut(source).in_motion = true;
+    /// Notes that something on the timeline is moving, so that its time must not jump.
+    pub(super) fn note_motion(&mut self, source: Source) {
+        self.get_or_start(source).in_motion = true;
     }
 
-    /// A sample has arrived that was needed from `needed_at` on.
-    pub(crate) fn note_arrival(&mut self, source: Source, needed_at: f64) {
-        let need = (self.now - needed_at).max(0.0);
-        // After a stall only the newest of the burst says anything about the network.
-        let this_frame = &mut self.get_mut(source).this_frame;
-        *this_frame = Some(this_frame.map_or(need, |other| other.min(need)));
+    /// Notes the arrival of a sample that was needed from `needed_at` on.
+    pub(super) fn note_arrival(&mut self, source: Source, needed_at: FloatMillis) {
+        let needed = (self.now - needed_at).max(FloatMillis::ZERO);
+        // After a stall, only the newest sample of the burst says anything about the network.
+        let least = &mut self.get_or_start(source).needed_this_frame;
+        *least = Some(least.map_or(needed, |other| other.min(needed)));
     }
 
-    /// The server's slowest, so that nothing played on it comes before what it follows.
+    /// The source for whatever has none of its own. It is the server's slowest, so that nothing
+    /// that is played on its timeline comes before the motion that it follows.
     pub(crate) fn common(&self) -> Source {
-        let of_server = self.timelines.keys().filter(|source| source.writer.is_none());
-        of_server.max_by_key(|source| source.interval).copied().unwrap_or(self.tick)
+        let from_server = self.by_source.keys().filter(|source| source.sampler == Sampler::Server);
+        from_server.max_by_key(|source| source.interval).copied().unwrap_or(self.every_tick)
     }
 
-    pub(crate) fn retain(&mut self, is_used: impl Fn(Source) -> bool) {
-        self.timelines.retain(|&source, _| source == self.tick || is_used(source));
+    /// Drops the timelines that are not used.
+    pub(super) fn retain(&mut self, is_used: impl Fn(Source) -> bool) {
+        self.by_source.retain(|&source, _| source == self.every_tick || is_used(source));
     }
 }

@@ -1,0 +1,122 @@
+//! Passes changes from the received copy on to the world: at once, or through interpolation.
+
+use std::any::Any;
+
+use super::{
+    Decoder,
+    values::{ComponentUpdate, StoredComponent},
+};
+use crate::{
+    client::{
+        replicas::{Replicas, insertion::Insertion},
+        smoothing::timeline::Sampler,
+    },
+    wire::mask::Mask,
+    world::{components::Owner, transform},
+};
+
+impl Decoder<'_> {
+    /// Passes on an update that has been stored in the received copy.
+    pub(super) fn deliver(&mut self, component: StoredComponent, update: ComponentUpdate) {
+        let StoredComponent { replica, table, .. } = component;
+        let direct = self.route(component, &update);
+        if self.replicas.on_host || (!update.is_new && direct.is_empty()) {
+            return;
+        }
+        let ty = &self.replicas.schema.components[table];
+        let is_owner = ty.is::<Owner>();
+        let all_fields = ty.all_fields();
+        if update.new_epoch && direct.meets(ty.roles.interpolated) {
+            transform::note_jump(self.world, replica.local);
+        }
+        if !update.is_new {
+            self.write_to_world(component, direct);
+        } else if self.replicas.store.tables[table].main != table && self.game_has(replica.local) {
+            // A private half fills in the component that the game has already.
+            self.write_to_world(component, all_fields);
+        } else {
+            self.insert_later(component);
+        }
+        if is_owner && self.game_has(replica.local) {
+            self.effects.new_owners.push(replica.local);
+        }
+    }
+
+    /// Copies `fields` from the received copy into a client's world.
+    #[inline]
+    pub(super) fn write_to_world(&mut self, component: StoredComponent, fields: Mask) {
+        if self.replicas.on_host {
+            return;
+        }
+        let StoredComponent { replica, table, row } = component;
+        let ty = &self.replicas.schema.components[table];
+        let columns = &self.replicas.store.tables[table].columns;
+        let restore = |live: &mut dyn Any| {
+            for field in fields.iter() {
+                columns[field].restore(row, live);
+            }
+        };
+        if !ty.write(self.world, replica.local, restore) {
+            // The component is immutable, or the game has removed it.
+            self.insert_later(component);
+        }
+    }
+
+    /// Has the whole component inserted at the end of the step, if the game has its entity.
+    fn insert_later(&mut self, component: StoredComponent) {
+        let StoredComponent { replica, table, .. } = component;
+        if self.game_has(replica.local) {
+            self.insertions.push(Insertion { replica, table });
+        }
+    }
+
+    /// Tells interpolation and this player's own writing of an update, and returns the fields that
+    /// are to be written to the world at once.
+    fn route(&mut self, component: StoredComponent, update: &ComponentUpdate) -> Mask {
+        let StoredComponent { replica, table, row } = component;
+        let Replicas { schema, store, metas, smoothing, owner_writes, on_host, player, .. } =
+            &mut *self.replicas;
+        let ty = &schema.components[table];
+        let roles = ty.roles;
+        if roles.interpolated.or(roles.from_owner).is_empty() {
+            return update.changed;
+        }
+        let meta = metas[table][row].motion;
+        let received = store.tables[table].row(row);
+        let player_writes = meta.writer.is_some() && meta.writer == *player;
+
+        let mut direct = update.changed;
+        if update.new_epoch {
+            // A new epoch voids what this player or the last owner wrote.
+            direct = direct.or(roles.from_owner);
+            if player_writes {
+                let now = smoothing.timelines.now().to_millis();
+                owner_writes.grant(replica, table, ty, meta.epoch, received, now);
+            } else {
+                owner_writes.revoke(component.key());
+            }
+        } else if player_writes {
+            // An owner ignores the echo of its own writes.
+            direct = direct.without(roles.from_owner);
+        }
+
+        let sampler = match meta.writer {
+            Some(owner) if roles.owner_moves_it() => Sampler::Owner(owner),
+            _ => Sampler::Server,
+        };
+        let is_sampled_here = match sampler {
+            Sampler::Server => *on_host,
+            Sampler::Owner(_) => player_writes,
+        };
+        if roles.interpolated.is_empty() || is_sampled_here {
+            smoothing.stop(component.key());
+            return direct;
+        }
+        if update.sampled || update.new_epoch || update.changed.meets(roles.interpolated) {
+            let fields = roles.interpolated.iter();
+            let values = fields.map(|field| received.columns[field].boxed(row)).collect();
+            smoothing.add_sample(component.key(), ty, sampler, meta.timing, values);
+        }
+        direct.without(roles.interpolated)
+    }
+}
