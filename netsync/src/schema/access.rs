@@ -1,4 +1,4 @@
-//! One field's values outside any column: in a component, or on their own.
+//! Access to one field's values outside a column: inside a component, or on their own.
 
 use std::{any::Any, sync::Arc};
 
@@ -16,6 +16,7 @@ pub(crate) type Boxed = Box<dyn Any + Send + Sync>;
 
 const WRONG_TYPE: &str = "a field is given only its own component and its own values";
 
+/// Downcasts a value whose type the caller knows.
 pub(crate) fn typed<T: 'static>(value: &dyn Any) -> &T {
     value.downcast_ref().expect(WRONG_TYPE)
 }
@@ -30,13 +31,13 @@ pub(crate) struct Lens<C, T> {
     pub(crate) get_mut: fn(&mut C) -> &mut T,
 }
 
-/// A [`Lens`] of any types.
-pub(crate) trait Step: Send + Sync {
+/// A [`Lens`] with its types erased.
+pub(crate) trait AnyLens: Send + Sync {
     fn get<'a>(&self, outer: &'a dyn Any) -> &'a dyn Any;
     fn get_mut<'a>(&self, outer: &'a mut dyn Any) -> &'a mut dyn Any;
 }
 
-impl<C: 'static, T: 'static> Step for Lens<C, T> {
+impl<C: 'static, T: 'static> AnyLens for Lens<C, T> {
     fn get<'a>(&self, outer: &'a dyn Any) -> &'a dyn Any {
         (self.get)(typed(outer))
     }
@@ -46,13 +47,15 @@ impl<C: 'static, T: 'static> Step for Lens<C, T> {
     }
 }
 
-/// A `T` inside a `C`, with no bounds left on either.
+/// How to reach, copy and encode a field of type `T` in the struct `C`. It holds function pointers,
+/// so that its users need no trait bounds on either type.
 pub(crate) struct Access<C, T> {
-    /// From the component to the `C`, if that is nested in it.
-    pub(crate) path: Vec<Arc<dyn Step>>,
+    /// The lenses that lead from the component to the `C`. It is empty unless `C` is nested.
+    pub(crate) path: Vec<Arc<dyn AnyLens>>,
     pub(crate) lens: Lens<C, T>,
     pub(crate) clone: fn(&T) -> T,
     pub(crate) format: Format<T>,
+    /// Interpolates between two values, if the field has `interpolate`.
     pub(crate) mix: Option<fn(&T, &T, f32) -> T>,
 }
 
@@ -63,29 +66,34 @@ impl<C, T> Clone for Access<C, T> {
 }
 
 impl<C: 'static, T: 'static> Access<C, T> {
+    /// The field's value in a component, as opposed to a stored copy of it.
     #[inline]
     pub(crate) fn live<'a>(&self, component: &'a dyn Any) -> &'a T {
-        (self.lens.get)(typed(self.path.iter().fold(component, |outer, step| step.get(outer))))
+        let holder = self.path.iter().fold(component, |outer, lens| lens.get(outer));
+        (self.lens.get)(typed(holder))
     }
 
     #[inline]
     pub(crate) fn live_mut<'a>(&self, component: &'a mut dyn Any) -> &'a mut T {
-        let holder = self.path.iter().fold(component, |outer, step| step.get_mut(outer));
+        let holder = self.path.iter().fold(component, |outer, lens| lens.get_mut(outer));
         (self.lens.get_mut)(typed_mut(holder))
     }
 }
 
-/// An [`Access`] of any types.
+/// An [`Access`] with its types erased.
 pub(crate) trait AnyAccess: Send + Sync {
     fn get<'a>(&self, component: &'a dyn Any) -> &'a dyn Any;
     fn set(&self, component: &mut dyn Any, value: &dyn Any);
+    /// Clones a value of the field.
     fn boxed(&self, value: &dyn Any) -> Boxed;
+    /// Whether the two values would arrive as the same value.
     fn same(&self, a: &dyn Any, b: &dyn Any) -> bool;
     fn encode(&self, value: &dyn Any, out: &mut Vec<u8>, map: EntityMap) -> Result<(), ValueError>;
     fn decode(&self, reader: &mut Reader, map: EntityMap) -> Result<Boxed, ValueError>;
-    /// A copy that encodes and decodes within these.
+    /// Returns a copy that encodes and decodes within `bounds`.
     fn within(&self, bounds: Bounds) -> Box<dyn AnyAccess>;
-    /// As [`Interpolate`](crate::Interpolate); `from` itself for a field without it.
+    /// Interpolates like [`Interpolate`](crate::Interpolate). For a field without `interpolate` it
+    /// returns a clone of `from`.
     fn mix(&self, from: &dyn Any, to: &dyn Any, t: f32) -> Boxed;
 }
 

@@ -14,7 +14,8 @@ use crate::{
     wire::sign_in::SignIn,
 };
 
-/// Empty until the game has decided; then the reason for a refusal, if it is one.
+/// The game's answer to an applicant. It is `None` until the game has decided, and a refusal holds
+/// the message for the client.
 pub(crate) type Decision = Arc<Mutex<Option<Result<(), String>>>>;
 
 /// The first parameter of the [admission system](crate::NetSyncAppExt::add_admission): a client
@@ -34,7 +35,8 @@ pub(crate) type Decision = Arc<Mutex<Option<Result<(), String>>>>;
 /// }
 /// ```
 ///
-/// To decide later, keep it: in a resource, or on another thread. Dropping it refuses the client.
+/// To decide later, keep it in a resource or send it to another thread. Dropping it refuses the
+/// client.
 pub struct Applicant<T> {
     data: T,
     account: Option<AccountId>,
@@ -42,8 +44,8 @@ pub struct Applicant<T> {
 }
 
 impl<T> Applicant<T> {
-    /// Lets the client in. [`ClientJoined`](crate::ClientJoined) follows, unless it has gone or the
-    /// server is full by then.
+    /// Lets the client in. [`ClientJoined`](crate::ClientJoined) follows, unless the client has
+    /// left or the server is full by then.
     pub fn accept(self) {
         *lock(&self.decision) = Some(Ok(()));
     }
@@ -53,7 +55,7 @@ impl<T> Applicant<T> {
         *lock(&self.decision) = Some(Err(message.into()));
     }
 
-    /// On a secure server: the account that its token was issued for.
+    /// The account that the client's token was issued for, if the server is secure.
     pub fn account(&self) -> Option<AccountId> {
         self.account
     }
@@ -82,6 +84,7 @@ impl<T: 'static> SystemInput for Applicant<T> {
     }
 }
 
+/// Reads a sign-in within the bounds, and hands it to the game, which fills in the decision.
 type Judge = dyn Fn(&mut World, Option<&SignIn>, Bounds, Option<AccountId>, Decision) + Send + Sync;
 
 /// Runs the game's admission system.
@@ -93,20 +96,12 @@ impl Admission {
         system: SystemId<Applicant<T>>,
     ) -> Self {
         Self(Arc::new(move |world, sign_in, bounds, account, decision| {
-            // With no sign-in it is as with `()`, for a game that goes by the account alone.
-            let nothing = SignIn::new(&()).ok();
-            match sign_in.or(nothing.as_ref()).map(|sign_in| sign_in.read::<T>(bounds)) {
-                Some(Ok(data)) => {
-                    hook::run(
-                        world,
-                        system,
-                        Applicant { data, account, decision },
-                        "the admission system",
-                    );
+            match read_sign_in::<T>(sign_in, bounds) {
+                Ok(data) => {
+                    let applicant = Applicant { data, account, decision };
+                    hook::run(world, system, applicant, "the admission system");
                 }
-                unreadable => {
-                    let cause = unreadable.and_then(Result::err).filter(|_| sign_in.is_some());
-                    let cause = cause.map_or("there is none".into(), |error| error.to_string());
+                Err(cause) => {
                     *lock(&decision) = Some(Err(format!(
                         "The server needs a sign-in of type `{}`, and {cause}.",
                         short_name::<T>()
@@ -115,4 +110,21 @@ impl Admission {
             }
         }))
     }
+}
+
+/// Reads a client's sign-in as a `T`. The error is the cause, worded for the refusal.
+fn read_sign_in<T: Serialize + DeserializeOwned + 'static>(
+    sign_in: Option<&SignIn>,
+    bounds: Bounds,
+) -> Result<T, String> {
+    if let Some(sign_in) = sign_in {
+        return sign_in.read(bounds).map_err(|error| error.to_string());
+    }
+    // A missing sign-in counts as `()`, for a game that goes by the account alone.
+    if let Ok(unit) = SignIn::new(&())
+        && let Ok(data) = unit.read(bounds)
+    {
+        return Ok(data);
+    }
+    Err("there is none".into())
 }

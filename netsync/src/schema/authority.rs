@@ -9,7 +9,7 @@ use super::{
     hook,
 };
 
-/// The first parameter of a validator: an owner's write, before the server takes it.
+/// The first parameter of a validator: an owner's write, before the server accepts it.
 ///
 /// ```
 /// # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
@@ -35,10 +35,10 @@ pub struct OwnerWrite<'a, T> {
     pub old: &'a T,
     /// The owner's value. It holds no NaN and no infinity.
     pub new: &'a T,
-    /// How long the change took by the owner's account, which jitter doesn't distort.
+    /// How long the change took, as the owner reports it. Network jitter doesn't distort it.
     ///
-    /// These never add up to more than the time that has passed, but an owner who stood still can
-    /// claim all of that. Cap it in a check of speed.
+    /// These times never add up to more than the time that has really passed, but an owner who
+    /// stood still can report all of that time in one write. Cap it when you check a speed.
     pub elapsed: Duration,
 }
 
@@ -51,7 +51,7 @@ impl<T: 'static> SystemInput for OwnerWrite<'_, T> {
     }
 }
 
-/// A validator's answer. One that fails or is skipped refuses.
+/// A validator's answer. If the validator fails or is skipped, the write is refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Verdict<T> {
@@ -73,7 +73,7 @@ impl<T> Verdict<T> {
     }
 }
 
-/// An [`OwnerWrite`] of any type.
+/// An [`OwnerWrite`] with its type erased.
 #[derive(Clone, Copy)]
 pub(crate) struct Proposal<'a> {
     pub(crate) entity: Entity,
@@ -83,9 +83,11 @@ pub(crate) struct Proposal<'a> {
     pub(crate) elapsed: Duration,
 }
 
+/// Runs a game's validator on a write to one field.
 pub(crate) type Validator = Arc<dyn Fn(&mut World, Proposal) -> Verdict<Boxed> + Send + Sync>;
 
-/// Has `system` judge the `T` in a field of type `F`.
+/// Wraps a system that validates a `T`, which is all or part of a field of type `F`. `part` finds
+/// the `T` in the field, and `with_part` makes a value of the field with a corrected `T`.
 pub(crate) fn validator<F: Send + Sync + 'static, T: 'static>(
     system: SystemId<OwnerWrite<'static, T>, Verdict<T>>,
     label: String,

@@ -25,7 +25,7 @@ use crate::{
     },
 };
 
-/// All that netsync does with a field's value.
+/// The functions that clone, compare and encode a field's value.
 pub struct Value<T> {
     pub(crate) clone: fn(&T) -> T,
     pub(crate) format: Format<T>,
@@ -38,7 +38,7 @@ pub struct Value<T> {
     note = "derive those four on it, use `#[sync(with = module)]` in place of the first two, or remove `#[sync]`"
 )]
 pub trait SyncedField: Sized {
-    /// Its operations.
+    /// Returns the functions that handle a value of this type.
     fn value() -> Value<Self>;
 }
 
@@ -56,7 +56,7 @@ impl<T: Serialize + DeserializeOwned + Clone + PartialEq> SyncedField for T {
     note = "derive those two on it, or remove `#[sync]`"
 )]
 pub trait Comparable: Sized {
-    /// Its operations.
+    /// Returns the functions that handle a value of this type.
     fn value<W: With<Self, N>, const N: usize>() -> Value<Self>;
 }
 
@@ -75,7 +75,7 @@ impl<T: Clone + PartialEq> Comparable for T {
     note = "implement `Default`, wrap it in an `Option`, or add `#[sync]`"
 )]
 pub trait LocalField {
-    /// Its value on a client.
+    /// The value that the field starts with on a client.
     fn initial() -> Self;
 }
 
@@ -93,7 +93,7 @@ impl<T: Default> LocalField for T {
     note = "implement `Default`, wrap it in an `Option`, or put `private` on the whole type"
 )]
 pub trait PrivateField {
-    /// What the others hold.
+    /// The value that a client holds if it may not see the field.
     fn initial() -> Self;
 }
 
@@ -111,9 +111,9 @@ impl<T: Default> PrivateField for T {
     note = "or remove `nested` to send it whole"
 )]
 pub trait NestedField: Sized {
-    /// Its fields, and `construct`.
+    /// Returns the type's description, and the function that builds it from its fields.
     fn describe() -> (Description<Self>, fn(&mut Values) -> Self);
-    /// One with these fields.
+    /// Builds the struct from the values of its synced fields.
     fn construct(values: &mut Values) -> Self;
 }
 
@@ -135,7 +135,7 @@ impl<T: NetSync> NestedField for T {
     note = "a hook is a system: `fn hook(change: FieldChange<{T}>, /* system parameters */)`, returning `()` or `Result`"
 )]
 pub trait Hook<T: 'static, M> {
-    /// The system.
+    /// Boxes the system.
     fn boxed(self) -> AnyHook<T>;
 }
 
@@ -160,7 +160,7 @@ impl<T: Diff, M, S: IntoSystem<Edits<'static, T>, (), M>> Hook<T, (M, ())> for S
     note = "a validator is a system: `fn check(write: OwnerWrite<{T}>, /* system parameters */) -> Verdict<{T}>`"
 )]
 pub trait Validate<T: 'static, M> {
-    /// The system.
+    /// Boxes the system.
     fn boxed(self) -> BoxedSystem<OwnerWrite<'static, T>, Verdict<T>>;
 }
 
@@ -178,7 +178,7 @@ impl<T: 'static, M, S: IntoSystem<OwnerWrite<'static, T>, Verdict<T>, M>> Valida
     note = "add `#[derive(serde::Serialize, serde::Deserialize)]`"
 )]
 pub trait Payload: Sized {
-    /// Its encoding.
+    /// Returns the type's encoding.
     fn codec() -> Codec<Self>;
 }
 
@@ -189,13 +189,13 @@ impl<T: Serialize + DeserializeOwned> Payload for T {
     }
 }
 
-/// What `on = ...` names.
+/// The component that a call's `on = ...` names.
 #[diagnostic::on_unimplemented(
     message = "`on` names a component that the target must have, and `{Self}` is not one",
     label = "needs `#[derive(Component)]`"
 )]
 pub trait CallSubject {
-    /// How to check a target.
+    /// Returns the check that a call's target has this component.
     fn subject() -> Subject;
 }
 
@@ -210,7 +210,7 @@ impl<T: Component> CallSubject for T {
 pub enum NoEntity {}
 /// The target of a call with `on`.
 pub enum OnEntity {}
-/// The target of a call whose derive failed, which fits everywhere.
+/// The target of a call whose derive failed. It meets both bounds, so that no more errors follow.
 pub enum AnyTarget {}
 
 /// Holds for the target of a call `C` that is about an entity.
@@ -239,9 +239,10 @@ impl<C> WithoutEntity<C> for NoEntity {}
 #[diagnostic::do_not_recommend]
 impl<C> WithoutEntity<C> for AnyTarget {}
 
-/// Holds for the mutability of every component `C`.
+/// Writes to a component `C` in place if it is mutable. Both kinds of mutability implement it.
 pub trait InPlace<C> {
-    /// `None` also for a component that can change only by being inserted again.
+    /// Returns `None` if the entity has no `C`, or if `C` is immutable and so can change only by
+    /// being inserted again.
     fn get_mut(world: &mut World, entity: Entity) -> Option<Mut<'_, C>>;
 }
 

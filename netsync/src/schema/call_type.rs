@@ -1,4 +1,4 @@
-//! A command or an RPC, and what netsync does with one without knowing its type.
+//! The description of a command or an RPC, and its registered form with the type erased.
 
 use std::{
     any::{Any, TypeId, type_name},
@@ -25,24 +25,27 @@ use crate::{
 #[derive(Clone)]
 pub struct Subject {
     pub(crate) name: String,
+    /// Whether an entity has the component.
     pub(crate) is_on: fn(&World, Entity) -> bool,
 }
 
+/// The options in a call's `#[sync(...)]`.
 #[derive(Clone, Default)]
 pub(crate) struct CallOptions {
     pub(crate) on: Option<Subject>,
     pub(crate) any_client: bool,
     pub(crate) unreliable: bool,
     pub(crate) timed: bool,
-    /// Calls a second.
+    /// The most calls a second that one client may send.
     pub(crate) rate: Option<f64>,
-    /// The types of a request's reply and refusal.
+    /// The types of the reply and the refusal, as text. Only a request has them.
     pub(crate) answers: Option<String>,
 }
 
 /// A call as the derive describes it.
 pub struct Call<C> {
     name: String,
+    /// The call's variants and fields, which both sides must agree on.
     layout: Vec<String>,
     pub(crate) codec: Codec<C>,
     options: CallOptions,
@@ -89,27 +92,33 @@ impl<C> Call<C> {
     where
         C: Request,
     {
-        let (reply, refusal) = (short_name::<C::Reply>(), short_name::<C::Refusal>());
+        let reply = short_name::<C::Reply>();
+        let refusal = short_name::<C::Refusal>();
         self.options.answers = Some(format!("reply = {reply}, refusal = {refusal}"));
         self
     }
 }
 
-/// Who sent a call, and about what. An RPC has no sender.
+/// What a handler is told about a received call, besides its bytes.
 pub(crate) struct Envelope {
+    /// The means to answer, if the call is a request.
     pub(crate) ticket: Option<Arc<Ticket>>,
+    /// The client that sent a command. An RPC has no sender.
     pub(crate) sender: Option<(Entity, ClientId)>,
     pub(crate) target: Option<Entity>,
+    /// The limits within which a command is decoded.
     pub(crate) bounds: Bounds,
 }
 
-/// Decodes a call and returns the run of its handler.
+/// Decodes a call, and returns a closure that runs the game's handler with it.
 pub(crate) type Handler =
     Arc<dyn Fn(&[u8], EntityMap, Envelope) -> Result<Deferred, ValueError> + Send + Sync>;
 
+/// Encodes a call whose type is erased.
 type Encode =
     dyn Fn(&dyn Any, &mut Vec<u8>, Bounds, EntityMap) -> Result<(), ValueError> + Send + Sync;
 
+/// A registered command or RPC.
 #[derive(Clone)]
 pub(crate) struct CallType {
     pub(crate) identity: Identity,
@@ -125,7 +134,6 @@ impl CallType {
         let Call { name, layout, codec, options } = call;
         Self {
             identity: Identity::of::<C>(name),
-
             options,
             handler: None,
             layout,
@@ -146,7 +154,8 @@ impl CallType {
             bounds.size = bounds.size.min(MAX_UNRELIABLE_CALL);
         }
         let mut bytes = Vec::new();
-        (self.encode)(value, &mut bytes, bounds, map).map(|()| bytes)
+        (self.encode)(value, &mut bytes, bounds, map)?;
+        Ok(bytes)
     }
 }
 
@@ -157,23 +166,25 @@ impl Registered for CallType {
 
     fn parts(&self) -> Vec<String> {
         let CallOptions { on, any_client, unreliable, timed, rate, answers } = &self.options;
-        let rate = rate.map(|rate| format!("rate = {rate}"));
         let flags = [
             ("on", on.is_some()),
             ("any_client", *any_client),
             ("unreliable", *unreliable),
             ("timed", *timed),
         ];
-        let options = flags
-            .into_iter()
-            .filter_map(|(name, set)| set.then_some(name))
-            .chain(rate.as_deref())
-            .chain(answers.as_deref());
-        self.layout
-            .iter()
-            .cloned()
-            .chain(options.map(|option| format!("#[sync({option})]")))
-            .collect()
+        let mut parts = self.layout.clone();
+        for (flag, is_set) in flags {
+            if is_set {
+                parts.push(format!("#[sync({flag})]"));
+            }
+        }
+        if let Some(rate) = rate {
+            parts.push(format!("#[sync(rate = {rate})]"));
+        }
+        if let Some(answers) = answers {
+            parts.push(format!("#[sync({answers})]"));
+        }
+        parts
     }
 }
 

@@ -1,6 +1,6 @@
 //! Commands and RPCs: their traits, what their handlers receive, and their recipients.
 
-use std::{marker::PhantomData, ops::Deref, sync::Arc};
+use std::{ops::Deref, sync::Arc};
 
 use bevy_ecs::{prelude::*, system::SystemId};
 
@@ -63,7 +63,7 @@ pub trait ClientRpc: Sized + Send + Sync + 'static {
 pub enum To {
     /// Every client.
     All,
-    /// Every client but this one.
+    /// Every client except this one.
     AllExcept(Entity),
     /// This client.
     Client(Entity),
@@ -71,7 +71,7 @@ pub enum To {
     Owner,
     /// The clients in this room.
     Room(Entity),
-    /// The clients in a room, but for one.
+    /// The clients in a room, except one.
     RoomExcept {
         /// The room.
         room: Entity,
@@ -92,17 +92,17 @@ pub struct FromClient<C> {
 }
 
 impl<C: ServerCommand> FromClient<C> {
-    /// The entity of the client that sent it.
+    /// The entity of the client that sent the command.
     pub fn sender(&self) -> Entity {
         self.sender.0
     }
 
-    /// The id of the client that sent it.
+    /// The id of the client that sent the command.
     pub fn sender_id(&self) -> ClientId {
         self.sender.1
     }
 
-    /// The entity that it is about, which has the component that `on` names.
+    /// The entity that the command is about. It has the component that `on` names.
     pub fn target(&self) -> Entity
     where
         C::Target: WithEntity<C>,
@@ -116,7 +116,8 @@ impl<C: ServerCommand> FromClient<C> {
     }
 
     pub(crate) fn handler(system: SystemId<Self>) -> Handler {
-        let (codec, name) = (C::describe().codec, Arc::<str>::from(short_name::<C>()));
+        let codec = C::describe().codec;
+        let name = Arc::<str>::from(short_name::<C>());
         Arc::new(move |bytes, map, Envelope { sender, target, ticket, bounds }| {
             let command = codec.within(bounds).decode_all(bytes, map)?;
             value::refuse_unmapped(map, |map| codec.encode(&command, &mut Vec::new(), map))?;
@@ -126,13 +127,19 @@ impl<C: ServerCommand> FromClient<C> {
             Ok(Box::new(move |world| {
                 let output =
                     hook::run(world, system, input, format_args!("the handler of `{name}`"));
-                ticket.into_iter().for_each(|ticket| ticket.review(world, &name, output.is_none()));
+                if let Some(ticket) = ticket {
+                    ticket.warn_if_answered_twice(world, &name);
+                    if output.is_none() {
+                        ticket.handler_failed();
+                    }
+                }
             }))
         })
     }
 }
 
-/// A request takes its first answer, and a second logs a warning. With none, it fails.
+/// The first answer to a request counts, and a second one logs a warning. A request that gets no
+/// answer fails.
 impl<C: Request> FromClient<C> {
     /// Answers the request. The reply arrives after the state that is published with it.
     pub fn reply(&self, reply: C::Reply) {
@@ -146,10 +153,8 @@ impl<C: Request> FromClient<C> {
 
     /// Keeps the request open, to be answered later.
     pub fn responder(&self) -> Responder<C> {
-        Responder(
-            self.ticket.clone().expect("a request is delivered only with a ticket"),
-            PhantomData,
-        )
+        let ticket = self.ticket.clone().expect("a request is delivered only with a ticket");
+        Responder::new(ticket)
     }
 }
 
@@ -161,7 +166,7 @@ pub struct FromServer<R> {
 }
 
 impl<R: ClientRpc> FromServer<R> {
-    /// The entity that it is about. On a host it may be despawned by now.
+    /// The entity that the RPC is about. On a host it may be despawned by now.
     pub fn target(&self) -> Entity
     where
         R::Target: WithEntity<R>,
@@ -175,9 +180,11 @@ impl<R: ClientRpc> FromServer<R> {
     }
 
     pub(crate) fn handler(system: SystemId<Self>) -> Handler {
-        let (codec, name) = (R::describe().codec, Arc::<str>::from(short_name::<R>()));
+        let codec = R::describe().codec;
+        let name = Arc::<str>::from(short_name::<R>());
         Arc::new(move |bytes, map, Envelope { target, .. }| {
-            let (input, name) = (Self { rpc: codec.decode_all(bytes, map)?, target }, name.clone());
+            let input = Self { rpc: codec.decode_all(bytes, map)?, target };
+            let name = name.clone();
             Ok(Box::new(move |world| {
                 hook::run(world, system, input, format_args!("the handler of `{name}`"));
             }))
@@ -185,6 +192,7 @@ impl<R: ClientRpc> FromServer<R> {
     }
 }
 
+/// Makes a type a system's input, which derefs to the call in the given field.
 macro_rules! handler_input {
     ($input:ident.$field:ident) => {
         impl<T> Deref for $input<T> {

@@ -1,4 +1,4 @@
-//! A synced component, and what netsync does with one without knowing its type.
+//! A synced component with its type erased, and how it is registered.
 
 use std::{
     any::{Any, TypeId},
@@ -13,12 +13,19 @@ use bevy_ecs::{
 use typed_index_collections::TiVec;
 
 use super::{
-    Identity, Registered, Registry, description::Description, field::FieldType,
-    interval::SendInterval, nested::NestedType, relation::Relation, storage::Storage, store::Row,
+    Identity, Registered, Registry,
+    description::Description,
+    field::{FieldOptions, FieldType},
+    interval::SendInterval,
+    nested::NestedType,
+    relation::Relation,
+    storage::Storage,
+    store::Row,
 };
 use crate::{
     base::{
-        dirty, index::FieldIndex, limits::Bounds, malformed::Malformed, pace::Span, time::Millis,
+        dirty, index::FieldIndex, limits::Bounds, malformed::Malformed, name::short_name,
+        pace::Span, time::Millis,
     },
     wire::{
         Reader,
@@ -33,37 +40,44 @@ use crate::{
 /// Who receives a table. A type with private fields has two, which travel apart.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Privacy {
+    /// Every client that sees the entity receives all the fields.
     Public,
-    /// The public fields, and the table that has the others.
+    /// The public fields of a type that also has private ones. It holds the id of the other half.
     PublicHalf(TypeId),
+    /// The private fields of such a type. It holds the id of the public half.
     PrivateHalf(TypeId),
+    /// The whole type is private.
     Private,
 }
 
-/// Names the table of a `C`'s private fields.
+/// Gives the table of a `C`'s private fields a `TypeId` of its own.
 struct PrivateHalf<C>(PhantomData<C>);
 
+/// The description of one table: a registered component, or one half of it.
 #[derive(Clone)]
 pub(crate) struct ComponentType {
     pub(crate) identity: Identity,
     pub(crate) id: ComponentId,
     pub(crate) privacy: Privacy,
     pub(crate) fields: TiVec<FieldIndex, FieldType>,
+    /// The component's nested structs. A private half has none of its own.
     pub(crate) nested: Vec<NestedType>,
     pub(crate) roles: Roles,
     /// The fields with `diff`.
     pub(crate) diffed: Mask,
     pub(crate) slot_layout: SlotLayout,
     pub(crate) storage: Storage,
+    /// Present if the component is a relationship.
     pub(crate) relation: Option<Relation>,
-    /// The relation in whose target it is a place.
+    /// Present if the component holds an entity's position among the sources of a relationship's
+    /// target, such as a child's among its siblings.
     pub(crate) orders: Option<Relation>,
     /// The entity that holds it, if it is a resource.
     pub(crate) resource: Option<Entity>,
 }
 
-/// Syncs an `S` wherever there is a `C`, which may be that `S` itself. The second time it does
-/// nothing.
+/// Syncs the fields of `S` on every networked entity that has a `C`. `S` is `C` itself or its
+/// stand-in. Registering the same pair again does nothing.
 pub(crate) fn register<C: Component, S>(
     world: &mut World,
     description: Description<S>,
@@ -72,74 +86,60 @@ pub(crate) fn register<C: Component, S>(
     let Description { name, private, relation, insert, leaves, branches, .. } = description;
     let storage = Storage { insert: insert.unwrap_or(storage.insert), ..storage };
     if let Some(known) = Registry::edit(world).components.find_mut(TypeId::of::<C>()) {
-        let (component, known) = (super::short_name::<C>(), &known.identity.name);
-        return assert!(
+        let component = short_name::<C>();
+        let known = &known.identity.name;
+        assert!(
             *known == name,
             "`{component}` is synced both as `{known}` and as `{name}`; keep one"
         );
+        return;
     }
     let id = world.register_component::<C>();
     let resource = world.resource_entities().get(id);
-    let fields = leaves.into_iter().enumerate().map(|(at, leaf)| leaf.register(world, &name, at));
-    let fields: Vec<_> = fields.collect();
-    check::<C>(&name, &fields);
-    let (secret, open): (Vec<_>, _) =
-        fields.into_iter().partition(|of| of.initial.is_some() && !private);
-    let table = |identity, privacy, fields: Vec<FieldType>| {
-        let fields = TiVec::<FieldIndex, _>::from(fields);
-        let those = |has: fn(&FieldType) -> bool| {
-            fields.keys().filter(|&field| has(&fields[field])).collect()
-        };
-        let roles = Roles {
-            unreliable: those(|field| field.options.unreliable),
-            interpolated: those(|field| field.options.interpolate),
-            from_owner: those(|field| field.options.from_owner),
-        };
-        let (storage, nested) = (storage.clone(), Vec::new());
-        ComponentType {
-            identity,
-            id,
-            privacy,
-            diffed: those(|field| field.options.diff),
-            slot_layout: SlotLayout::new(roles, |field| fields[field].codes),
-            fields,
-            nested,
-            roles,
-            storage,
-            relation: None,
-            orders: None,
-            resource,
-        }
-    };
+    let mut fields = Vec::new();
+    for (declared, leaf) in leaves.into_iter().enumerate() {
+        fields.push(leaf.register(world, &name, declared));
+    }
+    check_fields::<C>(&name, &fields);
 
-    let privacy = match (private, secret.is_empty()) {
-        (true, _) => Privacy::Private,
-        (false, true) => Privacy::Public,
-        (false, false) => Privacy::PublicHalf(TypeId::of::<PrivateHalf<C>>()),
+    // A type that is private as a whole needs no second table.
+    let (private_fields, main_fields): (Vec<_>, Vec<_>) =
+        fields.into_iter().partition(|field| field.initial.is_some() && !private);
+    let privacy = if private {
+        Privacy::Private
+    } else if private_fields.is_empty() {
+        Privacy::Public
+    } else {
+        Privacy::PublicHalf(TypeId::of::<PrivateHalf<C>>())
     };
-    let nested = branches.into_iter().map(|branch| branch.register(world, &name)).collect();
-    let main =
-        ComponentType { nested, relation, ..table(Identity::of::<C>(name.clone()), privacy, open) };
+    let identity = Identity::of::<C>(name.clone());
+    let mut main =
+        ComponentType::new(identity, id, privacy, main_fields, storage.clone(), resource);
+    main.nested = branches.into_iter().map(|branch| branch.register(world, &name)).collect();
+    main.relation = relation;
     Registry::edit(world).components.insert(main);
-    if !secret.is_empty() {
+    if !private_fields.is_empty() {
         let identity = Identity::of::<PrivateHalf<C>>(format!("{name} (private)"));
-        let half = table(identity, Privacy::PrivateHalf(TypeId::of::<C>()), secret);
+        let privacy = Privacy::PrivateHalf(TypeId::of::<C>());
+        let half = ComponentType::new(identity, id, privacy, private_fields, storage, resource);
         Registry::edit(world).components.insert(half);
     }
+
     world.add_observer(dirty::component_removed::<C>);
     if let Some(relation) = relation {
         (relation.install)(world, &name, private);
     }
 }
 
-/// What the derive can't see, as it lies in another type or attribute.
-fn check<C: Component>(name: &str, fields: &[FieldType]) {
+/// Panics on the mistakes that the derive can't see, because they involve another type or
+/// attribute.
+fn check_fields<C: Component>(name: &str, fields: &[FieldType]) {
     assert!(
         fields.len() <= Mask::BITS,
         "`{name}` has over {} synced fields with the nested ones; move some to another component",
         Mask::BITS,
     );
-    let sampled = fields.iter().find(|field| field.options.interpolate);
+    let first_interpolated = fields.iter().find(|field| field.options.interpolate);
     for FieldType { label, options, .. } in fields {
         assert!(
             C::Mutability::MUTABLE || !(options.from_owner || options.interpolate),
@@ -149,10 +149,12 @@ fn check<C: Component>(name: &str, fields: &[FieldType]) {
             !(options.diff && options.unreliable),
             "`{label}` has `diff`, so the struct that it is nested in can't be `unreliable`",
         );
-        if let Some(first) = sampled.filter(|_| options.interpolate) {
+        if options.interpolate
+            && let Some(first) = first_interpolated
+        {
             assert!(
-                (options.interval, options.from_owner)
-                    == (first.options.interval, first.options.from_owner),
+                options.interval == first.options.interval
+                    && options.from_owner == first.options.from_owner,
                 "`{}` and `{label}` are sampled together; give them the same `interval` and `from_owner`",
                 first.label,
             );
@@ -161,36 +163,76 @@ fn check<C: Component>(name: &str, fields: &[FieldType]) {
 }
 
 impl ComponentType {
+    /// Describes a table that has no nested structs and no relationship.
+    fn new(
+        identity: Identity,
+        id: ComponentId,
+        privacy: Privacy,
+        fields: Vec<FieldType>,
+        storage: Storage,
+        resource: Option<Entity>,
+    ) -> Self {
+        let fields = TiVec::<FieldIndex, _>::from(fields);
+        let fields_with = |has_option: fn(&FieldOptions) -> bool| -> Mask {
+            fields.keys().filter(|&field| has_option(&fields[field].options)).collect()
+        };
+        let roles = Roles {
+            unreliable: fields_with(|options| options.unreliable),
+            interpolated: fields_with(|options| options.interpolate),
+            from_owner: fields_with(|options| options.from_owner),
+        };
+        Self {
+            identity,
+            id,
+            privacy,
+            diffed: fields_with(|options| options.diff),
+            slot_layout: SlotLayout::new(roles, |field| fields[field].codes),
+            fields,
+            nested: Vec::new(),
+            roles,
+            storage,
+            relation: None,
+            orders: None,
+            resource,
+        }
+    }
+
     pub(crate) fn is_private(&self) -> bool {
         matches!(self.privacy, Privacy::Private | Privacy::PrivateHalf(_))
     }
 
-    /// Whether its fields are all quantized and unreliable, and nothing more.
+    /// Whether all its fields are quantized and unreliable, and none is interpolated or
+    /// `from_owner`.
     pub(crate) fn is_plain_motion(&self) -> bool {
         let is_plain = |field: &FieldType| field.codes > 0 && field.options.unreliable;
         self.fields.iter().all(is_plain)
             && self.roles.interpolated.or(self.roles.from_owner).is_empty()
     }
 
-    /// On the server: whether the entity has it in a form that means something to clients.
+    /// Whether the server can send the entity's component. A relationship means nothing to clients
+    /// unless its target is networked.
     pub(crate) fn is_shareable(&self, world: &World, entity: Entity) -> bool {
         self.relation.or(self.orders).is_none_or(|relation| relation.is_networked(world, entity))
     }
 
+    /// Calls `read` with the entity's component. Returns `None` if the entity has none.
     pub(crate) fn read<R>(
         &self,
         world: &World,
         entity: Entity,
         read: impl FnOnce(&dyn Any) -> R,
     ) -> Option<R> {
-        let (mut read, mut result) = (Some(read), None);
-        (self.storage.read)(world, entity, &mut |found| {
-            result = read.take().map(|read| read(found))
+        // The storage takes an `FnMut`, so the `FnOnce` has to be moved out of an `Option`.
+        let mut read = Some(read);
+        let mut result = None;
+        (self.storage.read)(world, entity, &mut |component| {
+            result = read.take().map(|read| read(component));
         });
         result
     }
 
-    /// Marks the component as changed. Returns whether it could be written.
+    /// Calls `write` with the entity's component, and marks it as changed. Returns `false` if the
+    /// component is missing or immutable.
     pub(crate) fn write(
         &self,
         world: &mut World,
@@ -198,14 +240,14 @@ impl ComponentType {
         mut write: impl FnMut(&mut dyn Any),
     ) -> bool {
         let mut written = false;
-        (self.storage.write)(world, entity, &mut |found| {
-            write(found);
+        (self.storage.write)(world, entity, &mut |component| {
+            write(component);
             written = true;
         });
         written
     }
 
-    /// Those of `fields` in which the component differs from its copy.
+    /// Returns those of `fields` in which the component differs from its stored copy.
     pub(crate) fn differing(&self, fields: Mask, copy: Row, component: &dyn Any) -> Mask {
         let differs = |&field: &FieldIndex| {
             let access = &self.fields[field].access;
@@ -228,10 +270,13 @@ impl ComponentType {
             || self.fields.iter().any(|field| field.options.interval.is_some())
     }
 
-    /// The interval that the entity sets for all these fields.
+    /// The interval that the entity sets for all these fields, if it sets one.
     pub(crate) fn own_interval(&self, world: &World, entity: Entity) -> Option<Duration> {
-        let overrides = || (self.storage.overrides?)(world, entity).map(|own| own.interval);
-        world.get::<SendInterval>(entity).map(|interval| interval.0).or_else(overrides)
+        if let Some(interval) = world.get::<SendInterval>(entity) {
+            return Some(interval.0);
+        }
+        let read_overrides = self.storage.overrides?;
+        Some(read_overrides(world, entity)?.interval)
     }
 
     /// The fields that are due for an entity without an interval of its own.
@@ -242,6 +287,8 @@ impl ComponentType {
         self.fields.keys().filter(is_due).collect()
     }
 
+    /// The entity's fields that are due in `span`. `by_default` is the result of `due_by_default`,
+    /// which the caller computes once for all entities.
     pub(crate) fn due(&self, world: &World, entity: Entity, span: Span, by_default: Mask) -> Mask {
         match self.own_interval(world, entity) {
             Some(interval) if span.is_due(interval) => self.all_fields(),
@@ -250,7 +297,7 @@ impl ComponentType {
         }
     }
 
-    /// The time between samples of `fields`.
+    /// The time between samples of `fields`, which is at least a tick.
     pub(crate) fn sample_interval(
         &self,
         world: &World,
@@ -264,6 +311,7 @@ impl ComponentType {
         Millis::from(interval.max(tick)).max(Millis::ONE)
     }
 
+    /// What the wire format needs to know of this table.
     #[inline]
     pub(crate) fn layout(&self) -> TableLayout {
         TableLayout { fields: self.fields.len(), roles: self.roles, diffed: self.diffed }
@@ -289,6 +337,7 @@ impl ComponentType {
         skipped.map(drop).map_err(|error| self.unreadable(field, error))
     }
 
+    /// The error for a field whose received value can't be decoded.
     pub(crate) fn unreadable(&self, field: FieldIndex, error: ValueError) -> Malformed {
         Malformed(format!("can't read `{}`: {error}", self.fields[field].label).into())
     }
@@ -300,9 +349,16 @@ impl Registered for ComponentType {
     }
 
     fn parts(&self) -> Vec<String> {
-        let flags =
-            [("resource", self.resource.is_some()), ("private", self.privacy == Privacy::Private)];
-        let flags = flags.into_iter().filter(|(_, set)| *set).map(|(flag, _)| flag.into());
-        self.fields.iter().flat_map(|field| field.parts.clone()).chain(flags).collect()
+        let mut parts = Vec::new();
+        for field in &self.fields {
+            parts.extend_from_slice(&field.parts);
+        }
+        if self.resource.is_some() {
+            parts.push("resource".into());
+        }
+        if self.privacy == Privacy::Private {
+            parts.push("private".into());
+        }
+        parts
     }
 }

@@ -1,15 +1,18 @@
 //! A type that derives `NetSync`, as the derive describes it.
+//!
+//! Nested structs make the type a tree. Its *leaves* are the synced fields at any depth, and its
+//! *branches* are the nested structs.
 
-use std::sync::Arc;
+use std::{marker::PhantomData, ops::Range, sync::Arc, time::Duration};
 
 use bevy_ecs::prelude::*;
 
 use super::{
-    access::{Boxed, Lens, Step},
+    access::{AnyLens, Boxed, Lens},
     bounds::Hook,
     field::{Field, FieldOptions, Leaf},
     hook::{AnyHook, Hooks},
-    nested::{AnyNested, NestedType},
+    nested::{AnyNested, NestedHooks, NestedType},
     relation::Relation,
 };
 use crate::base::side::Side;
@@ -45,7 +48,8 @@ pub trait NetSync: Sized + Send + Sync + 'static {
     fn construct(values: &mut Values) -> Self;
 }
 
-/// The values of a type's synced fields as they are declared, with nested ones in their place.
+/// The values of a type's synced fields in declaration order. A nested struct's fields are listed
+/// where that struct is declared.
 pub struct Values(std::vec::IntoIter<Boxed>);
 
 impl Values {
@@ -53,19 +57,21 @@ impl Values {
         Self(values.into_iter())
     }
 
-    /// The next field's.
+    /// Takes the value of the next field.
     pub fn take<T: 'static>(&mut self) -> T {
         let value = self.0.next().and_then(|value| value.downcast().ok());
         *value.expect("the derive asks for each field in turn, by its own type")
     }
 }
 
+/// Registers a nested struct's hooks, given its label for messages.
 type RegisterHooks = Box<dyn FnOnce(&mut World, &str) -> Box<dyn AnyNested>>;
 
 /// A nested struct that is not registered yet.
 pub(super) struct Branch {
     name: String,
-    leaves: std::ops::Range<usize>,
+    /// The positions of its fields among the leaves.
+    leaves: Range<usize>,
     register: RegisterHooks,
 }
 
@@ -79,20 +85,28 @@ impl Branch {
 /// A `C`'s synced fields. Those of a nested struct count as its own.
 pub struct Description<C> {
     pub(crate) name: String,
+    /// Whether the whole type is `private`.
     pub(crate) private: bool,
     pub(crate) relation: Option<Relation>,
-    /// In place of its storage's.
+    /// Replaces the `insert` function of the type's storage.
     pub(crate) insert: Option<fn(&mut EntityWorldMut, Values)>,
     pub(super) leaves: Vec<Leaf>,
     pub(super) branches: Vec<Branch>,
-    of: std::marker::PhantomData<C>,
+    described: PhantomData<C>,
 }
 
 impl<C: 'static> Description<C> {
     /// A type with no fields yet.
     pub fn new(name: String) -> Self {
-        let (leaves, branches, of) = Default::default();
-        Self { name, private: false, relation: None, insert: None, leaves, branches, of }
+        Self {
+            name,
+            private: false,
+            relation: None,
+            insert: None,
+            leaves: Vec::new(),
+            branches: Vec::new(),
+            described: PhantomData,
+        }
     }
 
     /// `private` on the type.
@@ -113,36 +127,39 @@ impl<C: 'static> Description<C> {
             "`{}.{name}` is nested, and its type is `private`; put `private` on the field instead",
             self.name,
         );
-        let (start, step) = (self.leaves.len(), Arc::new(lens) as Arc<dyn Step>);
-        let inside = |inner: &str| [name, inner].join(if inner.is_empty() { "" } else { "." });
+        let start = self.leaves.len();
+        let lens: Arc<dyn AnyLens> = Arc::new(lens);
         for mut leaf in inner.leaves {
+            // This comes first, as it needs the leaf's path to start at the nested struct.
             if let Some(initial) = initial {
                 leaf.make_private(move || Box::new(initial()));
             }
-            leaf.spec.name = inside(&leaf.spec.name);
-            leaf.spec.path.insert(0, step.clone());
-            let own = &mut leaf.spec.options;
-            own.interval = own.interval.or(options.interval);
-            own.unreliable |= options.unreliable;
-            own.from_owner |= options.from_owner;
+            leaf.spec.name = nested_name(name, &leaf.spec.name);
+            leaf.spec.path.insert(0, lens.clone());
+            leaf.spec.options.inherit(options);
             self.leaves.push(leaf);
         }
-        self.branches.extend(inner.branches.into_iter().map(|branch| Branch {
-            name: inside(&branch.name),
-            leaves: start + branch.leaves.start..start + branch.leaves.end,
-            ..branch
-        }));
-        let register = Box::new(move |world: &mut World, label: &str| {
-            let mut all = Hooks::new(label);
-            hooks.into_iter().for_each(|(side, hook)| all.add(side, hook.register(world)));
-            Box::new((all, construct)) as Box<dyn AnyNested>
-        });
+        for branch in inner.branches {
+            self.branches.push(Branch {
+                name: nested_name(name, &branch.name),
+                leaves: start + branch.leaves.start..start + branch.leaves.end,
+                register: branch.register,
+            });
+        }
         self.branches.push(Branch {
             name: name.into(),
             leaves: start..self.leaves.len(),
-            register,
+            register: Box::new(move |world, label| {
+                Box::new(NestedHooks { hooks: Hooks::register(world, label, hooks), construct })
+            }),
         });
     }
+}
+
+/// The name of a field inside the nested field `outer`. The one field of a type that is sent whole
+/// has no name of its own.
+fn nested_name(outer: &str, inner: &str) -> String {
+    if inner.is_empty() { outer.into() } else { format!("{outer}.{inner}") }
 }
 
 /// A `nested` `T` inside a `C`, with the options that its fields take on.
@@ -164,13 +181,20 @@ impl<C, T: 'static> Nested<C, T> {
         get_mut: fn(&mut C) -> &mut T,
         (inner, construct): (Description<T>, fn(&mut Values) -> T),
     ) -> Self {
-        let (options, initial, hooks) = Default::default();
-        Self { name, lens: Lens { get, get_mut }, inner, construct, options, initial, hooks }
+        Self {
+            name,
+            lens: Lens { get, get_mut },
+            inner,
+            construct,
+            options: FieldOptions::default(),
+            initial: None,
+            hooks: Vec::new(),
+        }
     }
 
     /// `interval = seconds`.
     pub fn interval(mut self, seconds: f64) -> Self {
-        self.options.interval = Some(std::time::Duration::from_secs_f64(seconds));
+        self.options.interval = Some(Duration::from_secs_f64(seconds));
         self
     }
 
@@ -186,7 +210,7 @@ impl<C, T: 'static> Nested<C, T> {
         self
     }
 
-    /// `private`, with what the others hold.
+    /// `private`. `initial` makes the value for the clients that may not see the struct.
     pub fn private(mut self, initial: fn() -> T) -> Self {
         self.initial = Some(initial);
         self

@@ -1,22 +1,24 @@
-//! A synced field, as the derive describes it.
+//! A synced field: as the derive describes it ([`Field`]), with its types erased ([`Leaf`]), and
+//! once it is registered ([`FieldType`]).
 
 use std::{any::Any, marker::PhantomData, sync::Arc, time::Duration};
 
 use bevy_ecs::{prelude::*, system::BoxedSystem};
 
 use super::{
-    access::{Access, AnyAccess, Boxed, Lens, Step},
+    access::{Access, AnyAccess, AnyLens, Boxed, Lens},
     authority,
     authority::{OwnerWrite, Validator, Verdict},
     bounds::{Hook, Validate, Value},
     column::{Column, TypedColumn},
     diff::Differ,
     format::Format,
-    hook::{AnyHook, Hooks, Turn},
+    hook::{AnyHook, Hooks},
     quantize::Quantizer,
 };
 use crate::base::{name::short_name, side::Side};
 
+/// The options in a field's `#[sync(...)]` that decide how it is sent.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct FieldOptions {
     pub(crate) interval: Option<Duration>,
@@ -26,25 +28,36 @@ pub(crate) struct FieldOptions {
     pub(crate) diff: bool,
 }
 
-/// Makes the value of a private field for those who don't receive it.
+impl FieldOptions {
+    /// Takes on the options of the `nested` field that holds this one. Its own interval wins.
+    pub(super) fn inherit(&mut self, outer: Self) {
+        self.interval = self.interval.or(outer.interval);
+        self.unreliable |= outer.unreliable;
+        self.from_owner |= outer.from_owner;
+    }
+}
+
+/// Makes the value of a private field for the clients that don't receive it.
 pub(crate) type Initial = Arc<dyn Fn() -> Boxed + Send + Sync>;
 
-/// What nesting a field can change about it.
+/// The part of a field's description that doesn't depend on its types, so that nesting can change
+/// it.
 #[derive(Default)]
 pub(super) struct Spec {
     /// Empty for the one field of a type that is sent whole.
     pub(super) name: String,
-    pub(super) path: Vec<Arc<dyn Step>>,
+    /// The lenses that lead from the component to the struct that declares the field.
+    pub(super) path: Vec<Arc<dyn AnyLens>>,
     pub(super) options: FieldOptions,
     pub(super) initial: Option<Initial>,
     /// Its type, or the variants and fields of an enum.
     layout: Vec<String>,
-    /// The options that only the hello needs to know of.
-    written: Vec<String>,
+    /// Other options as text. They are kept only so that the hello can compare them.
+    extra_options: Vec<String>,
 }
 
 impl Spec {
-    /// What both sides must agree on.
+    /// Everything about the field that both sides must agree on, as lines of text.
     fn parts(&self, component: &str) -> Vec<String> {
         let FieldOptions { interval, unreliable, interpolate, from_owner, diff } = self.options;
         let flags = [
@@ -54,19 +67,26 @@ impl Spec {
             ("diff", diff),
             ("private", self.initial.is_some()),
         ];
-        let options = (interval.iter().map(|of| format!("interval = {}", of.as_secs_f64())))
-            .chain(self.written.iter().cloned())
-            .chain(flags.iter().filter(|(_, set)| *set).map(|(flag, _)| flag.to_string()));
-        let (prefix, subject) = match self.name.as_str() {
-            "" => (String::new(), component),
-            name => (format!("{name}: "), name),
-        };
+        let mut options = Vec::new();
+        if let Some(interval) = interval {
+            options.push(format!("interval = {}", interval.as_secs_f64()));
+        }
+        options.extend_from_slice(&self.extra_options);
+        for (flag, is_set) in flags {
+            if is_set {
+                options.push(flag.to_string());
+            }
+        }
+
+        let name = self.name.as_str();
+        let prefix = if name.is_empty() { String::new() } else { format!("{name}: ") };
+        let subject = if name.is_empty() { component } else { name };
         let layout = self.layout.iter().map(|part| format!("{prefix}{part}"));
-        layout.chain(options.map(|option| format!("{option} on {subject}"))).collect()
+        layout.chain(options.iter().map(|option| format!("{option} on {subject}"))).collect()
     }
 }
 
-/// A [`Field`] of any types.
+/// A [`Field`] with its types erased.
 pub(super) struct Leaf {
     pub(super) spec: Spec,
     /// Clones the value out of the struct that declares it.
@@ -75,14 +95,19 @@ pub(super) struct Leaf {
 }
 
 impl Leaf {
-    /// `outer` makes what the others hold of the struct where the path starts.
+    /// Makes the field private because a struct that holds it is. `outer` makes the default of that
+    /// struct, which is where the field's path starts.
     pub(super) fn make_private(&mut self, outer: impl Fn() -> Boxed + Send + Sync + 'static) {
-        let (path, extract) = (self.spec.path.clone(), self.extract.clone());
+        let path = self.spec.path.clone();
+        let extract = self.extract.clone();
         self.spec.initial = Some(Arc::new(move || {
-            extract(path.iter().fold(&*outer() as &dyn Any, |outer, step| step.get(outer)))
+            let outer = outer();
+            let holder = path.iter().fold(&*outer as &dyn Any, |outer, lens| lens.get(outer));
+            extract(holder)
         }));
     }
 
+    /// Registers the field's systems. `declared` is its position among the component's fields.
     pub(super) fn register(self, world: &mut World, component: &str, declared: usize) -> FieldType {
         (self.register)(world, self.spec, component, declared)
     }
@@ -122,7 +147,7 @@ impl<C: 'static, T: Send + Sync + 'static> Field<C, T> {
 
     /// Records an option that both sides must share.
     pub fn option(mut self, option: &str) -> Self {
-        self.spec.written.push(option.into());
+        self.spec.extra_options.push(option.into());
         self
     }
 
@@ -146,7 +171,8 @@ impl<C: 'static, T: Send + Sync + 'static> Field<C, T> {
 
     /// `interpolate`.
     pub fn interpolate(mut self, mix: fn(&T, &T, f32) -> T) -> Self {
-        (self.access.mix, self.spec.options.interpolate) = (Some(mix), true);
+        self.access.mix = Some(mix);
+        self.spec.options.interpolate = true;
         self.unreliable()
     }
 
@@ -158,11 +184,12 @@ impl<C: 'static, T: Send + Sync + 'static> Field<C, T> {
 
     /// `diff`.
     pub fn diff(mut self, differ: Differ<T>) -> Self {
-        (self.differ, self.spec.options.diff) = (Some(differ), true);
+        self.differ = Some(differ);
+        self.spec.options.diff = true;
         self
     }
 
-    /// `private`, with what the others hold.
+    /// `private`. `initial` makes the value for the clients that may not see the field.
     pub fn private(mut self, initial: fn() -> T) -> Self {
         self.spec.initial = Some(Arc::new(move || Box::new(initial())));
         self
@@ -205,17 +232,23 @@ impl<C: 'static, T: Send + Sync + 'static> Field<C, T> {
         let codes = match &mut self.access.format {
             Format::Quantized(quantizer) => quantizer.len,
             Format::Serde { codec, .. } => {
-                // NaN would spread through interpolation, and an owner's through the server's game.
+                // NaN would spread through interpolation, or from an owner into the server's game.
                 codec.finite_only = options.interpolate || options.from_owner;
                 0
             }
         };
-        let mut hooks = Hooks::new(&label);
-        self.hooks.into_iter().for_each(|(side, hook)| hooks.add(side, hook.register(world)));
-        let validator = self.validator.map(|system| {
+        let hooks = Hooks::register(world, &label, self.hooks);
+        let mut validators = Vec::new();
+        if let Some(system) = self.validator {
             let system = world.register_boxed_system(system);
-            authority::validator(system, label.clone(), |all| all, |_, all| all)
-        });
+            // The system validates the whole field, and not a part of it.
+            validators.push(authority::validator(
+                system,
+                label.clone(),
+                |value| value,
+                |_, new| new,
+            ));
+        }
         FieldType {
             name,
             label,
@@ -225,7 +258,7 @@ impl<C: 'static, T: Send + Sync + 'static> Field<C, T> {
             codes,
             parts,
             access: Arc::new(self.access.clone()),
-            validators: validator.into_iter().collect(),
+            validators,
             column: Box::new(TypedColumn::new(self.access, self.differ, hooks)),
         }
     }
@@ -243,27 +276,23 @@ impl<C: Send + Sync + 'static> Field<C, C> {
 /// A registered field.
 #[derive(Clone)]
 pub(crate) struct FieldType {
+    /// Its path in the component, which is empty for a type that is sent whole.
     pub(crate) name: String,
-    /// Such as `Door.open`, for messages.
+    /// Its name for messages, such as `Door.open`.
     pub(crate) label: String,
-    /// Its place among the public and the private fields of its type.
+    /// Its position among all the synced fields of its type, public and private.
     pub(crate) declared: usize,
     pub(crate) options: FieldOptions,
-    /// Present if it is private.
+    /// Present if the field is private.
     pub(crate) initial: Option<Initial>,
-    /// How many numbers it is quantized to, if it is.
+    /// How many codes it is quantized to, which is zero if it is not quantized.
     pub(crate) codes: usize,
+    /// Everything about it that both sides must agree on.
     pub(crate) parts: Vec<String>,
     pub(crate) access: Arc<dyn AnyAccess>,
     pub(crate) validators: Vec<Validator>,
-    /// Empty; each session copies it.
+    /// An empty column with the field's hooks, which each session copies.
     pub(crate) column: Box<dyn Column>,
-}
-
-impl Clone for Box<dyn Column> {
-    fn clone(&self) -> Self {
-        self.empty_copy(None, Turn::default())
-    }
 }
 
 /// Names the synced field of a `C` that holds a `T`. Make one with [`field!`](crate::field!).
@@ -272,7 +301,7 @@ pub struct FieldRef<C, T> {
     types: PhantomData<fn(C) -> T>,
 }
 
-/// What [`field!`](crate::field!) expands to. The accessor has the compiler check the name.
+/// What [`field!`](crate::field!) expands to. The accessor makes the compiler check the name.
 pub fn field_ref<C, T>(name: &'static str, _: fn(&C) -> &T) -> FieldRef<C, T> {
     FieldRef { name, types: PhantomData }
 }

@@ -1,4 +1,5 @@
-//! Other crates' components, which can't take the derive.
+//! Syncing other crates' components, which can't take the derive. Such a component is either sent
+//! whole, or through a *stand-in*: a struct of the game's that holds the fields to send.
 
 use bevy_ecs::prelude::*;
 use serde::{Serialize, de::DeserializeOwned};
@@ -64,21 +65,26 @@ pub trait StandIn<C>: NetSync {
     }
 }
 
+/// Syncs the component `C` through its stand-in `S`.
 pub(crate) fn register_stand_in<C: Component<Mutability: InPlace<C>>, S: StandIn<C>>(
     world: &mut World,
 ) {
     let storage = Storage {
         read: |world, entity, read| {
-            world.get::<C>(entity).into_iter().for_each(|found| read(&S::from_component(found)))
-        },
-        write: |world, entity, write| {
-            if let Some(mut found) = C::Mutability::get_mut(world, entity) {
-                let mut stand_in = S::from_component(&found);
-                write(&mut stand_in);
-                stand_in.apply(&mut found);
+            if let Some(component) = world.get::<C>(entity) {
+                read(&S::from_component(component));
             }
         },
-        insert: |entity, mut values| _ = entity.insert(S::construct(&mut values).into_component()),
+        write: |world, entity, write| {
+            if let Some(mut component) = C::Mutability::get_mut(world, entity) {
+                let mut stand_in = S::from_component(&component);
+                write(&mut stand_in);
+                stand_in.apply(&mut component);
+            }
+        },
+        insert: |entity, mut values| {
+            entity.insert(S::construct(&mut values).into_component());
+        },
         scanner: scanner::<Changed<C>>,
         overrides: None,
         exact: false,
@@ -86,6 +92,7 @@ pub(crate) fn register_stand_in<C: Component<Mutability: InPlace<C>>, S: StandIn
     component::register::<C, S>(world, S::describe(), storage);
 }
 
+/// Describes a type as one field, which is compared by its bytes as it may lack `PartialEq`.
 pub(crate) fn whole<C: Serialize + DeserializeOwned + Clone + Send + Sync + 'static>()
 -> Description<C> {
     let format = Format::Serde { same: value::same_bytes::<C, Plain, 0>, codec: Codec::plain() };
@@ -94,12 +101,14 @@ pub(crate) fn whole<C: Serialize + DeserializeOwned + Clone + Send + Sync + 'sta
     description
 }
 
+/// Syncs the component `C` as one value.
 pub(crate) fn register_whole<C>(world: &mut World)
 where
     C: Component<Mutability: InPlace<C>> + Serialize + DeserializeOwned + Clone,
 {
-    let storage =
-        Storage::with_insert::<C>(|entity, mut values| _ = entity.insert(values.take::<C>()));
-    // Its equal values need not have equal bytes, which is all that can be compared.
+    let storage = Storage::with_insert::<C>(|entity, mut values| {
+        entity.insert(values.take::<C>());
+    });
+    // Only bytes can be compared, and equal values need not have equal bytes.
     component::register::<C, C>(world, whole(), Storage { exact: false, ..storage });
 }

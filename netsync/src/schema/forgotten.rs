@@ -22,8 +22,11 @@ impl Derived {
 
 inventory::collect!(Derived);
 
+/// Watches the world for the types that derive `NetSync` but are not in the schema.
 pub(crate) struct Forgotten {
+    /// The types that have not been warned of yet.
     unregistered: Vec<&'static Derived>,
+    /// How many archetypes are checked already. Bevy only ever appends to them.
     archetypes_seen: usize,
 }
 
@@ -34,16 +37,19 @@ impl Forgotten {
         Self { unregistered, archetypes_seen: 0 }
     }
 
-    /// Warns once of each that has been on a networked entity, or in the world as a resource.
+    /// Warns once of each type that has been on a networked entity, or in the world as a resource.
     pub(crate) fn check(&mut self, world: &World) {
         let networked = world.component_id::<Networked>();
         let seen = std::mem::replace(&mut self.archetypes_seen, world.archetypes().len());
         for archetype in world.archetypes().iter().skip(seen) {
-            let method = match networked {
-                _ if archetype.contains(IS_RESOURCE) => "sync_resource",
-                Some(networked) if archetype.contains(networked) => "sync_component",
-                _ => continue,
+            let method = if archetype.contains(IS_RESOURCE) {
+                "sync_resource"
+            } else if networked.is_some_and(|networked| archetype.contains(networked)) {
+                "sync_component"
+            } else {
+                continue;
             };
+
             let is_here = |id: ComponentId| archetype.contains(id);
             let found =
                 |ty: &mut &Derived| world.components().get_id((ty.type_id)()).is_some_and(is_here);

@@ -7,6 +7,7 @@ use crate::wire::{
     value::{Codec, EntityMap, ValueError},
 };
 
+/// The encoding of a field of type `T`.
 pub(crate) enum Format<T> {
     Serde { same: fn(&T, &T) -> bool, codec: Codec<T> },
     Quantized(Quantizer<T>),
@@ -21,7 +22,7 @@ impl<T> Clone for Format<T> {
 impl<T> Copy for Format<T> {}
 
 impl<T> Format<T> {
-    /// Whether the two would arrive as one value.
+    /// Whether the two values would arrive as the same value.
     pub(crate) fn same(&self, a: &T, b: &T) -> bool {
         match self {
             Self::Serde { same, .. } => same(a, b),
@@ -38,10 +39,9 @@ impl<T> Format<T> {
         match self {
             Self::Serde { codec, .. } => codec.encode(value, out, map),
             Self::Quantized(quantizer) => {
-                write_codes(
-                    &quantizer.codes(value).ok_or(ValueError::NotFinite)?[..quantizer.len],
-                    out,
-                );
+                let codes = quantizer.codes(value).ok_or(ValueError::NotFinite)?;
+                write_codes(&codes[..quantizer.len], out);
+
                 Ok(())
             }
         }

@@ -10,6 +10,7 @@ use bevy_ecs::{
 use super::{
     access::Boxed,
     diff::{Differ, Edits},
+    nested::NestedIndex,
 };
 use crate::{
     base::{
@@ -52,8 +53,8 @@ pub struct FieldChange<'a, T> {
 impl<T> FieldChange<'_, T> {
     /// Whether this happened just now, and so deserves a sound or an animation.
     ///
-    /// It is `false` while the player catches up on what was already there: on joining, on
-    /// entering a room, after a stall, and when an entity that the value refers to comes into scope.
+    /// It is `false` while the player catches up on what was already there: on joining, on entering
+    /// a room, after a stall, and when an entity that the value refers to comes into scope.
     pub fn is_live(&self) -> bool {
         self.live
     }
@@ -80,6 +81,7 @@ pub(crate) struct FieldKey {
 #[derive(Clone, Copy)]
 pub(crate) struct Occasion {
     pub(crate) entity: Entity,
+    /// See [`FieldChange::is_live`].
     pub(crate) live: bool,
 }
 
@@ -102,6 +104,7 @@ impl<T> AnyHook<T> {
     }
 }
 
+/// A hook that is registered as a system of the world.
 pub(crate) enum HookId<T: 'static> {
     Change(SystemId<FieldChange<'static, T>>),
     Edits(SystemId<Edits<'static, T>>, Differ<T>),
@@ -115,22 +118,45 @@ impl<T> Clone for HookId<T> {
 
 impl<T> Copy for HookId<T> {}
 
-/// Where a hook comes among those of its entity: by table, and then as declared. That of a nested
-/// struct follows those of its last field.
+/// A hook's position in the order in which one entity's hooks run: by table, and then as the fields
+/// are declared. The hooks of a nested struct follow those of its last field.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Turn {
     pub(crate) table: TableIndex,
+    /// The field's position among the synced fields of its type.
     pub(crate) declared: usize,
-    pub(crate) nested: usize,
+    /// The nested struct that the hook belongs to. A field's hook has `None`, which sorts first.
+    pub(super) nested: Option<NestedIndex>,
 }
 
-/// Boxed, as most changes have none and pass it along all the same.
-pub(crate) struct HookCall(Box<(Turn, Deferred)>);
+/// A call of one field's hooks that has not run yet. It is boxed, because most changes have no
+/// hooks and pass an `Option` of it along all the same.
+pub(crate) struct HookCall(Box<PendingCall>);
 
-/// The hooks of one field.
+struct PendingCall {
+    turn: Turn,
+    run: Deferred,
+}
+
+/// What a hook that takes a [`FieldChange`] is given. A `V` is the value or a pointer to it.
+pub(super) struct HookValues<V> {
+    pub(super) old: Option<V>,
+    pub(super) new: V,
+}
+
+/// What a hook that takes [`Edits`] is given.
+pub(super) struct HookEdits {
+    pub(super) edits: Boxed,
+    /// Whether the edits make the field's first value.
+    pub(super) is_first: bool,
+}
+
+/// The hooks of one field or nested struct.
 pub(crate) struct Hooks<T: 'static> {
+    /// The field's name for messages, such as `Door.open`.
     label: Arc<str>,
     turn: Turn,
+    /// Each hook, with the side that it runs on.
     systems: Arc<[(Side, HookId<T>)]>,
 }
 
@@ -147,10 +173,24 @@ impl<T: Send + Sync + 'static> Hooks<T> {
         self.systems = self.systems.iter().copied().chain([(side, id)]).collect();
     }
 
-    /// Those of one side, or of both.
+    /// Registers the systems that the derive found, as the hooks of the field `label`.
+    pub(super) fn register(
+        world: &mut World,
+        label: &str,
+        systems: Vec<(Side, AnyHook<T>)>,
+    ) -> Self {
+        let mut hooks = Self::new(label);
+        for (side, system) in systems {
+            hooks.add(side, system.register(world));
+        }
+        hooks
+    }
+
+    /// Copies the hooks of one side, or of both for `None`, and gives them their turn.
     pub(crate) fn copy(&self, side: Option<Side>, turn: Turn) -> Self {
-        let systems = self.systems.iter().filter(|(of, _)| side.is_none_or(|side| side == *of));
-        Self { label: self.label.clone(), turn, systems: systems.copied().collect() }
+        let is_wanted = |hook_side| side.is_none_or(|side| side == hook_side);
+        let systems = self.systems.iter().copied().filter(|&(hook_side, _)| is_wanted(hook_side));
+        Self { label: self.label.clone(), turn, systems: systems.collect() }
     }
 
     #[inline]
@@ -158,12 +198,12 @@ impl<T: Send + Sync + 'static> Hooks<T> {
         self.systems.is_empty()
     }
 
-    /// Whether any takes a [`FieldChange`].
+    /// Whether any hook takes a [`FieldChange`].
     pub(crate) fn need_values(&self) -> bool {
         self.systems.iter().any(|(_, id)| matches!(id, HookId::Change(_)))
     }
 
-    /// Present if any takes [`Edits`].
+    /// Returns the means to find edits, if any hook takes [`Edits`].
     pub(crate) fn differ(&self) -> Option<Differ<T>> {
         self.systems.iter().find_map(|&(_, id)| match id {
             HookId::Edits(_, differ) => Some(differ),
@@ -171,66 +211,94 @@ impl<T: Send + Sync + 'static> Hooks<T> {
         })
     }
 
-    /// `values` are the old and the new, and `edits` come with whether they are the first.
-    pub(crate) fn call<V: Borrow<T> + Send + Sync + 'static>(
+    /// Prepares a call of every hook. One is skipped if what it takes is `None`.
+    pub(super) fn call<V: Borrow<T> + Send + Sync + 'static>(
         &self,
         occasion: Occasion,
-        values: Option<(Option<V>, V)>,
-        edits: Option<(Boxed, bool)>,
+        values: Option<HookValues<V>>,
+        edits: Option<HookEdits>,
     ) -> HookCall {
-        let (systems, label) = (self.systems.clone(), self.label.clone());
-        let call = move |world: &mut World| {
+        let systems = self.systems.clone();
+        let label = self.label.clone();
+        let run_all = move |world: &mut World| {
             let what = format_args!("the hook of `{label}`");
             for &(_, id) in systems.iter() {
-                match (id, &values, &edits) {
-                    (HookId::Change(system), Some((old, new)), _) => {
-                        let Occasion { entity, live } = occasion;
-                        let (old, new) = (old.as_ref().map(V::borrow), new.borrow());
-                        run(world, system, FieldChange { entity, old, new, live }, what);
+                match id {
+                    HookId::Change(system) => {
+                        let Some(HookValues { old, new }) = &values else { continue };
+                        let change = FieldChange {
+                            entity: occasion.entity,
+                            old: old.as_ref().map(V::borrow),
+                            new: new.borrow(),
+                            live: occasion.live,
+                        };
+                        run(world, system, change, what);
                     }
-                    (HookId::Edits(system, _), _, Some((edits, first))) => {
-                        run(world, system, Edits::new(occasion, *first, &**edits), what);
+                    HookId::Edits(system, _) => {
+                        let Some(HookEdits { edits, is_first }) = &edits else { continue };
+                        run(world, system, Edits::new(occasion, *is_first, &**edits), what);
                     }
-                    _ => {}
                 }
             }
         };
-        HookCall(Box::new((self.turn, Box::new(call))))
+        HookCall(Box::new(PendingCall { turn: self.turn, run: Box::new(run_all) }))
     }
 }
 
 /// The hook calls of one tick.
 #[derive(Default)]
-pub(crate) struct HookQueue(Vec<((u64, Turn), bool, Deferred)>);
+pub(crate) struct HookQueue(Vec<QueuedCall>);
+
+struct QueuedCall {
+    entity_order: u64,
+    turn: Turn,
+    need: Need,
+    run: Deferred,
+}
+
+/// Whether a queued call must run. Among one field's calls, those that must run sort first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    Always,
+    /// The call is dropped if its field has another one.
+    UnlessCalled,
+}
 
 impl HookQueue {
-    /// `entity` is the server's, so that every peer sorts alike.
+    /// Queues the call, if there is one. `entity` is the server's, so that every peer sorts alike.
     #[inline]
     pub(crate) fn push(&mut self, entity: Entity, call: Option<HookCall>) {
-        self.add(entity, false, call);
+        self.add(entity, Need::Always, call);
     }
 
-    /// As `push`, but dropped if the field has another call.
+    /// Like `push`, but the call is dropped if the field has another call.
     pub(crate) fn push_unless_called(&mut self, entity: Entity, call: Option<HookCall>) {
-        self.add(entity, true, call);
+        self.add(entity, Need::UnlessCalled, call);
     }
 
     #[inline]
-    fn add(&mut self, entity: Entity, spare: bool, call: Option<HookCall>) {
-        if let Some((turn, call)) = call.map(|call| *call.0) {
-            self.0.push(((entity_order(entity), turn), spare, call));
+    fn add(&mut self, entity: Entity, need: Need, call: Option<HookCall>) {
+        if let Some(call) = call {
+            let PendingCall { turn, run } = *call.0;
+            self.0.push(QueuedCall { entity_order: entity_order(entity), turn, need, run });
         }
     }
 
-    /// In declaration order.
+    /// Returns the calls entity by entity, and each entity's in declaration order.
     pub(crate) fn into_calls(mut self) -> impl Iterator<Item = Deferred> {
-        self.0.sort_by_key(|&(key, spare, _)| (key, spare));
-        self.0.dedup_by(|(key, spare, _), (kept, ..)| *spare && key == kept);
-        self.0.into_iter().map(|(.., call)| call)
+        self.0.sort_by_key(|call| (call.entity_order, call.turn, call.need));
+        self.0.dedup_by(|call, previous| {
+            call.need == Need::UnlessCalled
+                && call.entity_order == previous.entity_order
+                && call.turn == previous.turn
+        });
+        self.0.into_iter().map(|call| call.run)
     }
 }
 
-/// Runs a hook or a handler. A peer can provoke its errors, so they are only logged.
+/// Runs one of the game's systems, such as a hook or a handler. Returns `None` if it failed or was
+/// skipped. A peer can provoke its errors, so they are only logged, with `what` as the system's
+/// name.
 pub(crate) fn run<I: SystemInput + 'static, O: 'static>(
     world: &mut World,
     system: SystemId<I, O>,

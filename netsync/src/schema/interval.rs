@@ -8,8 +8,8 @@ use netsync_derive::NetSync;
 
 use crate::base::dirty;
 
-/// Overrides the intervals of all the entity's fields, an owner's too. Insert it on the server, at
-/// any time.
+/// Overrides the intervals of all the entity's fields, including those that its owner sends. Insert
+/// it on the server, at any time.
 #[derive(Component, NetSync, Clone, Copy, Debug, PartialEq, Eq, Reflect)]
 #[reflect(Component, Debug)]
 #[component(immutable, on_insert = dirty::audience_changed)]

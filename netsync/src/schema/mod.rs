@@ -1,4 +1,8 @@
-//! What the game registered: its components, their fields, and its calls.
+//! The schema is what the game has registered: its components, their fields, and its calls.
+//!
+//! The derives describe each type, and registering it erases the type, so that the rest of netsync
+//! handles every component and call with the same code. A server and its clients must have the same
+//! schema, which they check by its fingerprint.
 
 pub(crate) mod access;
 pub(crate) mod admission;
@@ -45,16 +49,15 @@ use crate::{
     wire::message::TypeSummary,
 };
 
-/// The schema so far. A session keeps the one that it started with.
+/// The schema as it is registered so far. A session keeps the one that it started with.
 #[derive(Resource, Default)]
 pub(crate) struct Registry(pub(crate) Arc<Schema>);
 
 impl Registry {
+    /// Returns the schema to register something in. It logs an error if a session is running.
     pub(crate) fn edit(world: &mut World) -> &mut Schema {
-        if world
-            .get_resource()
-            .is_some_and(|&state: &ConnectionState| state != ConnectionState::Offline)
-        {
+        let state = world.get_resource::<ConnectionState>();
+        if state.is_some_and(|&state| state != ConnectionState::Offline) {
             report::error(
                 world,
                 (),
@@ -67,6 +70,7 @@ impl Registry {
     }
 }
 
+/// Every registered type. A component with both public and private fields has two entries.
 #[derive(Clone, Default)]
 pub(crate) struct Schema {
     pub(crate) components: Types<TableIndex, ComponentType>,
@@ -79,6 +83,7 @@ pub(crate) struct Schema {
 pub(crate) struct Identity {
     pub(crate) name: String,
     pub(crate) type_id: TypeId,
+    /// The type's full path in Rust, for messages.
     path: &'static str,
 }
 
@@ -88,9 +93,10 @@ impl Identity {
     }
 }
 
+/// A component or a call in the schema.
 pub(crate) trait Registered {
     fn identity(&self) -> &Identity;
-    /// Everything that both sides must agree on.
+    /// Everything about the type that both sides must agree on, as lines of text.
     fn parts(&self) -> Vec<String>;
 }
 
@@ -128,6 +134,7 @@ impl<I: Copy + From<usize> + Into<usize>, T: Registered> Types<I, T> {
         self.types.iter_mut()
     }
 
+    /// Adds a type, which shifts the indices of those after it. Panics if its name is taken.
     pub(crate) fn insert(&mut self, new: T) {
         let Identity { name, path, .. } = new.identity();
         match self.types.raw.binary_search_by_key(&name, |known| &known.identity().name) {
@@ -145,6 +152,7 @@ impl<I: Copy + From<usize> + Into<usize>, T: Registered> Types<I, T> {
             .collect();
     }
 
+    /// Describes each type for comparison with a peer's. `kind` is the word that messages call it.
     fn summaries(&self, kind: &str) -> impl Iterator<Item = TypeSummary> {
         self.types.iter().map(move |known| TypeSummary {
             name: format!("{kind} `{}`", known.identity().name),
@@ -156,23 +164,33 @@ impl<I: Copy + From<usize> + Into<usize>, T: Registered> Types<I, T> {
 impl Schema {
     /// The table and the entity of each resource.
     pub(crate) fn resources(&self) -> impl Iterator<Item = (TableIndex, Entity)> {
-        let tables = self.components.iter_enumerated();
-        let whole = tables.filter(|(_, ty)| !matches!(ty.privacy, Privacy::PrivateHalf(_)));
-        whole.filter_map(|(table, ty)| Some((table, ty.resource?)))
+        self.components
+            .iter_enumerated()
+            .filter(|(_, ty)| !matches!(ty.privacy, Privacy::PrivateHalf(_)))
+            .filter_map(|(table, ty)| Some((table, ty.resource?)))
     }
 
+    /// Describes every type, so that a client can say how its schema differs from the server's.
     pub(crate) fn summary(&self) -> Vec<TypeSummary> {
         let calls = self.commands.summaries("command").chain(self.rpcs.summaries("RPC"));
         self.components.summaries("component").chain(calls).collect()
     }
 
-    /// FNV-1a, which unlike the standard hashers is the same in every build.
+    /// Hashes the summary with FNV-1a. Unlike the standard hashers, it is the same in every build.
     pub(crate) fn fingerprint(&self) -> u64 {
-        let summary = self.summary();
-        let lines = summary.iter().flat_map(|ty| std::iter::once(&ty.name).chain(&ty.parts));
-        lines.flat_map(|line| line.bytes().chain([0])).fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-            (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
-        })
+        const OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+        const PRIME: u64 = 0x0100_0000_01b3;
+
+        let mut hash = OFFSET_BASIS;
+        for ty in self.summary() {
+            for line in std::iter::once(&ty.name).chain(&ty.parts) {
+                // A zero ends each line, so that it matters where the lines break.
+                for byte in line.bytes().chain([0]) {
+                    hash = (hash ^ u64::from(byte)).wrapping_mul(PRIME);
+                }
+            }
+        }
+        hash
     }
 
     /// Names the first way in which the server's types differ from these.
@@ -183,14 +201,12 @@ impl Schema {
             let Some(ours) = client.iter().find(|ours| ours.name == *name) else {
                 return format!("{name} is registered only on the server");
             };
-            let len = ours.parts.len().max(theirs.parts.len());
-            if let Some(at) = (0..len).find(|&at| ours.parts.get(at) != theirs.parts.get(at)) {
-                let part = |ty: &TypeSummary| match ty.parts.get(at) {
-                    Some(part) => format!("`{part}`"),
-                    None => "nothing".into(),
-                };
-                let (theirs, ours) = (part(theirs), part(ours));
-                return format!("{name} has {theirs} on the server and {ours} on the client");
+            for index in 0..ours.parts.len().max(theirs.parts.len()) {
+                if ours.parts.get(index) != theirs.parts.get(index) {
+                    let theirs = quote_part(theirs, index);
+                    let ours = quote_part(ours, index);
+                    return format!("{name} has {theirs} on the server and {ours} on the client");
+                }
             }
         }
         match client.iter().find(|ours| !server.contains(ours)) {
@@ -200,10 +216,19 @@ impl Schema {
     }
 }
 
+/// One part of a type as a message shows it.
+fn quote_part(ty: &TypeSummary, index: usize) -> String {
+    match ty.parts.get(index) {
+        Some(part) => format!("`{part}`"),
+        None => "nothing".into(),
+    }
+}
+
 /// A name from `#[sync(name = "...")]`, with the type's arguments if it has any.
 pub fn renamed<T>(name: &str) -> String {
     let short = short_name::<T>();
-    format!("{name}{}", short.find('<').map_or("", |at| &short[at..]))
+    let arguments = short.find('<').map_or("", |start| &short[start..]);
+    format!("{name}{arguments}")
 }
 
 /// The variants and fields of a type that is sent whole.

@@ -1,5 +1,5 @@
-//! The hooks of a nested struct as a whole. It is stored field by field, so they get one that is
-//! put together for them.
+//! The hooks of a nested struct as a whole. The struct is stored field by field, so it is put
+//! together again for each call of its hooks.
 
 use std::{any::Any, collections::BTreeMap, ops::Range, sync::Arc};
 
@@ -8,7 +8,7 @@ use bevy_ecs::prelude::*;
 use super::{
     Schema,
     description::Values,
-    hook::{HookCall, HookQueue, Hooks, Occasion, Turn},
+    hook::{HookCall, HookQueue, HookValues, Hooks, Occasion, Turn},
     store::Store,
 };
 use crate::{
@@ -16,39 +16,66 @@ use crate::{
     wire::mask::Mask,
 };
 
-/// The struct that the hooks were last given.
-pub(super) type Whole = Arc<dyn Any + Send + Sync>;
+/// A nested struct that was put together for its hooks. It is kept as their next old value.
+pub(super) type Assembled = Arc<dyn Any + Send + Sync>;
 
-pub(crate) trait AnyNested: Send + Sync {
-    fn copy(&self, side: Option<Side>, turn: Turn) -> Box<dyn AnyNested>;
-    fn has_hooks(&self) -> bool;
-    /// Its [`Hooks`].
-    fn hooks_mut(&mut self) -> &mut dyn Any;
-    fn call(&self, old: Option<Whole>, new: Values, occasion: Occasion) -> (Whole, HookCall);
+/// A position in a table's list of the nested structs that have hooks.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct NestedIndex(pub(super) usize);
+
+/// The hooks of a nested struct of type `T`.
+pub(super) struct NestedHooks<T: 'static> {
+    pub(super) hooks: Hooks<T>,
+    pub(super) construct: fn(&mut Values) -> T,
 }
 
-impl<T: Send + Sync + 'static> AnyNested for (Hooks<T>, fn(&mut Values) -> T) {
+/// [`NestedHooks`] with their type erased.
+pub(crate) trait AnyNested: Send + Sync {
+    /// Copies the hooks of one side, or of both for `None`, and gives them their turn.
+    fn copy(&self, side: Option<Side>, turn: Turn) -> Box<dyn AnyNested>;
+    fn has_hooks(&self) -> bool;
+    /// The struct's [`Hooks`], for the caller to downcast.
+    fn hooks_mut(&mut self) -> &mut dyn Any;
+    /// Builds the struct from the `new` values, and returns it with the call of its hooks.
+    fn call(
+        &self,
+        old: Option<Assembled>,
+        new: Values,
+        occasion: Occasion,
+    ) -> (Assembled, HookCall);
+}
+
+impl<T: Send + Sync + 'static> AnyNested for NestedHooks<T> {
     fn copy(&self, side: Option<Side>, turn: Turn) -> Box<dyn AnyNested> {
-        Box::new((self.0.copy(side, turn), self.1))
+        Box::new(Self { hooks: self.hooks.copy(side, turn), construct: self.construct })
     }
 
     fn has_hooks(&self) -> bool {
-        !self.0.is_empty()
+        !self.hooks.is_empty()
     }
 
     fn hooks_mut(&mut self) -> &mut dyn Any {
-        &mut self.0
+        &mut self.hooks
     }
 
-    fn call(&self, old: Option<Whole>, mut new: Values, occasion: Occasion) -> (Whole, HookCall) {
-        let (old, new) = (old.and_then(|old| old.downcast::<T>().ok()), Arc::new(self.1(&mut new)));
-        (new.clone(), self.0.call(occasion, Some((old, new)), None))
+    fn call(
+        &self,
+        old: Option<Assembled>,
+        mut new: Values,
+        occasion: Occasion,
+    ) -> (Assembled, HookCall) {
+        let old = old.and_then(|old| old.downcast::<T>().ok());
+        let new = Arc::new((self.construct)(&mut new));
+        let call = self.hooks.call(occasion, Some(HookValues { old, new: new.clone() }), None);
+        (new, call)
     }
 }
 
+/// A registered nested struct.
 pub(crate) struct NestedType {
+    /// Its path in the component, with dots between the names.
     pub(crate) name: String,
-    /// Its fields among those of the component, as declared.
+    /// The positions of its fields among the component's, as they are declared.
     pub(super) leaves: Range<usize>,
     pub(crate) hooks: Box<dyn AnyNested>,
 }
@@ -66,12 +93,24 @@ impl Clone for NestedType {
     }
 }
 
-/// The nested structs with hooks that have changed in one step: by the server's entity, the table
-/// and their place in it.
+/// One nested struct of one entity.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct NestedKey {
+    /// The entity as the server knows it.
+    server: Entity,
+    /// The component's main table.
+    table: TableIndex,
+    nested: NestedIndex,
+}
+
+/// The nested structs that have changed, and whose hooks are still to be called. They are collected
+/// first, so that a struct gets one call however many of its fields changed.
 #[derive(Default)]
-pub(crate) struct NestedChanges(BTreeMap<(Entity, TableIndex, usize), Occasion>);
+pub(crate) struct NestedChanges(BTreeMap<NestedKey, Occasion>);
 
 impl NestedChanges {
+    /// Records each struct with hooks that holds one of the `changed` fields. `server` is the
+    /// entity as the server knows it.
     #[inline]
     pub(crate) fn note(
         &mut self,
@@ -83,23 +122,25 @@ impl NestedChanges {
         occasion: Occasion,
     ) {
         let main = store.tables[table].main;
-        for (at, nested) in store.tables[main].nested.iter().enumerate() {
+        for (index, nested) in store.tables[main].nested.iter().enumerate() {
             let fields = &schema.components[table].fields;
             if changed.iter().any(|field| nested.leaves.contains(&fields[field].declared)) {
-                self.0.entry((server, main, at)).or_insert(occasion);
+                let key = NestedKey { server, table: main, nested: NestedIndex(index) };
+                self.0.entry(key).or_insert(occasion);
             }
         }
     }
 
+    /// Queues the hooks of the recorded structs with their stored values, and forgets the records.
     pub(crate) fn call(&mut self, schema: &Schema, store: &mut Store, hooks: &mut HookQueue) {
-        while let Some(((server, table, at), occasion)) = self.0.pop_first() {
+        while let Some((NestedKey { server, table, nested }, occasion)) = self.0.pop_first() {
             let Some(row) = store.row(occasion.entity, table) else { continue };
-            let leaves = store.tables[table].nested[at].leaves.clone();
-            let new = Values::new(store.values(schema, occasion.entity, table, leaves));
+            let leaves = store.tables[table].nested[nested.0].leaves.clone();
+            let values = Values::new(store.values(schema, occasion.entity, table, leaves));
             let table = &mut store.tables[table];
-            let (new, call) =
-                table.nested[at].hooks.call(table.wholes.remove(&(row, at)), new, occasion);
-            table.wholes.insert((row, at), new);
+            let old = table.assembled.remove(&(row, nested));
+            let (new, call) = table.nested[nested.0].hooks.call(old, values, occasion);
+            table.assembled.insert((row, nested), new);
             hooks.push(server, Some(call));
         }
     }

@@ -1,4 +1,10 @@
-//! Numbers as whole numbers of steps.
+//! Quantizing: rounding a value to multiples of a step, so that it takes fewer bits.
+//!
+//! A *code* is the whole number that is sent for one number of the value. It is normally the count
+//! of steps from zero. A vector has a code for each axis.
+
+#[cfg(test)]
+mod tests;
 
 use std::f64::consts::TAU;
 
@@ -6,69 +12,95 @@ use bevy_math::{DVec2, DVec3, Quat, Vec2, Vec3, Vec3A, Vec4};
 
 use crate::wire::codes::MAX_CODES;
 
-/// The values that a quantized field can take.
+/// The evenly spaced values that a quantized field can take.
 #[derive(Clone, Copy)]
 pub struct Steps {
     /// Dividing by this is exact where multiplying by a step such as 0.01 is not.
     steps_per_unit: f64,
+    /// Whether the values are angles, which repeat after a full turn.
     wraps: bool,
 }
 
-/// From here on every float is a whole number of steps, and codes count floats instead.
-const DENSE: f64 = (1_u64 << 52) as f64;
+/// Every `f64` of this size or more is a whole number. Past this many steps, a code counts the
+/// floats that follow instead of the steps, so that any finite count has a code.
+const WHOLE_FLOATS: f64 = (1_u64 << 52) as f64;
+
+/// The steps in a full turn of an angle that has no `precision`.
+const DEFAULT_STEPS_PER_TURN: f64 = 65_536.0;
+
+/// The limit on a received quaternion's parameters. Those of a real rotation are at most one, but a
+/// peer could send some that overflow when they are squared.
+const MAX_ROTATION_PARAMETER: f32 = 2.0;
 
 impl Steps {
+    /// The multiples of `precision`.
     pub(crate) fn new(precision: f64) -> Self {
         Self { steps_per_unit: 1.0 / precision, wraps: false }
     }
 
-    /// For radians. A quarter turn is a whole number of steps.
+    /// The steps of an angle in radians. They may be finer than `precision`, so that a quarter turn
+    /// is a whole number of them.
     pub(crate) fn angle(precision: Option<f64>) -> Self {
-        let steps = precision.map_or(65_536.0, |precision| (TAU / precision / 4.0).ceil() * 4.0);
-        Self { steps_per_unit: steps / TAU, wraps: true }
+        let steps_per_turn = match precision {
+            Some(precision) => (TAU / precision / 4.0).ceil() * 4.0,
+            None => DEFAULT_STEPS_PER_TURN,
+        };
+        Self { steps_per_unit: steps_per_turn / TAU, wraps: true }
     }
 
+    /// Returns the code of the nearest step, or `None` if the count of steps is not finite.
     #[inline]
     fn code(self, value: f64) -> Option<i64> {
-        let steps = value * self.steps_per_unit;
-        if steps.abs() < DENSE && !self.wraps {
-            Some(nearest(steps))
-        } else {
-            self.unusual_code(value)
-        }
-    }
-
-    fn unusual_code(self, value: f64) -> Option<i64> {
+        let count = value * self.steps_per_unit;
         if self.wraps {
-            let code =
-                nearest(wrap(Some(value).filter(|value| value.is_finite())?) * self.steps_per_unit);
-            let half_turn = (code as f64 - 0.5) / self.steps_per_unit < -TAU / 2.0;
-            return Some(if half_turn { code.saturating_neg() } else { code });
+            self.angle_code(value)
+        } else if count.abs() < WHOLE_FLOATS {
+            Some(nearest(count))
+        } else {
+            huge_code(count)
         }
-        let steps = value * self.steps_per_unit;
-        let beyond = steps.is_finite().then(|| steps.abs().to_bits() - DENSE.to_bits())?;
-        Some((DENSE as i64 + beyond as i64) * steps.signum() as i64)
     }
 
+    fn angle_code(self, radians: f64) -> Option<i64> {
+        if !radians.is_finite() {
+            return None;
+        }
+        let code = nearest(wrap(radians) * self.steps_per_unit);
+        // -π and π are the same angle, so both get the code of π.
+        let is_minus_pi = (code as f64 - 0.5) / self.steps_per_unit < -TAU / 2.0;
+        Some(if is_minus_pi { code.saturating_neg() } else { code })
+    }
+
+    /// The number that a code stands for. It need not be finite if a peer made the code up.
     #[inline]
     fn value(self, code: i64) -> f64 {
-        let steps = match code.unsigned_abs().checked_sub(DENSE as u64) {
+        let count = match code.unsigned_abs().checked_sub(WHOLE_FLOATS as u64) {
             None => code as f64,
-            Some(beyond) => f64::from_bits(DENSE.to_bits() + beyond).copysign(code as f64),
+            Some(beyond) => f64::from_bits(WHOLE_FLOATS.to_bits() + beyond).copysign(code as f64),
         };
-        steps / self.steps_per_unit
+        count / self.steps_per_unit
     }
 
-    /// The grid for a quaternion's parameters, which change by at least a quarter of the angle.
+    /// The steps for a quaternion's parameters, which change by at least a quarter of the angle.
     fn for_rotation(self) -> Self {
         Self { steps_per_unit: self.steps_per_unit * 4.0, ..self }
     }
 }
 
-/// `round` is a library call on most targets.
+/// The code for a count of steps that is at least [`WHOLE_FLOATS`] in size.
+fn huge_code(count: f64) -> Option<i64> {
+    if !count.is_finite() {
+        return None;
+    }
+    // Consecutive floats have consecutive bit patterns.
+    let beyond = count.abs().to_bits() - WHOLE_FLOATS.to_bits();
+    Some((WHOLE_FLOATS as i64 + beyond as i64) * count.signum() as i64)
+}
+
+/// Rounds to the nearest whole number. It avoids `round`, which is a library call on most targets.
 #[inline]
-fn nearest(steps: f64) -> i64 {
-    (steps + 0.5_f64.copysign(steps)) as i64
+fn nearest(number: f64) -> i64 {
+    (number + 0.5_f64.copysign(number)) as i64
 }
 
 /// The same angle, from -π to π.
@@ -83,12 +115,12 @@ pub(crate) fn wrap(radians: f64) -> f64 {
     note = "remove `precision`, or split the value into such fields"
 )]
 pub trait Quantize: Sized {
-    /// How many numbers it turns into.
+    /// How many codes one value turns into.
     const CODES: usize;
-    /// `None` for NaN and infinity.
-    fn to_codes(&self, grid: Steps, codes: &mut [i64]) -> Option<()>;
+    /// Fills `codes`. Returns `None` if the value holds NaN or infinity.
+    fn to_codes(&self, steps: Steps, codes: &mut [i64]) -> Option<()>;
     /// The value that `codes` stand for.
-    fn from_codes(codes: &[i64], grid: Steps) -> Self;
+    fn from_codes(codes: &[i64], steps: Steps) -> Self;
 }
 
 macro_rules! vectors {
@@ -98,16 +130,16 @@ macro_rules! vectors {
             const CODES: usize = $len;
 
             #[inline]
-            fn to_codes(&self, grid: Steps, codes: &mut [i64]) -> Option<()> {
+            fn to_codes(&self, steps: Steps, codes: &mut [i64]) -> Option<()> {
                 for (code, part) in codes.iter_mut().zip(self.to_array()) {
-                    *code = grid.code(part.into())?;
+                    *code = steps.code(part.into())?;
                 }
                 Some(())
             }
 
             #[inline]
-            fn from_codes(codes: &[i64], grid: Steps) -> Self {
-                Self::from_array(std::array::from_fn(|at| grid.value(codes[at]) as $float))
+            fn from_codes(codes: &[i64], steps: Steps) -> Self {
+                Self::from_array(std::array::from_fn(|axis| steps.value(codes[axis]) as $float))
             }
         }
     )*};
@@ -124,7 +156,7 @@ vectors! {
     note = "a `Quat` needs no `angle`"
 )]
 pub trait Angle: Sized {
-    /// Quantizes it on a circle.
+    /// Returns a quantizer that wraps around after a full turn.
     fn quantizer(precision: Option<f64>) -> Quantizer<Self>;
     /// Interpolates the short way round.
     fn turn(&self, to: &Self, t: f32) -> Self;
@@ -136,23 +168,25 @@ macro_rules! floats {
         impl Quantize for $float {
             const CODES: usize = 1;
 
-            fn to_codes(&self, grid: Steps, codes: &mut [i64]) -> Option<()> {
-                grid.code((*self).into()).map(|code| codes[0] = code)
+            fn to_codes(&self, steps: Steps, codes: &mut [i64]) -> Option<()> {
+                codes[0] = steps.code((*self).into())?;
+                Some(())
             }
 
-            fn from_codes(codes: &[i64], grid: Steps) -> Self {
-                grid.value(codes[0]) as Self
+            fn from_codes(codes: &[i64], steps: Steps) -> Self {
+                steps.value(codes[0]) as Self
             }
         }
 
         #[diagnostic::do_not_recommend]
         impl Angle for $float {
             fn quantizer(precision: Option<f64>) -> Quantizer<Self> {
-                Quantizer::on(Steps::angle(precision))
+                Quantizer::new(Steps::angle(precision))
             }
 
             fn turn(&self, to: &Self, t: f32) -> Self {
-                let (from, to) = (f64::from(*self), f64::from(*to));
+                let from = f64::from(*self);
+                let to = f64::from(*to);
                 wrap(from + wrap(to - from) * f64::from(t)) as Self
             }
         }
@@ -161,19 +195,19 @@ macro_rules! floats {
 
 floats!(f32, f64);
 
-/// Those that an `f64` holds exactly.
+/// Implements [`Quantize`] for integer types whose every value an `f64` holds exactly.
 macro_rules! integers {
     ($($integer:ty),*) => {$(
         #[diagnostic::do_not_recommend]
         impl Quantize for $integer {
             const CODES: usize = 1;
 
-            fn to_codes(&self, grid: Steps, codes: &mut [i64]) -> Option<()> {
-                f64::from(*self).to_codes(grid, codes)
+            fn to_codes(&self, steps: Steps, codes: &mut [i64]) -> Option<()> {
+                f64::from(*self).to_codes(steps, codes)
             }
 
-            fn from_codes(codes: &[i64], grid: Steps) -> Self {
-                nearest(grid.value(codes[0])).clamp(Self::MIN.into(), Self::MAX.into()) as Self
+            fn from_codes(codes: &[i64], steps: Steps) -> Self {
+                nearest(steps.value(codes[0])).clamp(Self::MIN.into(), Self::MAX.into()) as Self
             }
         }
     )*};
@@ -181,32 +215,35 @@ macro_rules! integers {
 
 integers!(u8, u16, u32, i8, i16, i32);
 
-/// As modified Rodrigues parameters: three numbers, of which a turn about one axis changes one.
+/// A rotation is sent as its modified Rodrigues parameters. They are three numbers, and a turn
+/// about one axis changes only one of them.
 #[diagnostic::do_not_recommend]
 impl Quantize for Quat {
     const CODES: usize = 3;
 
     #[inline]
-    fn to_codes(&self, grid: Steps, codes: &mut [i64]) -> Option<()> {
+    fn to_codes(&self, steps: Steps, codes: &mut [i64]) -> Option<()> {
+        // `q` and `-q` are the same rotation. The sign picks the one with the smaller parameters.
         let scale = (self.length() + self.w.abs()).copysign(self.w);
-        (Vec3A::from_vec4((*self).into()) / scale).to_codes(grid.for_rotation(), codes)
+        (Vec3A::from_vec4((*self).into()) / scale).to_codes(steps.for_rotation(), codes)
     }
 
     #[inline]
-    fn from_codes(codes: &[i64], grid: Steps) -> Self {
-        let step = grid.for_rotation().steps_per_unit.recip() as f32;
+    fn from_codes(codes: &[i64], steps: Steps) -> Self {
+        let step = steps.for_rotation().steps_per_unit.recip() as f32;
         let parameters = Vec3A::new(codes[0] as f32, codes[1] as f32, codes[2] as f32) * step;
-        // No rotation has any past one, but a peer could send what overflows.
-        let parameters = parameters.clamp(Vec3A::splat(-2.0), Vec3A::splat(2.0));
+        let limit = Vec3A::splat(MAX_ROTATION_PARAMETER);
+        let parameters = parameters.clamp(-limit, limit);
         let squared = parameters.length_squared();
         Self::from_vec4((2.0 * parameters).extend(1.0 - squared) / (1.0 + squared))
     }
 }
 
-/// How to quantize a `T`, with no bounds left on `T`.
+/// A type's [`Quantize`] functions and its steps, for code that has no such bound on `T`.
 pub struct Quantizer<T> {
+    /// How many codes one value turns into.
     pub(crate) len: usize,
-    grid: Steps,
+    steps: Steps,
     to_codes: fn(&T, Steps, &mut [i64]) -> Option<()>,
     from_codes: fn(&[i64], Steps) -> T,
 }
@@ -220,31 +257,34 @@ impl<T> Clone for Quantizer<T> {
 impl<T> Copy for Quantizer<T> {}
 
 impl<T> Quantizer<T> {
-    fn on(grid: Steps) -> Self
+    fn new(steps: Steps) -> Self
     where
         T: Quantize,
     {
-        Self { len: T::CODES, grid, to_codes: T::to_codes, from_codes: T::from_codes }
+        Self { len: T::CODES, steps, to_codes: T::to_codes, from_codes: T::from_codes }
     }
 
-    /// The codes, followed by zeros.
+    /// Returns the value's codes followed by zeros, or `None` if it is not finite.
     #[inline]
     pub(crate) fn codes(&self, value: &T) -> Option<[i64; MAX_CODES]> {
         let mut codes = [0; MAX_CODES];
-        self.write_codes(value, &mut codes[..self.len]).map(|()| codes)
+        self.write_codes(value, &mut codes[..self.len])?;
+        Some(codes)
     }
 
+    /// Fills `codes`, which has `len` elements. Returns `None` if the value is not finite.
     #[inline]
     pub(crate) fn write_codes(&self, value: &T, codes: &mut [i64]) -> Option<()> {
-        (self.to_codes)(value, self.grid, codes)
+        (self.to_codes)(value, self.steps, codes)
     }
 
+    /// The value that `codes` stand for.
     pub(crate) fn value(&self, codes: &[i64]) -> T {
-        (self.from_codes)(codes, self.grid)
+        (self.from_codes)(codes, self.steps)
     }
 }
 
-/// `precision = step`.
+/// The quantizer of a field with `precision = step`.
 pub fn quantizer<T: Quantize>(precision: f64) -> Quantizer<T> {
-    Quantizer::on(Steps::new(precision))
+    Quantizer::new(Steps::new(precision))
 }

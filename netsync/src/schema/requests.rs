@@ -1,4 +1,4 @@
-//! Commands that get an answer.
+//! Requests, which are commands that get an answer: a reply, a refusal or a failure.
 
 use std::{
     marker::PhantomData,
@@ -54,16 +54,16 @@ use crate::{
     note = "add `#[sync(reply = MyReply)]` to `{Self}`"
 )]
 pub trait Request: ServerCommand {
-    /// What `reply` names.
+    /// The type that `reply = ...` names.
     type Reply: Send + Sync + 'static;
-    /// What `refusal` names, or `String`.
+    /// The type that `refusal = ...` names, or `String` by default.
     type Refusal: Send + Sync + 'static;
 
     #[doc(hidden)]
     fn codecs() -> (Codec<Self::Reply>, Codec<Self::Refusal>);
 }
 
-/// For the sender of a request, exactly once: how it ended.
+/// Tells the sender of a request how it ended. It is triggered exactly once for each request.
 #[derive(Event)]
 #[non_exhaustive]
 pub struct Replied<C: Request> {
@@ -107,60 +107,75 @@ pub enum RequestError<R = String> {
 }
 
 /// Answers a request after its handler has returned. Dropping it fails the request.
-pub struct Responder<C>(pub(crate) Arc<Ticket>, pub(crate) PhantomData<fn(C)>);
+pub struct Responder<C> {
+    ticket: Arc<Ticket>,
+    request: PhantomData<fn(C)>,
+}
 
 impl<C: Request> Responder<C> {
+    pub(super) fn new(ticket: Arc<Ticket>) -> Self {
+        Self { ticket, request: PhantomData }
+    }
+
     /// Answers the request. The reply arrives after the state that is published with it.
     pub fn reply(self, reply: C::Reply) {
-        self.answer(Outcome::Reply, &reply, C::codecs().0);
+        let (codec, _) = C::codecs();
+        self.answer(Outcome::Reply, &reply, codec);
     }
 
     /// Refuses the request.
     pub fn refuse(self, refusal: impl Into<C::Refusal>) {
-        self.answer(Outcome::Refusal, &refusal.into(), C::codecs().1);
+        let (_, codec) = C::codecs();
+        self.answer(Outcome::Refusal, &refusal.into(), codec);
     }
 
     fn answer<T>(self, outcome: Outcome, value: &T, codec: Codec<T>) {
-        let (mut payload, mut named) = (Vec::new(), Vec::new());
-        let mut name = |entity| {
+        let mut payload = Vec::new();
+        let mut named = Vec::new();
+        let mut note_entity = |entity| {
             named.push(entity);
             Some(entity)
         };
-        match codec.encode(value, &mut payload, &mut name) {
-            Ok(()) => self.0.close(outcome, payload, named, None),
+        match codec.encode(value, &mut payload, &mut note_entity) {
+            Ok(()) => self.ticket.close(outcome, payload, named, None),
             Err(error) => {
                 let detail = format!("its answer can't be sent: {error}");
                 let mistake = (short_name::<C>(), error);
-                self.0.close(Outcome::Failure, detail.into(), Vec::new(), Some(mistake));
+                self.ticket.close(Outcome::Failure, detail.into(), Vec::new(), Some(mistake));
             }
         }
     }
 }
 
+/// An encoded answer that waits for the server to send it.
 pub(crate) struct Answer {
     pub(crate) link: LinkId,
     pub(crate) request: RequestId,
     pub(crate) outcome: Outcome,
     pub(crate) payload: Vec<u8>,
+    /// The entities that the payload refers to.
     pub(crate) named: Vec<Entity>,
+    /// Present if the game's answer couldn't be encoded, and a failure is sent in its place.
     pub(crate) mistake: Option<Mistake>,
 }
 
 /// For the server's log: the name of a request, and why its answer can't be sent.
 type Mistake = (String, ValueError);
 
-/// Shared, so that a responder can answer from any system or thread.
+/// The queue of answers. It is shared, so that a responder can answer from any system or thread.
 pub(crate) type Answers = Arc<Mutex<Vec<Answer>>>;
 
 /// A request on the server, which is answered exactly once.
 pub(crate) struct Ticket {
     answers: Answers,
-    /// Not its client, which after resuming may count its requests anew.
+    /// The answer is addressed to a link and not to a client, because a client that resumes may
+    /// number its requests anew.
     link: LinkId,
     request: RequestId,
+    /// Whether the request has had its answer.
     closed: AtomicBool,
     answered_twice: AtomicBool,
-    /// Counts it among its client's open requests.
+    /// The server counts a client's open requests by the clones of this `Arc`.
     _open: Arc<()>,
 }
 
@@ -181,22 +196,28 @@ impl Ticket {
         })
     }
 
+    /// Answers with a failure, unless the request has an answer already.
     pub(crate) fn fail(&self, detail: &str) {
         self.close(Outcome::Failure, detail.into(), Vec::new(), None);
     }
 
-    /// After its handler has run.
-    pub(crate) fn review(self: Arc<Self>, world: &World, name: &str, has_failed: bool) {
+    /// Logs a handler's second answer. `name` is the request's.
+    pub(super) fn warn_if_answered_twice(&self, world: &World, name: &str) {
         if self.answered_twice.load(Ordering::Relaxed) {
             let problem = format_args!("the handler of `{name}` answered twice; the first counts");
             report::warn(world, name, problem);
         }
-        // The error's text is for the server's log alone. A kept responder may still answer.
-        if has_failed && Arc::strong_count(&self) == 1 {
+    }
+
+    /// Fails the request, unless the handler kept a responder that may still answer. The text of
+    /// the handler's error is not sent, because it is for the server's log alone.
+    pub(super) fn handler_failed(self: Arc<Self>) {
+        if Arc::strong_count(&self) == 1 {
             self.fail("the server's handler failed");
         }
     }
 
+    /// Queues the answer if it is the first one.
     fn close(
         &self,
         outcome: Outcome,
@@ -238,32 +259,34 @@ pub(crate) enum RequestEnd<'a> {
 pub struct Finish(pub(crate) fn(Boxed, Option<Entity>, RequestEnd) -> Deferred);
 
 impl Finish {
-    /// The one for `C`.
+    /// Returns the `Finish` for requests of type `C`.
     pub fn of<C: Request>() -> Self {
-        Self(|command, target, ending| {
+        Self(|command, target, end| {
             let command = *command.downcast().expect("a request is finished by its own type");
-            let replied = Replied::<C> { command, result: result::<C>(ending), target };
+            let replied = Replied::<C> { command, result: decode_result::<C>(end), target };
             Box::new(|world| world.trigger(replied))
         })
     }
 }
 
-fn result<C: Request>(ending: RequestEnd) -> Result<C::Reply, RequestError<C::Refusal>> {
-    let (reply, refusal) = C::codecs();
+/// Turns the end of a request into the result that the game sees.
+fn decode_result<C: Request>(end: RequestEnd) -> Result<C::Reply, RequestError<C::Refusal>> {
+    let (reply_codec, refusal_codec) = C::codecs();
     let unreadable =
         |error| RequestError::Failed { detail: format!("its answer can't be read: {error}") };
-    Err(match ending {
+    match end {
         RequestEnd::Answered(Outcome::Reply, bytes, map) => {
-            return reply.decode_all(bytes, map).map_err(unreadable);
+            reply_codec.decode_all(bytes, map).map_err(unreadable)
         }
         RequestEnd::Answered(Outcome::Refusal, bytes, map) => {
-            RequestError::Refused(refusal.decode_all(bytes, map).map_err(unreadable)?)
+            let refusal = refusal_codec.decode_all(bytes, map).map_err(unreadable)?;
+            Err(RequestError::Refused(refusal))
         }
         RequestEnd::Answered(Outcome::Failure, bytes, _) => {
-            RequestError::Failed { detail: String::from_utf8_lossy(bytes).into() }
+            Err(RequestError::Failed { detail: String::from_utf8_lossy(bytes).into() })
         }
-        RequestEnd::Failed(detail) => RequestError::Failed { detail },
-        RequestEnd::TimedOut => RequestError::TimedOut,
-        RequestEnd::Disconnected => RequestError::Disconnected,
-    })
+        RequestEnd::Failed(detail) => Err(RequestError::Failed { detail }),
+        RequestEnd::TimedOut => Err(RequestError::TimedOut),
+        RequestEnd::Disconnected => Err(RequestError::Disconnected),
+    }
 }

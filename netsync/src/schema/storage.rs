@@ -27,35 +27,46 @@ pub(crate) struct Overrides {
     pub(crate) from_owner: bool,
 }
 
-/// In a component of that type, or in others that it stands in for.
+/// The functions that reach a synced type's values in the world. The values are in a component of
+/// that type, or in the components that it stands in for.
 #[derive(Clone)]
 pub(crate) struct Storage {
+    /// Calls the closure with the entity's value, if it has one.
     pub(crate) read: fn(&World, Entity, &mut dyn FnMut(&dyn Any)),
-    /// Runs no game code, and so does nothing for an immutable component.
+    /// Lets the closure change the entity's value. It must not run the game's observers or
+    /// component hooks, so it does nothing for an immutable component.
     pub(crate) write: fn(&mut World, Entity, &mut dyn FnMut(&mut dyn Any)),
+    /// Builds the component from the values of its fields, and inserts it.
     pub(crate) insert: fn(&mut EntityWorldMut, Values),
     pub(crate) scanner: fn(&mut World, Side) -> Scanner,
+    /// Reads an entity's own options, if the type can have any.
     pub(crate) overrides: Option<fn(&World, Entity) -> Option<Overrides>>,
     /// Whether what is written reads back the same.
     pub(crate) exact: bool,
 }
 
 impl Storage {
+    /// The storage of a component that derives `NetSync` itself.
     pub(crate) fn of<C: Component<Mutability: InPlace<C>> + NetSync>() -> Self {
-        Self::with_insert::<C>(|entity, mut values| _ = entity.insert(C::construct(&mut values)))
+        Self::with_insert::<C>(|entity, mut values| {
+            entity.insert(C::construct(&mut values));
+        })
     }
 
+    /// The storage of a component that is read and written directly, and is built by `insert`.
     pub(crate) fn with_insert<C: Component<Mutability: InPlace<C>>>(
         insert: fn(&mut EntityWorldMut, Values),
     ) -> Self {
         Self {
             read: |world, entity, read| {
-                world.get::<C>(entity).into_iter().for_each(|found| read(found))
+                if let Some(component) = world.get::<C>(entity) {
+                    read(component);
+                }
             },
             write: |world, entity, write| {
-                C::Mutability::get_mut(world, entity)
-                    .into_iter()
-                    .for_each(|found| write(found.into_inner()));
+                if let Some(component) = C::Mutability::get_mut(world, entity) {
+                    write(component.into_inner());
+                }
             },
             insert,
             scanner: scanner::<Changed<C>>,
@@ -65,7 +76,7 @@ impl Storage {
     }
 }
 
-/// Looks at the entities that this side replicates.
+/// Makes a scanner of the entities that match `F`, among those that this side replicates.
 pub(crate) fn scanner<F: QueryFilter + 'static>(world: &mut World, side: Side) -> Scanner {
     match side {
         Side::Server => scan::<(F, With<Networked>)>(world),
@@ -73,11 +84,13 @@ pub(crate) fn scanner<F: QueryFilter + 'static>(world: &mut World, side: Side) -
     }
 }
 
+/// Makes a scanner of all the entities that match `F`.
 pub(crate) fn scan<F: QueryFilter + 'static>(world: &mut World) -> Scanner {
     // Without `Allow`, a write to a disabled entity would be missed for good.
     let mut state = SystemState::<Query<Entity, (F, Allow<Disabled>)>>::new(world);
     Box::new(move |world, out| {
         if let Ok(changed) = state.get(world) {
+            // Bevy's `for_each` is faster than a `for` loop over a query.
             changed.iter().for_each(|entity| out.push(entity));
         }
     })

@@ -1,4 +1,5 @@
-//! A copy of the synced fields of many entities.
+//! A copy of the synced fields of many entities. Each component type has a *table*, with a column
+//! for each field and a row for each entity.
 
 use std::ops::RangeBounds;
 
@@ -13,7 +14,7 @@ use super::{
     column::Column,
     component::Privacy,
     hook::Turn,
-    nested::{NestedType, Whole},
+    nested::{Assembled, NestedIndex, NestedType},
 };
 use crate::base::{
     index::{FieldIndex, RowIndex, TableIndex},
@@ -30,33 +31,50 @@ pub(crate) struct Row<'a> {
 /// The copies of one component type, a column for each field.
 pub(crate) struct Table {
     pub(crate) columns: TiVec<FieldIndex, Box<dyn Column>>,
+    /// Whether any column or nested struct has a hook on this side.
     pub(crate) has_hooks: bool,
     pub(crate) private: bool,
-    /// This table itself, unless it is the private half of that one.
+    /// The component's main table. That is this table, unless this is the private half.
     pub(crate) main: TableIndex,
+    /// The table of the component's private fields, if this one has its public fields.
     pub(crate) private_half: Option<TableIndex>,
-    /// Those with hooks, and by row and place what these were last given.
+    /// The nested structs that have hooks on this side.
     pub(super) nested: Vec<NestedType>,
-    pub(super) wholes: HashMap<(RowIndex, usize), Whole>,
+    /// The value that each nested struct's hooks were last given.
+    pub(super) assembled: HashMap<(RowIndex, NestedIndex), Assembled>,
+    /// The number of rows, including the free ones.
     len: u32,
     free: Vec<RowIndex>,
 }
 
 impl Table {
     fn new(schema: &Schema, table: TableIndex, side: Side) -> Self {
-        let (ty, side) = (&schema.components[table], Some(side));
-        let (main, private_half) = match ty.privacy {
-            Privacy::PublicHalf(half) => (table, schema.components.index_of(half)),
-            Privacy::PrivateHalf(main) => (schema.components.index_of(main).unwrap_or(table), None),
-            Privacy::Public | Privacy::Private => (table, None),
+        let ty = &schema.components[table];
+        let main = match ty.privacy {
+            Privacy::PrivateHalf(main) => schema.components.index_of(main).unwrap_or(table),
+            Privacy::Public | Privacy::PublicHalf(_) | Privacy::Private => table,
         };
-        let turn = |declared, nested| Turn { table: main, declared, nested };
-        let columns = ty.fields.iter().map(|of| of.column.empty_copy(side, turn(of.declared, 0)));
-        let columns: TiVec<FieldIndex, _> = columns.collect();
-        let nested = schema.components[main].nested.iter().zip(1..);
-        let nested =
-            nested.map(|(of, at)| of.copy(side, turn(of.leaves.end.saturating_sub(1), at)));
-        let nested: Vec<_> = nested.filter(|nested| nested.hooks.has_hooks()).collect();
+        let private_half = match ty.privacy {
+            Privacy::PublicHalf(half) => schema.components.index_of(half),
+            Privacy::Public | Privacy::PrivateHalf(_) | Privacy::Private => None,
+        };
+        let mut columns = TiVec::with_capacity(ty.fields.len());
+        for field in &ty.fields {
+            let turn = Turn { table: main, declared: field.declared, nested: None };
+            columns.push(field.column.empty_copy(Some(side), turn));
+        }
+        let mut nested = Vec::new();
+        for registered in &schema.components[main].nested {
+            let turn = Turn {
+                table: main,
+                declared: registered.leaves.end.saturating_sub(1),
+                nested: Some(NestedIndex(nested.len())),
+            };
+            let copy = registered.copy(Some(side), turn);
+            if copy.hooks.has_hooks() {
+                nested.push(copy);
+            }
+        }
         Self {
             has_hooks: !nested.is_empty() || columns.iter().any(|column| column.has_hooks()),
             columns,
@@ -64,7 +82,7 @@ impl Table {
             main,
             private_half,
             nested,
-            wholes: HashMap::new(),
+            assembled: HashMap::new(),
             len: 0,
             free: Vec::new(),
         }
@@ -78,15 +96,31 @@ impl Table {
         self.free.len() == self.len as usize
     }
 
+    /// Returns a row that is not in use, and adds one if there is none.
+    fn allocate(&mut self) -> RowIndex {
+        if let Some(row) = self.free.pop() {
+            return row;
+        }
+        let row = RowIndex(self.len);
+        self.len += 1;
+        row
+    }
+
+    /// Drops a row's values, and frees it for another entity.
     fn release(&mut self, row: RowIndex) {
-        self.columns.iter_mut().for_each(|column| column.clear(row));
-        (0..self.nested.len()).for_each(|at| _ = self.wholes.remove(&(row, at)));
+        for column in &mut self.columns {
+            column.clear(row);
+        }
+        for index in 0..self.nested.len() {
+            self.assembled.remove(&(row, NestedIndex(index)));
+        }
         self.free.push(row);
     }
 }
 
+/// All the tables of one side, and the rows that each entity has in them.
 pub(crate) struct Store {
-    /// In the order of the schema's components.
+    /// A table for each of the schema's components.
     pub(crate) tables: TiVec<TableIndex, Table>,
     /// Each entity's tables and its row in each.
     rows: EntityHashMap<SmallVec<[(TableIndex, RowIndex); 2]>>,
@@ -103,13 +137,13 @@ impl Store {
         &self,
         entity: Entity,
     ) -> impl Iterator<Item = (TableIndex, RowIndex)> + Clone {
-        let rows = self.rows.get(&entity).into_iter().flatten();
-        rows.copied()
+        let rows = self.rows.get(&entity).map_or(&[][..], SmallVec::as_slice);
+        rows.iter().copied()
     }
 
     #[inline]
     pub(crate) fn row(&self, entity: Entity, table: TableIndex) -> Option<RowIndex> {
-        self.rows.get(&entity)?.iter().find(|&&(of, _)| of == table).map(|&(_, row)| row)
+        self.rows.get(&entity)?.iter().find(|&&(other, _)| other == table).map(|&(_, row)| row)
     }
 
     /// The table, and its private half if it has one.
@@ -117,8 +151,8 @@ impl Store {
         [main].into_iter().chain(self.tables[main].private_half)
     }
 
-    /// Clones of a component's `wanted` fields as they are declared. Private ones that it lacks
-    /// are at their default.
+    /// Clones the fields of a component whose declared positions are in `wanted`, in that order. A
+    /// private field that is not stored gets its default.
     pub(crate) fn values(
         &self,
         schema: &Schema,
@@ -130,35 +164,40 @@ impl Store {
         for table in self.halves(main) {
             let row = self.row(entity, table);
             let fields = schema.components[table].fields.iter().zip(&self.tables[table].columns);
-            for (field, column) in fields.filter(|(field, _)| wanted.contains(&field.declared)) {
-                let value = row
-                    .map(|row| column.boxed(row))
-                    .or_else(|| field.initial.as_ref().map(|make| make()));
-                values.extend(value.map(|value| (field.declared, value)));
+            for (field, column) in fields {
+                if !wanted.contains(&field.declared) {
+                    continue;
+                }
+                if let Some(row) = row {
+                    values.push((field.declared, column.boxed(row)));
+                } else if let Some(initial) = &field.initial {
+                    values.push((field.declared, initial()));
+                }
             }
         }
         values.sort_by_key(|&(declared, _)| declared);
         values.into_iter().map(|(_, value)| value).collect()
     }
 
-    /// The caller fills every column.
+    /// Gives the entity a row in the table. The caller must then fill every column.
     pub(crate) fn insert(&mut self, entity: Entity, table: TableIndex) -> RowIndex {
-        let Table { len, free, .. } = &mut self.tables[table];
-        let row = free.pop().unwrap_or_else(|| RowIndex(std::mem::replace(len, *len + 1)));
+        let row = self.tables[table].allocate();
         self.rows.entry(entity).or_default().push((table, row));
         row
     }
 
-    /// Returns whether the entity had the component.
+    /// Frees the entity's row in the table, and returns whether it had one.
     pub(crate) fn remove(&mut self, entity: Entity, table: TableIndex) -> bool {
         let Some(rows) = self.rows.get_mut(&entity) else { return false };
-        let Some(at) = rows.iter().position(|&(of, _)| of == table) else { return false };
-        self.tables[table].release(rows.remove(at).1);
+        let Some(index) = rows.iter().position(|&(other, _)| other == table) else { return false };
+        let (_, row) = rows.remove(index);
+        self.tables[table].release(row);
         true
     }
 
     pub(crate) fn remove_entity(&mut self, entity: Entity) {
-        for (table, row) in self.rows.remove(&entity).into_iter().flatten() {
+        let Some(rows) = self.rows.remove(&entity) else { return };
+        for (table, row) in rows {
             self.tables[table].release(row);
         }
     }

@@ -11,25 +11,32 @@ use bevy_platform::collections as bevy;
 use super::{Diff, Differ, Edit, Element, Patch};
 use crate::{schema::access::Boxed, wire::value::ValueError};
 
-/// A map. A set is one whose values are `()`.
+/// What maps and sets have in common. A set counts as a map whose values are `()`.
 trait Keyed: Diff<Key: Element, Value: Element> {
     fn entries(&self) -> impl Iterator<Item = (&Self::Key, &Self::Value)>;
     fn value(&self, key: &Self::Key) -> Option<&Self::Value>;
+    /// Inserts the value, or removes the key if there is no value.
     fn set(&mut self, key: Self::Key, value: Option<Self::Value>);
 }
 
-/// Each key's new value, or `None` if it is gone.
+/// The patch of a map: each changed key with its new value, or with `None` if it was removed.
 #[derive(serde::Serialize, serde::Deserialize, Clone, PartialEq)]
 struct Entries<K, V>(Vec<(K, Option<V>)>);
 
 fn find<T: Keyed>(old: &T, new: &T) -> Option<Box<dyn Patch<T>>> {
-    let removed = old.entries().filter(|(key, _)| new.value(key).is_none());
-    let written =
-        new.entries().filter(|(key, value)| !old.value(key).is_some_and(|old| old.is(value)));
-    let entries: Vec<_> = (removed.map(|(key, _)| (key.clone(), None)))
-        .chain(written.map(|(key, value)| (key.clone(), Some(value.clone()))))
-        .collect();
-    (!entries.is_empty()).then(|| Box::new(Entries(entries)) as _)
+    let mut entries = Vec::new();
+    for (key, _) in old.entries() {
+        if new.value(key).is_none() {
+            entries.push((key.clone(), None));
+        }
+    }
+    for (key, value) in new.entries() {
+        let is_unchanged = old.value(key).is_some_and(|old_value| old_value.is(value));
+        if !is_unchanged {
+            entries.push((key.clone(), Some(value.clone())));
+        }
+    }
+    if entries.is_empty() { None } else { Some(Box::new(Entries(entries))) }
 }
 
 impl<T: Keyed> Patch<T> for Entries<T::Key, T::Value> {
@@ -42,21 +49,27 @@ impl<T: Keyed> Patch<T> for Entries<T::Key, T::Value> {
     }
 
     fn describe(&self, before: &T) -> Boxed {
-        let edits = self.0.iter().cloned().filter_map(|(key, new)| {
-            Some(match (before.value(&key).cloned(), new) {
-                (None, Some(value)) => Edit::Added { key, value },
-                (Some(old), Some(new)) => Edit::Changed { key, old, new },
-                (old, None) => Edit::Removed { key, value: old? },
-            })
-        });
-        Box::new(edits.collect::<Vec<_>>())
+        let mut edits = Vec::new();
+        for (key, new) in self.0.iter().cloned() {
+            match (before.value(&key).cloned(), new) {
+                (None, Some(value)) => edits.push(Edit::Added { key, value }),
+                (Some(old), Some(new)) => edits.push(Edit::Changed { key, old, new }),
+                (Some(value), None) => edits.push(Edit::Removed { key, value }),
+                (None, None) => {}
+            }
+        }
+        Box::new(edits)
     }
 
     fn apply(self: Box<Self>, old: &mut T) {
-        self.0.into_iter().for_each(|(key, value)| old.set(key, value));
+        for (key, value) in self.0 {
+            old.set(key, value);
+        }
     }
 }
 
+/// Implements [`Diff`] and [`Keyed`] for a `map` or a `set`. It takes the generic parameters in
+/// brackets, then the collection's type and the type of its keys.
 macro_rules! keyed {
     ([$($params:tt)*] $ty:ty, $key:ty, $value:ty { $($methods:tt)* }) => {
         impl<$($params)*> Diff for $ty {
@@ -99,7 +112,11 @@ macro_rules! keyed {
             }
 
             fn set(&mut self, key: $key, value: Option<()>) {
-                if value.is_some() { self.insert(key) } else { self.remove(&key) };
+                match value {
+                    Some(()) => self.insert(key),
+                    None => self.remove(&key),
+                };
+
             }
         });
     };
@@ -113,3 +130,54 @@ keyed!(map [K: Element + Eq + Hash, S: BuildHasher + Default + Send + Sync + 'st
 keyed!(set [K: Element + Eq + Hash, S: BuildHasher + Default + Send + Sync + 'static] bevy::HashSet<K, S>, K);
 keyed!(map [] EntityHashMap<V>, Entity);
 keyed!(set [] EntityHashSet, Entity);
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+    use crate::schema::{
+        access::typed,
+        diff::{EditsOf, find_and_send},
+    };
+
+    /// Compares pairs of collections whose elements are few enough to overlap often.
+    fn assert_patches_give_new<T, E>(element: fn(&mut Rng) -> E)
+    where
+        T: Keyed + FromIterator<E> + PartialEq + std::fmt::Debug,
+    {
+        let mut rng = Rng::with_seed(1);
+        let mut random = || (0..rng.usize(0..10)).map(|_| element(&mut rng)).collect::<T>();
+        for _ in 0..300 {
+            let mut old = random();
+            let new = random();
+            let patch = find_and_send(&old, &new);
+            assert_eq!(patch.is_none(), old == new);
+            if let Some(patch) = patch {
+                patch.apply(&mut old);
+            }
+            assert_eq!(old, new);
+        }
+    }
+
+    #[test]
+    fn a_patch_turns_the_old_map_or_set_into_the_new() {
+        assert_patches_give_new::<BTreeMap<_, _>, _>(|rng| (rng.u8(..6), rng.u8(..3)));
+        assert_patches_give_new::<HashMap<_, _>, _>(|rng| (rng.u8(..6), rng.u8(..3)));
+        assert_patches_give_new::<BTreeSet<_>, _>(|rng| rng.u8(..6));
+        assert_patches_give_new::<HashSet<_>, _>(|rng| rng.u8(..6));
+    }
+
+    #[test]
+    fn the_edits_name_only_the_keys_that_changed() {
+        let old = BTreeMap::from([(1, 1.0), (2, 2.0), (3, 3.0), (4, f32::NAN)]);
+        let new = BTreeMap::from([(1, 1.0), (3, 30.0), (4, f32::NAN), (5, 5.0)]);
+        let edits = find_and_send(&old, &new).unwrap().describe(&old);
+        let expected = [
+            Edit::Removed { key: 2, value: 2.0 },
+            Edit::Changed { key: 3, old: 3.0, new: 30.0 },
+            Edit::Added { key: 5, value: 5.0 },
+        ];
+        assert_eq!(typed::<EditsOf<BTreeMap<i32, f32>>>(&*edits), &expected);
+    }
+}

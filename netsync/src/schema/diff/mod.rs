@@ -1,4 +1,7 @@
-//! Collections that travel as edits.
+//! Collections that are sent as edits, with `#[sync(diff)]`.
+//!
+//! A *patch* turns a collection's old contents into its new ones, and is what goes over the wire.
+//! An [`Edit`] is one step of a patch as a hook sees it, with the old element filled in.
 
 mod keyed;
 mod sequence;
@@ -21,7 +24,7 @@ use crate::wire::{
     note = "remove `diff`; for a struct, use `nested`"
 )]
 pub trait Diff: Sized + Send + Sync + 'static {
-    /// What names an element: its index, its key, or in a set the element itself.
+    /// What identifies an element: its index, its key, or in a set the element itself.
     type Key: Send + Sync + 'static;
     /// An element. In a set it is `()`.
     type Value: Send + Sync + 'static;
@@ -32,7 +35,7 @@ pub trait Diff: Sized + Send + Sync + 'static {
 
 /// One step from a collection's old contents to its new ones.
 ///
-/// An index holds for the list as the edits before this one have left it.
+/// An index refers to the list as it is after the earlier edits.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Edit<K, V> {
     /// An element is new.
@@ -60,10 +63,12 @@ pub enum Edit<K, V> {
     },
 }
 
+/// The edits of a `T`. They are passed around boxed, as most code has no `Diff` bound on `T`.
 type EditsOf<T> = Vec<Edit<<T as Diff>::Key, <T as Diff>::Value>>;
 
-/// In place of [`FieldChange`](crate::FieldChange), the first parameter of a collection's hook:
-/// what one published change added, changed and removed. `T` is the field's type.
+/// What one published change added to a collection, changed in it and removed from it. A hook can
+/// take this as its first parameter instead of [`FieldChange`](crate::FieldChange). `T` is the
+/// field's type.
 ///
 /// ```
 /// # use bevy_ecs_0_19::{self as bevy_ecs, prelude::*};
@@ -97,12 +102,12 @@ impl<'a, T> Edits<'a, T> {
         Self { entity, live, first, edits, collection: PhantomData }
     }
 
-    /// As [`FieldChange::is_live`](crate::FieldChange::is_live).
+    /// Whether this happened just now. See [`FieldChange::is_live`](crate::FieldChange::is_live).
     pub fn is_live(&self) -> bool {
         self.live
     }
 
-    /// Whether this is the field's first value, of which every element counts as added.
+    /// Whether this is the field's first value. If so, every element counts as added.
     pub fn is_first(&self) -> bool {
         self.first
     }
@@ -151,11 +156,11 @@ impl<T: 'static> SystemInput for Edits<'_, T> {
 pub trait Element:
     Serialize + DeserializeOwned + Clone + PartialEq + Send + Sync + 'static
 {
-    /// As `==`, but a NaN that stays is no change.
+    /// Compares like `==`, except that a NaN which stays a NaN is no change.
     #[inline]
     #[expect(clippy::eq_op, reason = "only a value with a NaN differs from itself")]
     fn is(&self, other: &Self) -> bool {
-        self == other || self != self && value::same::<Self, Plain, 0>(self, other)
+        self == other || (self != self && value::same::<Self, Plain, 0>(self, other))
     }
 }
 
@@ -164,9 +169,10 @@ impl<T: Serialize + DeserializeOwned + Clone + PartialEq + Send + Sync + 'static
 /// What turns one `T` into another.
 pub(crate) trait Patch<T>: Send {
     fn encode(&self, out: &mut Vec<u8>) -> Result<(), ValueError>;
-    /// The other methods may panic unless this holds.
+    /// Whether the patch can be applied to `old`. Check it for a patch from a peer, because
+    /// `describe` and `apply` may panic otherwise.
     fn fits(&self, old: &T) -> bool;
-    /// For [`Edits`].
+    /// Returns the [`EditsOf`] that applying the patch to `old` would make.
     fn describe(&self, old: &T) -> Boxed;
     fn apply(self: Box<Self>, old: &mut T);
 }
@@ -182,9 +188,9 @@ fn decode<T, P: Patch<T> + Element>(
     Ok(Box::new(Codec::<P>::plain().decode(reader, map)?))
 }
 
-/// All that netsync does with a collection, with no bounds left on it.
+/// The functions that find and read a collection's patches, for code that has no `Diff` bound.
 pub struct Differ<T> {
-    /// From the first to the second, unless they are alike.
+    /// Returns the patch from the first collection to the second, or `None` if they are equal.
     pub(crate) find: fn(&T, &T) -> Option<Box<dyn Patch<T>>>,
     pub(crate) decode: fn(&mut Reader, EntityMap) -> Result<Box<dyn Patch<T>>, ValueError>,
     empty: fn() -> T,
@@ -208,10 +214,24 @@ impl<T> Differ<T> {
         Self { find, decode: decode::<T, P>, empty: T::default, no_edits }
     }
 
-    /// For [`Edits`].
+    /// Returns the [`EditsOf`] from `old` to `new`. A missing `old` counts as empty.
     pub(crate) fn describe(&self, old: Option<&T>, new: &T) -> Boxed {
         let empty = (self.empty)();
         let old = old.unwrap_or(&empty);
-        (self.find)(old, new).map_or_else(self.no_edits, |patch| patch.describe(old))
+        match (self.find)(old, new) {
+            Some(patch) => patch.describe(old),
+            None => (self.no_edits)(),
+        }
     }
+}
+
+/// Finds the patch from `old` to `new`, and returns it as a receiver would decode it.
+#[cfg(test)]
+fn find_and_send<T: Diff>(old: &T, new: &T) -> Option<Box<dyn Patch<T>>> {
+    let differ = T::differ();
+    let mut bytes = Vec::new();
+    (differ.find)(old, new)?.encode(&mut bytes).unwrap();
+    let patch = (differ.decode)(&mut Reader::new(&bytes), &mut Some).unwrap();
+    assert!(patch.fits(old));
+    Some(patch)
 }

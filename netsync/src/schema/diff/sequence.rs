@@ -1,4 +1,12 @@
 //! The edits of a `Vec` or a `VecDeque`, found in linear time.
+//!
+//! The two lists are walked side by side. Where they differ, a bounded search looks for the nearest
+//! point at which they *agree* again, which means that a run of equal elements starts there. What
+//! lies before that point is replaced by a *splice*. The result is always correct, but it need not
+//! be the shortest one.
+
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::VecDeque,
@@ -10,16 +18,18 @@ use serde::{Deserialize, Serialize};
 use super::{Diff, Differ, Edit, Element, Patch};
 use crate::{schema::access::Boxed, wire::value::ValueError};
 
-/// How far it looks for the lists to agree again: after any mix of edits, and after elements were
-/// only removed or only added.
+/// How many elements the search skips at most when it skips some in both lists.
 const NEAR: usize = 8;
+/// How far the search looks when it skips in one list only, as after a plain insertion or removal.
 const FAR: usize = 4096;
-/// How many equal elements count as agreeing, and how many are compared to pick among candidates.
-const ENOUGH: usize = 4;
-const PLENTY: usize = 32;
-/// Candidates that may be tried for each element, in all. Without any, it compares by position.
-const EFFORT: usize = 8;
+/// How many equal elements in a row count as agreement.
+const AGREEING_RUN: usize = 4;
+/// How many elements are compared at most to pick the best of several candidates.
+const LONGEST_RUN: usize = 32;
+/// How many candidates all the searches together may try, for each element of the two lists.
+const EFFORT_PER_ELEMENT: usize = 8;
 
+/// What `Vec` and `VecDeque` have in common.
 trait Sequence:
     Diff<Key = usize, Value: Element>
     + Index<usize, Output = Self::Value>
@@ -51,97 +61,174 @@ macro_rules! sequence {
 
 sequence!(Vec, VecDeque);
 
+/// Replaces a run of elements with others.
 #[derive(Serialize, Deserialize, Clone, PartialEq)]
 struct Splice<T> {
-    /// Since the splice before.
+    /// How many elements stay as they are between the previous splice and this one.
     kept: u32,
     removed: u32,
     added: Vec<T>,
 }
 
+/// The patch of a list: its splices, from front to back.
 #[derive(Serialize, Deserialize, Clone, PartialEq)]
 struct Splices<T>(Vec<Splice<T>>);
 
-/// A range of the old list, and the range of the new one that replaces it.
-type Stretch = (Range<usize>, Range<usize>);
+/// An index, or a count of elements, for each of the two lists.
+#[derive(Clone, Copy, PartialEq)]
+struct Pair {
+    old: usize,
+    new: usize,
+}
+
+impl Pair {
+    fn both(number: usize) -> Self {
+        Self { old: number, new: number }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self { old: self.old + other.old, new: self.new + other.new }
+    }
+
+    fn minus(self, other: Self) -> Self {
+        Self { old: self.old - other.old, new: self.new - other.new }
+    }
+
+    fn smaller(self) -> usize {
+        self.old.min(self.new)
+    }
+}
+
+/// A range of the old list, and the range of the new list that replaces it.
+struct Replacement {
+    old: Range<usize>,
+    new: Range<usize>,
+}
 
 fn find<S: Sequence>(old: &S, new: &S) -> Option<Box<dyn Patch<S>>> {
-    let same = |a: usize, b: usize| old[a].is(&new[b]);
-    let (old_len, new_len) = (old.length(), new.length());
-    let shorter = old_len.min(new_len);
-    let start = (0..shorter).take_while(|&at| same(at, at)).count();
-    let tail =
-        (1..=shorter - start).take_while(|back| same(old_len - back, new_len - back)).count();
-    let ends = (old_len - tail, new_len - tail);
+    let splices = find_splices(old, new);
+    if splices.is_empty() { None } else { Some(Box::new(Splices(splices))) }
+}
 
-    let mut stretches = align(same, start, ends, EFFORT * (old_len + new_len) + FAR);
+/// Returns the splices that turn `old` into `new`.
+fn find_splices<S: Sequence>(old: &S, new: &S) -> Vec<Splice<S::Value>> {
+    let same = |at: Pair| old[at.old].is(&new[at.new]);
+    let lengths = Pair { old: old.length(), new: new.length() };
+    let replacements = find_replacements(same, lengths);
+    let mut splices = Vec::with_capacity(replacements.len());
+    let mut previous_end = 0;
+    for replacement in replacements {
+        splices.push(Splice {
+            kept: (replacement.old.start - previous_end) as u32,
+            removed: replacement.old.len() as u32,
+            added: replacement.new.map(|index| new[index].clone()).collect(),
+        });
+        previous_end = replacement.old.end;
+    }
+    splices
+}
+
+/// Finds where two lists differ. `same` compares an element of each.
+fn find_replacements(same: impl Fn(Pair) -> bool + Copy, lengths: Pair) -> Vec<Replacement> {
+    let shorter = lengths.smaller();
+    let common_prefix = (0..shorter).take_while(|&index| same(Pair::both(index))).count();
+    let common_suffix = (1..=shorter - common_prefix)
+        .take_while(|&back| same(lengths.minus(Pair::both(back))))
+        .count();
+    let start = Pair::both(common_prefix);
+    let end = lengths.minus(Pair::both(common_suffix));
+
+    let effort = EFFORT_PER_ELEMENT * (lengths.old + lengths.new) + FAR;
+    let shifted = align(same, start, end, effort);
     // Where elements repeat, a shift can pass for agreement when nothing has moved.
-    if old_len == new_len {
-        let in_place = align(same, start, ends, 0);
-        let cost = |of: &[Stretch]| of.iter().map(|(_, new)| new.len() + 1).sum::<usize>();
-        if cost(&in_place) <= cost(&stretches) {
-            stretches = in_place;
+    if lengths.old == lengths.new {
+        let in_place = align(same, start, end, 0);
+        if cost(&in_place) <= cost(&shifted) {
+            return in_place;
         }
     }
-    let mut end = 0;
-    let splices = stretches.into_iter().map(|(removed, added)| Splice {
-        kept: (removed.start - std::mem::replace(&mut end, removed.end)) as u32,
-        removed: removed.len() as u32,
-        added: added.map(|at| new[at].clone()).collect(),
-    });
-    Some(splices.collect::<Vec<_>>())
-        .filter(|splices| !splices.is_empty())
-        .map(|splices| Box::new(Splices(splices)) as _)
+    shifted
 }
 
+/// Estimates the size of a patch: one for each splice, and one for each element that it adds.
+fn cost(replacements: &[Replacement]) -> usize {
+    replacements.iter().map(|replacement| replacement.new.len() + 1).sum()
+}
+
+/// Walks both lists from `start` to `end`, and collects the ranges that differ. `effort` is how
+/// many candidates the searches may try. Once it is used up, elements are compared by position.
 fn align(
-    same: impl Fn(usize, usize) -> bool + Copy,
-    start: usize,
-    ends: (usize, usize),
+    same: impl Fn(Pair) -> bool,
+    start: Pair,
+    end: Pair,
     mut effort: usize,
-) -> Vec<Stretch> {
-    let (mut stretches, mut old, mut new) = (Vec::<Stretch>::new(), start, start);
-    while (old, new) != ends {
-        let (removed, added) = match (ends.0 - old, ends.1 - new) {
-            left @ ((0, _) | (_, 0)) => left,
-            _ if same(old, new) => {
-                (old, new) = (old + 1, new + 1);
-                continue;
-            }
-            left => rejoin(|a, b| same(old + a, new + b), left, &mut effort).unwrap_or((1, 1)),
+) -> Vec<Replacement> {
+    let mut replacements = Vec::<Replacement>::new();
+    let mut at = start;
+    while at != end {
+        let remaining = end.minus(at);
+        let skipped = if remaining.smaller() == 0 {
+            remaining
+        } else if same(at) {
+            at = at.plus(Pair::both(1));
+            continue;
+        } else {
+            find_agreement(|offset| same(at.plus(offset)), remaining, &mut effort)
+                .unwrap_or(Pair::both(1))
         };
-        match stretches.last_mut() {
-            Some(last) if last.0.end == old => {
-                (last.0.end, last.1.end) = (old + removed, new + added)
+        let next = at.plus(skipped);
+        match replacements.last_mut() {
+            Some(last) if last.old.end == at.old => {
+                last.old.end = next.old;
+                last.new.end = next.new;
             }
-            _ => stretches.push((old..old + removed, new..new + added)),
+            _ => replacements.push(Replacement { old: at.old..next.old, new: at.new..next.new }),
         }
-        (old, new) = (old + removed, new + added);
+        at = next;
     }
-    stretches
+    replacements
 }
 
-/// The fewest elements to skip in each list, of the `left`, for them to agree again.
-fn rejoin(
-    same: impl Fn(usize, usize) -> bool,
-    left: (usize, usize),
+/// Returns the fewest of the `remaining` elements to skip in each list for them to agree again.
+fn find_agreement(
+    same: impl Fn(Pair) -> bool,
+    remaining: Pair,
     effort: &mut usize,
-) -> Option<(usize, usize)> {
-    for distance in 1..left.0.max(left.1).min(FAR) {
-        let others = if distance <= NEAR { distance } else { 0 };
-        *effort = effort.checked_sub(2 * others + 2)?;
-        let candidates = (0..=others).flat_map(|other| [(distance, other), (other, distance)]);
-        let agreeing =
-            candidates.filter(|&(a, b)| a < left.0 && b < left.1).filter_map(|(a, b)| {
-                let room = (left.0 - a).min(left.1 - b);
-                let run = (0..room.min(PLENTY)).take_while(|at| same(a + at, b + at)).count();
-                (run >= room.min(ENOUGH)).then_some((run, (a, b)))
-            });
-        if let Some((_, best)) = agreeing.max_by_key(|&(run, _)| run) {
-            return Some(best);
+) -> Option<Pair> {
+    // A candidate skips `distance` elements in one list, and up to `max_other` in the other.
+    for distance in 1..remaining.old.max(remaining.new).min(FAR) {
+        let max_other = if distance <= NEAR { distance } else { 0 };
+        *effort = effort.checked_sub(2 * (max_other + 1))?;
+        let mut best = None;
+        let mut best_run = 0;
+        for other in 0..=max_other {
+            for skip in [Pair { old: distance, new: other }, Pair { old: other, new: distance }] {
+                if let Some(run) = agreeing_run(&same, skip, remaining)
+                    && run >= best_run
+                {
+                    best = Some(skip);
+                    best_run = run;
+                }
+            }
+        }
+        if best.is_some() {
+            return best;
         }
     }
     None
+}
+
+/// Counts the equal elements after `skip`, if they are enough for agreement. A short run is enough
+/// if it reaches the end of a list.
+fn agreeing_run(same: impl Fn(Pair) -> bool, skip: Pair, remaining: Pair) -> Option<usize> {
+    if skip.old >= remaining.old || skip.new >= remaining.new {
+        return None;
+    }
+    let available = remaining.minus(skip).smaller();
+    let run = (0..available.min(LONGEST_RUN))
+        .take_while(|&offset| same(skip.plus(Pair::both(offset))))
+        .count();
+    (run >= available.min(AGREEING_RUN)).then_some(run)
 }
 
 impl<S: Sequence> Patch<S> for Splices<S::Value> {
@@ -150,27 +237,36 @@ impl<S: Sequence> Patch<S> for Splices<S::Value> {
     }
 
     fn fits(&self, old: &S) -> bool {
-        let passed = self.0.iter().map(|of| u64::from(of.kept) + u64::from(of.removed));
+        let passed = self.0.iter().map(|splice| u64::from(splice.kept) + u64::from(splice.removed));
         passed.sum::<u64>() <= old.length() as u64
     }
 
     fn describe(&self, before: &S) -> Boxed {
-        let (mut edits, mut from, mut key) = (Vec::new(), 0, 0);
-        for Splice { kept, removed, added } in &self.0 {
-            let (kept, removed) = (*kept as usize, *removed as usize);
-            (from, key) = (from + kept, key + kept);
-            for at in 0..removed.max(added.len()) {
-                let (old, new) = ((at < removed).then(|| before[from + at].clone()), added.get(at));
-                edits.extend(match (old, new.cloned()) {
-                    (Some(old), Some(new)) => {
-                        (!old.is(&new)).then_some(Edit::Changed { key, old, new })
-                    }
-                    (Some(value), None) => Some(Edit::Removed { key, value }),
-                    (None, value) => value.map(|value| Edit::Added { key, value }),
-                });
-                key += usize::from(new.is_some());
+        let mut edits = Vec::new();
+        let mut old_index = 0;
+        // The index in the list as the edits so far have left it.
+        let mut key = 0;
+        for splice in &self.0 {
+            old_index += splice.kept as usize;
+            key += splice.kept as usize;
+            // A removed and an added element at the same offset count as one that changed.
+            let mut added = splice.added.iter().cloned();
+            for _ in 0..splice.removed {
+                let old = before[old_index].clone();
+                old_index += 1;
+                let Some(new) = added.next() else {
+                    edits.push(Edit::Removed { key, value: old });
+                    continue;
+                };
+                if !old.is(&new) {
+                    edits.push(Edit::Changed { key, old, new });
+                }
+                key += 1;
             }
-            from += removed;
+            for value in added {
+                edits.push(Edit::Added { key, value });
+                key += 1;
+            }
         }
         Box::new(edits)
     }
@@ -181,7 +277,9 @@ impl<S: Sequence> Patch<S> for Splices<S::Value> {
         let mut old = std::mem::take(list).into_iter();
         for Splice { kept, removed, added } in self.0 {
             new.extend(old.by_ref().take(kept as usize));
-            old.by_ref().take(removed as usize).for_each(drop);
+            for element in old.by_ref().take(removed as usize) {
+                drop(element);
+            }
             new.extend(added);
         }
         new.extend(old);
