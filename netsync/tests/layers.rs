@@ -25,7 +25,7 @@ const LAYERS: &[&[&str]] = &[
 /// Names that only some files may use, with the beginnings of those files' paths.
 const OWNERS: &[(&str, &[&str])] = &[
     ("bincode", &["wire/value/"]),
-    ("renet", &["link/"]),
+    ("renet", &["link/reliable.rs"]),
     // Messages are the business of `wire`, and the datagrams around them that of `link`.
     ("Writer", &["wire/", "link/"]),
     ("varint", &["wire/", "link/"]),
@@ -163,6 +163,7 @@ fn every_way_to_import_upwards_is_caught() {
         ("base/clock.rs", "use netsync::Room;"),
         ("base/clock.rs", "use crate::*;"),
         ("schema/format.rs", "use bincode::config;"),
+        ("link/lanes.rs", "use renet::RenetClient;"),
         ("unlisted.rs", ""),
     ];
     for (path, source) in cases {

@@ -6,6 +6,8 @@ use bevy_ecs::prelude::*;
 use bevy_reflect::Reflect;
 use serde::{Deserialize, Serialize};
 
+use super::index::TransportIndex;
+
 /// A player's id: the same on every machine, and never reused while the server runs.
 ///
 /// On the server it is also a component of that client's entity, which [`Clients`] finds.
@@ -97,8 +99,7 @@ pub struct PeerId(pub u64);
 /// One connection of an endpoint, which may have several transports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct LinkId {
-    /// The place of its transport in the endpoint's list.
-    pub(crate) transport: usize,
+    pub(crate) transport: TransportIndex,
     pub(crate) peer: PeerId,
 }
 

@@ -1,5 +1,5 @@
-//! Positions in the schema and in the stored copies. Each kind has its own type, so that one can't
-//! be used in place of another.
+//! Positions in lists, such as those of the schema and of the stored copies. Each kind has its own
+//! type, so that one can't be used in place of another.
 
 macro_rules! indices {
     ($($(#[$doc:meta])* struct $name:ident;)*) => {$(
@@ -34,4 +34,6 @@ indices! {
     struct RowIndex;
     /// A command among all commands, or an RPC among all RPCs, sorted by name.
     struct CallIndex;
+    /// A transport among those of one endpoint, in the order in which they were added.
+    struct TransportIndex;
 }

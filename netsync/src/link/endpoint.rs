@@ -1,87 +1,72 @@
-//! Links over transports: opening, timing out and saying goodbye, alike for both sides.
+//! All the links of a server or a client, over all of its transports.
+//!
+//! Links open, time out and say goodbye in the same way on both sides. A link is *in process* if it
+//! joins a host to its own player.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use bytes::Bytes;
+use typed_index_collections::TiVec;
 
-use super::{
-    lanes::{Capacity, Lanes},
-    reading::Tap,
-};
+use super::{lanes::Lanes, peer_link::PeerLink, reading::Tap};
 use crate::{
     base::{
         ids::{AccountId, LinkId, PeerId},
-        limits::MAX_PIECE,
-        malformed::Malformed,
+        index::TransportIndex,
         reason::DisconnectReason,
         settings::Settings,
         side::Side,
-        token_bucket::{Rate, RateLimiter},
         traffic::NetTraffic,
     },
     transport::{Transport, TransportEvent},
-    wire::{
-        Reader,
-        message::{Farewell, Kind, Message},
-    },
+    wire::message::Farewell,
 };
 
-const TO_CLIENT: Capacity = Capacity { per_flush: 60_000, message: 256 << 20, waiting: 32 << 20 };
-/// Its `message` is what goes beside the largest command.
-const TO_SERVER: Capacity = Capacity { per_flush: 16_000, message: 1024, waiting: 4 << 20 };
-/// A host's own player has no network to wait for.
-const IN_PROCESS: Capacity = Capacity { per_flush: 16 << 20, ..TO_CLIENT };
-
-/// A client sends at half of its limit, and after an outage twice this much time's worth may come at once.
-const BURST_SECONDS: f64 = 5.0;
-/// How long a goodbye may wait for its acknowledgement.
-const LINGER: Duration = Duration::from_secs(1);
-/// A long frame of our own is no sign that the peer is gone.
+/// The most that one frame counts towards a timeout. A long frame on this machine is no sign that
+/// the peer is gone.
 pub(crate) const LONGEST_STEP: Duration = Duration::from_secs(1);
 
+/// What an endpoint tells its owner.
 pub(crate) enum Incoming {
     Opened(LinkId),
+    /// A message has arrived on the reliable lane.
     Reliable(LinkId, Bytes),
+    /// A message has arrived on the unreliable lane.
     Unreliable(LinkId, Bytes),
-    /// Its packets are being dropped for their number of bytes. Once a second at most.
+    /// The peer sends too many bytes, and its datagrams are being dropped. This is reported at most
+    /// once a second.
     Flooded(LinkId),
+    /// The link has ended, and the owner did not ask for that.
     Closed(LinkId, LinkEnd),
+    /// A whole transport can't go on.
     Failed(DisconnectReason),
 }
 
+/// How this side learned that a link has ended.
 pub(crate) enum LinkEnd {
     /// The peer said why.
     Told(Farewell),
+    /// This side or its transport found out by itself.
     Noticed(DisconnectReason),
 }
 
-struct PeerLink {
-    link: Lanes,
-    silence: Duration,
-    /// On a server: the bytes that it has sent, and the times that it was reported for them.
-    intake: [RateLimiter; 2],
-    /// Once set, the owner of the endpoint hears no more of this connection.
-    closing: Option<Closing>,
-}
-
-struct Closing {
-    farewell: Bytes,
-    time_left: Duration,
-}
-
+/// One of an endpoint's transports.
 struct Carrier {
     transport: Box<dyn Transport>,
     in_process: bool,
 }
 
+/// The transports of a server or a client, and the links that they carry.
 pub(crate) struct Endpoint {
     side: Side,
     settings: Settings,
     pub(crate) traffic: NetTraffic,
+    /// Whether messages are copied for the profiler.
     is_tapped: bool,
+    /// How long the endpoint has existed.
     now: Duration,
-    carriers: Vec<Carrier>,
-    connections: BTreeMap<LinkId, PeerLink>,
+    carriers: TiVec<TransportIndex, Carrier>,
+    links: BTreeMap<LinkId, PeerLink>,
 }
 
 impl Endpoint {
@@ -92,8 +77,8 @@ impl Endpoint {
             traffic: NetTraffic::default(),
             is_tapped: false,
             now: Duration::ZERO,
-            carriers: Vec::new(),
-            connections: BTreeMap::new(),
+            carriers: TiVec::new(),
+            links: BTreeMap::new(),
         }
     }
 
@@ -105,158 +90,110 @@ impl Endpoint {
         self.carriers[id.transport].in_process
     }
 
+    /// The account that the peer has proved to its transport, if any.
     pub(crate) fn account(&self, id: LinkId) -> Option<AccountId> {
         self.carriers[id.transport].transport.account(id.peer)
     }
 
-    /// Starts or stops copying the messages that cross a network, and takes the copies: those that
-    /// were sent, and those received.
+    /// Starts or stops copying the messages that cross a network, and passes each link's copies
+    /// since the last call to `take`.
     pub(crate) fn tap(&mut self, is_on: bool, mut take: impl FnMut(Tap)) {
-        if std::mem::replace(&mut self.is_tapped, is_on) || is_on {
-            for (_, connection) in self
-                .connections
-                .iter_mut()
-                .filter(|(id, _)| !self.carriers[id.transport].in_process)
-            {
-                let copies = std::mem::replace(&mut connection.link.tap, is_on.then(Box::default));
-                copies.into_iter().for_each(|copies| take(*copies));
+        if !self.is_tapped && !is_on {
+            return;
+        }
+        self.is_tapped = is_on;
+        for (id, link) in &mut self.links {
+            if self.carriers[id.transport].in_process {
+                continue;
+            }
+            if let Some(copies) = link.lanes.tap.take() {
+                take(*copies);
+            }
+            if is_on {
+                link.lanes.tap = Some(Box::default());
             }
         }
     }
 
-    /// Ends without a goodbye.
+    /// Ends every link without a goodbye.
     pub(crate) fn abandon(mut self) {
-        self.connections.clear();
+        self.links.clear();
     }
 
+    /// Whether there are no links, not even closing ones.
     pub(crate) fn is_idle(&self) -> bool {
-        self.connections.is_empty()
+        self.links.is_empty()
     }
 
     #[cfg(feature = "testing")]
     pub(crate) fn has_backlog(&self) -> bool {
-        self.connections.values().any(|connection| connection.link.backlog() > 0)
+        self.links.values().any(|link| link.lanes.backlog() > 0)
     }
 
+    /// The lanes of a link, unless it is closing or gone.
     pub(crate) fn link(&mut self, id: LinkId) -> Option<&mut Lanes> {
-        let connection = self.connections.get_mut(&id)?;
-        connection.closing.is_none().then_some(&mut connection.link)
+        let link = self.links.get_mut(&id)?;
+        if link.is_closing() { None } else { Some(&mut link.lanes) }
     }
 
+    /// Lets time pass, and returns what has happened on the transports.
     pub(crate) fn receive(&mut self, elapsed: Duration) -> Vec<Incoming> {
-        let mut incoming = Vec::new();
         self.now += elapsed;
-        for connection in self.connections.values_mut() {
-            connection.link.advance(elapsed);
-            connection.silence += elapsed.min(LONGEST_STEP);
+        for link in self.links.values_mut() {
+            link.advance(elapsed);
         }
-        for index in 0..self.carriers.len() {
-            self.poll(index, elapsed, &mut incoming);
-        }
-        self.connections.retain(|&id, connection| {
-            let Carrier { transport, in_process } = &mut self.carriers[id.transport];
-            if connection.silence > self.settings.timeout && !*in_process {
-                let ending = LinkEnd::Noticed(DisconnectReason::TimedOut);
-                connection.end(id, ending, Some(&Farewell::TimedOut), &mut incoming);
-            }
-            let Some(closing) = &mut connection.closing else { return true };
-            closing.time_left = closing.time_left.saturating_sub(elapsed);
-            let waiting = !closing.time_left.is_zero() && connection.link.backlog() > 0;
-            if !waiting {
-                connection.hang_up(id.peer, transport.as_mut());
-            }
-            waiting
-        });
+        let mut incoming = Vec::new();
+        self.poll_transports(elapsed, &mut incoming);
+        self.remove_ended_links(elapsed, &mut incoming);
         incoming
     }
 
-    fn poll(&mut self, index: usize, elapsed: Duration, incoming: &mut Vec<Incoming>) {
-        let Self { carriers, connections, side, settings, traffic, now, is_tapped, .. } = self;
-        let (carrier, limits) = (&mut carriers[index], settings.limits.shared);
-        let (sending, receiving) = match side {
-            _ if carrier.in_process => (IN_PROCESS, IN_PROCESS),
-            Side::Server => (
-                TO_CLIENT,
-                Capacity { message: TO_SERVER.message + limits.value.size, ..TO_SERVER },
-            ),
-            Side::Client => (TO_SERVER, TO_CLIENT),
-        };
-        let id = |peer| LinkId { transport: index, peer };
-        carrier.transport.poll(elapsed, &mut |event| match event {
-            TransportEvent::Opened(peer) => {
-                connections.entry(id(peer)).or_insert_with(|| {
-                    incoming.push(Incoming::Opened(id(peer)));
-                    let mut link = Lanes::new(
-                        sending,
-                        receiving,
-                        settings.resend_time,
-                        settings.first_count(),
-                    );
-                    link.tap = (*is_tapped && !carrier.in_process).then(Box::default);
-                    match side {
-                        _ if carrier.in_process => {}
-                        Side::Server => {
-                            link.start_pacing(settings.bandwidth, settings.send_interval)
-                        }
-                        Side::Client => link.start_reporting(),
-                    }
-                    PeerLink {
-                        link,
-                        silence: Duration::ZERO,
-                        intake: Default::default(),
-                        closing: None,
-                    }
-                });
+    fn poll_transports(&mut self, elapsed: Duration, incoming: &mut Vec<Incoming>) {
+        for (transport, carrier) in self.carriers.iter_mut_enumerated() {
+            let mut handler = EventHandler {
+                transport,
+                in_process: carrier.in_process,
+                side: self.side,
+                settings: &self.settings,
+                is_tapped: self.is_tapped,
+                now: self.now,
+                traffic: &mut self.traffic,
+                links: &mut self.links,
+                incoming,
+            };
+            carrier.transport.poll(elapsed, &mut |event| handler.handle(event));
+        }
+    }
+
+    /// Times out the silent links, and hangs up on those whose goodbye is over.
+    fn remove_ended_links(&mut self, elapsed: Duration, incoming: &mut Vec<Incoming>) {
+        self.links.retain(|id, link| {
+            let carrier = &mut self.carriers[id.transport];
+            if !carrier.in_process {
+                link.check_timeout(self.settings.timeout, incoming);
             }
-            TransportEvent::Packet(peer, packet) => {
-                if !carrier.in_process {
-                    traffic.received.count(packet);
-                }
-                let Some(connection) = connections.get_mut(&id(peer)) else { return };
-                let (rate, [bytes, reports]) =
-                    (f64::from(limits.bytes_per_second), &mut connection.intake);
-                if *side == Side::Server
-                    && !carrier.in_process
-                    && !bytes.try_take(
-                        packet.len() as f64,
-                        *now,
-                        Rate { per_second: rate, burst: rate * BURST_SECONDS },
-                    )
-                {
-                    return incoming.extend(
-                        reports
-                            .try_take(1.0, *now, Rate { per_second: 1.0, burst: 1.0 })
-                            .then_some(Incoming::Flooded(id(peer))),
-                    );
-                }
-                if let Err(error) = connection.receive(id(peer), packet, incoming) {
-                    let farewell = Farewell::Malformed(error.to_string());
-                    let ending = LinkEnd::Noticed(error.into());
-                    connection.end(id(peer), ending, Some(&farewell), incoming);
-                }
+            let is_over = link.advance_closing(elapsed);
+            if is_over {
+                link.hang_up(carrier.transport.as_mut());
             }
-            TransportEvent::Closed(peer, reason) => {
-                if connections.remove(&id(peer)).is_some_and(|c| c.closing.is_none()) {
-                    incoming.push(Incoming::Closed(id(peer), LinkEnd::Noticed(reason)));
-                }
-            }
-            TransportEvent::Failed(reason) => incoming.push(Incoming::Failed(reason)),
+            !is_over
         });
     }
 
-    /// Sends what is due; over a network only if `paced` says that it is time.
+    /// Sends what is due. Links over a network take part only if `paced` says that it is their time.
     pub(crate) fn flush(&mut self, paced: bool) {
-        for (index, carrier) in
-            self.carriers.iter_mut().enumerate().filter(|(_, c)| paced || c.in_process)
-        {
-            let [first, last] =
-                [0, u64::MAX].map(|peer| LinkId { transport: index, peer: PeerId(peer) });
-            for (id, connection) in self.connections.range_mut(first..=last) {
-                connection.link.flush(|packet| {
+        for (transport, carrier) in self.carriers.iter_mut_enumerated() {
+            if !paced && !carrier.in_process {
+                continue;
+            }
+            let first = LinkId { transport, peer: PeerId(0) };
+            let last = LinkId { transport, peer: PeerId(u64::MAX) };
+            for (id, link) in self.links.range_mut(first..=last) {
+                link.lanes.flush(|datagram| {
                     if !carrier.in_process {
-                        self.traffic.sent.count(packet);
+                        self.traffic.sent.count(datagram);
                     }
-                    carrier.transport.send(id.peer, packet)
+                    carrier.transport.send(id.peer, datagram);
                 });
             }
         }
@@ -264,107 +201,109 @@ impl Endpoint {
 
     /// Says goodbye after what was already sent, and hangs up once the peer has it all.
     pub(crate) fn close(&mut self, id: LinkId, farewell: &Farewell) {
-        let in_process = self.is_in_process(id);
-        if let Some(connection) = self.connections.get_mut(&id).filter(|c| c.closing.is_none()) {
-            let farewell = Bytes::from(farewell.to_bytes());
-            connection.link.send(&farewell);
-            connection.closing = Some(Closing { farewell, time_left: LINGER });
-            if in_process {
-                self.connections.remove(&id);
+        if let Some(link) = self.links.get_mut(&id)
+            && !link.is_closing()
+        {
+            link.close(farewell);
+            if self.is_in_process(id) {
+                self.links.remove(&id);
             }
+        }
+    }
+
+    pub(crate) fn close_all(&mut self, farewell: &Farewell) {
+        let ids: Vec<LinkId> = self.links.keys().copied().collect();
+        for id in ids {
+            self.close(id, farewell);
         }
     }
 
     /// Carries on with the goodbyes after the session has ended. Returns whether any are left.
     pub(crate) fn linger(&mut self, elapsed: Duration) -> bool {
         self.receive(elapsed);
-        // Whoever connects now must not keep the endpoint alive.
-        self.connections.retain(|_, connection| connection.closing.is_some());
+        // A peer that connects this late must not keep the endpoint alive.
+        self.links.retain(|_, link| link.is_closing());
         !self.is_idle()
     }
-
-    pub(crate) fn close_all(&mut self, farewell: &Farewell) {
-        for id in self.connections.keys().copied().collect::<Vec<_>>() {
-            self.close(id, farewell);
-        }
-    }
 }
 
-/// An app that ends without a word would leave its peers to time out.
+/// An app that ended without a goodbye would leave its peers to time out.
 impl Drop for Endpoint {
     fn drop(&mut self) {
-        self.close_all(match self.side {
-            Side::Server => &Farewell::Shutdown,
-            Side::Client => &Farewell::Left,
-        });
-        for (id, connection) in &mut self.connections {
-            connection.hang_up(id.peer, self.carriers[id.transport].transport.as_mut());
+        let farewell = match self.side {
+            Side::Server => Farewell::Shutdown,
+            Side::Client => Farewell::Left,
+        };
+        self.close_all(&farewell);
+        for (id, link) in &mut self.links {
+            link.hang_up(self.carriers[id.transport].transport.as_mut());
         }
     }
 }
 
-impl PeerLink {
-    fn receive(
-        &mut self,
-        id: LinkId,
-        packet: &[u8],
-        incoming: &mut Vec<Incoming>,
-    ) -> Result<(), Malformed> {
-        self.link.receive(packet)?;
-        self.silence = Duration::ZERO;
-        while let Some(message) = self.link.next_message()? {
-            self.deliver(id, message, Incoming::Reliable, incoming)?;
+/// Applies the events of one transport to the rest of the endpoint, while that transport is
+/// borrowed for polling.
+struct EventHandler<'a> {
+    transport: TransportIndex,
+    in_process: bool,
+    side: Side,
+    settings: &'a Settings,
+    is_tapped: bool,
+    now: Duration,
+    traffic: &'a mut NetTraffic,
+    links: &'a mut BTreeMap<LinkId, PeerLink>,
+    incoming: &'a mut Vec<Incoming>,
+}
+
+impl EventHandler<'_> {
+    fn handle(&mut self, event: TransportEvent) {
+        match event {
+            TransportEvent::Opened(peer) => self.open(self.link_id(peer)),
+            TransportEvent::Packet(peer, datagram) => self.receive(self.link_id(peer), datagram),
+            TransportEvent::Closed(peer, reason) => self.remove(self.link_id(peer), reason),
+            TransportEvent::Failed(reason) => self.incoming.push(Incoming::Failed(reason)),
         }
-        while let Some(message) = self.link.next_unreliable() {
-            self.deliver(id, message, Incoming::Unreliable, incoming)?;
-        }
-        Ok(())
     }
 
-    fn deliver(
-        &mut self,
-        id: LinkId,
-        message: Bytes,
-        lane: fn(LinkId, Bytes) -> Incoming,
-        incoming: &mut Vec<Incoming>,
-    ) -> Result<(), Malformed> {
-        let mut reader = Reader::new(&message);
-        if Kind::read(&mut reader)? == Kind::Farewell {
-            self.end(id, LinkEnd::Told(Farewell::read(&mut reader)?), None, incoming);
-        } else if self.closing.is_none() {
-            incoming.push(lane(id, message));
-        }
-        Ok(())
+    fn link_id(&self, peer: PeerId) -> LinkId {
+        LinkId { transport: self.transport, peer }
     }
 
-    /// Ends a connection whose peer is not worth waiting for.
-    fn end(
-        &mut self,
-        id: LinkId,
-        ending: LinkEnd,
-        reply: Option<&Farewell>,
-        incoming: &mut Vec<Incoming>,
-    ) {
-        if self.closing.is_none() {
-            incoming.push(Incoming::Closed(id, ending));
+    fn open(&mut self, id: LinkId) {
+        if self.links.contains_key(&id) {
+            return;
         }
-        let farewell = reply.map(|reply| reply.to_bytes()).unwrap_or_default();
-        let closing = Closing { farewell: farewell.into(), time_left: Duration::ZERO };
-        self.closing.get_or_insert(closing).time_left = Duration::ZERO;
+        let mut link = if self.in_process {
+            PeerLink::in_process(id, self.settings)
+        } else {
+            PeerLink::remote(id, self.side, self.settings)
+        };
+        if self.is_tapped && !self.in_process {
+            link.lanes.tap = Some(Box::default());
+        }
+        self.links.insert(id, link);
+        self.incoming.push(Incoming::Opened(id));
     }
 
-    fn hang_up(&mut self, peer: PeerId, transport: &mut dyn Transport) {
-        const LAST_TRIES: usize = 3;
-        self.link.stop_pacing();
-        self.link.flush(|packet| transport.send(peer, packet));
-        // The reliable goodbye may be lost, or stuck behind a backlog.
-        let farewell = self.closing.as_ref().map(|closing| &closing.farewell);
-        if let Some(farewell) = farewell.filter(|bytes| (1..=MAX_PIECE).contains(&bytes.len())) {
-            for _ in 0..LAST_TRIES {
-                self.link.send_unreliable(farewell.clone());
-                self.link.flush(|packet| transport.send(peer, packet));
-            }
+    fn receive(&mut self, id: LinkId, datagram: &[u8]) {
+        if !self.in_process {
+            self.traffic.received.count(datagram);
         }
-        transport.close(peer);
+        let Some(link) = self.links.get_mut(&id) else { return };
+        let is_limited = self.side == Side::Server && !self.in_process;
+        let limit = self.settings.limits.shared.bytes_per_second;
+        if is_limited && !link.try_admit(datagram.len(), limit, self.now) {
+            link.report_flood(self.now, self.incoming);
+        } else {
+            link.receive(datagram, self.incoming);
+        }
+    }
+
+    fn remove(&mut self, id: LinkId, reason: DisconnectReason) {
+        if let Some(link) = self.links.remove(&id)
+            && !link.is_closing()
+        {
+            self.incoming.push(Incoming::Closed(id, LinkEnd::Noticed(reason)));
+        }
     }
 }

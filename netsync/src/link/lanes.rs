@@ -1,388 +1,309 @@
-//! Two lanes to one peer: over renet, an ordered stream of messages of any size; and small
-//! messages that may be lost.
+//! The two lanes to one peer, and how they share its datagrams.
+//!
+//! The reliable lane carries messages of any size, in order. The unreliable lane carries messages
+//! that fit a packet, and may lose them.
 
 use std::{collections::VecDeque, time::Duration};
 
-use bytes::{Buf, Bytes, BytesMut};
-use renet::{ChannelConfig, ConnectionConfig, RenetClient, SendType};
-use smallvec::SmallVec;
+use bytes::Bytes;
 
 use super::{
-    congestion::{Report, Reporter},
+    capacity::Capacity,
     pacer::Pacer,
-    packet,
-    packet::{ACK, CLOCK, Datagrams, Packet, RELIABLE, REPORT, UNRELIABLE},
+    packet::{CLOCK, Content, DatagramWriter, Packet, REPORT, UNRELIABLE},
     reading::{Delivered, Tap},
+    reliable::Reliable,
+    report::{Report, Reporter},
 };
 use crate::{
     base::{
         bandwidth::Bandwidth, limits::MAX_PIECE, malformed::Malformed, replay_window::ReplayWindow,
     },
-    wire::{Reader, Writer},
+    wire::Reader,
 };
 
-/// What one direction of a link may carry.
-#[derive(Clone, Copy)]
-pub(crate) struct Capacity {
-    /// New reliable bytes in one flush.
-    pub(crate) per_flush: usize,
-    /// The longest reliable message.
-    pub(crate) message: usize,
-    /// Bytes that the receiver keeps behind a lost packet. It must cover many resends.
-    pub(crate) waiting: usize,
+/// An unreliable message that waits for the next flush.
+struct Queued {
+    packet_kind: u8,
+    message: Bytes,
 }
 
-impl Capacity {
-    fn channels(self, resend_time: Duration) -> Vec<ChannelConfig> {
-        let send_type = SendType::ReliableOrdered { resend_time };
-        vec![ChannelConfig {
-            channel_id: RELIABLE,
-            max_memory_usage_bytes: self.waiting,
-            send_type,
-        }]
-    }
-
-    fn in_flight(self) -> usize {
-        (8 * self.per_flush).min(self.waiting / 2)
-    }
-
-    /// renet counts only payload, so the number of waiting pieces needs a bound of its own.
-    fn pieces_ahead(self) -> u64 {
-        (self.waiting / 256) as u64
-    }
-}
-
+/// Turns the messages for one peer into datagrams, and that peer's datagrams into messages.
 pub(crate) struct Lanes {
-    renet: RenetClient,
+    reliable: Reliable,
     sending: Capacity,
-    receiving: Capacity,
-    /// The reliable stream that renet has not been given yet: bytes that other links have too,
-    /// then its own.
-    shared: Bytes,
-    outgoing: BytesMut,
-    /// Reliable bytes that renet has, kept here because asking it is slow.
-    in_flight: usize,
-    /// The reliable stream that doesn't make a whole message yet.
-    incoming: BytesMut,
+    queued: Vec<Queued>,
+    /// The size of the messages in `queued`, apart from those of the clock.
+    queued_bytes: usize,
+    /// The unreliable messages that have arrived and have not been taken.
     unread: VecDeque<Bytes>,
-    next_piece: u64,
-    flushes_since_piece: u64,
+    /// The numbers of the datagrams that have arrived lately.
     recent: ReplayWindow,
-    /// For the next flush, each with its kind of packet; and how many bytes they are.
-    loose: Vec<(u8, Bytes)>,
-    loose_bytes: usize,
+    /// The number of the next datagram to be sent.
     next_datagram: u64,
+    /// How long the link has existed.
     now: Duration,
-    /// A server paces what it sends, by its client's reports.
+    /// Over a network, a server paces what it sends by its budget and the client's reports. A
+    /// client paces only to keep within the server's limit, once it knows that.
     pacer: Option<Pacer>,
+    /// A remote client reports what has arrived.
     reporter: Option<Reporter>,
-    /// The latest that was heard.
-    report: Report,
-    /// While the game profiles: copies of the messages that were sent, and of those received.
-    pub(crate) tap: Option<Box<Tap>>,
+    /// The latest report from the peer.
+    peer_report: Report,
+    /// Exists while the game profiles.
+    pub(super) tap: Option<Box<Tap>>,
 }
 
 impl Lanes {
-    pub(crate) fn new(
+    /// The datagrams are numbered from the one after `last_datagram`.
+    pub(super) fn new(
         sending: Capacity,
         receiving: Capacity,
         resend_time: Duration,
         last_datagram: u64,
     ) -> Self {
-        let mut renet = RenetClient::new(ConnectionConfig {
-            // Room for resends beside the new bytes.
-            available_bytes_per_tick: 2 * sending.per_flush as u64,
-            client_channels_config: sending.channels(resend_time),
-            server_channels_config: receiving.channels(resend_time),
-        });
-        renet.set_connected();
         Self {
-            renet,
+            reliable: Reliable::new(sending, receiving, resend_time),
             sending,
-            receiving,
-            outgoing: BytesMut::new(),
-            incoming: BytesMut::new(),
+            queued: Vec::new(),
+            queued_bytes: 0,
             unread: VecDeque::new(),
-            next_piece: 0,
-            flushes_since_piece: 0,
             recent: ReplayWindow::default(),
-            loose: Vec::new(),
-            loose_bytes: 0,
             next_datagram: last_datagram + 1,
             now: Duration::ZERO,
             pacer: None,
             reporter: None,
-            report: Report::default(),
+            peer_report: Report::default(),
             tap: None,
-            shared: Bytes::new(),
-            in_flight: 0,
         }
     }
 
-    pub(crate) fn start_pacing(&mut self, budget: Bandwidth, tick: Duration) {
-        self.pacer = Some(Pacer::new(budget.get().into(), tick));
+    /// Holds the link to `budget`, or to less if the peer's reports show that it carries less.
+    pub(crate) fn start_pacing(&mut self, budget: Bandwidth, send_interval: Duration) {
+        self.pacer = Some(Pacer::new(budget, send_interval));
     }
 
-    pub(crate) fn stop_pacing(&mut self) {
+    pub(super) fn stop_pacing(&mut self) {
         self.pacer = None;
     }
 
-    pub(crate) fn start_reporting(&mut self) {
+    pub(super) fn start_reporting(&mut self) {
         self.reporter = Some(Reporter::default());
     }
 
+    /// Has no effect on a link that is not paced.
     pub(crate) fn set_budget(&mut self, budget: Bandwidth) {
-        self.pacer.iter_mut().for_each(|pacer| pacer.budget = budget.get().into());
+        if let Some(pacer) = &mut self.pacer {
+            pacer.set_budget(budget);
+        }
     }
 
-    /// The bytes a second that it sends at most, if it is paced.
+    /// The most bytes a second that the link sends, if it is paced.
     pub(crate) fn rate(&self) -> Option<f64> {
         self.pacer.as_ref().map(Pacer::rate)
     }
 
-    pub(crate) fn advance(&mut self, elapsed: Duration) {
+    pub(super) fn advance(&mut self, elapsed: Duration) {
         self.now += elapsed;
-        self.pacer.iter_mut().for_each(|pacer| pacer.advance(elapsed));
-        self.renet.update(elapsed);
-    }
-
-    #[inline]
-    fn tap(&mut self, is_received: bool, message: &[u8]) {
-        if let Some(tap) = &mut self.tap {
-            let copies = if is_received { &mut tap.received } else { &mut tap.sent };
-            copies.push(Bytes::copy_from_slice(message));
+        if let Some(pacer) = &mut self.pacer {
+            pacer.advance(elapsed);
         }
+        self.reliable.advance(elapsed);
     }
 
-    /// Of the server's datagrams: the number of the newest that has arrived, and how many have.
+    /// Which of the server's datagrams have arrived, as far as this side knows.
     pub(crate) fn delivered(&self) -> Delivered {
-        self.reporter.as_ref().map_or(self.report, |reporter| reporter.report).delivered()
+        match &self.reporter {
+            Some(reporter) => reporter.report().delivered(),
+            None => self.peer_report.delivered(),
+        }
     }
 
+    /// Sends a message on the reliable lane.
     pub(crate) fn send(&mut self, message: &[u8]) {
-        self.tap(false, message);
-        self.outgoing.extend_from_slice(&length_prefix(message));
-        self.outgoing.extend_from_slice(message);
+        self.tap_sent(message);
+        self.reliable.send(message);
     }
 
-    /// As `send`, but without a copy if `last` holds the same message, as most ticks' frames are.
+    /// Like [`send`](Self::send), but makes no copy if `last` holds the same message from another
+    /// link, as it does for the frames of most ticks.
     pub(crate) fn send_shared(&mut self, message: &[u8], last: &mut Bytes) {
-        if !self.shared.is_empty() || !self.outgoing.is_empty() {
-            return self.send(message);
-        }
-        self.tap(false, message);
-        let prefix = length_prefix(message);
-        if last.strip_prefix(&*prefix) != Some(message) {
-            *last = [&prefix, message].concat().into();
-        }
-        self.shared = last.clone();
+        self.tap_sent(message);
+        self.reliable.send_shared(message, last);
     }
 
-    /// How many unreliable bytes may go now. The last message may reach past that.
+    /// How many reliable bytes the peer has not acknowledged, whether they were sent or not.
+    pub(crate) fn backlog(&self) -> usize {
+        self.reliable.backlog()
+    }
+
+    /// How many reliable bytes wait for their first sending.
+    pub(crate) fn unsent(&self) -> usize {
+        self.reliable.unsent()
+    }
+
+    /// How many unreliable bytes may be sent now. The last message may reach past that.
     pub(crate) fn unreliable_room(&self) -> usize {
-        let room = (2 * self.sending.per_flush).saturating_sub(self.loose_bytes);
-        self.pacer.as_ref().map_or(room, |pacer| room.min(pacer.unreliable.tokens() as usize))
+        let room = self.sending.unreliable_room().saturating_sub(self.queued_bytes);
+        match &self.pacer {
+            Some(pacer) => room.min(pacer.unreliable_credit()),
+            None => room,
+        }
     }
 
-    /// Drops the message if the lane is far past its room.
+    /// Sends a message on the unreliable lane, or drops it if the lane is far past its room.
     pub(crate) fn send_unreliable(&mut self, message: Bytes) {
         debug_assert!((1..=MAX_PIECE).contains(&message.len()));
-        let is_in_debt = self
-            .pacer
-            .as_ref()
-            .is_some_and(|pacer| pacer.unreliable.tokens() < -2.0 * pacer.depth());
-        if !is_in_debt && self.loose_bytes < 3 * self.sending.per_flush {
-            self.pacer
-                .iter_mut()
-                .for_each(|pacer| pacer.unreliable.spend((message.len() + 3) as f64));
-            self.loose_bytes += message.len();
-            self.tap(false, &message);
-            self.loose.push((UNRELIABLE, message));
+        if self.queued_bytes >= self.sending.max_unreliable() {
+            return;
         }
+        if let Some(pacer) = &mut self.pacer
+            && !pacer.try_spend_unreliable(message.len())
+        {
+            return;
+        }
+        self.queued_bytes += message.len();
+        self.tap_sent(&message);
+        self.queued.push(Queued { packet_kind: UNRELIABLE, message });
     }
 
-    /// As `send_unreliable`, within a share of the lane.
+    /// Like [`send_unreliable`](Self::send_unreliable), but keeps within the share of the lane that
+    /// calls may take while motion is short of bandwidth.
     pub(crate) fn send_rationed(&mut self, message: Bytes) {
-        match &mut self.pacer {
-            Some(pacer) if pacer.calls.tokens() <= 0.0 => return,
-            Some(pacer) => pacer.calls.spend(message.len() as f64),
-            None => {}
+        if let Some(pacer) = &mut self.pacer
+            && !pacer.try_spend_ration(message.len())
+        {
+            return;
         }
         self.send_unreliable(message);
     }
 
+    /// Sends a ping or its answer, ahead of the other unreliable messages and outside the budget.
     pub(crate) fn send_clock(&mut self, message: Vec<u8>) {
-        self.loose.insert(0, (CLOCK, message.into()));
+        self.queued.insert(0, Queued { packet_kind: CLOCK, message: message.into() });
     }
 
-    /// Reliable bytes that the peer has not acknowledged.
-    pub(crate) fn backlog(&self) -> usize {
-        self.unsent() + self.in_flight
-    }
-
-    pub(crate) fn unsent(&self) -> usize {
-        self.shared.len() + self.outgoing.len()
-    }
-
-    fn hand_to_renet(&mut self) {
-        let room =
-            self.sending.in_flight().saturating_sub(self.in_flight).min(self.sending.per_flush);
-        let room =
-            self.pacer.as_ref().map_or(room, |pacer| room.min(pacer.reliable.tokens() as usize));
-        // Slivers would be mostly headers.
-        if room < self.unsent().min(MAX_PIECE / 2) {
-            return;
+    /// Emits the datagrams that are due. Small packets share one, since each costs a system call.
+    pub(super) fn flush(&mut self, emit: impl FnMut(&[u8])) {
+        if self.reliable.unsent() > 0 {
+            let allowance = self.pacer.as_ref().map_or(usize::MAX, Pacer::reliable_credit);
+            self.reliable.cut_pieces(allowance);
         }
-        let shared = self.shared.split_to(room.min(self.shared.len()));
-        let own = match self.outgoing.len().min(room - shared.len()) {
-            0 => Bytes::new(),
-            len => self.outgoing.split_to(len).freeze(),
-        };
-        for mut fresh in [shared, own] {
-            self.in_flight += fresh.len();
-            while !fresh.is_empty() {
-                self.renet.send_message(RELIABLE, fresh.split_to(fresh.len().min(MAX_PIECE)));
+        if let Some(pacer) = &mut self.pacer {
+            pacer.congestion.note_flush(self.next_datagram, self.now);
+        }
+        let has_other_traffic = !self.queued.is_empty();
+        let due = self.reliable.take_due(has_other_traffic);
+
+        let mut datagrams = DatagramWriter::new(&mut self.next_datagram, emit);
+        for packet in &due.pieces {
+            if let Some(pacer) = &mut self.pacer
+                && !pacer.try_spend_reliable(packet.len())
+            {
+                break;
             }
+            datagrams.add_packet(packet);
         }
-    }
-
-    /// renet answers each acknowledgement with another. Alone, those keep the link alive; beside
-    /// unreliable messages they would take a fifth of a busy server's time.
-    fn needs_renet(&self) -> bool {
-        // An acknowledgement may be lost.
-        const REPEATS: u64 = 4;
-        // renet's list of what it has heard must not grow for long.
-        const LONGEST_PAUSE: u64 = 8;
-        self.in_flight > 0
-            || self.loose.is_empty()
-            || self.flushes_since_piece < REPEATS
-            || self.flushes_since_piece.is_multiple_of(LONGEST_PAUSE)
-    }
-
-    /// Emits what is due. Small packets share a datagram, since each one costs a system call.
-    pub(crate) fn flush(&mut self, emit: impl FnMut(&[u8])) {
-        if self.unsent() > 0 {
-            self.hand_to_renet();
+        for queued in self.queued.drain(..) {
+            datagrams.add_message(queued.packet_kind, &queued.message);
         }
-        self.pacer
-            .iter_mut()
-            .for_each(|pacer| pacer.congestion.note_flush(self.next_datagram, self.now));
-        let mut packets =
-            if self.needs_renet() { self.renet.get_packets_to_send() } else { Vec::new() };
-        self.flushes_since_piece += 1;
-        let mut datagrams = Datagrams::new(&mut self.next_datagram, emit);
-        let acknowledgement = packets.pop_if(|packet| packet[0] == ACK);
-        for packet in &packets {
-            // renet resends all that is overdue, at any rate. What is dropped here it tries again.
-            if let Some(pacer) = &mut self.pacer {
-                if pacer.reliable.tokens() <= 0.0 {
-                    break;
-                }
-                pacer.reliable.spend(packet.len() as f64);
-            }
-            datagrams.add(&[], packet);
-        }
-        let report = self.reporter.as_mut().and_then(|reporter| reporter.take_due(self.now));
-        for (kind, message) in
-            self.loose.drain(..).chain(report.map(|report| (REPORT, report.into())))
+        self.queued_bytes = 0;
+        if let Some(reporter) = &mut self.reporter
+            && let Some(report) = reporter.take_due(self.now)
         {
-            let mut head = SmallVec::<[u8; 16]>::from_slice(&[kind]);
-            head.varint(message.len() as u64);
-            datagrams.add(&head, &message);
+            datagrams.add_message(REPORT, &report.to_bytes());
         }
-        self.loose_bytes = 0;
-        // A list that is too long is repeated by a later one.
-        if let Some(packet) = acknowledgement.filter(|packet| packet.len() <= MAX_PIECE) {
-            datagrams.add(&[], &packet);
+        // An acknowledgement has no length, so it must come last.
+        if let Some(ack) = &due.ack {
+            datagrams.add_packet(ack);
         }
-        datagrams.end();
+        datagrams.end_datagram();
     }
 
-    pub(crate) fn receive(&mut self, datagram: &[u8]) -> Result<(), Malformed> {
+    /// Takes in a datagram. Its messages can then be had from [`next_reliable`](Self::next_reliable)
+    /// and [`next_unreliable`](Self::next_unreliable).
+    pub(super) fn receive(&mut self, datagram: &[u8]) -> Result<(), Malformed> {
         let mut reader = Reader::new(datagram);
         let number = reader.varint()?;
-        let (is_new, mut has_pieces) = (self.recent.first_sight(number), false);
-        if let Some(reporter) = self.reporter.as_mut().filter(|_| is_new) {
-            reporter.note(number, datagram.len(), self.now);
+        let is_new = self.recent.first_sight(number);
+        if is_new && let Some(reporter) = &mut self.reporter {
+            reporter.note_datagram(number, datagram.len(), self.now);
         }
+        let mut has_pieces = false;
         while !reader.is_empty() {
-            match packet::next(&mut reader)? {
-                (Packet::Reliable { newest_message }, bytes) => {
-                    if newest_message > self.next_piece + self.receiving.pieces_ahead() {
-                        return Err(Malformed::new("too many messages wait behind a missing one"));
-                    }
-                    self.renet.process_packet(bytes);
-                    (has_pieces, self.flushes_since_piece) = (true, 0);
+            let packet = Packet::read(&mut reader)?;
+            match packet.content {
+                Content::Pieces { newest } => {
+                    self.reliable.receive_pieces(packet.bytes, newest)?;
+                    has_pieces = true;
                 }
-                (Packet::Ack, bytes) => {
-                    self.renet.process_packet(bytes);
-                    if self.in_flight > 0 {
-                        self.in_flight =
-                            self.sending.waiting - self.renet.channel_available_memory(RELIABLE);
-                    }
-                }
+                Content::Ack => self.reliable.receive_ack(packet.bytes),
+                // Only the reliable lane can tell a repeat by itself.
                 _ if !is_new => {}
-                (Packet::Unreliable(message) | Packet::Clock(message), _) => {
-                    self.unread.push_back(Bytes::copy_from_slice(message))
+                Content::Unreliable(message) | Content::Clock(message) => {
+                    self.unread.push_back(Bytes::copy_from_slice(message));
                 }
-                (Packet::Report(report), _) => {
-                    let report = Report::read(report)?;
-                    if report.delivered() > self.report.delivered() {
-                        self.report = report;
-                    }
-                    self.pacer
-                        .iter_mut()
-                        .for_each(|pacer| pacer.congestion.hear(report, self.next_datagram));
-                }
+                Content::Report(bytes) => self.receive_report(Report::read(bytes)?),
             }
         }
-        while has_pieces && let Some(piece) = self.renet.receive_message(RELIABLE) {
-            self.next_piece += 1;
-            self.incoming.extend_from_slice(&piece);
+        if has_pieces {
+            self.reliable.join_pieces();
         }
-        match self.renet.disconnect_reason() {
-            Some(reason) => Err(Malformed(reason.to_string().into())),
-            None => Ok(()),
+        self.reliable.check_health()
+    }
+
+    fn receive_report(&mut self, report: Report) {
+        if report.delivered() > self.peer_report.delivered() {
+            self.peer_report = report;
+        }
+        if let Some(pacer) = &mut self.pacer {
+            pacer.congestion.note_report(report, self.next_datagram);
         }
     }
 
-    pub(crate) fn next_message(&mut self) -> Result<Option<Bytes>, Malformed> {
-        const LONGEST_VARINT: usize = 10;
-        let mut reader = Reader::new(&self.incoming);
-        let len: usize = match reader.varint() {
-            Ok(len) => len,
-            Err(_) if self.incoming.len() < LONGEST_VARINT => return Ok(None),
-            Err(error) => return Err(error),
-        };
-        if len > self.receiving.message {
-            let limit = self.receiving.message;
-            return Err(Malformed(format!("a message of {len} bytes is over {limit}").into()));
+    pub(super) fn next_reliable(&mut self) -> Result<Option<Bytes>, Malformed> {
+        let message = self.reliable.next_message()?;
+        if let Some(message) = &message {
+            self.tap_received(message);
         }
-        if reader.rest().len() < len {
-            return Ok(None);
-        }
-        self.incoming.advance(self.incoming.len() - reader.rest().len());
-        Ok(Some(self.incoming.split_to(len).freeze()).inspect(|message| self.tap(true, message)))
+        Ok(message)
     }
 
-    pub(crate) fn next_unreliable(&mut self) -> Option<Bytes> {
-        self.unread.pop_front().inspect(|message| self.tap(true, message))
+    pub(super) fn next_unreliable(&mut self) -> Option<Bytes> {
+        let message = self.unread.pop_front()?;
+        self.tap_received(&message);
+        Some(message)
+    }
+
+    #[inline]
+    fn tap_sent(&mut self, message: &[u8]) {
+        if let Some(tap) = &mut self.tap {
+            tap.sent.push(Bytes::copy_from_slice(message));
+        }
+    }
+
+    #[inline]
+    fn tap_received(&mut self, message: &[u8]) {
+        if let Some(tap) = &mut self.tap {
+            tap.received.push(Bytes::copy_from_slice(message));
+        }
     }
 }
 
-fn length_prefix(message: &[u8]) -> SmallVec<[u8; 16]> {
-    let mut prefix = SmallVec::new();
-    prefix.varint(message.len() as u64);
-    prefix
-}
-
-/// The bytes of a datagram that carry messages rather than keep the link alive.
+/// How many bytes of a datagram carry messages, as opposed to keeping the link alive. The
+/// datagram's number counts only if it has any such bytes.
 #[cfg(feature = "testing")]
 pub(crate) fn payload_len(datagram: &[u8]) -> usize {
     let mut reader = Reader::new(datagram);
-    let number_len = reader.varint::<u64>().map_or(0, |_| datagram.len() - reader.rest().len());
-    let packets = std::iter::from_fn(|| packet::next(&mut reader).ok());
-    let payload = packets
-        .filter(|(packet, _)| matches!(packet, Packet::Reliable { .. } | Packet::Unreliable(_)));
-    payload.map(|(_, bytes)| bytes.len()).reduce(|a, b| a + b).map_or(0, |len| number_len + len)
+    let number_len = match reader.varint::<u64>() {
+        Ok(_) => datagram.len() - reader.rest().len(),
+        Err(_) => 0,
+    };
+    let mut payload = 0;
+    while let Ok(packet) = Packet::read(&mut reader) {
+        if matches!(packet.content, Content::Pieces { .. } | Content::Unreliable(_)) {
+            payload += packet.bytes.len();
+        }
+    }
+    if payload == 0 { 0 } else { number_len + payload }
 }

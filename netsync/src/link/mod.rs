@@ -1,8 +1,16 @@
 //! A connection over a transport: its two lanes, its pace, and how it opens and ends.
+//!
+//! A *message* is what the layers above send. Messages travel in *packets*, and several packets
+//! share a numbered *datagram*, which is what a transport carries. A *flush* sends all the
+//! datagrams that are due.
 
-pub(crate) mod congestion;
+mod capacity;
+mod congestion;
 pub(crate) mod endpoint;
 pub(crate) mod lanes;
-pub(crate) mod pacer;
-pub(crate) mod packet;
+mod pacer;
+mod packet;
+mod peer_link;
 pub(crate) mod reading;
+mod reliable;
+mod report;

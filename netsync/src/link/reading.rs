@@ -34,8 +34,8 @@ pub(crate) struct Reading {
 }
 
 impl Reading {
-    pub(crate) fn new(id: ClientId, delays: ClientDelays, link: &Lanes) -> Self {
-        Self { id, delays, backlog: link.backlog(), delivered: link.delivered() }
+    pub(crate) fn new(id: ClientId, delays: ClientDelays, lanes: &Lanes) -> Self {
+        Self { id, delays, backlog: lanes.backlog(), delivered: lanes.delivered() }
     }
 }
 

@@ -1,0 +1,207 @@
+//! The link to one peer, from its opening to its goodbye.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::{
+    capacity::Capacity,
+    endpoint::{Incoming, LONGEST_STEP, LinkEnd},
+    lanes::Lanes,
+};
+use crate::{
+    base::{
+        ids::LinkId,
+        limits::MAX_PIECE,
+        malformed::Malformed,
+        reason::DisconnectReason,
+        settings::Settings,
+        side::Side,
+        token_bucket::{Rate, RateLimiter},
+    },
+    transport::Transport,
+    wire::{
+        Reader,
+        message::{Farewell, Kind, Message},
+    },
+};
+
+/// How long a goodbye may wait for its acknowledgement.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// The lanes to one peer, with what is needed to limit them and to end them.
+pub(super) struct PeerLink {
+    id: LinkId,
+    pub(super) lanes: Lanes,
+    /// How long it has been since a valid datagram arrived.
+    silence: Duration,
+    /// On a server, this limits the bytes that the peer sends.
+    intake: RateLimiter,
+    /// On a server, this limits how often the peer is reported for sending too much.
+    flood_reports: RateLimiter,
+    /// Once this is set, the owner of the endpoint hears no more of the link.
+    closing: Option<Closing>,
+}
+
+/// The state of a link that is about to hang up.
+struct Closing {
+    /// The goodbye message. There is none if the peer said goodbye first.
+    farewell: Option<Bytes>,
+    /// How much longer to wait for the peer to acknowledge what was sent.
+    time_left: Duration,
+}
+
+impl PeerLink {
+    /// A link between a host and its own player, which is not paced.
+    pub(super) fn in_process(id: LinkId, settings: &Settings) -> Self {
+        Self::new(id, Capacity::IN_PROCESS, Capacity::IN_PROCESS, settings)
+    }
+
+    /// A link over a network, of which this machine is the given side.
+    pub(super) fn remote(id: LinkId, side: Side, settings: &Settings) -> Self {
+        let to_server = Capacity::to_server(settings.limits.shared.value.size);
+        match side {
+            Side::Server => {
+                let mut link = Self::new(id, Capacity::TO_CLIENT, to_server, settings);
+                link.lanes.start_pacing(settings.bandwidth, settings.send_interval);
+                link
+            }
+            Side::Client => {
+                let mut link = Self::new(id, to_server, Capacity::TO_CLIENT, settings);
+                link.lanes.start_reporting();
+                link
+            }
+        }
+    }
+
+    fn new(id: LinkId, sending: Capacity, receiving: Capacity, settings: &Settings) -> Self {
+        Self {
+            id,
+            lanes: Lanes::new(sending, receiving, settings.resend_time, settings.first_count()),
+            silence: Duration::ZERO,
+            intake: RateLimiter::default(),
+            flood_reports: RateLimiter::default(),
+            closing: None,
+        }
+    }
+
+    pub(super) fn is_closing(&self) -> bool {
+        self.closing.is_some()
+    }
+
+    pub(super) fn advance(&mut self, elapsed: Duration) {
+        self.lanes.advance(elapsed);
+        self.silence += elapsed.min(LONGEST_STEP);
+    }
+
+    /// Counts a datagram against a client's limit, and returns whether it may be read.
+    pub(super) fn try_admit(&mut self, len: usize, bytes_per_second: u32, now: Duration) -> bool {
+        /// A client sends at half of its limit, so this lets through all that it has sent during an
+        /// outage of twice this length.
+        const BURST_SECONDS: f64 = 5.0;
+        let per_second = f64::from(bytes_per_second);
+        let rate = Rate { per_second, burst: per_second * BURST_SECONDS };
+        self.intake.try_take(len as f64, now, rate)
+    }
+
+    /// Reports that the peer sends too much, unless that was done within the last second.
+    pub(super) fn report_flood(&mut self, now: Duration, incoming: &mut Vec<Incoming>) {
+        const ONCE_A_SECOND: Rate = Rate { per_second: 1.0, burst: 1.0 };
+        if self.flood_reports.try_take(1.0, now, ONCE_A_SECOND) {
+            incoming.push(Incoming::Flooded(self.id));
+        }
+    }
+
+    /// Appends the messages that a datagram completes, or ends the link if it is malformed.
+    pub(super) fn receive(&mut self, datagram: &[u8], incoming: &mut Vec<Incoming>) {
+        if let Err(error) = self.try_receive(datagram, incoming) {
+            let farewell = Farewell::Malformed(error.to_string());
+            self.end(LinkEnd::Noticed(error.into()), Some(&farewell), incoming);
+        }
+    }
+
+    fn try_receive(
+        &mut self,
+        datagram: &[u8],
+        incoming: &mut Vec<Incoming>,
+    ) -> Result<(), Malformed> {
+        self.lanes.receive(datagram)?;
+        self.silence = Duration::ZERO;
+        while let Some(message) = self.lanes.next_reliable()? {
+            self.deliver(message, Incoming::Reliable, incoming)?;
+        }
+        while let Some(message) = self.lanes.next_unreliable() {
+            self.deliver(message, Incoming::Unreliable, incoming)?;
+        }
+        Ok(())
+    }
+
+    /// Acts on a goodbye, and passes any other message on as the event that `to_event` makes.
+    fn deliver(
+        &mut self,
+        message: Bytes,
+        to_event: fn(LinkId, Bytes) -> Incoming,
+        incoming: &mut Vec<Incoming>,
+    ) -> Result<(), Malformed> {
+        let mut reader = Reader::new(&message);
+        if Kind::read(&mut reader)? == Kind::Farewell {
+            self.end(LinkEnd::Told(Farewell::read(&mut reader)?), None, incoming);
+        } else if !self.is_closing() {
+            incoming.push(to_event(self.id, message));
+        }
+        Ok(())
+    }
+
+    /// Ends the link if the peer has been silent for longer than `timeout`.
+    pub(super) fn check_timeout(&mut self, timeout: Duration, incoming: &mut Vec<Incoming>) {
+        if self.silence > timeout {
+            let cause = LinkEnd::Noticed(DisconnectReason::TimedOut);
+            self.end(cause, Some(&Farewell::TimedOut), incoming);
+        }
+    }
+
+    /// Ends a link whose peer is not worth waiting for. One that is already closing keeps its
+    /// goodbye, and only stops waiting.
+    fn end(&mut self, cause: LinkEnd, reply: Option<&Farewell>, incoming: &mut Vec<Incoming>) {
+        if let Some(closing) = &mut self.closing {
+            closing.time_left = Duration::ZERO;
+            return;
+        }
+        incoming.push(Incoming::Closed(self.id, cause));
+        let farewell = reply.map(|reply| Bytes::from(reply.to_bytes()));
+        self.closing = Some(Closing { farewell, time_left: Duration::ZERO });
+    }
+
+    /// Says goodbye after what was already sent, and starts to wait for the acknowledgement.
+    pub(super) fn close(&mut self, farewell: &Farewell) {
+        let farewell = Bytes::from(farewell.to_bytes());
+        self.lanes.send(&farewell);
+        self.closing = Some(Closing { farewell: Some(farewell), time_left: LINGER });
+    }
+
+    /// Counts down the wait of a closing link, and returns whether it is time to hang up.
+    pub(super) fn advance_closing(&mut self, elapsed: Duration) -> bool {
+        let Some(closing) = &mut self.closing else { return false };
+        closing.time_left = closing.time_left.saturating_sub(elapsed);
+        closing.time_left.is_zero() || self.lanes.backlog() == 0
+    }
+
+    /// Flushes one last time, and closes the transport's connection.
+    pub(super) fn hang_up(&mut self, transport: &mut dyn Transport) {
+        const FAREWELL_REPEATS: usize = 3;
+
+        let peer = self.id.peer;
+        self.lanes.stop_pacing();
+        self.lanes.flush(|datagram| transport.send(peer, datagram));
+        // The reliable goodbye may be lost, or be stuck behind a backlog.
+        if let Some(Closing { farewell: Some(farewell), .. }) = &self.closing
+            && farewell.len() <= MAX_PIECE
+        {
+            for _ in 0..FAREWELL_REPEATS {
+                self.lanes.send_unreliable(farewell.clone());
+                self.lanes.flush(|datagram| transport.send(peer, datagram));
+            }
+        }
+        transport.close(peer);
+    }
+}
