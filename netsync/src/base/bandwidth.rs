@@ -19,12 +19,13 @@ impl Bandwidth {
     /// The least that keeps a connection going and leaves room for state: 2,000 bytes a second.
     pub(crate) const MIN: Self = Self(2000);
 
-    /// This many bytes a second. Less than 2,000 counts as 2,000, which a connection needs to work.
+    /// A rate of this many bytes a second. Less than 2,000 counts as 2,000, which a connection
+    /// needs to work.
     pub const fn bytes_per_second(bytes: u32) -> Self {
         if bytes < Self::MIN.0 { Self::MIN } else { Self(bytes) }
     }
 
-    /// In bytes a second.
+    /// The rate in bytes a second.
     pub(crate) const fn get(self) -> u32 {
         self.0
     }
@@ -32,24 +33,25 @@ impl Bandwidth {
 
 /// On the server: how much an entity matters to a client whose bandwidth is short.
 ///
-/// Each step up makes its `unreliable` fields go four times as often, and puts it earlier in a
-/// snapshot.
+/// With each step up, its `unreliable` fields are sent four times as often, and it comes earlier in
+/// a snapshot.
 #[derive(Component, Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Reflect)]
 #[reflect(Component, Debug, Default)]
 #[component(immutable, on_insert = dirty::audience_changed, on_remove = dirty::audience_changed)]
 #[non_exhaustive]
 #[type_path = "netsync::bandwidth"]
 pub enum SendPriority {
-    /// Such as birds and debris.
+    /// For things such as birds and debris.
     Low,
-    /// As without this component.
+    /// The priority of an entity without this component.
     #[default]
     Normal,
-    /// Such as players and the ball.
+    /// For things such as players and the ball.
     High,
 }
 
 impl SendPriority {
+    /// How often the entity is sent, relative to one of normal priority.
     pub(crate) fn weight(self) -> f32 {
         match self {
             Self::Low => 0.25,

@@ -20,7 +20,7 @@ pub struct NetClock {
 
 impl NetClock {
     /// How long the server has been running, at the start of this frame. On a client it is an
-    /// estimate, which is corrected by its pace and never runs backwards.
+    /// estimate, which is corrected by running a little faster or slower, and never runs backwards.
     pub fn now(&self) -> Duration {
         self.now
     }
@@ -31,7 +31,8 @@ impl NetClock {
         self.shown
     }
 
-    /// The number of the server's latest tick; on a client, of the latest that it has state from.
+    /// The number of the server's latest tick. On a client, it is the latest tick from which state
+    /// has arrived.
     pub fn tick(&self) -> u64 {
         self.tick
     }

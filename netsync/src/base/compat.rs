@@ -2,7 +2,7 @@
 
 use bevy_ecs::prelude::On;
 
-/// The trigger of an observer of `Add`, `Insert`, `Discard` or `Remove` for one component.
+/// Defines an alias for the trigger of an observer of each lifecycle event, for one component.
 macro_rules! lifecycle {
     ($($alias:ident: $event:ident,)*) => {$(
         #[cfg(not(feature = "bevy_0_20"))]

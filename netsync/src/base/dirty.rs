@@ -9,7 +9,8 @@ use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
 
 use super::{compat::OnRemove, running::Running};
 
-/// Exists, as `Running<Dirty>`, for as long as a server runs.
+/// The changes recorded so far, and the server's functions for those that can't wait for the tick.
+/// It exists, as `Running<Dirty>`, for as long as a server runs.
 pub(crate) struct Dirty {
     /// The entities whose audience may have changed since the last tick.
     pub(crate) marked: Vec<Entity>,
@@ -20,7 +21,7 @@ pub(crate) struct Dirty {
     pub(crate) on_remove: fn(&mut DeferredWorld, Entity, TypeId),
 }
 
-/// Has the next tick work out who sees the entity, and send all its waiting changes.
+/// Makes the next tick work out who sees the entity, and send all its waiting changes.
 pub(crate) fn mark(world: &mut DeferredWorld, entity: Entity) {
     if let Some(mut running) = world.get_resource_mut::<Running<Dirty>>()
         && let Some(dirty) = running.inner()

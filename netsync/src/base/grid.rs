@@ -1,14 +1,19 @@
 //! The geometry of spatial interest.
+//!
+//! Space is divided into *cells*. Each entity is in one cell, and a viewpoint sees the entities of
+//! all the cells in its range. Distances are in cells, unless world units are named.
 
 use bevy_math::{IVec3, Vec3};
 
-/// A cell of the grid. An axis that is not used is zero.
+/// The coordinates of a cell. They are zero on an axis that is not used.
 pub(crate) type Cell = [i32; 3];
 
-/// In cells: how far an entity may stray from its cell, and a viewpoint from where its view was
-/// worked out, before anything changes. This is what keeps a border from flickering.
+/// How far an entity may stray from its cell, and a viewpoint from where its view was worked out,
+/// before anything changes. This is what keeps a border from flickering.
 const SLACK: f32 = 0.1;
-/// The most cells that one viewpoint may cover, about.
+/// How far from the centre of its cell an entity may be, along each axis.
+const HALF_WIDTH: f32 = 0.5 + SLACK;
+/// Roughly the most cells that one viewpoint may cover.
 const MAX_CELLS: f32 = 32_768.0;
 
 /// Turns on spatial interest; see [`with_interest_grid`](crate::NetSyncPlugin::with_interest_grid).
@@ -17,22 +22,22 @@ const MAX_CELLS: f32 = 32_768.0;
 /// of range, and take more of the server's time. The constructors panic unless the size is above zero.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct InterestGrid {
-    /// From world units to cells; zero on an axis that is not used.
+    /// The factor from world units to cells. It is zero on an axis that is not used.
     scale: Vec3,
 }
 
 impl InterestGrid {
-    /// Squares on the X and Y axes, for a 2D game.
+    /// A grid of squares on the X and Y axes, for a 2D game.
     pub fn xy(cell_size: f32) -> Self {
         Self::new(Vec3::new(1.0, 1.0, 0.0), cell_size)
     }
 
-    /// Squares on the ground of a 3D game. Height doesn't count.
+    /// A grid of squares on the ground of a 3D game. Height doesn't count.
     pub fn xz(cell_size: f32) -> Self {
         Self::new(Vec3::new(1.0, 0.0, 1.0), cell_size)
     }
 
-    /// Cubes.
+    /// A grid of cubes, for a 3D game in which height counts.
     pub fn xyz(cell_size: f32) -> Self {
         Self::new(Vec3::ONE, cell_size)
     }
@@ -45,15 +50,18 @@ impl InterestGrid {
         Self { scale: axes / cell_size }
     }
 
-    /// The cell of an entity that was in `before`.
+    /// The cell of an entity at `position`, in world units. It stays in the cell `before` while it
+    /// is near that cell, or while its position is not finite.
     #[inline]
     pub(crate) fn cell(self, position: Vec3, before: Option<Cell>) -> Cell {
         let point = position * self.scale;
-        let stays = |&cell: &Cell| {
-            let offset = point - IVec3::from(cell).as_vec3() - 0.5;
-            offset.abs().cmple(Vec3::splat(0.5 + SLACK)).all() || !point.is_finite()
-        };
-        before.filter(stays).unwrap_or_else(|| point.floor().as_ivec3().to_array())
+        if let Some(before) = before {
+            let is_near = distances_from_centre(point, before).cmple(Vec3::splat(HALF_WIDTH)).all();
+            if is_near || !point.is_finite() {
+                return before;
+            }
+        }
+        cell_at(point)
     }
 
     /// The largest radius that a viewpoint may have, in world units.
@@ -62,26 +70,31 @@ impl InterestGrid {
         MAX_CELLS.powf(1.0 / axes as f32) / 2.0 / self.scale.max_element()
     }
 
-    /// `None` for a position that is nowhere.
+    /// Converts a viewpoint from world units. Returns `None` if its position is not finite.
     pub(crate) fn eye(self, position: Vec3, radius: f32) -> Option<Eye> {
         let eye = Eye { point: position * self.scale, radius: radius * self.scale.max_element() };
         eye.point.is_finite().then_some(eye)
     }
 
-    /// Appends the cells that may hold anything in the eye's range until it has moved, and those
-    /// of `before`, which is sorted, that are nearly so.
+    /// Appends the cells that may hold an entity in range of any eye that this one
+    /// [covers](Eye::covers). The cells of `before`, which is sorted, are kept a little further out.
     pub(crate) fn cells_in_range(self, eye: Eye, before: &[Cell], out: &mut Vec<Cell>) {
-        let (enter, keep) = (eye.radius + SLACK, eye.radius + 3.0 * SLACK);
-        let reach =
-            Vec3::select(self.scale.cmpgt(Vec3::ZERO), Vec3::splat(keep + SLACK), Vec3::ZERO);
-        let [low, high] = [eye.point - reach, eye.point + reach].map(|end| end.floor().as_ivec3());
+        let enter_radius = eye.radius + SLACK;
+        let keep_radius = eye.radius + 3.0 * SLACK;
+        let used_axes = self.scale.cmpgt(Vec3::ZERO);
+        let reach = Vec3::select(used_axes, Vec3::splat(keep_radius + SLACK), Vec3::ZERO);
+        let low = (eye.point - reach).floor().as_ivec3();
+        let high = (eye.point + reach).floor().as_ivec3();
         for x in low.x..=high.x {
             for y in low.y..=high.y {
                 for z in low.z..=high.z {
-                    let offset = eye.point - IVec3::new(x, y, z).as_vec3() - 0.5;
-                    let gap = (offset.abs() - (0.5 + SLACK)).max(Vec3::ZERO).length();
-                    if gap <= enter || gap <= keep && before.binary_search(&[x, y, z]).is_ok() {
-                        out.push([x, y, z]);
+                    let cell = [x, y, z];
+                    let outside = distances_from_centre(eye.point, cell) - HALF_WIDTH;
+                    let gap = outside.max(Vec3::ZERO).length();
+                    if gap <= enter_radius
+                        || (gap <= keep_radius && before.binary_search(&cell).is_ok())
+                    {
+                        out.push(cell);
                     }
                 }
             }
@@ -89,7 +102,18 @@ impl InterestGrid {
     }
 }
 
-/// A viewpoint, in cells.
+#[inline]
+fn cell_at(point: Vec3) -> Cell {
+    point.floor().as_ivec3().to_array()
+}
+
+/// How far `point` is from the centre of `cell`, along each axis.
+#[inline]
+fn distances_from_centre(point: Vec3, cell: Cell) -> Vec3 {
+    (point - IVec3::from(cell).as_vec3() - 0.5).abs()
+}
+
+/// The position and radius of a viewpoint, measured in cells.
 #[derive(Clone, Copy)]
 pub(crate) struct Eye {
     point: Vec3,
@@ -97,12 +121,109 @@ pub(crate) struct Eye {
 }
 
 impl Eye {
-    /// Whether what was worked out for `self` still holds for `now`.
+    /// Whether the cells that were worked out for `self` still serve for `now`.
     pub(crate) fn covers(self, now: Self) -> bool {
         self.radius == now.radius && self.point.distance_squared(now.point) <= SLACK * SLACK
     }
 
     pub(crate) fn cell(self) -> Cell {
-        self.point.floor().as_ivec3().to_array()
+        cell_at(self.point)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SIZE: f32 = 10.0;
+
+    fn grids() -> [InterestGrid; 3] {
+        [InterestGrid::xy(SIZE), InterestGrid::xz(SIZE), InterestGrid::xyz(SIZE)]
+    }
+
+    fn in_range(grid: InterestGrid, position: Vec3, radius: f32, before: &[Cell]) -> Vec<Cell> {
+        let mut cells = Vec::new();
+        grid.cells_in_range(grid.eye(position, radius).unwrap(), before, &mut cells);
+        cells
+    }
+
+    /// A random vector of the given length.
+    fn offset(rng: &mut fastrand::Rng, length: f32) -> Vec3 {
+        (Vec3::new(rng.f32(), rng.f32(), rng.f32()) - 0.5).normalize() * length
+    }
+
+    #[test]
+    fn cells_round_down_and_ignore_unused_axes() {
+        let cells = grids().map(|grid| grid.cell(Vec3::new(-1.0, 25.0, 39.0), None));
+        assert_eq!(cells, [[-1, 2, 0], [-1, 0, 3], [-1, 2, 3]]);
+    }
+
+    #[test]
+    fn an_entity_keeps_its_cell_just_past_the_border() {
+        let cell_from_origin = |x| InterestGrid::xy(SIZE).cell(Vec3::X * x, Some([0; 3]))[0];
+        assert_eq!([-1.5, -0.5, 10.5, 11.5].map(cell_from_origin), [-1, 0, 0, 1]);
+    }
+
+    #[test]
+    fn a_position_that_is_not_finite_keeps_its_cell_and_sees_nothing() {
+        for grid in grids() {
+            for position in [Vec3::NAN, Vec3::INFINITY] {
+                assert_eq!(grid.cell(position, Some([7, 0, 0])), [7, 0, 0]);
+                assert!(grid.eye(position, SIZE).is_none());
+            }
+        }
+    }
+
+    #[test]
+    fn whatever_is_within_the_radius_is_in_range_despite_all_slack() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let stray = 0.99 * SLACK * SIZE;
+        for grid in grids() {
+            for _ in 0..100 {
+                let start = offset(&mut rng, 500.0);
+                let radius = rng.f32() * 3.0 * SIZE;
+                let cells = in_range(grid, start, radius, &[]);
+                let moved = start + offset(&mut rng, stray);
+                assert!(grid.eye(start, radius).unwrap().covers(grid.eye(moved, radius).unwrap()));
+                for _ in 0..50 {
+                    let entity = moved + offset(&mut rng, radius);
+                    let before = grid.cell(entity + offset(&mut rng, stray), None);
+                    assert!(cells.contains(&grid.cell(entity, Some(before))), "{start} {entity}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_cell_leaves_the_range_further_out_than_it_enters() {
+        const CELL: Cell = [2, 0, 0];
+        let is_seen = |x, before: &[Cell]| {
+            in_range(InterestGrid::xy(SIZE), Vec3::new(x, 5.0, 0.0), SIZE, before).contains(&CELL)
+        };
+        assert!(is_seen(8.5, &[]));
+        assert!(!is_seen(7.5, &[]));
+        assert!(is_seen(6.5, &[CELL]));
+        assert!(!is_seen(5.5, &[CELL]));
+    }
+
+    #[test]
+    fn an_eye_covers_neither_a_long_move_nor_another_radius() {
+        let eye = |x, radius| InterestGrid::xy(SIZE).eye(Vec3::X * x, radius).unwrap();
+        assert!(!eye(0.0, 20.0).covers(eye(1.5, 20.0)));
+        assert!(!eye(0.0, 20.0).covers(eye(0.0, 21.0)));
+    }
+
+    #[test]
+    fn the_largest_radius_covers_about_the_most_cells() {
+        for grid in grids() {
+            let count = in_range(grid, Vec3::ZERO, grid.max_radius(), &[]).len() as f32;
+            assert!((MAX_CELLS / 2.0..=MAX_CELLS).contains(&count), "{count}");
+        }
+    }
+
+    #[test]
+    #[should_panic(expected = "must have a size above zero")]
+    fn a_cell_needs_a_size() {
+        InterestGrid::xyz(0.0);
     }
 }

@@ -10,7 +10,8 @@ use super::index::TransportIndex;
 
 /// A player's id: the same on every machine, and never reused while the server runs.
 ///
-/// On the server it is also a component of that client's entity, which [`Clients`] finds.
+/// On the server it is also a component of that client's entity, which
+/// [`Clients`](crate::Clients) finds.
 #[derive(
     Component,
     Clone,
@@ -63,24 +64,27 @@ impl fmt::Display for ClientId {
 #[type_path = "netsync::admission"]
 pub struct AccountId(pub u64);
 
-/// With this, a client that has dropped takes its place again. It is a resource on a client of a
-/// server with a [grace period](crate::NetSyncPlugin::with_grace_period), and outlasts a connection
-/// that was lost. Whoever has it can be that player.
+/// The secret with which a client resumes as the same player after its connection was lost.
+///
+/// It is a resource on a client of a server with a
+/// [grace period](crate::NetSyncPlugin::with_grace_period), and it outlasts a lost connection.
+/// Anyone who has it can take over that player.
 #[derive(Resource, Clone, Copy, Eq, Serialize, Deserialize, Reflect)]
 #[reflect(opaque, Resource, Debug)]
 #[type_path = "netsync::admission"]
 pub struct ResumeSecret([u8; 16]);
 
 impl ResumeSecret {
-    /// `None` if the system has no random numbers.
+    /// Returns `None` if the system has no random numbers.
     pub(crate) fn generate() -> Option<Self> {
         let mut bytes = [0; 16];
-        getrandom::getrandom(&mut bytes).ok().map(|()| Self(bytes))
+        getrandom::getrandom(&mut bytes).ok()?;
+        Some(Self(bytes))
     }
 }
 
 impl PartialEq for ResumeSecret {
-    /// Takes as long wherever they differ.
+    /// Takes the same time wherever the secrets differ, so that timing gives nothing away.
     fn eq(&self, other: &Self) -> bool {
         u128::from_le_bytes(self.0) ^ u128::from_le_bytes(other.0) == 0
     }
@@ -92,7 +96,7 @@ impl fmt::Debug for ResumeSecret {
     }
 }
 
-/// One connection of a [`Transport`], which chooses the number.
+/// One connection of a [`Transport`](crate::transport::Transport), which chooses the number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PeerId(pub u64);
 

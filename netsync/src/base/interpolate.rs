@@ -27,6 +27,7 @@ pub trait Interpolate {
     fn interpolate(&self, to: &Self, t: f32) -> Self;
 }
 
+/// Implements linear interpolation for types that are made of `$float`.
 macro_rules! linear {
     ($float:ty: $($ty:ty),*) => {$(
         #[diagnostic::do_not_recommend]
@@ -46,7 +47,7 @@ linear!(f64: f64, DVec2, DVec3);
 #[diagnostic::do_not_recommend]
 impl Interpolate for Quat {
     fn interpolate(&self, to: &Self, t: f32) -> Self {
-        // An owner may send any four numbers.
+        // An owner may send any four numbers, and `slerp` needs a length of one.
         let unit =
             |quat: &Self| Vec4::from(*quat).try_normalize().map_or(Self::IDENTITY, Self::from_vec4);
         if self == to { *self } else { unit(self).slerp(unit(to), t).normalize() }
@@ -56,9 +57,11 @@ impl Interpolate for Quat {
 #[diagnostic::do_not_recommend]
 impl Interpolate for Rot2 {
     fn interpolate(&self, to: &Self, t: f32) -> Self {
-        // An owner may send any two numbers.
-        let unit = |turn: &Self| vec2(turn.cos, turn.sin).try_normalize().unwrap_or(Vec2::X);
-        let (from, to) = (unit(self), unit(to));
+        // An owner may send any two numbers, which need not be a cosine and a sine.
+        let unit =
+            |rotation: &Self| vec2(rotation.cos, rotation.sin).try_normalize().unwrap_or(Vec2::X);
+        let from = unit(self);
+        let to = unit(to);
         Self::radians(from.to_angle() + from.angle_to(to) * t)
     }
 }

@@ -12,24 +12,27 @@ pub(crate) const MAX_VALUE: usize = 1 << 20;
 /// How large a value may be.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Bounds {
-    /// In bytes.
+    /// The most bytes that it may take.
     pub(crate) size: usize,
-    /// Counts every level of the serde data model, an `Option` or a newtype too.
+    /// How deeply it may be nested. Every level of serde's data model counts, even an `Option` or a
+    /// newtype.
     pub(crate) depth: u32,
+    /// The most elements in all of its collections together.
     pub(crate) elements: usize,
 }
 
 impl Bounds {
+    /// The bounds that no setting can exceed.
     pub(crate) const WIDEST: Self = Self { size: MAX_VALUE, depth: 128, elements: usize::MAX };
 }
 
 /// The longest packet that netsync hands to a [`Transport`](crate::transport::Transport), in bytes.
 pub const MAX_PACKET: usize = 1232;
 
-/// The longest message that fits a packet.
+/// The longest unreliable message, or piece of the reliable stream, that fits a packet.
 pub(crate) const MAX_PIECE: usize = 1180;
 
-/// What a server takes from each client; see [`with_limits`](crate::NetSyncPlugin::with_limits).
+/// How much a server accepts from each client; see [`with_limits`](crate::NetSyncPlugin::with_limits).
 ///
 /// ```
 /// # use netsync::prelude::*;
@@ -37,7 +40,7 @@ pub(crate) const MAX_PIECE: usize = 1180;
 /// let plugin = NetSyncPlugin::default().with_limits(limits);
 /// ```
 ///
-/// A client learns the server's as it joins, and keeps to them by itself.
+/// A client learns the server's limits as it joins, and keeps to them by itself.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub(crate) shared: SharedLimits,
@@ -47,9 +50,10 @@ pub struct Limits {
     pub(crate) strikes: u32,
 }
 
-/// Those that a client can keep to.
+/// The limits that a server tells its clients, so that they can keep to them.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct SharedLimits {
+    /// The bounds of one command, sign-in or owner's write.
     pub(crate) value: Bounds,
     pub(crate) calls_per_second: u32,
     pub(crate) bytes_per_second: u32,
@@ -74,65 +78,69 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// The bytes of one command, sign-in or owner's write. The default is 64 KiB, and more than
-    /// 1 MiB counts as that.
+    /// Sets the most bytes in one command, sign-in or owner's write. The default is 64 KiB, and
+    /// more than 1 MiB counts as 1 MiB.
     pub fn with_command_size(mut self, bytes: usize) -> Self {
         self.shared.value.size = bytes.min(Bounds::WIDEST.size);
         self
     }
 
-    /// How deeply one of those may be nested, counting every `Option` and newtype. The default is
-    /// 128, and more counts as that.
+    /// Sets how deeply a command, sign-in or owner's write may be nested, counting every `Option`
+    /// and newtype. The default is 128, and more counts as 128.
     pub fn with_depth(mut self, levels: u32) -> Self {
         self.shared.value.depth = levels.min(Bounds::WIDEST.depth);
         self
     }
 
-    /// The elements in all the collections of one of those. The default is 100,000. At most 4,096
-    /// of them may be zero-sized, whatever this says.
+    /// Sets the most elements in all the collections of one command, sign-in or owner's write. The
+    /// default is 100,000. At most 4,096 of them may be zero-sized, whatever this says.
     pub fn with_elements(mut self, elements: usize) -> Self {
         self.shared.value.elements = elements;
         self
     }
 
-    /// Commands of all types together. The default is 1,000, and a second's worth may come at once.
+    /// Sets how many commands a client may send in a second, of all types together. The default is
+    /// 1,000, and a second's worth may come at once.
     pub fn with_calls_per_second(mut self, calls: u32) -> Self {
         self.shared.calls_per_second = calls;
         self
     }
 
-    /// All that a client sends. The default is 1 MB a second. Clients aim at half of it.
+    /// Sets how much data a client may send in all. The default is 1 MB a second. Clients aim at
+    /// half of it.
     pub fn with_bandwidth(mut self, bandwidth: Bandwidth) -> Self {
         self.shared.bytes_per_second = bandwidth.get();
         self
     }
 
-    /// The requests of one client that have no answer yet. The default is 256.
+    /// Sets how many requests of one client may be waiting for an answer. The default is 256.
     pub fn with_pending_requests(mut self, requests: usize) -> Self {
         self.shared.pending_requests = requests;
         self
     }
 
-    /// Connections that are not admitted yet. One more ends the oldest. The default is 512.
+    /// Sets how many connections may be waiting for admission. If one more arrives, the oldest is
+    /// ended. The default is 512.
     pub fn with_waiting_connections(mut self, connections: usize) -> Self {
         self.waiting_connections = connections.max(1);
         self
     }
 
-    /// How long the game may take to decide on an [`Applicant`](crate::Applicant). The default is 30 s.
+    /// Sets how long the game may take to decide on an [`Applicant`](crate::Applicant). The default
+    /// is 30 seconds.
     pub fn with_admission_time(mut self, time: Duration) -> Self {
         self.admission_time = time;
         self
     }
 
-    /// How many datagrams a UDP socket is read for in one frame. The default is 16,384.
+    /// Sets the most datagrams that are read from a UDP socket in one frame. The default is 16,384.
     pub fn with_datagrams_per_frame(mut self, datagrams: usize) -> Self {
         self.datagrams_per_frame = datagrams.max(1);
         self
     }
 
-    /// How many [`Strike`](crate::Strike)s a client may have before the next drops it. The default
-    /// is 20. One is forgiven every ten seconds.
+    /// Sets how many [`Strike`](crate::Strike)s a client may have before the next one drops it. The
+    /// default is 20. One is forgiven every ten seconds.
     pub fn with_strikes(mut self, strikes: u32) -> Self {
         self.strikes = strikes;
         self

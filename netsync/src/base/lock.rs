@@ -2,7 +2,8 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Ignores poison, as none of netsync's shared values is ever left half written.
+/// Locks a mutex even if it is poisoned, as none of netsync's shared values is ever left half
+/// written.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -8,14 +8,17 @@ pub(crate) const FLUSH_INTERVAL: Duration = Duration::from_nanos(1_000_000_000 /
 /// Fires once an interval on average, and at most once a frame.
 pub(crate) struct Ticker {
     interval: Duration,
+    /// The time that has passed and has not been used up by a firing.
     owed: Duration,
 }
 
 impl Ticker {
+    /// The ticker fires on its first frame.
     pub(crate) fn new(interval: Duration) -> Self {
         Self { interval, owed: interval }
     }
 
+    /// Lets a frame's time pass, and returns whether the ticker fires in that frame.
     pub(crate) fn fires(&mut self, elapsed: Duration) -> bool {
         self.owed = self.owed.saturating_add(elapsed);
         let Some(rest) = self.owed.checked_sub(self.interval) else { return false };
@@ -38,14 +41,72 @@ pub(crate) struct Span {
 }
 
 impl Span {
+    /// The next span, which starts where this one ends.
     pub(crate) fn followed_until(self, end: Duration) -> Self {
         Self { start: self.end, end }
     }
 
-    /// Whether a multiple of `interval` falls in here. All that shares an interval is thus sent
-    /// together, and no entity needs a timer.
+    /// Whether a multiple of `interval` falls in this span, not counting its start. All fields with
+    /// the same interval are thus sent together, and no entity needs a timer.
     pub(crate) fn is_due(self, interval: Duration) -> bool {
-        let period = |time: Duration| time.as_nanos().checked_div(interval.as_nanos());
-        interval.is_zero() || period(self.start) != period(self.end)
+        if interval.is_zero() {
+            return true;
+        }
+        let period = |time: Duration| time.as_nanos() / interval.as_nanos();
+        period(self.start) != period(self.end)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ms(millis: u64) -> Duration {
+        Duration::from_millis(millis)
+    }
+
+    #[test]
+    fn a_ticker_keeps_its_rate_under_uneven_frames() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut ticker = Ticker::new(ms(30));
+        assert!(ticker.fires(Duration::ZERO));
+        let mut now = 0;
+        let mut firings = 0;
+        for _ in 0..1000 {
+            let frame = rng.u64(1..30);
+            now += frame;
+            if ticker.fires(ms(frame)) {
+                firings += 1;
+                assert_eq!(ticker.lateness(), ms(now % 30));
+            }
+            assert_eq!(firings, now / 30);
+        }
+    }
+
+    #[test]
+    fn a_stall_earns_one_extra_firing() {
+        let mut ticker = Ticker::new(ms(30));
+        assert!(ticker.fires(Duration::MAX));
+        assert!(ticker.fires(ms(1)));
+        assert!(!ticker.fires(ms(1)));
+    }
+
+    #[test]
+    fn each_multiple_of_an_interval_is_due_in_exactly_one_span() {
+        let mut span = Span::default();
+        let mut due = Vec::new();
+        for end in (40..=400).step_by(40) {
+            span = span.followed_until(ms(end));
+            if span.is_due(ms(100)) {
+                due.push(end);
+            }
+        }
+        assert_eq!(due, [120, 200, 320, 400]);
+    }
+
+    #[test]
+    fn only_a_zero_interval_is_due_in_an_empty_span() {
+        assert!(Span::default().is_due(Duration::ZERO));
+        assert!(!Span::default().is_due(ms(1)));
     }
 }

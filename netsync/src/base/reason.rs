@@ -6,8 +6,8 @@ use super::{malformed::Malformed, report::printable};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum DisconnectReason {
-    /// The game called `disconnect` or exited: here, or for [`ClientLeft`](crate::ClientLeft) on
-    /// that client.
+    /// The game called `disconnect` or exited. In [`ClientLeft`](crate::ClientLeft) this means the
+    /// client's game, and elsewhere the game on this machine.
     #[error("The player left.")]
     Left,
     /// The server stopped.
@@ -41,7 +41,8 @@ pub enum DisconnectReason {
     /// a server without a key was given one.
     #[error("The server did not accept the connect token.")]
     TokenRefused,
-    /// The server doesn't know the secret: the grace period is over, or it has restarted.
+    /// The server doesn't know the client's [`ResumeSecret`](crate::ResumeSecret), because the grace
+    /// period is over or the server has restarted.
     #[error("The server no longer holds this player's place.")]
     CannotResume,
     /// Another connection has resumed as this player.
@@ -102,7 +103,7 @@ pub enum DisconnectReason {
     #[error("No host called \"{}\" was found.", printable(host))]
     #[non_exhaustive]
     UnknownHost {
-        /// The name.
+        /// The host name.
         host: String,
     },
     /// Another program holds the server's port.
@@ -121,12 +122,12 @@ pub enum DisconnectReason {
 }
 
 impl DisconnectReason {
-    /// Whether neither side chose it, so that the connection may be resumed.
+    /// Whether neither side chose to end the connection, so that it may be resumed.
     pub(crate) fn is_outage(&self) -> bool {
         matches!(self, Self::TimedOut | Self::ConnectionLost)
     }
 
-    /// Whether another attempt to connect may fare better.
+    /// Whether an attempt to connect failed in a way that the next attempt may not.
     pub(crate) fn is_unreachable(&self) -> bool {
         matches!(
             self,

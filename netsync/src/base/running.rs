@@ -16,6 +16,7 @@ impl<T: Send + Sync + 'static> Default for Running<T> {
 }
 
 impl<T: Send + Sync + 'static> Running<T> {
+    /// Returns `None` if no `T` is running, and also while it is taken out.
     pub(crate) fn get(world: &World) -> Option<&T> {
         world.get_resource::<Self>()?.0.as_deref()
     }
@@ -36,12 +37,14 @@ impl<T: Send + Sync + 'static> Running<T> {
         world.resource_mut::<Self>().0 = Some(value);
     }
 
-    /// Does nothing unless a `T` is running.
+    /// Takes the `T` out, runs `work` on it and the world, and puts it back. Returns `None` without
+    /// running `work` unless a `T` is running.
     pub(crate) fn with<R>(
         world: &mut World,
         work: impl FnOnce(&mut T, &mut World) -> R,
     ) -> Option<R> {
-        // Spawning even an empty entity would apply commands that are still queued.
+        // Queued commands must run first. If `work` spawned even an empty entity, that would apply
+        // them while the `T` is out.
         world.flush();
         let mut value = Self::take(world)?;
         let result = work(&mut value, world);
@@ -49,7 +52,7 @@ impl<T: Send + Sync + 'static> Running<T> {
         Some(result)
     }
 
-    /// As [`with`](Self::with), from a component hook or an observer.
+    /// Like [`with`](Self::with), but for a component hook or an observer.
     pub(crate) fn with_deferred<R>(
         world: &mut DeferredWorld,
         work: impl FnOnce(&mut T, &World) -> R,

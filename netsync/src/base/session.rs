@@ -4,7 +4,7 @@
 use bevy_ecs::prelude::*;
 use bevy_reflect::Reflect;
 
-/// How far along this machine is.
+/// Whether this machine is offline, online, or on its way from one to the other.
 #[derive(Resource, Clone, Copy, Debug, Default, PartialEq, Eq, Reflect)]
 #[reflect(Resource, Debug)]
 #[non_exhaustive]
@@ -15,7 +15,8 @@ pub enum ConnectionState {
     Offline,
     /// Waiting for the server to admit this client.
     Connecting,
-    /// Admitted, and receiving or holding back the snapshot; see [`JoinProgress`].
+    /// Admitted, and receiving or holding back the snapshot; see
+    /// [`JoinProgress`](crate::JoinProgress).
     Joining,
     /// The player has the whole world, or this is a running dedicated server.
     Online,
@@ -45,7 +46,7 @@ pub(crate) fn later(world: &mut World, work: Deferred) {
     }
 }
 
-/// Tells whether the session is still the one in which it was made.
+/// Remembers a session, to tell later whether that session is still the current one.
 #[derive(Clone, Copy)]
 pub(crate) struct Current(u64);
 
@@ -54,29 +55,31 @@ impl Current {
         Self(world.resource::<SessionState>().generation)
     }
 
+    /// Whether no session has started or ended since this was made.
     pub(crate) fn holds(self, world: &World) -> bool {
         Self::of(world).0 == self.0
     }
 
-    /// Runs game code, and stops if it ends the session.
+    /// Runs each piece of game code in turn, and skips the rest if one ends the session.
     pub(crate) fn run<F: FnOnce(&mut World)>(
         self,
         world: &mut World,
         work: impl IntoIterator<Item = F>,
     ) {
-        for work in work {
+        for job in work {
             if self.holds(world) {
-                work(world);
+                job(world);
                 world.flush();
             }
         }
     }
 }
 
-/// Unlike [`Current::run`], this goes on if the session ends: each request must end exactly once.
+/// Runs each piece of game code in turn. Unlike [`Current::run`], this goes on if the session ends,
+/// because each request must end exactly once.
 pub(crate) fn run_all(world: &mut World, work: impl IntoIterator<Item = Deferred>) {
-    for work in work {
-        work(world);
+    for job in work {
+        job(world);
         world.flush();
     }
 }

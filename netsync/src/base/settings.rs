@@ -25,7 +25,8 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// Where the counters of ticks, packets, ids and writes start.
+    /// Where the counters of ticks, packets, ids and writes start: at zero, or about where they
+    /// would be after `uptime`.
     pub(crate) fn first_count(&self) -> u64 {
         self.uptime.div_duration_f64(FLUSH_INTERVAL) as u64
     }

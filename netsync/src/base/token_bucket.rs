@@ -74,3 +74,57 @@ impl RateLimiter {
         fits
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RATE: Rate = Rate { per_second: 10.0, burst: 3.0 };
+
+    /// Takes single tokens until one is refused, and returns how many were given.
+    fn drain(limiter: &mut RateLimiter, millis: u64) -> usize {
+        (0..100).take_while(|_| limiter.try_take(1.0, Duration::from_millis(millis), RATE)).count()
+    }
+
+    #[test]
+    fn a_refill_pays_the_debt_and_returns_the_overflow() {
+        let mut bucket = TokenBucket::new(2.0);
+        bucket.spend(5.0);
+        assert_eq!(bucket.refill(4.0, 10.0), 0.0);
+        assert_eq!(bucket.tokens(), 1.0);
+        assert_eq!(bucket.refill(12.0, 10.0), 3.0);
+        assert_eq!(bucket.tokens(), 10.0);
+    }
+
+    #[test]
+    fn forgiving_debt_leaves_savings_alone() {
+        let forgiven = |tokens| {
+            let mut bucket = TokenBucket::new(tokens);
+            bucket.forgive_debt();
+            bucket.tokens()
+        };
+        assert_eq!([-5.0, 5.0].map(forgiven), [0.0, 5.0]);
+    }
+
+    #[test]
+    fn a_limiter_gives_a_burst_then_its_rate_and_saves_no_more_than_the_burst() {
+        let mut limiter = RateLimiter::default();
+        assert_eq!([0, 50, 200, 60_000].map(|millis| drain(&mut limiter, millis)), [3, 0, 2, 3]);
+    }
+
+    #[test]
+    fn a_refusal_uses_nothing() {
+        let mut limiter = RateLimiter::default();
+        assert!(!limiter.try_take(4.0, Duration::ZERO, RATE));
+        assert_eq!(limiter.used(Duration::ZERO, RATE.per_second), 0.0);
+    }
+
+    #[test]
+    fn a_sender_exactly_at_the_rate_is_never_refused() {
+        let rate = Rate { per_second: 30.0, burst: 1.0 };
+        let mut limiter = RateLimiter::default();
+        for call in 0..1000 {
+            assert!(limiter.try_take(1.0, Duration::from_secs(call) / 30, rate), "call {call}");
+        }
+    }
+}

@@ -10,9 +10,9 @@ use bevy_reflect::Reflect;
 #[non_exhaustive]
 #[type_path = "netsync::traffic"]
 pub struct NetTraffic {
-    /// To all peers, resends included.
+    /// What was sent to all peers, resends included.
     pub sent: Volume,
-    /// From all peers.
+    /// What was received from all peers.
     pub received: Volume,
 }
 
@@ -21,9 +21,9 @@ pub struct NetTraffic {
 #[non_exhaustive]
 #[type_path = "netsync::traffic"]
 pub struct Volume {
-    /// How many packets.
+    /// The number of packets.
     pub packets: u64,
-    /// Their bytes in all.
+    /// The total size of those packets, in bytes.
     pub bytes: u64,
 }
 
