@@ -146,6 +146,11 @@ impl Client {
             || owner_writes.is_busy(world, &self.schema)
     }
 
+    /// The endpoint for the profiler to tap, and the schema that its messages are in.
+    pub(crate) fn endpoint_and_schema(&mut self) -> (&mut Endpoint, &Arc<Schema>) {
+        (&mut self.endpoint, &self.schema)
+    }
+
     pub(crate) fn reading(&mut self) -> Option<Reading> {
         let delays =
             ClientDelays { round_trip: self.clock.round_trip(), interpolation: self.delay };

@@ -53,7 +53,7 @@ pub(crate) fn update(
     // What a client sends, it has checked itself.
     let bounds = if is_server { settings.limits.shared.value } else { Bounds::WIDEST };
     let running = (server.as_mut().map(|server| (&mut server.endpoint, &server.schema)))
-        .or(client.as_mut().map(|client| (&mut client.endpoint, &client.schema)));
+        .or(client.as_mut().map(|client| client.endpoint_and_schema()));
     let Some(mut profile) = profile else {
         *current = None;
         return running.into_iter().for_each(|(endpoint, _)| endpoint.tap(false, drop));
