@@ -1,7 +1,281 @@
 //! A client's connection to its server.
+//!
+//! A connection *dials*, says hello when its link opens, and is *admitted* by the server's welcome.
+//! If it drops within a session, an *outage* begins, in which it dials again until the server
+//! admits it or the grace period is over.
 
-pub(crate) mod clock;
-pub(crate) mod lane;
-pub(crate) mod pending;
-pub(crate) mod reconnect;
+pub(super) mod clock;
+pub(super) mod farewell;
+pub(super) mod handshake;
+pub(super) mod lane;
+pub(super) mod pending;
 pub(crate) mod send;
+
+use std::time::Duration;
+
+use crate::{
+    base::{
+        call_meter::{CallMeter, MeteredCall, Slack},
+        ids::LinkId,
+        limits::SharedLimits,
+        reason::DisconnectReason,
+        settings::Settings,
+        side::Side,
+        traffic::NetTraffic,
+    },
+    link::{
+        endpoint::{Endpoint, LONGEST_STEP},
+        lanes::Lanes,
+    },
+    schema::Schema,
+    transport::simulator::Simulated,
+    wire::message::{Farewell, Hello, Message, PROTOCOL, ResumeOffer, ToServer},
+    world::config::ClientConfig,
+};
+
+/// A connection that was lost, while it may still be resumed.
+struct Outage {
+    /// How much longer the server may keep the player's place.
+    time_left: Duration,
+    /// Why the connection was lost. The session ends with this if it can't be resumed.
+    reason: DisconnectReason,
+}
+
+/// The way to the server, across all the links that one session takes.
+pub(super) struct Connection {
+    /// Each attempt to connect has a new endpoint.
+    endpoint: Endpoint,
+    /// This is `None` until the endpoint's link has opened.
+    link: Option<LinkId>,
+    /// This is kept up to date for the next hello: it has the latest resume secret, and knows
+    /// whether the snapshot has been released.
+    config: ClientConfig,
+    /// How long the server keeps the place of a client that has dropped.
+    grace_period: Duration,
+    outage: Option<Outage>,
+    /// How much longer to wait for the server's welcome, or `None` once that has come.
+    patience: Option<Duration>,
+    /// The reliable messages that wait for the welcome.
+    unsent: Vec<Vec<u8>>,
+    unsent_bytes: usize,
+    /// Keeps the player's calls within the server's limits.
+    calls: CallMeter,
+    /// The clock of `calls`. It stands still while calls can only queue, since they would otherwise
+    /// arrive as a flood.
+    time_admitted: Duration,
+}
+
+impl Connection {
+    /// Checks the sign-in, and dials.
+    pub(super) fn new(
+        mut config: ClientConfig,
+        settings: &Settings,
+        on_host: bool,
+    ) -> Result<Self, DisconnectReason> {
+        check_sign_in(&config, settings)?;
+        Ok(Self {
+            endpoint: dial(&mut config, settings, on_host)?,
+            link: None,
+            config,
+            grace_period: Duration::ZERO,
+            outage: None,
+            patience: Some(settings.connect_timeout),
+            unsent: Vec::new(),
+            unsent_bytes: 0,
+            calls: CallMeter::default(),
+            time_admitted: Duration::ZERO,
+        })
+    }
+
+    pub(super) fn endpoint_mut(&mut self) -> &mut Endpoint {
+        &mut self.endpoint
+    }
+
+    /// The traffic of the whole session.
+    pub(super) fn traffic(&self) -> NetTraffic {
+        self.endpoint.traffic
+    }
+
+    /// The link to the server, while it is open.
+    fn link(&mut self) -> Option<&mut Lanes> {
+        self.endpoint.link(self.link?)
+    }
+
+    /// As [`link`](Self::link), but `None` until the welcome.
+    pub(super) fn admitted_link(&mut self) -> Option<&mut Lanes> {
+        if self.is_admitted() { self.link() } else { None }
+    }
+
+    pub(super) fn is_admitted(&self) -> bool {
+        self.patience.is_none()
+    }
+
+    /// Whether the welcome has taken too long.
+    pub(super) fn has_given_up(&self) -> bool {
+        self.patience == Some(Duration::ZERO)
+    }
+
+    fn is_in_outage(&self) -> bool {
+        self.outage.is_some()
+    }
+
+    /// The reliable bytes that wait for the welcome, or for the server's acknowledgement.
+    pub(super) fn backlog(&mut self) -> usize {
+        self.unsent_bytes + self.link().map_or(0, |link| link.backlog())
+    }
+
+    /// Whether anything that was sent has yet to be acknowledged.
+    #[cfg(feature = "testing")]
+    pub(super) fn has_backlog(&self) -> bool {
+        self.endpoint.has_backlog()
+    }
+
+    /// Lets time pass for the deadlines, and for the limits on calls.
+    pub(super) fn advance(&mut self, elapsed: Duration) {
+        if let Some(outage) = &mut self.outage {
+            outage.time_left = outage.time_left.saturating_sub(elapsed);
+        }
+        if let Some(patience) = &mut self.patience {
+            *patience = patience.saturating_sub(elapsed.min(LONGEST_STEP));
+        } else {
+            self.time_admitted += elapsed;
+        }
+    }
+
+    /// Sends a reliable message, or keeps it until the welcome.
+    fn send(&mut self, message: Vec<u8>) {
+        if let Some(link) = self.admitted_link() {
+            link.send(&message);
+        } else {
+            self.unsent_bytes += message.len();
+            self.unsent.push(message);
+        }
+    }
+
+    /// Counts a call that is about to be sent, or names the limit that it would pass.
+    fn count_call(&mut self, call: MeteredCall, limits: &SharedLimits) -> Result<(), String> {
+        self.calls.count(call, limits, self.time_admitted, Slack::default())
+    }
+
+    /// Asks for the snapshot that was held back, on this link and on any later one.
+    fn release_snapshot(&mut self) {
+        self.config.hold_snapshot = false;
+        self.send(ToServer::ReleaseSnapshot.to_bytes());
+    }
+
+    /// Takes the first link that the endpoint opens, and says hello on it.
+    pub(super) fn open(&mut self, id: LinkId, settings: &Settings, schema: &Schema) {
+        if self.link.is_some() {
+            return;
+        }
+        self.link = Some(id);
+        let hello = self.hello(settings, schema);
+        if let Some(link) = self.link() {
+            link.send(&ToServer::Protocol(PROTOCOL).to_bytes());
+            link.send(&ToServer::Hello(hello).to_bytes());
+        }
+    }
+
+    fn hello(&self, settings: &Settings, schema: &Schema) -> Hello {
+        // A player who resumes has signed in already.
+        let sign_in = match &self.config.sign_in {
+            Some(Ok(sign_in)) if self.config.resume.is_none() => Some(sign_in.clone()),
+            _ => None,
+        };
+        Hello {
+            version: settings.version.clone(),
+            schema: schema.fingerprint(),
+            hold: self.config.hold_snapshot,
+            sign_in,
+            resume: self.config.resume,
+        }
+    }
+
+    /// Waits this long for the welcome from now on, since the server has yet to decide.
+    pub(super) fn wait_for_welcome(&mut self, patience: Duration) {
+        self.patience = Some(patience);
+    }
+
+    /// Returns whether there was an outage to end.
+    fn end_outage(&mut self) -> bool {
+        self.outage.take().is_some()
+    }
+
+    /// Notes that the welcome has come, with the server's terms for resuming.
+    fn admit(&mut self, resume: Option<ResumeOffer>) {
+        self.patience = None;
+        self.config.resume = resume.map(|offer| offer.secret);
+        self.grace_period = resume.map_or(Duration::ZERO, |offer| offer.grace_period);
+    }
+
+    /// Sends the messages that have waited for the welcome.
+    fn send_unsent(&mut self) {
+        for message in std::mem::take(&mut self.unsent) {
+            self.send(message);
+        }
+        self.unsent_bytes = 0;
+    }
+
+    /// Dials again after the link has ended for `reason`, or returns why the session has to end.
+    fn redial(
+        &mut self,
+        reason: DisconnectReason,
+        settings: &Settings,
+    ) -> Result<(), DisconnectReason> {
+        let may_pass = reason.is_outage() || (self.is_in_outage() && reason.is_unreachable());
+        if !may_pass || !self.config.reconnect || self.grace_period.is_zero() {
+            return Err(reason);
+        }
+        // The grace period begins when the server notices, which may be a timeout later.
+        let time_left = self.grace_period.saturating_add(settings.timeout);
+        let outage = self.outage.get_or_insert(Outage { time_left, reason });
+        if outage.time_left.is_zero() {
+            return Err(outage.reason.clone());
+        }
+        // A host's own player never has an outage.
+        let on_host = false;
+        let Ok(mut endpoint) = dial(&mut self.config, settings, on_host) else {
+            return Err(outage.reason.clone());
+        };
+        endpoint.traffic = self.endpoint.traffic;
+        // A goodbye would tell the server that the player has left.
+        std::mem::replace(&mut self.endpoint, endpoint).abandon();
+        self.link = None;
+        self.patience = Some(settings.connect_timeout);
+        Ok(())
+    }
+
+    /// Says goodbye, and returns the endpoint, which has yet to deliver that.
+    pub(super) fn close(mut self, farewell: &Farewell) -> Endpoint {
+        self.endpoint.close_all(farewell);
+        self.endpoint
+    }
+}
+
+/// Refuses a sign-in that could not be encoded, or is too large to send.
+fn check_sign_in(config: &ClientConfig, settings: &Settings) -> Result<(), DisconnectReason> {
+    let limit = settings.limits.shared.value.size;
+    let detail = match &config.sign_in {
+        Some(Err(detail)) => detail.clone(),
+        Some(Ok(sign_in)) if sign_in.len() > limit => {
+            format!("the sign-in takes {} bytes, and the limit is {limit}", sign_in.len())
+        }
+        _ => return Ok(()),
+    };
+    Err(DisconnectReason::InvalidData { detail })
+}
+
+/// Makes the endpoint for one attempt to connect.
+fn dial(
+    config: &mut ClientConfig,
+    settings: &Settings,
+    on_host: bool,
+) -> Result<Endpoint, DisconnectReason> {
+    let mut endpoint = Endpoint::new(Side::Client, settings);
+    let mut transport = config.dialler.dial()?;
+    if let Some(link) = config.simulated_link {
+        transport = Box::new(Simulated::new(transport, link));
+    }
+    endpoint.add(transport, on_host);
+    Ok(endpoint)
+}

@@ -14,7 +14,8 @@ use crate::{
         session::{ConnectionState, Current},
     },
     client::{
-        Client, EarlyRpc,
+        Client,
+        receive::EarlyRpc,
         replicas::departure::{self, Departure},
     },
     wire::frame::{Frame, RoomStage},
