@@ -26,7 +26,8 @@ impl NetClock {
     }
 
     /// The moment that the server's interpolated entities are shown at, and timed RPCs are played
-    /// at. It trails [`now`](Self::now) on a client, equals it on a server, and never runs backwards.
+    /// at. It trails [`now`](Self::now) on a client, equals it on a server, and never runs
+    /// backwards.
     pub fn shown(&self) -> Duration {
         self.shown
     }

@@ -19,7 +19,8 @@ const MAX_CELLS: f32 = 32_768.0;
 /// Turns on spatial interest; see [`with_interest_grid`](crate::NetSyncPlugin::with_interest_grid).
 ///
 /// A cell as large as the usual view radius is a good start. Smaller cells send less of what is out
-/// of range, and take more of the server's time. The constructors panic unless the size is above zero.
+/// of range, and take more of the server's time. The constructors panic unless the size is above
+/// zero.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct InterestGrid {
     /// The factor from world units to cells. It is zero on an axis that is not used.

@@ -32,7 +32,8 @@ pub const MAX_PACKET: usize = 1232;
 /// The longest unreliable message, or piece of the reliable stream, that fits a packet.
 pub(crate) const MAX_PIECE: usize = 1180;
 
-/// How much a server accepts from each client; see [`with_limits`](crate::NetSyncPlugin::with_limits).
+/// How much a server accepts from each client; see
+/// [`with_limits`](crate::NetSyncPlugin::with_limits).
 ///
 /// ```
 /// # use netsync::prelude::*;

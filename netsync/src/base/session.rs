@@ -20,8 +20,8 @@ pub enum ConnectionState {
     Joining,
     /// The player has the whole world, or this is a running dedicated server.
     Online,
-    /// The connection has dropped, and the client is [making it again](crate::ClientConfig::with_reconnect).
-    /// Its replicas stand still meanwhile.
+    /// The connection has dropped, and the client is
+    /// [making it again](crate::ClientConfig::with_reconnect). Its replicas stand still meanwhile.
     Reconnecting,
 }
 
