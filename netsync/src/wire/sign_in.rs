@@ -1,4 +1,4 @@
-//! The data that a client gives to be let in.
+//! The sign-in: data such as a name and a password, which a client sends to be admitted.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::value::{Codec, ValueError};
 use crate::base::{limits::Bounds, name::short_name};
 
-/// What a client sent to be let in, with the name of its type.
+/// An encoded sign-in, with the name of its type.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct SignIn {
     name: String,
@@ -15,13 +15,17 @@ pub(crate) struct SignIn {
 }
 
 impl SignIn {
+    /// Fails if `data` holds an entity, as a client that has not joined knows none of the server's.
+    /// The error is a sentence for the game's programmer.
     pub(crate) fn new<T: Serialize + DeserializeOwned>(data: &T) -> Result<Self, String> {
-        let (name, mut bytes) = (short_name::<T>(), Vec::new());
+        let name = short_name::<T>();
+        let mut bytes = Vec::new();
         let encoded = Codec::plain().encode(data, &mut bytes, &mut |_| None);
         encoded.map_err(|error| format!("the sign-in `{name}` can't be sent: {error}"))?;
         Ok(Self { name, bytes })
     }
 
+    /// The bytes that the encoded value takes.
     pub(crate) fn len(&self) -> usize {
         self.bytes.len()
     }
@@ -30,14 +34,14 @@ impl SignIn {
         &self,
         bounds: Bounds,
     ) -> Result<T, ValueError> {
-        match self.name == short_name::<T>() {
-            true => Codec::plain().within(bounds).decode_all(&self.bytes, &mut |_| None),
-            false => Err(ValueError::Other(format!("it is a `{}`", self.name))),
+        if self.name != short_name::<T>() {
+            return Err(ValueError::Other(format!("it is a `{}`", self.name)));
         }
+        Codec::plain().within(bounds).decode_all(&self.bytes, &mut |_| None)
     }
 }
 
-/// It may hold a password.
+/// Leaves out the value, which may hold a password.
 impl fmt::Debug for SignIn {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{}(..)", self.name)

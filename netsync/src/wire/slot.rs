@@ -12,7 +12,8 @@ use super::{
 use crate::base::index::FieldIndex;
 
 /// Counts the components that have had a slot in a block, from 1. It is sent with the slot's
-/// values, so that those which overtake the news of a new occupant are not given to the old one.
+/// values, so that a new occupant's values are not given to the old one if they arrive before the
+/// frame that announces the change.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct SlotGeneration(pub(crate) i64);
 
@@ -25,7 +26,7 @@ pub(crate) enum SlotPosition {
     Blob(usize),
 }
 
-/// An unreliable field and its place.
+/// An unreliable field and its position in a slot.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct SlotField {
     pub(crate) field: FieldIndex,
@@ -102,5 +103,63 @@ impl SlotLayout {
             return None;
         }
         Some(Timing::from_numbers(slot.numbers.get(Self::TIMING)?.try_into().ok()?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{base::time::Millis, wire::mask::Mask};
+
+    const TIMING: Timing =
+        Timing { time: Millis(40), still_until: Millis(30), interval: Millis(20), jumps: 10 };
+
+    /// Field 1 is reliable. Of the others, 0 and 3 are quantized, to three codes and to one.
+    fn layout(interpolated: Mask) -> SlotLayout {
+        let unreliable = Mask::all(5).without(Mask::only(FieldIndex(1)));
+        let roles = Roles { unreliable, interpolated, from_owner: Mask::NONE };
+        SlotLayout::new(roles, |field| [3, 2, 0, 1, 0][usize::from(field)])
+    }
+
+    fn positions(layout: &SlotLayout) -> Vec<(u32, SlotPosition)> {
+        layout.fields().iter().map(|field| (field.field.0, field.position.clone())).collect()
+    }
+
+    #[test]
+    fn fields_follow_the_generation_and_any_timing() {
+        use SlotPosition::{Blob, Numbers};
+        let plain = layout(Mask::NONE);
+        assert_eq!(
+            positions(&plain),
+            [(0, Numbers(1..4)), (2, Blob(0)), (3, Numbers(4..5)), (4, Blob(1))]
+        );
+        assert!(plain.shape() == Shape { numbers: 5, blobs: 2 });
+
+        let timed = layout(Mask::only(FieldIndex(0)));
+        assert_eq!(
+            positions(&timed),
+            [(0, Numbers(5..8)), (2, Blob(0)), (3, Numbers(8..9)), (4, Blob(1))]
+        );
+        assert!(timed.shape() == Shape { numbers: 9, blobs: 2 });
+    }
+
+    #[test]
+    fn the_head_is_read_back_and_leaves_the_fields_alone() {
+        let cases = [
+            (Mask::NONE, &[7, -1, -1, -1, -1][..], None),
+            (Mask::only(FieldIndex(0)), &[7, 40, 30, 20, 10, -1, -1, -1, -1], Some(TIMING)),
+        ];
+        for (interpolated, expected, timing) in cases {
+            let layout = layout(interpolated);
+            let mut numbers = vec![-1; layout.shape().numbers];
+            layout.write_head(SlotGeneration(7), &TIMING, &mut numbers);
+            assert_eq!(numbers, expected);
+            let slot = SlotValues { numbers: &numbers, blobs: &[] };
+            assert_eq!(SlotLayout::generation(slot), Some(SlotGeneration(7)));
+            assert_eq!(layout.timing(slot), timing);
+
+            assert_eq!(SlotLayout::generation(SlotValues::default()), None);
+            assert_eq!(layout.timing(SlotValues::default()), None);
+        }
     }
 }

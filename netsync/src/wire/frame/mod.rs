@@ -8,6 +8,8 @@
 mod lists;
 mod notice;
 mod reader;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::{
     lists::Lists,

@@ -15,7 +15,8 @@ use crate::{
     wire::{Reader, sign_in::SignIn, value::Codec},
 };
 
-/// The first variant and its field never change, so that any two releases can refuse each other.
+/// A client's control message. The first variant and its field never change, so that any two
+/// releases can refuse each other.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToServer {
     /// The client's [`PROTOCOL`](super::PROTOCOL), which is its first message.
@@ -41,6 +42,7 @@ pub(crate) struct Hello {
     pub(crate) resume: Option<ResumeSecret>,
 }
 
+/// The server's answer to a [`Hello`], unless that is a [`Farewell`].
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToClient {
     /// The game is deciding whether to admit the client, and may take this long.

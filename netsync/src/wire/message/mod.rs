@@ -4,6 +4,8 @@ mod call;
 mod clock;
 mod control;
 mod motion;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub(crate) use self::{

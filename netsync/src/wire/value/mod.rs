@@ -1,16 +1,14 @@
-//! Users' values as bytes. This is the only module that knows bincode.
+//! Turns a game's values into bytes and back. This is the only module that knows bincode.
 //!
 //! Both directions run through a serde adapter, which maps each `Entity` and bounds the nesting
-//! and the element count. The sender applies the same bounds, so it hears of a bad value first.
+//! and the element count. The sender applies the same bounds, so that a bad value is reported
+//! where it was made.
 
 mod de;
 mod ser;
+mod walk;
 
-use std::{
-    any::type_name,
-    cell::{Cell, RefCell},
-    marker::PhantomData,
-};
+use std::{any::type_name, marker::PhantomData};
 
 use bevy_ecs::entity::Entity;
 use bincode::{config, enc::write::Writer, error::EncodeError};
@@ -20,12 +18,13 @@ use serde::{
 };
 use smallvec::SmallVec;
 
+use self::walk::Walk;
 use super::Reader;
 use crate::base::limits::{Bounds, MAX_VALUE};
 
 /// How many more elements than bytes a value may hold. Only zero-sized ones need any.
 const SPARE_ELEMENTS: usize = 4096;
-/// bincode counts in-memory width, which is up to 16 bytes for one on the wire.
+/// bincode's limit counts a value's width in memory, which is up to 16 bytes for one on the wire.
 const DECODE_LIMIT: usize = 16 * MAX_VALUE;
 
 /// Translates an entity for the other side; `None` refuses the value.
@@ -82,13 +81,13 @@ impl From<bincode::error::DecodeError> for ValueError {
 /// A way to serialize `T`. The derive implements it for field number `N` of a type to call the
 /// module that `with` names.
 pub trait With<T, const N: usize> {
-    /// As `Serialize::serialize`.
+    /// Writes the value, as `Serialize::serialize` does.
     fn serialize<S: Serializer>(value: &T, serializer: S) -> Result<S::Ok, S::Error>;
-    /// As `Deserialize::deserialize`.
+    /// Reads a value, as `Deserialize::deserialize` does.
     fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error>;
 }
 
-/// The type's own serde impls.
+/// The [`With`] that uses the type's own serde impls.
 pub(crate) struct Plain;
 
 impl<T: Serialize + DeserializeOwned> With<T, 0> for Plain {
@@ -102,11 +101,21 @@ impl<T: Serialize + DeserializeOwned> With<T, 0> for Plain {
 }
 
 /// Presents a [`With`] to serde: as a value around `&T`, and as a seed around `PhantomData<T>`.
-struct Via<V, W, const N: usize>(V, PhantomData<W>);
+struct Via<V, W, const N: usize> {
+    value: V,
+    with: PhantomData<W>,
+}
+
+impl<V, W, const N: usize> Via<V, W, N> {
+    #[inline]
+    fn new(value: V) -> Self {
+        Self { value, with: PhantomData }
+    }
+}
 
 impl<T, W: With<T, N>, const N: usize> Serialize for Via<&T, W, N> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        W::serialize(self.0, serializer)
+        W::serialize(self.value, serializer)
     }
 }
 
@@ -118,14 +127,26 @@ impl<'de, T, W: With<T, N>, const N: usize> DeserializeSeed<'de> for Via<Phantom
     }
 }
 
-/// How to write and read a `T`, with no bounds left on `T`.
+/// What encoding found out about a value.
+struct Encoded {
+    /// Whether none of its floats is NaN or infinite.
+    is_finite: bool,
+}
+
+/// A value that has been read.
+struct Decoded<T> {
+    value: T,
+    /// The bytes that it took.
+    len: usize,
+}
+
+/// Writes and reads a `T`. It holds function pointers, so its users need no trait bounds on `T`.
 pub struct Codec<T> {
-    /// Refuses to encode NaN and infinity.
+    /// Whether it refuses to encode NaN and infinity.
     pub(crate) finite_only: bool,
     bounds: Bounds,
-    /// Returns whether all its floats are finite.
-    encode: fn(&T, &mut Vec<u8>, &Bounds, EntityMap) -> Result<bool, ValueError>,
-    decode: fn(&[u8], &Bounds, EntityMap) -> Result<(T, usize), ValueError>,
+    encode: fn(&T, &mut Vec<u8>, &Bounds, EntityMap) -> Result<Encoded, ValueError>,
+    decode: fn(&[u8], &Bounds, EntityMap) -> Result<Decoded<T>, ValueError>,
 }
 
 impl<T> Clone for Codec<T> {
@@ -146,6 +167,7 @@ impl<T> Codec<T> {
         }
     }
 
+    /// A codec that uses the type's own serde impls.
     pub(crate) fn plain() -> Self
     where
         T: Serialize + DeserializeOwned,
@@ -153,6 +175,7 @@ impl<T> Codec<T> {
         Self::new::<Plain, 0>()
     }
 
+    /// The same codec with other limits on a value.
     pub(crate) fn within(self, bounds: Bounds) -> Self {
         Self { bounds, ..self }
     }
@@ -164,20 +187,32 @@ impl<T> Codec<T> {
         out: &mut Vec<u8>,
         map: EntityMap,
     ) -> Result<(), ValueError> {
-        let (start, limit) = (out.len(), self.bounds.size);
-        (self.encode)(value, out, &self.bounds, map)
-            .and_then(|finite| match out.len() - start {
-                _ if self.finite_only && !finite => Err(ValueError::NotFinite),
-                size if size > limit => Err(ValueError::TooLarge { size, limit }),
-                _ => Ok(()),
-            })
-            .inspect_err(|_| out.truncate(start))
+        let start = out.len();
+        let result = (self.encode)(value, out, &self.bounds, map)
+            .and_then(|encoded| self.check(encoded, out.len() - start));
+        if result.is_err() {
+            out.truncate(start);
+        }
+        result
     }
 
+    /// Checks a value that was encoded in `size` bytes.
+    #[inline]
+    fn check(&self, encoded: Encoded, size: usize) -> Result<(), ValueError> {
+        if self.finite_only && !encoded.is_finite {
+            return Err(ValueError::NotFinite);
+        }
+        if size > self.bounds.size {
+            return Err(ValueError::TooLarge { size, limit: self.bounds.size });
+        }
+        Ok(())
+    }
+
+    /// Reads a value and moves `reader` past it.
     pub(crate) fn decode(&self, reader: &mut Reader, map: EntityMap) -> Result<T, ValueError> {
         let rest = reader.rest();
-        let (value, len) =
-            (self.decode)(&rest[..rest.len().min(self.bounds.size)], &self.bounds, map)?;
+        let allowed = &rest[..rest.len().min(self.bounds.size)];
+        let Decoded { value, len } = (self.decode)(allowed, &self.bounds, map)?;
         *reader = Reader::new(&rest[len..]);
         Ok(value)
     }
@@ -198,119 +233,70 @@ fn encode<T, W: With<T, N>, const N: usize>(
     out: &mut Vec<u8>,
     bounds: &Bounds,
     map: EntityMap,
-) -> Result<bool, ValueError> {
+) -> Result<Encoded, ValueError> {
     let start = out.len();
     let walk = Walk::new(map, bounds, usize::MAX);
-    let value = ser::Root(Via::<_, W, N>(value, PhantomData), walk.start(), type_name::<T>());
+    let value = ser::Typed {
+        value: Via::<_, W, N>::new(value),
+        position: walk.start(),
+        type_name: type_name::<T>(),
+    };
     bincode::serde::encode_into_writer(value, Append(out), config::standard())?;
-    if bounds.elements - walk.elements_left.get() > out.len() - start + SPARE_ELEMENTS {
+    let elements = bounds.elements - walk.elements_left.get();
+    if elements > out.len() - start + SPARE_ELEMENTS {
         return Err(ValueError::TooManyEmpty);
     }
-    Ok(walk.finite.get())
+    Ok(Encoded { is_finite: walk.is_finite.get() })
 }
 
 fn decode<T, W: With<T, N>, const N: usize>(
     bytes: &[u8],
     bounds: &Bounds,
     map: EntityMap,
-) -> Result<(T, usize), ValueError> {
+) -> Result<Decoded<T>, ValueError> {
     let walk = Walk::new(map, bounds, bytes.len() + SPARE_ELEMENTS);
-    let seed = de::Checked(Via::<_, W, N>(PhantomData, PhantomData), walk.start());
+    let seed = de::Checked { inner: Via::<_, W, N>::new(PhantomData), position: walk.start() };
     let config = config::standard().with_limit::<DECODE_LIMIT>();
-    Ok(bincode::serde::seed_decode_from_slice(seed, bytes, config)?)
+    let (value, len) = bincode::serde::seed_decode_from_slice(seed, bytes, config)?;
+    Ok(Decoded { value, len })
 }
 
+/// Fails if a decoded value holds an entity that `map` would refuse or change.
+///
 /// A forged value can pass an entity off as a plain number, and so avoid `map` as it is decoded.
-/// Encoding it again finds every entity, and honest ones are by then their own image.
+/// Encoding it again finds every entity, and by then `map` leaves an honest one as it is.
 pub(crate) fn refuse_unmapped(
     map: EntityMap,
     encode: impl FnOnce(EntityMap) -> Result<(), ValueError>,
 ) -> Result<(), ValueError> {
-    encode(&mut |entity| map(entity).filter(|&image| image == entity))
+    encode(&mut |entity| map(entity).filter(|&mapped| mapped == entity))
 }
 
 /// Whether a receiver that holds `a` has nothing to learn from `b`.
 pub(crate) fn same<T: PartialEq, W: With<T, N>, const N: usize>(a: &T, b: &T) -> bool {
     // Equal hash maps may encode differently, so `==` settles it for a value that owns memory.
     // For plain data only the bytes do, which tells -0.0 from 0.0. Either way NaN equals NaN.
-    std::mem::needs_drop::<T>() && a == b || same_bytes::<T, W, N>(a, b)
+    (std::mem::needs_drop::<T>() && a == b) || same_bytes::<T, W, N>(a, b)
 }
 
+/// Whether both values can be encoded, and give the same bytes.
 #[inline]
 pub(crate) fn same_bytes<T, W: With<T, N>, const N: usize>(a: &T, b: &T) -> bool {
     let write = |value, out: &mut SmallVec<[u8; 32]>| {
-        let value = Via::<&T, W, N>(value, PhantomData);
+        let value = Via::<&T, W, N>::new(value);
         bincode::serde::encode_into_writer(value, Append(out), config::standard()).is_ok()
     };
-    let (mut first, mut second) = (SmallVec::new(), SmallVec::new());
+    let mut first = SmallVec::new();
+    let mut second = SmallVec::new();
     write(a, &mut first) && write(b, &mut second) && first == second
 }
 
+/// Lets bincode append to a buffer.
 struct Append<'a, B>(&'a mut B);
 
 impl<B: std::io::Write> Writer for Append<'_, B> {
     #[inline]
     fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
         self.0.write_all(bytes).map_err(|_| EncodeError::UnexpectedEnd)
-    }
-}
-
-/// What the adapters share during one value.
-struct Walk<'m> {
-    map: RefCell<EntityMap<'m>>,
-    elements_left: Cell<usize>,
-    /// The bound on elements, if that is what `elements_left` counts down from.
-    max_elements: Option<usize>,
-    max_depth: u32,
-    finite: Cell<bool>,
-}
-
-impl<'m> Walk<'m> {
-    fn new(map: EntityMap<'m>, bounds: &Bounds, plausible: usize) -> Self {
-        Self {
-            map: RefCell::new(map),
-            elements_left: Cell::new(plausible.min(bounds.elements)),
-            max_elements: Some(bounds.elements).filter(|&most| most <= plausible),
-            max_depth: bounds.depth,
-            finite: Cell::new(true),
-        }
-    }
-
-    fn start(&self) -> Position<'_, 'm> {
-        Position { walk: self, depth: 0 }
-    }
-}
-
-/// A place inside a value.
-#[derive(Clone, Copy)]
-struct Position<'w, 'm> {
-    walk: &'w Walk<'m>,
-    depth: u32,
-}
-
-impl Position<'_, '_> {
-    #[inline]
-    fn deeper(self) -> Result<Self, ValueError> {
-        if self.depth == self.walk.max_depth {
-            return Err(ValueError::TooDeep(self.depth));
-        }
-        Ok(Self { depth: self.depth + 1, ..self })
-    }
-
-    #[inline]
-    fn count_element(self) -> Result<(), ValueError> {
-        let left = self.walk.elements_left.get().checked_sub(1);
-        self.walk.elements_left.set(left.ok_or_else(|| {
-            self.walk.max_elements.map_or(ValueError::FalseLength, ValueError::TooManyElements)
-        })?);
-        Ok(())
-    }
-
-    fn map(self, entity: Entity) -> Result<Entity, String> {
-        if entity == Entity::PLACEHOLDER {
-            return Ok(entity);
-        }
-        (self.walk.map.borrow_mut())(entity)
-            .ok_or_else(|| format!("it names {entity}, which is not a networked entity"))
     }
 }

@@ -1,30 +1,45 @@
-//! The serializing adapter.
+//! The serializing adapter. It stands between a value and bincode, and wraps each nested value in
+//! turn, so that it sees every level, element, float and entity.
 
 use std::any::type_name;
 
 use bevy_ecs::entity::Entity;
 use serde::{Serialize, Serializer, ser, ser::Error};
 
-use super::Position;
+use super::walk::Position;
 
 /// A value or a serializer's compound state, seen through the adapter.
-struct Checked<'w, 'm, T>(T, Position<'w, 'm>);
+struct Checked<'w, 'm, T> {
+    inner: T,
+    position: Position<'w, 'm>,
+}
 
-/// The serializer for one value, and the name of that value's type.
-struct Adapter<'w, 'm, S>(S, Position<'w, 'm>, Name);
+/// The serializer for one value.
+struct Adapter<'w, 'm, S> {
+    inner: S,
+    position: Position<'w, 'm>,
+    /// The name of the value's Rust type.
+    type_name: Name,
+}
 
-/// A whole field or call, and the name of its type.
-pub(super) struct Root<'w, 'm, T>(pub(super) T, pub(super) Position<'w, 'm>, pub(super) Name);
+/// A value and the name of its Rust type. Serializing it runs the value through the adapter.
+pub(super) struct Typed<'w, 'm, T> {
+    pub(super) value: T,
+    pub(super) position: Position<'w, 'm>,
+    pub(super) type_name: Name,
+}
 
-impl<T: Serialize> Serialize for Root<'_, '_, T> {
+impl<T: Serialize> Serialize for Typed<'_, '_, T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.serialize(Adapter(serializer, self.1.deeper().map_err(S::Error::custom)?, self.2))
+        let position = self.position.deeper().map_err(S::Error::custom)?;
+        self.value.serialize(Adapter { inner: serializer, position, type_name: self.type_name })
     }
 }
 
 impl<T: Serialize + ?Sized> Serialize for Checked<'_, '_, &T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Root(self.0, self.1, type_name::<T>()).serialize(serializer)
+        Typed { value: self.inner, position: self.position, type_name: type_name::<T>() }
+            .serialize(serializer)
     }
 }
 
@@ -39,29 +54,32 @@ fn is_entity(name: Name) -> bool {
     name == type_name::<Entity>()
 }
 
+/// Implements methods for values that hold no other, which pass straight through.
 macro_rules! forward {
     ($($method:ident($($arg:ident: $ty:ty),*);)*) => {$(
         #[inline]
         fn $method(self $(, $arg: $ty)*) -> Result<S::Ok, S::Error> {
-            self.0.$method($($arg),*)
+            self.inner.$method($($arg),*)
         }
     )*};
 }
 
+/// Implements methods for values that hold one other, which is wrapped in turn.
 macro_rules! forward_wrapper {
     ($($method:ident($($arg:ident: $ty:ty),*);)*) => {$(
         fn $method<T: Serialize + ?Sized>(self, $($arg: $ty,)* value: &T) -> Result<S::Ok, S::Error> {
-            self.0.$method($($arg,)* &Checked(value, self.1))
+            self.inner.$method($($arg,)* &Checked { inner: value, position: self.position })
         }
     )*};
 }
 
+/// Implements methods that begin a value of many parts, whose state is wrapped.
 macro_rules! forward_compound {
     ($($method:ident($($arg:ident: $ty:ty),*) -> $state:ident;)*) => {$(
         type $state = Checked<'w, 'm, S::$state>;
 
         fn $method(self $(, $arg: $ty)*) -> Result<Self::$state, S::Error> {
-            Ok(Checked(self.0.$method($($arg),*)?, self.1))
+            Ok(Checked { inner: self.inner.$method($($arg),*)?, position: self.position })
         }
     )*};
 }
@@ -99,23 +117,24 @@ impl<'w, 'm, S: Serializer> Serializer for Adapter<'w, 'm, S> {
     }
 
     fn serialize_f32(self, value: f32) -> Result<S::Ok, S::Error> {
-        self.1.walk.finite.update(|finite| finite && value.is_finite());
-        self.0.serialize_f32(value)
+        self.position.walk.is_finite.update(|finite| finite && value.is_finite());
+        self.inner.serialize_f32(value)
     }
 
     fn serialize_f64(self, value: f64) -> Result<S::Ok, S::Error> {
-        self.1.walk.finite.update(|finite| finite && value.is_finite());
-        self.0.serialize_f64(value)
+        self.position.walk.is_finite.update(|finite| finite && value.is_finite());
+        self.inner.serialize_f64(value)
     }
 
     // The reader can't see a type through a newtype, so a zero tells it that an entity follows.
+    // A plain number is written as one more than it is.
     fn serialize_u64(self, value: u64) -> Result<S::Ok, S::Error> {
-        if !is_entity(self.2) {
-            return self.0.serialize_u128(u128::from(value) + 1);
+        if !is_entity(self.type_name) {
+            return self.inner.serialize_u128(u128::from(value) + 1);
         }
         let entity = Entity::try_from_bits(value).unwrap_or(Entity::PLACEHOLDER);
-        let entity = self.1.map(entity).map_err(S::Error::custom)?;
-        (0_u8, entity.index_u32(), entity.generation().to_bits()).serialize(self.0)
+        let entity = self.position.map_entity(entity).map_err(S::Error::custom)?;
+        (0_u8, entity.index_u32(), entity.generation().to_bits()).serialize(self.inner)
     }
 
     fn is_human_readable(&self) -> bool {
@@ -123,6 +142,8 @@ impl<'w, 'm, S: Serializer> Serializer for Adapter<'w, 'm, S> {
     }
 }
 
+/// Implements one of serde's traits for the parts of a value. A method that is followed by
+/// `count_element` counts towards the bound on elements.
 macro_rules! compound {
     ($state:ident { $($method:ident($($key:ident)?) $($count:ident)?;)* } $($extra:item)?) => {
         impl<S: ser::$state> ser::$state for Checked<'_, '_, S> {
@@ -134,14 +155,14 @@ macro_rules! compound {
                 $($key: Name,)?
                 value: &T,
             ) -> Result<(), S::Error> {
-                $(self.1.$count().map_err(S::Error::custom)?;)?
-                self.0.$method($($key,)? &Checked(value, self.1))
+                $(self.position.$count().map_err(S::Error::custom)?;)?
+                self.inner.$method($($key,)? &Checked { inner: value, position: self.position })
             })*
 
             $($extra)?
 
             fn end(self) -> Result<S::Ok, S::Error> {
-                self.0.end()
+                self.inner.end()
             }
         }
     };
