@@ -34,7 +34,7 @@ use bevy_app::{App, TaskPoolPlugin};
 use bevy_ecs::{prelude::*, schedule::SingleThreadedExecutor};
 use bevy_time::{TimePlugin, TimeUpdateStrategy};
 
-use self::network::{ClientEnd, Line, ServerEnd, Shared};
+use self::network::{ClientEnd, Line, ServerEnd, SharedNetwork};
 pub use crate::transport::Link;
 use crate::{
     base::{
@@ -54,6 +54,10 @@ use crate::{
 
 /// How long [`TestNet::settle`] tries, in virtual time.
 const SETTLE_LIMIT: Duration = Duration::from_secs(120);
+/// For how many ticks in a row nothing must happen before a net counts as settled.
+const QUIET_TICKS: u32 = 3;
+/// The server's machine, which is also that of a host's player.
+const SERVER: TestClient = TestClient(0);
 
 /// One player of a [`TestNet`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -63,10 +67,11 @@ pub struct TestClient(usize);
 #[derive(Resource)]
 struct Ended(DisconnectReason);
 
+/// One app of a [`TestNet`].
 struct Machine {
     app: App,
     frozen: bool,
-    /// Time that passed while it was frozen.
+    /// The time that has passed while it was frozen, which its next frame takes as well.
     missed: Duration,
 }
 
@@ -76,19 +81,20 @@ struct Machine {
 /// them. `game` should not start a server or connect.
 pub struct TestNet {
     game: Rc<dyn Fn(&mut App)>,
-    /// The server first, which is also where a host's player is.
+    /// A [`TestClient`] is an index into these. The first is the [`SERVER`].
     machines: Vec<Machine>,
-    network: Shared,
+    network: SharedNetwork,
     frame_time: Duration,
 }
 
 impl TestNet {
-    /// A running dedicated server.
+    /// Makes a net with a running dedicated server.
     pub fn new(game: impl Fn(&mut App) + 'static) -> Self {
         Self::start(Rc::new(game), |mut commands, config| commands.start_server(config))
     }
 
-    /// A running host. Its player, [`host_player`](Self::host_player), joins in the first step.
+    /// Makes a net with a running host. Its player, [`host_player`](Self::host_player), joins in
+    /// the first step.
     pub fn host(game: impl Fn(&mut App) + 'static) -> Self {
         Self::start(Rc::new(game), |mut commands, config| commands.start_host(config))
     }
@@ -97,7 +103,7 @@ impl TestNet {
         let mut net = Self {
             game: game.clone(),
             machines: Vec::new(),
-            network: Shared::default(),
+            network: SharedNetwork::default(),
             frame_time: FLUSH_INTERVAL,
         };
         net.add_app(&*game);
@@ -109,7 +115,7 @@ impl TestNet {
 
     /// The player on the server's own app.
     pub fn host_player(&self) -> TestClient {
-        TestClient(0)
+        SERVER
     }
 
     /// Adds a client, which joins during the next steps.
@@ -144,7 +150,7 @@ impl TestNet {
         // Runs `Startup`, and starts Bevy's clock, whose first frame takes no time.
         machine.update(Duration::ZERO);
         self.machines.push(machine);
-        lock(&self.network).clients.push(Line::default());
+        lock(&self.network).lines.push(Line::default());
         TestClient(self.machines.len() - 1)
     }
 
@@ -158,7 +164,7 @@ impl TestNet {
     /// A config that reaches this net's server, for a test that calls `connect` itself.
     pub fn client_config(&self, client: TestClient) -> ClientConfig {
         let network = self.network.clone();
-        ClientConfig::from_transports(move || ClientEnd::new(&network, client.0))
+        ClientConfig::from_transports(move || ClientEnd::new(&network, client))
     }
 
     /// A config that this net's clients can reach, for a test that starts the server anew.
@@ -170,7 +176,7 @@ impl TestNet {
 
     /// Sets what happens to a client's packets from now on. It starts as [`Link::ideal`].
     pub fn set_link(&mut self, client: TestClient, link: Link) {
-        lock(&self.network).set_link(client.0, link);
+        lock(&self.network).set_link(client, link);
     }
 
     /// Stops or resumes a client's app, as a breakpoint or a sleeping laptop would.
@@ -186,7 +192,7 @@ impl TestNet {
 
     /// The server's world. Commands queued on it are applied before the next step.
     pub fn server(&mut self) -> &mut World {
-        self.machines[0].app.world_mut()
+        self.client(SERVER)
     }
 
     /// A client's world. Commands queued on it are applied before the next step.
@@ -194,19 +200,22 @@ impl TestNet {
         self.machines[client.0].app.world_mut()
     }
 
-    fn world(&self, machine: usize) -> &World {
-        self.machines[machine].app.world()
+    fn world(&self, machine: TestClient) -> &World {
+        self.machines[machine.0].app.world()
     }
 
     /// Runs one frame of the server, then one of each client.
     pub fn step(&mut self) {
         lock(&self.network).now += self.frame_time;
-        self.machines.iter_mut().for_each(|machine| machine.update(self.frame_time));
+        for machine in &mut self.machines {
+            machine.update(self.frame_time);
+        }
     }
 
     /// Steps for this much virtual time, to the nearest frame.
     pub fn run_for(&mut self, duration: Duration) {
-        for _ in 0..duration.div_duration_f64(self.frame_time).round() as u64 {
+        let frames = duration.div_duration_f64(self.frame_time).round() as u64;
+        for _ in 0..frames {
             self.step();
         }
     }
@@ -218,16 +227,15 @@ impl TestNet {
     /// If that takes over two minutes of virtual time, as when the game never stops changing things.
     #[track_caller]
     pub fn settle(&mut self) {
-        let tick = self.world(0).resource::<Settings>().send_interval.max(self.frame_time);
-        let (mut total, mut quiet) = (Duration::ZERO, Duration::ZERO);
-        while quiet < 3 * tick {
+        let tick = self.world(SERVER).resource::<Settings>().send_interval.max(self.frame_time);
+        let mut total = Duration::ZERO;
+        let mut quiet = Duration::ZERO;
+        while quiet < QUIET_TICKS * tick {
             let before = self.traffic();
             self.step();
             total += self.frame_time;
             quiet += self.frame_time;
-            if let Some(cause) =
-                self.unrest().or((self.traffic() != before).then_some("messages keep coming"))
-            {
+            if let Some(cause) = self.why_unsettled(before) {
                 assert!(
                     total < SETTLE_LIMIT,
                     "the net did not settle in {SETTLE_LIMIT:?}: {cause}"
@@ -237,32 +245,39 @@ impl TestNet {
         }
     }
 
+    /// The bytes that all clients have sent and received so far.
     fn traffic(&self) -> u64 {
-        lock(&self.network).clients.iter().map(|line| line.bytes_received + line.bytes_sent).sum()
+        lock(&self.network).lines.iter().map(|line| line.bytes_received + line.bytes_sent).sum()
     }
 
-    fn unrest(&self) -> Option<&'static str> {
+    /// Says what is still going on, if anything, after a step that began at `traffic_before`.
+    fn why_unsettled(&self, traffic_before: u64) -> Option<&'static str> {
         let worlds = || self.machines.iter().map(|machine| machine.app.world());
-        let is_busy =
-            |world| Running::<Client>::get(world).is_some_and(|client| client.is_busy(world));
-        if worlds().any(|world| {
+        let is_connecting = |world: &World| {
             matches!(world.resource(), ConnectionState::Connecting | ConnectionState::Reconnecting)
-        }) {
+        };
+        let has_busy_server =
+            |world| Running::<Server>::get(world).is_some_and(|server| server.is_busy(world));
+        let has_busy_client =
+            |world| Running::<Client>::get(world).is_some_and(|client| client.is_busy(world));
+        if worlds().any(is_connecting) {
             Some("a client is still connecting")
-        } else if worlds()
-            .any(|world| Running::<Server>::get(world).is_some_and(|server| server.is_busy(world)))
-        {
+        } else if worlds().any(has_busy_server) {
             Some("the server still has changes to deliver")
-        } else if worlds().any(is_busy) {
+        } else if worlds().any(has_busy_client) {
             Some("a client still has something to send or show")
+        } else if lock(&self.network).carries_messages() {
+            Some("packets are still on their way")
+        } else if self.traffic() != traffic_before {
+            Some("messages keep coming")
         } else {
-            lock(&self.network).carries_messages().then_some("packets are still on their way")
+            None
         }
     }
 
     /// The client's entity for one of the server's, if that is in its scope.
     pub fn replica(&self, client: TestClient, entity: Entity) -> Option<Entity> {
-        Running::<Client>::get(self.world(client.0))?.replicas.ids.in_scope(entity)
+        Running::<Client>::get(self.world(client))?.replicas.ids.in_scope(entity)
     }
 
     /// The entity that stands for a client on the server.
@@ -271,24 +286,24 @@ impl TestNet {
     /// If the client has not joined.
     #[track_caller]
     pub fn client_entity(&self, client: TestClient) -> Entity {
-        self.try_client_entity(client.0).expect("the client has not joined; call `settle()` first")
+        self.try_client_entity(client).expect("the client has not joined; call `settle()` first")
     }
 
-    fn try_client_entity(&self, machine: usize) -> Option<Entity> {
+    fn try_client_entity(&self, machine: TestClient) -> Option<Entity> {
         let id = self.world(machine).get_resource::<LocalClient>()?.id();
-        let mut peers = Running::<Server>::get(self.world(0))?.peers.iter();
+        let mut peers = Running::<Server>::get(self.world(SERVER))?.peers.iter();
         peers.find(|peer| peer.id == id).map(|peer| peer.client)
     }
 
-    /// The bytes that have reached a client so far, headers and resends included. Those that only
-    /// keep the link alive are not, so the count stands still in an idle world.
+    /// The bytes that have reached a client so far, headers and resends included. Packets that
+    /// only keep the link alive are not counted, so the count stands still in an idle world.
     pub fn bytes_received(&self, client: TestClient) -> u64 {
-        lock(&self.network).clients[client.0].bytes_received
+        lock(&self.network).lines[client.0].bytes_received
     }
 
     /// The bytes that a client has sent so far, counted as in [`bytes_received`](Self::bytes_received).
     pub fn bytes_sent(&self, client: TestClient) -> u64 {
-        lock(&self.network).clients[client.0].bytes_sent
+        lock(&self.network).lines[client.0].bytes_sent
     }
 
     /// Checks that each client that is not offline has exactly the server's entities and values,
@@ -300,19 +315,23 @@ impl TestNet {
     #[track_caller]
     pub fn assert_in_sync(&self) {
         let (online, offline): (Vec<_>, Vec<_>) = (0..self.machines.len())
-            .partition(|&m| Running::<Client>::get(self.world(m)).is_some());
+            .map(TestClient)
+            .partition(|&machine| Running::<Client>::get(self.world(machine)).is_some());
         if online.is_empty() {
-            let endings = offline.iter().filter_map(|&m| self.world(m).get_resource::<Ended>());
+            let endings =
+                offline.iter().filter_map(|&machine| self.world(machine).get_resource::<Ended>());
             let reasons: String = endings.map(|Ended(reason)| format!(" {reason}")).collect();
             panic!("No client is connected, so there is nothing to check.{reasons}");
         }
         for machine in online {
             let difference = match self.try_client_entity(machine) {
-                Some(client) => compare::difference(self.world(0), client, self.world(machine)),
+                Some(client) => {
+                    compare::difference(self.world(SERVER), client, self.world(machine))
+                }
                 None => Some("the server doesn't have it as a client".into()),
             };
             if let Some(difference) = difference {
-                panic!("{:?} is out of sync: {difference}", TestClient(machine));
+                panic!("{machine:?} is out of sync: {difference}");
             }
         }
     }

@@ -1,4 +1,7 @@
 //! The packets between a [`TestNet`](super::TestNet)'s apps. It uses only the transport trait.
+//!
+//! Each client has a *line*, which lasts as long as the net. Each of its attempts to connect has a
+//! *wire*, which lasts until both ends are done with it.
 
 use std::{
     collections::BTreeMap,
@@ -6,22 +9,30 @@ use std::{
     time::Duration,
 };
 
+use super::TestClient;
 use crate::{
     base::{ids::PeerId, lock::lock},
     link::lanes::payload_len,
-    transport::{Link, Transport, TransportEvent, simulator::Lane},
+    transport::{Link, Transport, TransportEvent, simulator::Pipe},
 };
 
+/// What a client calls its only peer.
+const SERVER: PeerId = PeerId(0);
+
+/// The state that the transports of all the apps share.
 #[derive(Default)]
 pub(super) struct Network {
+    /// The virtual time.
     pub(super) now: Duration,
-    /// By peer id. Each attempt to connect has its own, until both ends are done with it.
-    wires: BTreeMap<u64, Wire>,
+    /// The key is what the server calls the client at the other end.
+    wires: BTreeMap<PeerId, Wire>,
+    /// How many wires there have been.
     attempts: u64,
-    /// By client.
-    pub(super) clients: Vec<Line>,
+    /// A line for each [`TestClient`], in order.
+    pub(super) lines: Vec<Line>,
 }
 
+/// One client's link, and its traffic over all its connections.
 #[derive(Default)]
 pub(super) struct Line {
     link: Link,
@@ -29,54 +40,98 @@ pub(super) struct Line {
     pub(super) bytes_sent: u64,
 }
 
+/// One connection, or one attempt to make it.
 struct Wire {
-    client: usize,
-    up: Lane,
-    down: Lane,
-    accepted: bool,
-    /// Cleared when either end hangs up, after which nothing more is put on the wire for it.
+    client: TestClient,
+    /// The packets to the server.
+    up: Pipe,
+    /// The packets to the client.
+    down: Pipe,
+    /// Whether the server has been told of the connection.
+    is_accepted: bool,
+    /// Each of these is cleared when its end hangs up, and nothing more is then sent to that end.
     server_listens: bool,
     client_listens: bool,
 }
 
-pub(super) type Shared = Arc<Mutex<Network>>;
+/// One end of a wire.
+#[derive(Clone, Copy)]
+enum End {
+    Server,
+    Client,
+}
+
+impl End {
+    /// The number of the pipe that leads to this end. No two pipes share one, so that each makes
+    /// its own random choices.
+    fn pipe_number(self, peer: PeerId) -> u64 {
+        match self {
+            Self::Server => 2 * peer.0,
+            Self::Client => 2 * peer.0 + 1,
+        }
+    }
+}
+
+pub(super) type SharedNetwork = Arc<Mutex<Network>>;
 
 impl Network {
-    pub(super) fn set_link(&mut self, client: usize, link: Link) {
-        self.clients[client].link = link;
-        for (peer, wire) in self.wires.iter_mut().filter(|(_, wire)| wire.client == client) {
-            wire.up.set_link(link, 2 * peer);
-            wire.down.set_link(link, 2 * peer + 1);
+    pub(super) fn set_link(&mut self, client: TestClient, link: Link) {
+        self.lines[client.0].link = link;
+        for (&peer, wire) in &mut self.wires {
+            if wire.client == client {
+                wire.up.set_link(link, End::Server.pipe_number(peer));
+                wire.down.set_link(link, End::Client.pipe_number(peer));
+            }
         }
     }
 
-    fn hang_up(&mut self, peer: u64, end: fn(&mut Wire) -> &mut bool) {
+    /// Adds a wire at which neither end listens yet.
+    fn add_wire(&mut self, client: TestClient) -> PeerId {
+        let peer = PeerId(self.attempts);
+        let link = self.lines[client.0].link;
+        self.attempts += 1;
+        let wire = Wire {
+            client,
+            up: Pipe::new(link, End::Server.pipe_number(peer)),
+            down: Pipe::new(link, End::Client.pipe_number(peer)),
+            is_accepted: false,
+            server_listens: false,
+            client_listens: false,
+        };
+        self.wires.insert(peer, wire);
+        peer
+    }
+
+    fn hang_up(&mut self, peer: PeerId, end: End) {
         let Some(wire) = self.wires.get_mut(&peer) else { return };
-        *end(wire) = false;
+        match end {
+            End::Server => wire.server_listens = false,
+            End::Client => wire.client_listens = false,
+        }
         if !wire.server_listens && !wire.client_listens {
             self.wires.remove(&peer);
         }
     }
 
+    /// Whether a packet that does more than keep a link alive is on its way to an end that listens.
     pub(super) fn carries_messages(&self) -> bool {
-        let lanes = self
-            .wires
-            .values()
-            .flat_map(|w| [(&w.up, w.server_listens), (&w.down, w.client_listens)]);
-        lanes
-            .filter(|(_, heard)| *heard)
-            .flat_map(|(lane, _)| lane.in_flight())
-            .any(|p| payload_len(p) > 0)
+        let has_messages = |pipe: &Pipe| pipe.in_flight().any(|packet| payload_len(packet) > 0);
+        self.wires.values().any(|wire| {
+            (wire.server_listens && has_messages(&wire.up))
+                || (wire.client_listens && has_messages(&wire.down))
+        })
     }
 }
 
+/// The server's transport.
 pub(super) struct ServerEnd {
-    network: Shared,
-    peers: Vec<u64>,
+    network: SharedNetwork,
+    /// The connections that it has accepted and not closed.
+    peers: Vec<PeerId>,
 }
 
 impl ServerEnd {
-    pub(super) fn new(network: &Shared) -> Self {
+    pub(super) fn new(network: &SharedNetwork) -> Self {
         Self { network: network.clone(), peers: Vec::new() }
     }
 }
@@ -84,88 +139,84 @@ impl ServerEnd {
 impl Transport for ServerEnd {
     fn poll(&mut self, _: Duration, report: &mut dyn FnMut(TransportEvent<'_>)) {
         let Network { now, wires, .. } = &mut *lock(&self.network);
-        for (&peer, wire) in wires.iter_mut().filter(|(_, w)| !w.accepted && w.client_listens) {
-            (wire.accepted, wire.server_listens) = (true, true);
-            self.peers.push(peer);
-            report(TransportEvent::Opened(PeerId(peer)));
+        for (&peer, wire) in wires.iter_mut() {
+            if !wire.is_accepted && wire.client_listens {
+                wire.is_accepted = true;
+                wire.server_listens = true;
+                self.peers.push(peer);
+                report(TransportEvent::Opened(peer));
+            }
         }
         for &peer in &self.peers {
-            while let Some(packet) = wires.get_mut(&peer).and_then(|wire| wire.up.receive(*now)) {
-                report(TransportEvent::Packet(PeerId(peer), &packet));
+            let Some(wire) = wires.get_mut(&peer) else { continue };
+            while let Some(packet) = wire.up.receive(*now) {
+                report(TransportEvent::Packet(peer, &packet));
             }
         }
     }
 
     fn send(&mut self, peer: PeerId, packet: &[u8]) {
         let Network { now, wires, .. } = &mut *lock(&self.network);
-        if let Some(wire) = wires.get_mut(&peer.0).filter(|wire| wire.client_listens) {
+        if let Some(wire) = wires.get_mut(&peer)
+            && wire.client_listens
+        {
             wire.down.send(*now, packet);
         }
     }
 
     fn close(&mut self, peer: PeerId) {
-        self.peers.retain(|&open| open != peer.0);
-        lock(&self.network).hang_up(peer.0, |wire| &mut wire.server_listens);
+        self.peers.retain(|&open| open != peer);
+        lock(&self.network).hang_up(peer, End::Server);
     }
 }
 
+/// A client's transport for one attempt to connect.
 pub(super) struct ClientEnd {
-    network: Shared,
-    peer: u64,
-    opened: bool,
+    network: SharedNetwork,
+    /// The key of its wire.
+    peer: PeerId,
+    /// Whether the connection has been reported as open.
+    is_open: bool,
 }
 
 impl ClientEnd {
-    pub(super) fn new(shared: &Shared, client: usize) -> Self {
-        let mut network = lock(shared);
-        let (peer, link) = (network.attempts, network.clients[client].link);
-        network.attempts += 1;
-        let (up, down) = (Lane::new(link, 2 * peer), Lane::new(link, 2 * peer + 1));
-        network.wires.insert(
-            peer,
-            Wire {
-                client,
-                up,
-                down,
-                accepted: false,
-                server_listens: false,
-                client_listens: false,
-            },
-        );
-        Self { network: shared.clone(), peer, opened: false }
+    pub(super) fn new(network: &SharedNetwork, client: TestClient) -> Self {
+        let peer = lock(network).add_wire(client);
+        Self { network: network.clone(), peer, is_open: false }
     }
 }
 
 impl Transport for ClientEnd {
     fn poll(&mut self, _: Duration, report: &mut dyn FnMut(TransportEvent<'_>)) {
-        let Network { now, wires, clients, .. } = &mut *lock(&self.network);
+        let Network { now, wires, lines, .. } = &mut *lock(&self.network);
         let Some(wire) = wires.get_mut(&self.peer) else { return };
-        if !std::mem::replace(&mut self.opened, true) {
+        if !self.is_open {
+            self.is_open = true;
             wire.client_listens = true;
-            report(TransportEvent::Opened(PeerId(0)));
+            report(TransportEvent::Opened(SERVER));
         }
         while let Some(packet) = wire.down.receive(*now) {
-            clients[wire.client].bytes_received += payload_len(&packet) as u64;
-            report(TransportEvent::Packet(PeerId(0), &packet));
+            lines[wire.client.0].bytes_received += payload_len(&packet) as u64;
+            report(TransportEvent::Packet(SERVER, &packet));
         }
     }
 
     fn send(&mut self, _: PeerId, packet: &[u8]) {
-        let Network { now, wires, clients, .. } = &mut *lock(&self.network);
+        let Network { now, wires, lines, .. } = &mut *lock(&self.network);
         let Some(wire) = wires.get_mut(&self.peer) else { return };
-        clients[wire.client].bytes_sent += payload_len(packet) as u64;
-        if wire.server_listens || !wire.accepted {
+        lines[wire.client.0].bytes_sent += payload_len(packet) as u64;
+        if wire.server_listens || !wire.is_accepted {
             wire.up.send(*now, packet);
         }
     }
 
     fn close(&mut self, _: PeerId) {
-        lock(&self.network).hang_up(self.peer, |wire| &mut wire.client_listens);
+        lock(&self.network).hang_up(self.peer, End::Client);
     }
 }
 
 impl Drop for ClientEnd {
     fn drop(&mut self) {
-        self.close(PeerId(0));
+        self.close(SERVER);
     }
 }

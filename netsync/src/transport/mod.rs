@@ -29,7 +29,8 @@ pub trait Transport: Send + Sync + 'static {
     /// Forgets a peer, and if possible tells it. No event needs to follow.
     fn close(&mut self, peer: PeerId);
 
-    /// On a server: who the peer has proved to be, if this transport has a way to.
+    /// On a server, returns the account that the peer has proved to be its own. The default is
+    /// `None`, for a transport that doesn't authenticate its peers.
     fn account(&self, _peer: PeerId) -> Option<AccountId> {
         None
     }

@@ -1,4 +1,4 @@
-//! A bad network on demand.
+//! Simulates a bad network: delay, jitter, loss, duplicates and limited bandwidth.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -15,10 +15,27 @@ pub struct Link {
     delay: Duration,
     jitter: Duration,
     loss: f64,
-    bursts: (f64, u32),
+    bursts: Bursts,
     duplicates: f64,
-    bottleneck: Option<(Bandwidth, Duration)>,
+    bottleneck: Option<Bottleneck>,
     seed: u64,
+}
+
+/// Runs of lost packets.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Bursts {
+    /// The probability that a packet starts a run.
+    probability: f64,
+    /// The length of a run.
+    packets: u32,
+}
+
+/// A limit on bandwidth, with a queue before it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Bottleneck {
+    bandwidth: Bandwidth,
+    /// The longest that a packet may wait.
+    queue: Duration,
 }
 
 impl Link {
@@ -49,7 +66,7 @@ impl Link {
 
     /// The probability that a packet starts a run of `packets` lost ones.
     pub fn with_bursts(self, probability: f64, packets: u32) -> Self {
-        Self { bursts: (checked(probability), packets), ..self }
+        Self { bursts: Bursts { probability: checked(probability), packets }, ..self }
     }
 
     /// The probability that a packet arrives twice.
@@ -60,10 +77,11 @@ impl Link {
     /// Passes no more than `bandwidth`. Packets wait their turn, and one that would have to wait
     /// longer than `queue` is lost.
     pub fn with_bottleneck(self, bandwidth: Bandwidth, queue: Duration) -> Self {
-        Self { bottleneck: Some((bandwidth, queue)), ..self }
+        Self { bottleneck: Some(Bottleneck { bandwidth, queue }), ..self }
     }
 
-    /// Chooses another sequence of chances. The same seed always gives the same one.
+    /// Seeds the random choices of loss, jitter and duplicates. The same seed always gives the same
+    /// choices.
     pub fn with_seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }
@@ -74,19 +92,29 @@ fn checked(probability: f64) -> f64 {
     probability
 }
 
+/// Orders the packets in flight.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Arrival {
+    due: Duration,
+    /// Keeps packets that are due together in the order in which they were sent.
+    sequence: u64,
+}
+
 /// One direction of a simulated link.
-pub(crate) struct Lane {
+pub(crate) struct Pipe {
     link: Link,
     rng: fastrand::Rng,
+    /// How many more packets the current burst loses.
     burst_left: u32,
     /// When the bottleneck has passed all that waits for it.
     free_at: Duration,
+    /// How many packets have been put in flight.
     sent: u64,
-    in_flight: BTreeMap<(Duration, u64), Vec<u8>>,
+    in_flight: BTreeMap<Arrival, Vec<u8>>,
 }
 
-impl Lane {
-    /// Lanes with different `number`s have different luck on the same link.
+impl Pipe {
+    /// Pipes with different `number`s make different random choices on the same link.
     pub(crate) fn new(link: Link, number: u64) -> Self {
         let rng = fastrand::Rng::with_seed(fastrand::Rng::with_seed(link.seed).u64(..) ^ number);
         Self {
@@ -99,7 +127,7 @@ impl Lane {
         }
     }
 
-    /// Packets on their way stay so.
+    /// Changes the link for later packets. Those in flight arrive as they would have.
     #[cfg(feature = "testing")]
     pub(crate) fn set_link(&mut self, link: Link, number: u64) {
         *self = Self {
@@ -109,35 +137,45 @@ impl Lane {
         };
     }
 
-    pub(crate) fn send(&mut self, mut now: Duration, packet: &[u8]) {
-        if let Some((bandwidth, queue)) = self.link.bottleneck {
-            if self.free_at > now + queue {
-                return;
-            }
-            now =
-                now.max(self.free_at) + Duration::from_secs(packet.len() as u64) / bandwidth.get();
-            self.free_at = now;
-        }
-        let Link { delay, jitter, loss, bursts, duplicates, .. } = self.link;
-        if self.burst_left == 0 && self.rng.f64() < bursts.0 {
-            self.burst_left = bursts.1;
-        }
-        if self.burst_left > 0 || self.rng.f64() < loss {
-            self.burst_left = self.burst_left.saturating_sub(1);
+    pub(crate) fn send(&mut self, now: Duration, packet: &[u8]) {
+        let Some(departure) = self.pass_bottleneck(now, packet.len()) else { return };
+        if self.loses_packet() {
             return;
         }
-        for _ in 0..=u8::from(self.rng.f64() < duplicates) {
+        let copies = if self.rng.f64() < self.link.duplicates { 2 } else { 1 };
+        for _ in 0..copies {
             self.sent += 1;
-            let due = now + delay + jitter.mul_f64(self.rng.f64());
-            self.in_flight.insert((due, self.sent), packet.to_vec());
+            let due = departure + self.link.delay + self.link.jitter.mul_f64(self.rng.f64());
+            self.in_flight.insert(Arrival { due, sequence: self.sent }, packet.to_vec());
         }
     }
 
+    /// Returns when a packet of `len` bytes has passed the bottleneck, or `None` if the queue is full.
+    fn pass_bottleneck(&mut self, now: Duration, len: usize) -> Option<Duration> {
+        let Some(Bottleneck { bandwidth, queue }) = self.link.bottleneck else { return Some(now) };
+        if self.free_at > now + queue {
+            return None;
+        }
+        self.free_at = now.max(self.free_at) + Duration::from_secs(len as u64) / bandwidth.get();
+        Some(self.free_at)
+    }
+
+    /// Decides whether the next packet is lost, in a burst or by itself.
+    fn loses_packet(&mut self) -> bool {
+        if self.burst_left == 0 && self.rng.f64() < self.link.bursts.probability {
+            self.burst_left = self.link.bursts.packets;
+        }
+        if self.burst_left > 0 {
+            self.burst_left -= 1;
+            return true;
+        }
+        self.rng.f64() < self.link.loss
+    }
+
+    /// Takes the next packet that has arrived by `now`.
     pub(crate) fn receive(&mut self, now: Duration) -> Option<Vec<u8>> {
-        self.in_flight
-            .first_entry()
-            .filter(|first| first.key().0 <= now)
-            .map(|first| first.remove())
+        let first = self.in_flight.first_entry()?;
+        if first.key().due <= now { Some(first.remove()) } else { None }
     }
 
     pub(crate) fn in_flight(&self) -> impl Iterator<Item = &[u8]> {
@@ -150,18 +188,22 @@ pub(crate) struct Simulated {
     inner: Box<dyn Transport>,
     now: Duration,
     server: PeerId,
-    up: Lane,
-    down: Lane,
-    /// Reported after the packets that came before it.
+    /// The packets to the server.
+    up: Pipe,
+    /// The packets from the server.
+    down: Pipe,
+    /// Why the connection ended. This is reported after the packets that came before the end.
     closed: Option<DisconnectReason>,
 }
 
 impl Simulated {
     pub(crate) fn new(inner: Box<dyn Transport>, link: Link) -> Self {
-        let (up, down) = (Lane::new(link, 0), Lane::new(link, 1));
+        let up = Pipe::new(link, 0);
+        let down = Pipe::new(link, 1);
         Self { inner, now: Duration::ZERO, server: PeerId(0), up, down, closed: None }
     }
 
+    /// Hands the real transport the packets that have crossed the link by `until`.
     fn send_due(&mut self, until: Duration) {
         while let Some(packet) = self.up.receive(until) {
             self.inner.send(self.server, &packet);
@@ -185,7 +227,9 @@ impl Transport for Simulated {
         while let Some(packet) = self.down.receive(self.now) {
             report(TransportEvent::Packet(self.server, &packet));
         }
-        if let Some(reason) = self.closed.take_if(|_| self.down.in_flight().next().is_none()) {
+        if self.down.in_flight.is_empty()
+            && let Some(reason) = self.closed.take()
+        {
             report(TransportEvent::Closed(self.server, reason));
         }
     }

@@ -11,6 +11,7 @@ use bevy_reflect::Reflect;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address(pub(crate) AddressForm);
 
+/// An address as the game gave it. Text is checked and resolved only when it is used.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum AddressForm {
     Port(u16),
@@ -26,7 +27,10 @@ impl From<u16> for Address {
 impl From<&str> for Address {
     fn from(text: &str) -> Self {
         let text = text.trim();
-        Self(text.parse().map_or_else(|_| AddressForm::Text(text.into()), AddressForm::Port))
+        match text.parse() {
+            Ok(port) => Self(AddressForm::Port(port)),
+            Err(_) => Self(AddressForm::Text(text.into())),
+        }
     }
 }
 
@@ -48,7 +52,8 @@ impl From<SocketAddr> for Address {
     }
 }
 
-/// The UDP addresses that the server has bound. It exists while a server that has some runs.
+/// The UDP addresses that the server has bound. This resource exists while a server is running
+/// and listens on UDP.
 #[derive(Resource, Clone, Debug, Reflect)]
 #[reflect(opaque, Resource, Debug)]
 #[type_path = "netsync::transport::udp::address"]

@@ -2,42 +2,45 @@
 
 use std::{
     fmt,
-    net::{IpAddr, SocketAddr},
+    net::SocketAddr,
     time::{Duration, SystemTime},
 };
 
-use chacha20poly1305::{AeadInPlace, KeyInit, XChaCha20Poly1305};
 use renetcode::{NETCODE_KEY_BYTES, NETCODE_USER_DATA_BYTES};
 
-use super::{PROTOCOL_ID, VERSION, gate::Gate};
-use crate::{base::ids::AccountId, wire::Reader};
+use super::{PROTOCOL_ID, TAG_LEN};
+use crate::base::ids::AccountId;
 
-/// The endpoint keeps the timeout, the same for every transport.
-const NO_TIMEOUT: i32 = -1;
+/// The tag that authenticates a token's private part. It also tells one token from another, and
+/// only someone who has seen the token knows it.
+pub(super) type TokenTag = [u8; TAG_LEN];
+
+/// Turns netcode's timeout off. The endpoint has its own, which is the same for every transport.
+pub(super) const NO_TIMEOUT: i32 = -1;
 
 /// How long the token is valid that a client makes for a server without a key. Such a server
 /// ignores expiry, as a client's clock may be wrong, and so must renetcode.
-pub(super) const FOR_GOOD: Duration = Duration::from_secs(u32::MAX as u64);
+pub(super) const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
 
 /// The secret that a login service shares with its servers. No client may have it.
 #[derive(Clone)]
 pub struct PrivateKey(pub(super) [u8; NETCODE_KEY_BYTES]);
 
 impl PrivateKey {
-    /// What a server without a key goes by, and so its clients.
+    /// The key that a server and its clients use if the server was given none.
     pub(super) const PUBLIC: Self = Self([0; NETCODE_KEY_BYTES]);
 
-    /// A new, random one.
+    /// Makes a new, random key.
     pub fn generate() -> Self {
         Self(renetcode::generate_random_bytes())
     }
 
-    /// One that was stored.
+    /// Restores a key from the bytes that [`to_bytes`](Self::to_bytes) returned.
     pub fn from_bytes(bytes: [u8; 32]) -> Self {
         Self(bytes)
     }
 
-    /// For storing it.
+    /// Returns the key's bytes, so that it can be stored.
     pub fn to_bytes(&self) -> [u8; 32] {
         self.0
     }
@@ -74,8 +77,8 @@ pub(super) fn unix_time() -> Duration {
 }
 
 impl ConnectToken {
-    /// A token for the server whose public address is `server`. It must be used within `valid_for`,
-    /// by the clocks of this machine and the server.
+    /// Makes a token for the server whose public address is `server`. It must be used within
+    /// `valid_for`, by the clocks of this machine and the server.
     pub fn issue(
         key: &PrivateKey,
         account: AccountId,
@@ -83,16 +86,14 @@ impl ConnectToken {
         valid_for: Duration,
     ) -> Result<Self, TokenError> {
         let mut data = [0; NETCODE_USER_DATA_BYTES];
-        data[..8].copy_from_slice(&account.0.to_le_bytes());
-        let (id, seconds) = (
-            u64::from_le_bytes(renetcode::generate_random_bytes()),
-            valid_for.min(FOR_GOOD).as_secs(),
-        );
+        data[..size_of::<u64>()].copy_from_slice(&account.0.to_le_bytes());
+        let client_id = u64::from_le_bytes(renetcode::generate_random_bytes());
+        let seconds = valid_for.min(FOREVER).as_secs();
         renetcode::ConnectToken::generate(
             unix_time(),
             PROTOCOL_ID,
             seconds,
-            id,
+            client_id,
             NO_TIMEOUT,
             vec![server],
             Some(&data),
@@ -102,7 +103,7 @@ impl ConnectToken {
         .map_err(|error| TokenError(error.to_string()))
     }
 
-    /// For sending it to the player.
+    /// Returns the token's bytes, so that it can be sent to the player.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         self.0.write(&mut bytes).expect("writing to a `Vec` can't fail");
@@ -111,104 +112,29 @@ impl ConnectToken {
 
     /// Reads what [`to_bytes`](Self::to_bytes) wrote.
     pub fn from_bytes(mut bytes: &[u8]) -> Result<Self, TokenError> {
-        match renetcode::ConnectToken::read(&mut bytes)
-            .map_err(|error| TokenError(error.to_string()))?
-        {
-            token if token.server_addresses[0].is_none() => {
-                Err(TokenError("it names no server".into()))
-            }
-            token
-                if token.timeout_seconds != NO_TIMEOUT
-                    || token.protocol_id != PROTOCOL_ID
-                    || token.expire_timestamp < token.create_timestamp =>
-            {
-                Err(TokenError("netsync did not issue it".into()))
-            }
-            token => Ok(Self(Box::new(token))),
+        let token = renetcode::ConnectToken::read(&mut bytes)
+            .map_err(|error| TokenError(error.to_string()))?;
+        if token.server_addresses[0].is_none() {
+            return Err(TokenError("it names no server".into()));
         }
+        if token.timeout_seconds != NO_TIMEOUT
+            || token.protocol_id != PROTOCOL_ID
+            || token.expire_timestamp < token.create_timestamp
+        {
+            return Err(TokenError("netsync did not issue it".into()));
+        }
+        Ok(Self(Box::new(token)))
+    }
+
+    pub(super) fn tag(&self) -> TokenTag {
+        let private_part = &self.0.private_data;
+        let start = private_part.len() - TAG_LEN;
+        std::array::from_fn(|index| private_part[start + index])
     }
 }
 
 impl fmt::Debug for ConnectToken {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str("ConnectToken(..)")
-    }
-}
-
-/// What a token tells the server.
-pub(super) struct Grant {
-    pub(super) server: SocketAddr,
-    /// For what the client sends, and for what it is sent.
-    pub(super) gates: [Gate; 2],
-    pub(super) account: AccountId,
-}
-
-impl Grant {
-    /// `None` unless it is laid out as [`ConnectToken::issue`] does it.
-    fn read(mut token: Reader) -> Option<Self> {
-        fn next<const N: usize>(token: &mut Reader) -> Option<[u8; N]> {
-            token.take(N).ok()?.try_into().ok()
-        }
-        let _client_id = next::<8>(&mut token)?;
-        let [timeout, addresses] = [next(&mut token)?, next(&mut token)?].map(i32::from_le_bytes);
-        let ip = match (timeout, addresses, next(&mut token)?) {
-            (NO_TIMEOUT, 1, [1]) => IpAddr::V4(next::<4>(&mut token)?.into()),
-            (NO_TIMEOUT, 1, [2]) => IpAddr::V6(next::<16>(&mut token)?.into()),
-            _ => return None,
-        };
-        Some(Self {
-            server: SocketAddr::new(ip, u16::from_le_bytes(next(&mut token)?)),
-            gates: [Gate::new(&next(&mut token)?), Gate::new(&next(&mut token)?)],
-            account: AccountId(u64::from_le_bytes(next(&mut token)?)),
-        })
-    }
-}
-
-/// Tells one token from another, to those who have seen it.
-pub(super) type Seal = [u8; 16];
-
-/// netcode's first datagram, which carries the token.
-pub(super) struct ConnectRequest<'a>(&'a [u8; 1078]);
-
-impl<'a> ConnectRequest<'a> {
-    pub(super) fn parse(datagram: &'a [u8]) -> Option<Self> {
-        let bytes: &[u8; 1078] = datagram.try_into().ok()?;
-        (bytes[0] == 0 && bytes[1..14] == *VERSION && bytes[14..22] == PROTOCOL_ID.to_le_bytes())
-            .then_some(Self(bytes))
-    }
-
-    pub(super) fn to_bytes(&self) -> [u8; 1078] {
-        *self.0
-    }
-
-    pub(super) fn expiry(&self) -> Duration {
-        Duration::from_secs(u64::from_le_bytes(std::array::from_fn(|at| self.0[22 + at])))
-    }
-
-    pub(super) fn seal(&self) -> Seal {
-        std::array::from_fn(|at| self.0[1062 + at])
-    }
-
-    /// `None` unless it was issued with this key.
-    pub(super) fn open(&self, key: &PrivateKey) -> Option<Grant> {
-        let (header, nonce, mut sealed) =
-            (&self.0[1..30], &self.0[30..54], self.0[54..1062].to_vec());
-        let cipher = XChaCha20Poly1305::new(&key.0.into());
-        cipher
-            .decrypt_in_place_detached(nonce.into(), header, &mut sealed, &self.seal().into())
-            .ok()?;
-        Grant::read(Reader::new(&sealed))
-    }
-}
-
-/// netcode answers a bad token with silence. This is far shorter than the request, and only one who
-/// has seen that can forge it.
-pub(super) fn refusal(seal: Seal) -> Vec<u8> {
-    [&b"\x0fbad token"[..], &seal].concat()
-}
-
-impl ConnectToken {
-    pub(super) fn seal(&self) -> Seal {
-        std::array::from_fn(|at| self.0.private_data[1008 + at])
     }
 }

@@ -1,17 +1,15 @@
 //! A listening socket.
 
 use std::{
+    io,
     io::ErrorKind,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket},
     time::Duration,
 };
 
 use super::{
-    Address,
-    address::AddressForm,
-    bind, drain, resolve,
-    shards::{Security, Shards},
-    socket_error,
+    Address, address::AddressForm, bind, drain, resolve, security::Security, send_to,
+    shards::Shards, socket_error,
 };
 use crate::{
     base::{
@@ -21,7 +19,9 @@ use crate::{
     transport::{Transport, TransportEvent},
 };
 
+/// A server's transport on one socket.
 pub(crate) struct UdpServer {
+    /// The address that the socket is bound to.
     pub(crate) address: SocketAddr,
     socket: UdpSocket,
     shards: Shards,
@@ -43,7 +43,7 @@ pub(crate) fn listen(
     let mut servers: Vec<UdpServer> = Vec::new();
     for mut address in addresses {
         if address.ip().is_unspecified()
-            && security.is_some_and(|of| of.public_addresses.is_empty())
+            && security.is_some_and(|security| security.public_addresses.is_empty())
         {
             let detail = format!("no token can name {address}; call `with_public_address`");
             return Err(DisconnectReason::Transport { detail });
@@ -52,19 +52,10 @@ pub(crate) fn listen(
         if let Some(first) = servers.first() {
             address.set_port(first.address.port());
         }
-        match bind(address).and_then(|socket| Ok((socket.local_addr()?, socket))) {
-            Ok((address, socket)) => {
-                let mut security = security.cloned();
-                security.iter_mut().for_each(|security| security.public_addresses.push(address));
-                servers.push(UdpServer {
-                    address,
-                    socket,
-                    shards: Shards::new(security),
-                    datagrams_per_poll,
-                });
-            }
+        match UdpServer::bind(address, security, datagrams_per_poll) {
+            Ok(server) => servers.push(server),
             Err(error)
-                if servers.is_empty() || error.kind() == ErrorKind::AddrInUse && !any_port =>
+                if servers.is_empty() || (error.kind() == ErrorKind::AddrInUse && !any_port) =>
             {
                 return Err(socket_error(address, &error));
             }
@@ -75,8 +66,24 @@ pub(crate) fn listen(
     Ok(servers)
 }
 
+impl UdpServer {
+    fn bind(
+        address: SocketAddr,
+        security: Option<&Security>,
+        datagrams_per_poll: usize,
+    ) -> io::Result<Self> {
+        let socket = bind(address)?;
+        let address = socket.local_addr()?;
+        let mut security = security.cloned();
+        if let Some(security) = &mut security {
+            security.public_addresses.push(address);
+        }
+        Ok(Self { address, socket, shards: Shards::new(security), datagrams_per_poll })
+    }
+}
+
 fn sender(socket: &UdpSocket) -> impl FnMut(SocketAddr, &[u8]) {
-    |address, datagram| _ = socket.send_to(datagram, address)
+    |address, datagram| send_to(socket, address, datagram)
 }
 
 impl Transport for UdpServer {

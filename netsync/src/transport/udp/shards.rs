@@ -1,15 +1,10 @@
-//! netcode's handshakes and sessions, spread over many small servers.
+//! netcode's handshakes and sessions, spread over many small renetcode servers, the *shards*.
 //!
 //! One renetcode server searches all its clients for every packet, and keeps an abandoned handshake
 //! for as long as its sender likes. A shard takes a few handshakes, and is dropped once it has no
 //! client left.
 
-use std::{
-    collections::BTreeMap,
-    net::SocketAddr,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
 use bevy_platform::collections::HashMap;
 use renetcode::{NetcodeServer, ServerAuthentication, ServerConfig, ServerResult};
@@ -17,13 +12,13 @@ use renetcode::{NetcodeServer, ServerAuthentication, ServerConfig, ServerResult}
 use super::{
     PROTOCOL_ID,
     gate::{Gate, Opened},
-    secure,
-    secure::{ConnectRequest, Grant, PrivateKey, Seal},
+    request::{ConnectRequest, Grant, refusal},
+    secure::{FOREVER, PrivateKey, TokenTag},
+    security::Security,
 };
 use crate::{
     base::{
         ids::{AccountId, PeerId},
-        lock::lock,
         reason::DisconnectReason,
     },
     transport::TransportEvent,
@@ -32,252 +27,318 @@ use crate::{
 const HANDSHAKES_PER_SHARD: usize = 32;
 /// A flood of handshakes pushes out the oldest beyond this many shards without a client.
 const MAX_IDLE_SHARDS: usize = 64;
+/// How long a shard without a client is kept after its latest request.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+/// How often expired tokens are forgotten.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 
-/// What makes a server secure.
-#[derive(Clone)]
-pub(crate) struct Security {
-    pub(crate) key: PrivateKey,
-    /// Those that tokens may name, besides the one that is bound.
-    pub(crate) public_addresses: Vec<SocketAddr>,
-    /// Until each expires. All of a server's sockets share them.
-    pub(crate) used_tokens: Arc<Mutex<HashMap<Seal, Duration>>>,
+/// A shard's number. A later shard has a greater one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct ShardId(u64);
+
+/// A handshake that waits for the client's response to the challenge.
+struct Handshake {
+    token: TokenTag,
+    account: AccountId,
+    /// The encrypted challenge, which is sent again if the client repeats its request.
+    challenge: Box<[u8]>,
+    /// What the response must hold. renetcode would accept the challenge of any handshake.
+    expected_response: Box<[u8]>,
 }
 
-/// How far an address has got.
+/// How far an address has got with connecting.
 enum Stage {
-    Handshake {
-        request: Seal,
-        account: AccountId,
-        /// As it is sent, and as it must come back. renetcode would take that of any handshake.
-        challenge: [Box<[u8]>; 2],
-    },
+    Handshake(Handshake),
     Connected(PeerId),
 }
 
+/// What is done with the datagrams from one address.
 struct Route {
-    shard: u64,
+    shard: ShardId,
     gate: Gate,
     stage: Stage,
 }
 
-struct Shard {
-    netcode: NetcodeServer,
-    /// Each that it has taken a request from, with the token.
-    addresses: Vec<(SocketAddr, Seal)>,
-    idle_for: Duration,
+/// A request that a shard has taken.
+struct TakenRequest {
+    from: SocketAddr,
+    token: TokenTag,
 }
 
-struct Connected {
-    shard: u64,
-    client: u64,
+/// A renetcode server for at most [`HANDSHAKES_PER_SHARD`] requests.
+struct Shard {
+    netcode: NetcodeServer,
+    requests: Vec<TakenRequest>,
+    since_last_request: Duration,
+}
+
+impl Shard {
+    fn new(security: Option<&Security>) -> Self {
+        let mut config = ServerConfig {
+            // Expiry is checked before a request gets here.
+            current_time: Duration::ZERO,
+            max_clients: HANDSHAKES_PER_SHARD,
+            protocol_id: PROTOCOL_ID,
+            public_addresses: Vec::new(),
+            authentication: ServerAuthentication::Unsecure,
+        };
+        if let Some(security) = security {
+            config.public_addresses = security.public_addresses.clone();
+            config.authentication = ServerAuthentication::Secure { private_key: security.key.0 };
+        }
+        Self {
+            netcode: NetcodeServer::new(config),
+            requests: Vec::new(),
+            since_last_request: Duration::ZERO,
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        self.requests.len() == HANDSHAKES_PER_SHARD
+    }
+
+    fn has_taken(&self, token: TokenTag) -> bool {
+        self.requests.iter().any(|request| request.token == token)
+    }
+}
+
+/// A client that has finished its handshake.
+struct Session {
+    shard: ShardId,
+    /// What the shard's renetcode server calls the client.
+    client_id: u64,
     account: AccountId,
 }
 
+/// All the handshakes and sessions of one socket.
+#[derive(Default)]
 pub(super) struct Shards {
+    /// This is `None` for a server without a key.
     security: Option<Security>,
-    shards: BTreeMap<u64, Shard>,
-    /// Counts shards and peers.
-    made: u64,
+    shards: BTreeMap<ShardId, Shard>,
+    /// The latest number that a shard or a peer was given.
+    last_id: u64,
     /// Senders choose the keys, so this is the standard library's map, whose hashes they can't predict.
     routes: std::collections::HashMap<SocketAddr, Route>,
-    sessions: HashMap<PeerId, Connected>,
+    sessions: HashMap<PeerId, Session>,
     until_sweep: Duration,
 }
 
-pub(super) type Send<'a> = &'a mut dyn FnMut(SocketAddr, &[u8]);
+/// Sends a datagram to an address.
+pub(super) type SendTo<'a> = &'a mut dyn FnMut(SocketAddr, &[u8]);
 
 impl Shards {
     pub(super) fn new(security: Option<Security>) -> Self {
-        let (shards, made, routes, sessions, until_sweep) = Default::default();
-        Self { security, shards, made, routes, sessions, until_sweep }
+        Self { security, ..Self::default() }
     }
 
     pub(super) fn account(&self, peer: PeerId) -> Option<AccountId> {
-        self.security.as_ref().and(self.sessions.get(&peer)).map(|session| session.account)
-    }
-
-    /// Returns the shard for a new handshake.
-    fn open(&mut self) -> (u64, &mut Shard) {
-        if self
-            .shards
-            .last_key_value()
-            .is_none_or(|(_, shard)| shard.addresses.len() == HANDSHAKES_PER_SHARD)
-        {
-            let mut idle = self
-                .shards
-                .iter()
-                .rev()
-                .filter(|(_, shard)| shard.netcode.connected_clients() == 0);
-            idle.nth(MAX_IDLE_SHARDS - 1)
-                .map(|(&id, _)| id)
-                .into_iter()
-                .for_each(|id| self.drop_shard(id));
-            let netcode = NetcodeServer::new(ServerConfig {
-                // Expiry is checked before a request gets here.
-                current_time: Duration::ZERO,
-                max_clients: HANDSHAKES_PER_SHARD,
-                protocol_id: PROTOCOL_ID,
-                public_addresses: self
-                    .security
-                    .iter()
-                    .flat_map(|of| of.public_addresses.clone())
-                    .collect(),
-                authentication: match &self.security {
-                    Some(security) => ServerAuthentication::Secure { private_key: security.key.0 },
-                    None => ServerAuthentication::Unsecure,
-                },
-            });
-            self.made += 1;
-            self.shards.insert(
-                self.made,
-                Shard { netcode, addresses: Vec::new(), idle_for: Duration::ZERO },
-            );
-        }
-        let (&id, newest) =
-            self.shards.iter_mut().next_back().expect("one has just been made if there was none");
-        newest.idle_for = Duration::ZERO;
-        (id, newest)
-    }
-
-    fn drop_shard(&mut self, id: u64) {
-        for (address, _) in self.shards.remove(&id).into_iter().flat_map(|shard| shard.addresses) {
-            if self.routes.get(&address).is_some_and(|route| route.shard == id) {
-                self.routes.remove(&address);
-            }
+        // Without a key, clients issue their own tokens, which prove nothing.
+        match self.security {
+            Some(_) => Some(self.sessions.get(&peer)?.account),
+            None => None,
         }
     }
 
-    fn check(&self, request: &ConnectRequest) -> Option<Grant> {
-        let Some(Security { key, public_addresses, used_tokens }) = &self.security else {
-            let taken =
-                self.shards.values().next_back().map_or(&[][..], |newest| &newest.addresses);
-            let is_fresh = request.expiry() >= secure::FOR_GOOD
-                && taken.iter().all(|&(_, seal)| seal != request.seal());
-            return request.open(&PrivateKey::PUBLIC).filter(|_| is_fresh);
-        };
-        request.open(key).filter(|grant| {
-            public_addresses.contains(&grant.server)
-                && request.expiry() > secure::unix_time()
-                && lock(used_tokens).insert(request.seal(), request.expiry()).is_none()
-        })
-    }
-
-    /// Returns the challenge, unless the token is refused.
-    fn begin(&mut self, from: SocketAddr, request: &ConnectRequest) -> Option<Box<[u8]>> {
-        let Grant { gates: [gate, mut outward], account, .. } = self.check(request)?;
-        let ((id, shard), mut buffer) = (self.open(), [0; _]);
-        shard.addresses.push((from, request.seal()));
-        let ServerResult::PacketToSend { payload, .. } =
-            shard.netcode.process_packet(from, &mut request.to_bytes())
-        else {
-            return None;
-        };
-        let sent = Box::<[u8]>::from(payload);
-        let Opened::Challenge(due) = outward.open(&sent, &mut buffer)? else { return None };
-        let stage = Stage::Handshake {
-            request: request.seal(),
-            account,
-            challenge: [sent.clone(), due.into()],
-        };
-        self.routes.insert(from, Route { shard: id, gate, stage });
-        Some(sent)
-    }
-
+    /// Handles one datagram, which may be anything that anyone has sent.
     pub(super) fn receive(
         &mut self,
         from: SocketAddr,
         datagram: &mut [u8],
-        send: Send,
+        send: SendTo,
         report: &mut dyn FnMut(TransportEvent<'_>),
     ) {
-        let (request, mut buffer) = (ConnectRequest::parse(datagram), [0; _]);
-        let Some(Route { shard: id, gate, stage }) = self.routes.get_mut(&from) else {
-            let Some(request) = request else { return };
-            return send(
-                from,
-                &self
-                    .begin(from, &request)
-                    .unwrap_or_else(|| secure::refusal(request.seal()).into()),
-            );
+        let request = ConnectRequest::parse(datagram);
+        let Some(route) = self.routes.get_mut(&from) else {
+            if let Some(request) = request {
+                match self.begin_handshake(from, &request) {
+                    Some(challenge) => send(from, &challenge),
+                    None => send(from, &refusal(request.tag())),
+                }
+            }
+            return;
         };
-        match (&*stage, gate.open(datagram, &mut buffer)) {
+        let mut buffer = [0; _];
+        match (&route.stage, route.gate.open(datagram, &mut buffer)) {
             (&Stage::Connected(peer), Some(Opened::Payload(packet))) => {
-                report(TransportEvent::Packet(peer, packet))
+                report(TransportEvent::Packet(peer, packet));
             }
             (&Stage::Connected(peer), Some(Opened::Disconnect)) => {
                 self.close(peer, &mut |_, _| {});
                 report(TransportEvent::Closed(peer, DisconnectReason::ConnectionLost));
             }
-            (Stage::Handshake { request: first, challenge: [sent, _], .. }, None)
-                if request.is_some_and(|again| again.seal() == *first) =>
+            (Stage::Handshake(handshake), None)
+                if request.is_some_and(|repeated| repeated.tag() == handshake.token) =>
             {
-                send(from, sent)
+                send(from, &handshake.challenge);
             }
-            (
-                &Stage::Handshake { account, challenge: [_, ref due], .. },
-                Some(Opened::Response(echo)),
-            ) if echo == &**due => {
-                let shard = self.shards.get_mut(id);
-                let result = shard.map(|shard| shard.netcode.process_packet(from, datagram));
-                let Some(ServerResult::ClientConnected { client_id, payload, .. }) = result else {
-                    // Another has its id.
-                    self.routes.remove(&from);
-                    return;
-                };
-                send(from, payload);
-                self.made += 1;
-                let peer = PeerId(self.made);
-                *stage = Stage::Connected(peer);
-                self.sessions.insert(peer, Connected { shard: *id, client: client_id, account });
-                report(TransportEvent::Opened(peer));
+            (Stage::Handshake(handshake), Some(Opened::Response(response)))
+                if *response == *handshake.expected_response =>
+            {
+                let account = handshake.account;
+                match self.finish_handshake(from, account, datagram, send) {
+                    Some(peer) => report(TransportEvent::Opened(peer)),
+                    None => {
+                        self.routes.remove(&from);
+                    }
+                }
             }
             _ => {}
         }
     }
 
-    pub(super) fn update(&mut self, elapsed: Duration, send: Send) {
+    /// Returns the challenge, unless the token is refused.
+    fn begin_handshake(&mut self, from: SocketAddr, request: &ConnectRequest) -> Option<Box<[u8]>> {
+        let Grant { from_client, mut to_client, account, .. } = self.accept_token(request)?;
+        let token = request.tag();
+        let (id, shard) = self.shard_with_room();
+        shard.since_last_request = Duration::ZERO;
+        shard.requests.push(TakenRequest { from, token });
+        let ServerResult::PacketToSend { payload, .. } =
+            shard.netcode.process_packet(from, &mut request.to_bytes())
+        else {
+            return None;
+        };
+        let challenge = Box::<[u8]>::from(payload);
+        let mut buffer = [0; _];
+        let Opened::Challenge(body) = to_client.open(&challenge, &mut buffer)? else { return None };
+        let handshake = Handshake {
+            token,
+            account,
+            challenge: challenge.clone(),
+            expected_response: body.into(),
+        };
+        self.routes.insert(
+            from,
+            Route { shard: id, gate: from_client, stage: Stage::Handshake(handshake) },
+        );
+        Some(challenge)
+    }
+
+    /// Passes on the right response to a challenge. Returns `None` if renetcode doesn't connect the
+    /// client, as when another client has its id.
+    fn finish_handshake(
+        &mut self,
+        from: SocketAddr,
+        account: AccountId,
+        response: &mut [u8],
+        send: SendTo,
+    ) -> Option<PeerId> {
+        let route = self.routes.get_mut(&from)?;
+        let shard = self.shards.get_mut(&route.shard)?;
+        let ServerResult::ClientConnected { client_id, payload, .. } =
+            shard.netcode.process_packet(from, response)
+        else {
+            return None;
+        };
+        send(from, payload);
+        self.last_id += 1;
+        let peer = PeerId(self.last_id);
+        route.stage = Stage::Connected(peer);
+        self.sessions.insert(peer, Session { shard: route.shard, client_id, account });
+        Some(peer)
+    }
+
+    /// Returns what the request's token grants, unless it is refused.
+    fn accept_token(&self, request: &ConnectRequest) -> Option<Grant> {
+        if let Some(security) = &self.security {
+            return security.redeem(request);
+        }
+        let is_repeated = self.newest_shard().is_some_and(|shard| shard.has_taken(request.tag()));
+        if is_repeated || request.expiry() < FOREVER {
+            return None;
+        }
+        request.open(&PrivateKey::PUBLIC)
+    }
+
+    fn newest_shard(&self) -> Option<&Shard> {
+        self.shards.values().next_back()
+    }
+
+    /// Returns the newest shard, after adding one if there is no room for another handshake.
+    fn shard_with_room(&mut self) -> (ShardId, &mut Shard) {
+        if self.newest_shard().is_none_or(Shard::is_full) {
+            let mut idle = self
+                .shards
+                .iter()
+                .rev()
+                .filter(|(_, shard)| shard.netcode.connected_clients() == 0);
+            if let Some((&oldest, _)) = idle.nth(MAX_IDLE_SHARDS - 1) {
+                self.drop_shard(oldest);
+            }
+            self.last_id += 1;
+            self.shards.insert(ShardId(self.last_id), Shard::new(self.security.as_ref()));
+        }
+        let (&id, newest) =
+            self.shards.iter_mut().next_back().expect("one has just been made if there was none");
+        (id, newest)
+    }
+
+    fn drop_shard(&mut self, id: ShardId) {
+        let Some(shard) = self.shards.remove(&id) else { return };
+        for TakenRequest { from, .. } in shard.requests {
+            // The address may have begun again in another shard.
+            if self.routes.get(&from).is_some_and(|route| route.shard == id) {
+                self.routes.remove(&from);
+            }
+        }
+    }
+
+    /// Sends netcode's keep-alives, and forgets abandoned shards and expired tokens.
+    pub(super) fn update(&mut self, elapsed: Duration, send: SendTo) {
         let mut abandoned = Vec::new();
-        for (&id, Shard { netcode, idle_for, .. }) in &mut self.shards {
-            netcode.update(elapsed);
-            *idle_for += elapsed;
-            let clients = netcode.clients_id();
-            abandoned.extend((clients.is_empty() && *idle_for > HANDSHAKE_TIME).then_some(id));
+        for (&id, shard) in &mut self.shards {
+            shard.netcode.update(elapsed);
+            shard.since_last_request += elapsed;
+            let clients = shard.netcode.clients_id();
+            if clients.is_empty() && shard.since_last_request > HANDSHAKE_TIME {
+                abandoned.push(id);
+            }
             for client in clients {
-                if let ServerResult::PacketToSend { addr, payload } = netcode.update_client(client)
+                if let ServerResult::PacketToSend { addr, payload } =
+                    shard.netcode.update_client(client)
                 {
                     send(addr, payload);
                 }
             }
         }
-        abandoned.into_iter().for_each(|id| self.drop_shard(id));
-        self.until_sweep = self.until_sweep.checked_sub(elapsed).unwrap_or_else(|| {
-            let now = secure::unix_time();
-            self.security
-                .iter()
-                .for_each(|of| lock(&of.used_tokens).retain(|_, expiry| *expiry > now));
-            HANDSHAKE_TIME
-        });
+        for id in abandoned {
+            self.drop_shard(id);
+        }
+        self.sweep_tokens(elapsed);
     }
 
-    pub(super) fn send(&mut self, peer: PeerId, packet: &[u8], send: Send) {
+    fn sweep_tokens(&mut self, elapsed: Duration) {
+        if let Some(left) = self.until_sweep.checked_sub(elapsed) {
+            self.until_sweep = left;
+            return;
+        }
+        self.until_sweep = SWEEP_INTERVAL;
+        if let Some(security) = &self.security {
+            security.forget_expired_tokens();
+        }
+    }
+
+    pub(super) fn send(&mut self, peer: PeerId, packet: &[u8], send: SendTo) {
         if let Some(session) = self.sessions.get(&peer)
             && let Some(shard) = self.shards.get_mut(&session.shard)
             && let Ok((address, datagram)) =
-                shard.netcode.generate_payload_packet(session.client, packet)
+                shard.netcode.generate_payload_packet(session.client_id, packet)
         {
             send(address, datagram);
         }
     }
 
-    pub(super) fn close(&mut self, peer: PeerId, send: Send) {
+    pub(super) fn close(&mut self, peer: PeerId, send: SendTo) {
         if let Some(session) = self.sessions.remove(&peer)
             && let Some(shard) = self.shards.get_mut(&session.shard)
             && let ServerResult::ClientDisconnected { addr, payload, .. } =
-                shard.netcode.disconnect(session.client)
+                shard.netcode.disconnect(session.client_id)
         {
             self.routes.remove(&addr);
-            payload.into_iter().for_each(|payload| send(addr, payload));
+            if let Some(goodbye) = payload {
+                send(addr, goodbye);
+            }
         }
     }
 }
