@@ -1,7 +1,7 @@
 //! Reads copies of messages to find what their bytes are for. Sending and receiving thus need to
 //! know nothing of profiling.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{PerSecond, Usage, UsageKind};
 use crate::{
@@ -23,7 +23,7 @@ use crate::{
 
 const UNKNOWN: Malformed = Malformed::new("an unknown type");
 
-/// By its place in the schema.
+/// Something that bytes are spent on, named by its index in the schema.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Item {
     Field(TableIndex, FieldIndex),
@@ -32,33 +32,70 @@ enum Item {
     Replies,
 }
 
-/// Totals that are not divided by their time yet: of what was sent, and of what was received.
+/// Whether this machine sent a message or received it.
+#[derive(Clone, Copy)]
+pub(super) enum Direction {
+    Sent,
+    Received,
+}
+
+/// What an item has taken in one direction.
+#[derive(Clone, Copy, Default)]
+struct Amount {
+    /// This may have a fraction, as blocks are packed to the bit.
+    bytes: f64,
+    /// How many values or calls.
+    count: usize,
+}
+
+impl Amount {
+    fn per_second(self, elapsed: Duration) -> PerSecond {
+        let seconds = elapsed.as_secs_f64();
+        PerSecond { bytes: self.bytes / seconds, count: self.count as f64 / seconds }
+    }
+}
+
+/// What an item has taken in both directions.
 #[derive(Default)]
-pub(super) struct Tally(BTreeMap<Item, [PerSecond; 2]>);
+struct Totals {
+    sent: Amount,
+    received: Amount,
+}
+
+/// What each item has taken so far in a period.
+#[derive(Default)]
+pub(super) struct Tally(BTreeMap<Item, Totals>);
 
 impl Tally {
-    pub(super) fn into_usages(self, schema: &Schema, seconds: f64) -> Vec<Usage> {
+    /// Names each item, and divides its totals by the length of the period.
+    pub(super) fn into_usages(self, schema: &Schema, elapsed: Duration) -> Vec<Usage> {
         let usages = self.0.into_iter().map(|(item, totals)| {
             let (name, kind) = match item {
                 Item::Field(table, field) => {
                     (&*schema.components[table].fields[field].label, UsageKind::Field)
                 }
-                Item::Command(at) => (&*schema.commands[at].identity.name, UsageKind::Command),
-                Item::Rpc(at) => (&*schema.rpcs[at].identity.name, UsageKind::Rpc),
+                Item::Command(index) => {
+                    (&*schema.commands[index].identity.name, UsageKind::Command)
+                }
+                Item::Rpc(index) => (&*schema.rpcs[index].identity.name, UsageKind::Rpc),
                 Item::Replies => ("replies", UsageKind::Replies),
             };
-            let [sent, received] =
-                totals.map(|of| PerSecond { bytes: of.bytes / seconds, count: of.count / seconds });
-            Usage { name: name.replace("netsync::", ""), kind, sent, received }
+            Usage {
+                name: name.replace("netsync::", ""),
+                kind,
+                sent: totals.sent.per_second(elapsed),
+                received: totals.received.per_second(elapsed),
+            }
         });
         usages.collect()
     }
 }
 
+/// Adds the messages of one direction of a connection to a [`Tally`].
 pub(super) struct Meter<'a> {
     pub(super) schema: &'a Schema,
     pub(super) tally: &'a mut Tally,
-    pub(super) is_received: bool,
+    pub(super) direction: Direction,
     /// The limits of the client that sent the messages, or `None` if the server did.
     pub(super) client_bounds: Option<Bounds>,
 }
@@ -94,12 +131,16 @@ impl<'a> Meter<'a> {
     }
 
     fn add(&mut self, item: Item, bytes: f64, count: usize) {
-        let total = &mut self.tally.0.entry(item).or_default()[usize::from(self.is_received)];
-        total.bytes += bytes;
-        total.count += count as f64;
+        let totals = self.tally.0.entry(item).or_default();
+        let amount = match self.direction {
+            Direction::Sent => &mut totals.sent,
+            Direction::Received => &mut totals.received,
+        };
+        amount.bytes += bytes;
+        amount.count += count;
     }
 
-    fn ty(&self, table: TableIndex) -> Result<&'a ComponentType, Malformed> {
+    fn component_type(&self, table: TableIndex) -> Result<&'a ComponentType, Malformed> {
         self.schema.components.get(table).ok_or(UNKNOWN)
     }
 
@@ -135,7 +176,7 @@ impl<'a> Meter<'a> {
         part: Part,
         reader: &mut Reader,
     ) -> Result<(), Malformed> {
-        let ty = self.ty(table)?;
+        let ty = self.component_type(table)?;
         let head = ComponentHead::read(ty.layout(), part, reader)?;
         // The game's code for the server's fields must never get a client's bytes.
         if part == Part::OwnerWrite && !head.fields.without(ty.roles.from_owner).is_empty() {
@@ -150,9 +191,9 @@ impl<'a> Meter<'a> {
     }
 
     fn block(&mut self, update: &BlockUpdate) -> Result<(), Malformed> {
-        let layout = &self.ty(update.table)?.slot_layout;
+        let layout = &self.component_type(update.table)?.slot_layout;
         let mut bits_of_number = vec![0; layout.shape().numbers];
-        // Read on no base, the block holds the differences themselves.
+        // When it is read onto an empty base, the block holds the differences themselves.
         let differences = BlockValues::new(layout.shape())
             .read(&mut Reader::new(update.difference), |number, bits| {
                 bits_of_number[number] = bits
@@ -160,8 +201,8 @@ impl<'a> Meter<'a> {
         let slots = || (0..differences.len()).map(|slot| differences.slot(slot));
         for SlotField { field, position } in layout.fields() {
             let (bits, count) = match position {
-                SlotPosition::Blob(at) => {
-                    let lens = slots().map(|slot| slot.blobs[*at].len()).filter(|&len| len > 0);
+                SlotPosition::Blob(blob) => {
+                    let lens = slots().map(|slot| slot.blobs[*blob].len()).filter(|&len| len > 0);
                     (8 * lens.clone().sum::<usize>(), lens.count())
                 }
                 SlotPosition::Numbers(range) => {

@@ -1,6 +1,8 @@
-//! The profiler: once a second, what the messages of that second were for.
+//! The profiler. It adds up what the bytes of each message were for, and at the end of each
+//! *period*, which lasts a second, it renews the [`NetProfile`].
 
 mod diagnostics;
+mod loss;
 mod meter;
 pub(crate) mod report;
 
@@ -10,21 +12,26 @@ use bevy_diagnostic::DiagnosticsStore;
 use bevy_ecs::prelude::*;
 use bevy_time::{Real, Time};
 
-use self::meter::{Meter, Tally};
 pub use self::report::{ConnectionStats, NetProfile, PerSecond, Usage, UsageKind};
+use self::{
+    loss::LossEstimate,
+    meter::{Direction, Meter, Tally},
+};
 use crate::{
     base::{
-        ids::ClientId, limits::Bounds, running::Running, settings::Settings, traffic::NetTraffic,
+        ids::ClientId,
+        limits::Bounds,
+        running::Running,
+        settings::Settings,
+        traffic::{NetTraffic, Volume},
     },
     client::Client,
-    link::reading::Reading,
+    link::reading::{Reading, Tap},
     schema::Schema,
     server::Server,
 };
 
 const PERIOD: Duration = Duration::from_secs(1);
-/// How much of the past periods' packets still counts towards the loss. One holds too few.
-const MEMORY: f64 = 0.8;
 
 /// The period that is being measured, in one session.
 #[derive(Default)]
@@ -32,15 +39,15 @@ pub(crate) struct Period {
     schema: Arc<Schema>,
     elapsed: Duration,
     tally: Tally,
-    /// As of its start.
+    /// The session's traffic when the period began.
     traffic: NetTraffic,
-    /// For each connection: its arrivals then, and its recent packets as sent and as arrived.
-    losses: BTreeMap<ClientId, ([u64; 2], [f64; 2])>,
+    losses: BTreeMap<ClientId, LossEstimate>,
 }
 
-/// The time, the totals, and the profile while it is on.
+/// The clock, the session's traffic, and the profile, which exists while the game profiles.
 type Inputs<'w> = (Res<'w, Time<Real>>, Res<'w, NetTraffic>, Option<ResMut<'w, NetProfile>>);
 
+/// Counts this frame's messages, and renews the profile if that ends the period.
 pub(crate) fn update(
     (time, traffic, profile): Inputs,
     settings: Res<Settings>,
@@ -48,26 +55,30 @@ pub(crate) fn update(
     store: Option<ResMut<DiagnosticsStore>>,
     mut current: Local<Option<Period>>,
 ) {
-    let (mut server, mut client) = (server.inner(), client.inner());
-    let is_server = server.is_some();
-    // What a client sends, it has checked itself.
-    let bounds = if is_server { settings.limits.shared.value } else { Bounds::WIDEST };
-    let running = (server.as_mut().map(|server| (&mut server.endpoint, &server.schema)))
-        .or(client.as_mut().map(|client| client.endpoint_and_schema()));
+    let mut server = server.inner();
+    let mut client = client.inner();
+    let server_bounds = server.is_some().then_some(settings.limits.shared.value);
+    let running = match (&mut server, &mut client) {
+        (Some(server), _) => Some((&mut server.endpoint, &server.schema)),
+        (None, Some(client)) => Some(client.endpoint_and_schema()),
+        (None, None) => None,
+    };
     let Some(mut profile) = profile else {
         *current = None;
-        return running.into_iter().for_each(|(endpoint, _)| endpoint.tap(false, drop));
+        if let Some((endpoint, _)) = running {
+            endpoint.tap(false, drop);
+        }
+        return;
     };
     let Some((endpoint, schema)) = running else {
-        return current.take().into_iter().for_each(|_| *profile = NetProfile::default());
+        if current.take().is_some() {
+            *profile = NetProfile::default();
+        }
+        return;
     };
 
-    // Another session may have begun within the frame.
-    let is_current = |period: &Period| {
-        Arc::ptr_eq(&period.schema, schema) && period.traffic.sent.bytes <= traffic.sent.bytes
-    };
     let period = match &mut *current {
-        Some(period) if is_current(period) => {
+        Some(period) if period.is_of_session(schema, &traffic) => {
             period.elapsed += time.delta();
             period
         }
@@ -77,71 +88,105 @@ pub(crate) fn update(
             ..Period::default()
         }),
     };
-    endpoint.tap(true, |copies| {
-        for (messages, is_received) in [(copies.sent, false), (copies.received, true)] {
-            let client_bounds = (is_server == is_received).then_some(bounds);
-            let mut meter = Meter { schema, tally: &mut period.tally, is_received, client_bounds };
-            // What is malformed has been dealt with where it was received.
-            messages.iter().for_each(|message| _ = meter.message(message));
-        }
-    });
+    endpoint.tap(true, |copies| period.count(copies, server_bounds));
+    if period.elapsed < PERIOD {
+        return;
+    }
 
-    if period.elapsed >= PERIOD {
-        let readings = server.map_or_else(
-            || client.and_then(Client::reading).into_iter().collect(),
-            Server::readings,
-        );
-        *profile = period.close(*traffic, readings);
-        store.into_iter().for_each(|mut store| diagnostics::feed(&mut store, &profile));
+    let readings = if let Some(server) = server {
+        server.readings()
+    } else if let Some(reading) = client.and_then(Client::reading) {
+        vec![reading]
+    } else {
+        Vec::new()
+    };
+    *profile = period.close(*traffic, readings);
+    if let Some(mut store) = store {
+        diagnostics::record(&mut store, &profile);
     }
 }
 
 impl Period {
+    /// Whether the period belongs to the running session. Another may have begun within the frame.
+    fn is_of_session(&self, schema: &Arc<Schema>, traffic: &NetTraffic) -> bool {
+        Arc::ptr_eq(&self.schema, schema) && self.traffic.sent.bytes <= traffic.sent.bytes
+    }
+
+    /// Adds the messages of one connection. `server_bounds` are the limits that a server puts on
+    /// its clients' values, and are `None` on a client.
+    fn count(&mut self, copies: Tap, server_bounds: Option<Bounds>) {
+        for (messages, direction) in
+            [(copies.sent, Direction::Sent), (copies.received, Direction::Received)]
+        {
+            let client_bounds = match direction {
+                Direction::Received => server_bounds,
+                // A client has already checked what it sends.
+                Direction::Sent if server_bounds.is_none() => Some(Bounds::WIDEST),
+                Direction::Sent => None,
+            };
+            let mut meter =
+                Meter { schema: &self.schema, tally: &mut self.tally, direction, client_bounds };
+            for message in messages {
+                // A malformed message has been dealt with where it was received.
+                let _ = meter.message(&message);
+            }
+        }
+    }
+
+    /// Returns the profile of this period, and begins the next.
     fn close(&mut self, traffic: NetTraffic, readings: Vec<Reading>) -> NetProfile {
-        let (seconds, before) = (
-            std::mem::take(&mut self.elapsed).as_secs_f64(),
-            std::mem::replace(&mut self.traffic, traffic),
-        );
-        let totals = [(traffic.sent, before.sent), (traffic.received, before.received)].map(
-            |(now, then)| PerSecond {
-                bytes: now.bytes.saturating_sub(then.bytes) as f64 / seconds,
-                count: now.packets.saturating_sub(then.packets) as f64 / seconds,
-            },
-        );
+        let elapsed = std::mem::take(&mut self.elapsed);
+        let before = std::mem::replace(&mut self.traffic, traffic);
+        let sent = rate(before.sent, traffic.sent, elapsed);
+        let received = rate(before.received, traffic.received, elapsed);
 
-        let mut usages = std::mem::take(&mut self.tally).into_usages(&self.schema, seconds);
-        // A message that has to queue is counted before its packets are.
-        let rest = |total: PerSecond, part: fn(&Usage) -> f64| PerSecond {
-            bytes: (total.bytes - usages.iter().map(part).sum::<f64>()).max(0.0),
-            ..total
-        };
-        let (sent, received) =
-            (rest(totals[0], |of| of.sent.bytes), rest(totals[1], |of| of.received.bytes));
-        usages.push(Usage { name: "overhead".into(), kind: UsageKind::Overhead, sent, received });
-        let bytes = |usage: &Usage| usage.sent.bytes + usage.received.bytes;
-        usages.sort_by(|a, b| bytes(b).total_cmp(&bytes(a)));
+        let mut usages = std::mem::take(&mut self.tally).into_usages(&self.schema, elapsed);
+        usages.push(overhead(sent, received, &usages));
+        usages.sort_by(|a, b| b.total_bytes().total_cmp(&a.total_bytes()));
+        NetProfile { usages, sent, received, connections: self.connection_stats(readings) }
+    }
 
-        let past = std::mem::take(&mut self.losses);
-        let with_loss = readings.into_iter().map(|reading| {
-            let Reading { id, delays, backlog, delivered } = reading;
-            let arrivals = [delivered.newest, delivered.count];
-            // A resumed connection counts anew, and until its first report not at all.
-            let known = past.get(&id).filter(|(before, _)| (1..=arrivals[1]).contains(&before[1]));
-            let (before, recent) = known.copied().unwrap_or((arrivals, [0.0; 2]));
-            let recent @ [sent, arrived] = [0, 1]
-                .map(|at| MEMORY * recent[at] + arrivals[at].saturating_sub(before[at]) as f64);
-            self.losses.insert(id, (arrivals, recent));
-            let loss = (sent - arrived).max(0.0) / sent.max(1.0);
-            ConnectionStats {
+    /// Also updates the estimates of loss, and forgets those of connections that have ended.
+    fn connection_stats(&mut self, readings: Vec<Reading>) -> Vec<ConnectionStats> {
+        let previous = std::mem::take(&mut self.losses);
+        let mut connections = Vec::with_capacity(readings.len());
+        for Reading { id, delays, backlog, delivered } in readings {
+            let estimate = match previous.get(&id) {
+                Some(estimate) => estimate.after_period(delivered),
+                None => LossEstimate::new(delivered),
+            };
+            self.losses.insert(id, estimate);
+            connections.push(ConnectionStats {
                 id,
                 round_trip: delays.round_trip,
-                loss,
+                loss: estimate.loss(),
                 backlog,
                 interpolation_delay: delays.interpolation,
-            }
-        });
-        let mut connections: Vec<_> = with_loss.collect();
+            });
+        }
         connections.sort_by_key(|stats| stats.id);
-        NetProfile { usages, sent: totals[0], received: totals[1], connections }
+        connections
+    }
+}
+
+/// How fast a total has grown from `before` to `after`.
+fn rate(before: Volume, after: Volume, elapsed: Duration) -> PerSecond {
+    let seconds = elapsed.as_secs_f64();
+    PerSecond {
+        bytes: after.bytes.saturating_sub(before.bytes) as f64 / seconds,
+        count: after.packets.saturating_sub(before.packets) as f64 / seconds,
+    }
+}
+
+/// The part of all that was `sent` and `received` that `usages` don't account for.
+fn overhead(sent: PerSecond, received: PerSecond, usages: &[Usage]) -> Usage {
+    // The rest could be negative, as a message that has to queue is counted before its packets are.
+    let rest =
+        |total: PerSecond, used: f64| PerSecond { bytes: (total.bytes - used).max(0.0), ..total };
+    Usage {
+        name: "overhead".into(),
+        kind: UsageKind::Overhead,
+        sent: rest(sent, usages.iter().map(|usage| usage.sent.bytes).sum()),
+        received: rest(received, usages.iter().map(|usage| usage.received.bytes).sum()),
     }
 }

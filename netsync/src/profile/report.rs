@@ -1,4 +1,4 @@
-//! What a game reads of the profiler.
+//! The profiler's results, as a game reads them.
 
 use std::{fmt, time::Duration};
 
@@ -29,18 +29,19 @@ use crate::base::ids::ClientId;
 #[non_exhaustive]
 #[type_path = "netsync::profile::report"]
 pub struct NetProfile {
-    /// All that took bytes in the last second, the heaviest first.
+    /// Everything that took bytes in the last second, sorted with the most bytes first.
     pub usages: Vec<Usage>,
     /// The packets to all peers, as [`NetTraffic`](crate::NetTraffic) counts them.
     pub sent: PerSecond,
     /// The packets from all peers.
     pub received: PerSecond,
-    /// On a server one for each connected client, and on a client its own.
+    /// A server has an entry for each connected client. A client has one, for its own connection.
     pub connections: Vec<ConnectionStats>,
 }
 
 impl NetProfile {
-    /// The one of this [name](Usage::name), if it took any bytes; of two kinds, the heavier.
+    /// Returns the usage with this [name](Usage::name), if it took any bytes. If usages of two
+    /// kinds share the name, this is the one that took more.
     pub fn usage(&self, name: &str) -> Option<&Usage> {
         self.usages.iter().find(|usage| usage.name == name)
     }
@@ -51,17 +52,24 @@ impl NetProfile {
 #[non_exhaustive]
 #[type_path = "netsync::profile::report"]
 pub struct Usage {
-    /// Such as `Door.open` or `Fire`.
+    /// The name of the field or call, such as `Door.open` or `Fire`.
     pub name: String,
-    /// What that names.
+    /// Whether it is a field, a call or something else.
     pub kind: UsageKind,
-    /// By this machine.
+    /// What this machine sent.
     pub sent: PerSecond,
-    /// By this machine.
+    /// What this machine received.
     pub received: PerSecond,
 }
 
-/// What a [`Usage`] is of.
+impl Usage {
+    /// The bytes a second in both directions together.
+    pub(super) fn total_bytes(&self) -> f64 {
+        self.sent.bytes + self.received.bytes
+    }
+}
+
+/// The kind of thing that a [`Usage`] measures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Reflect)]
 #[non_exhaustive]
 #[type_path = "netsync::profile::report"]
@@ -89,7 +97,10 @@ pub struct PerSecond {
     pub count: f64,
 }
 
-/// How one connection fares. A server has all but the backlog on its client's word.
+/// The quality of one connection.
+///
+/// On a server, the round trip, the loss and the interpolation delay are reported by the client
+/// and are not verified.
 #[derive(Clone, Copy, Debug, PartialEq, Reflect)]
 #[non_exhaustive]
 #[type_path = "netsync::profile::report"]
@@ -108,30 +119,52 @@ pub struct ConnectionStats {
 
 impl fmt::Display for NetProfile {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let rows = self.usages.iter().map(|of| (of.name.as_str(), [of.sent, of.received]));
-        let width = rows.clone().map(|(name, _)| name.chars().count()).fold(10, usize::max);
+        /// The first column is this wide, unless a name is longer.
+        const MIN_WIDTH: usize = 10;
+        let name_widths = self.usages.iter().map(|usage| usage.name.chars().count());
+        let width = name_widths.fold(MIN_WIDTH, usize::max);
+        self.write_usages(out, width)?;
+        if !self.connections.is_empty() {
+            self.write_connections(out, width)?;
+        }
+        Ok(())
+    }
+}
+
+impl NetProfile {
+    /// `width` is that of the first column.
+    fn write_usages(&self, out: &mut fmt::Formatter, width: usize) -> fmt::Result {
         write!(
             out,
             "{:width$} {:>9} {:>7} {:>9} {:>7}",
             "a second", "bytes out", "sends", "bytes in", "sends"
         )?;
-        for (name, rates) in rows.chain([("in all", [self.sent, self.received])]) {
-            write!(out, "\n{name:width$}")?;
-            rates.iter().try_for_each(|PerSecond { bytes, count }| {
-                write!(out, " {bytes:9.0} {count:7.0}")
-            })?;
+        let mut write_row = |name: &str, sent: PerSecond, received: PerSecond| {
+            write!(out, "\n{name:width$} {:9.0} {:7.0}", sent.bytes, sent.count)?;
+            write!(out, " {:9.0} {:7.0}", received.bytes, received.count)
+        };
+        for usage in &self.usages {
+            write_row(&usage.name, usage.sent, usage.received)?;
         }
-        if !self.connections.is_empty() {
+        write_row("in all", self.sent, self.received)
+    }
+
+    fn write_connections(&self, out: &mut fmt::Formatter, width: usize) -> fmt::Result {
+        write!(
+            out,
+            "\n\n{:width$} {:>9} {:>7} {:>9} {:>7}",
+            "client", "trip ms", "loss %", "backlog", "lag ms"
+        )?;
+        for stats in &self.connections {
             write!(
                 out,
-                "\n\n{:width$} {:>9} {:>7} {:>9} {:>7}",
-                "client", "trip ms", "loss %", "backlog", "lag ms"
+                "\n{:<width$} {:9} {:7.1} {:9} {:7}",
+                stats.id,
+                stats.round_trip.as_millis(),
+                100.0 * stats.loss,
+                stats.backlog,
+                stats.interpolation_delay.as_millis(),
             )?;
-        }
-        for of in &self.connections {
-            let (trip, loss, delay) =
-                (of.round_trip.as_millis(), 100.0 * of.loss, of.interpolation_delay.as_millis());
-            write!(out, "\n{:<width$} {trip:9} {loss:7.1} {:9} {delay:7}", of.id, of.backlog)?;
         }
         Ok(())
     }
