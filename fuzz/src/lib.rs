@@ -87,3 +87,12 @@ pub fn seeds(target: &str) -> Vec<Vec<u8>> {
     };
     (0..24).map(of_session).collect()
 }
+
+/// What an honest client says first, in hex: the number of the protocol, and the hello with the
+/// fingerprint of the game's types. An input that was saved under another stamp means something else.
+pub fn format_stamp() -> String {
+    let [from_client, _] = recording::record(0);
+    let messages = wire::messages(&from_client).concat();
+    let opening = messages.iter().take(2).flat_map(|(_, message)| message);
+    opening.map(|byte| format!("{byte:02x}")).collect()
+}

@@ -41,7 +41,9 @@ pub(crate) fn state(state: &State) -> Result<()> {
             format!("a type holds at most {MAX_FIELDS} synced fields; move the rest to another"),
         ));
     }
-    state.synced().try_for_each(|(_, options)| field(options))?;
+    for (_, options) in state.synced() {
+        field(options)?;
+    }
     let mut interpolated =
         state.synced().filter_map(|(_, of)| Some((of.interpolate.as_ref()?, of)));
     let Some((_, first)) = interpolated.next() else { return Ok(()) };

@@ -23,7 +23,7 @@ fn every_page_is_in_rustdoc_and_has_its_code_compiled() {
 #[test]
 fn every_relative_link_leads_to_a_file_and_a_heading() {
     let mut problems = Vec::new();
-    for page in pages().into_iter().chain(readmes()) {
+    for page in pages().into_iter().chain(other_pages()) {
         for link in relative_links(&page) {
             if let Err(problem) = follow(&page, &link) {
                 problems.push(format!("{}: ({link}) {problem}", page.display()));
@@ -87,10 +87,12 @@ fn pages() -> Vec<PathBuf> {
     entries(MANUAL).filter(|path| path.extension().is_some_and(|end| end == "md")).collect()
 }
 
-fn readmes() -> impl Iterator<Item = PathBuf> {
+/// The pages that are read on a git host and are not part of the manual.
+fn other_pages() -> impl Iterator<Item = PathBuf> {
     let folders = ["", "netsync", "netsync-derive"].map(in_repository);
     let folders = folders.into_iter().chain(entries("examples"));
-    folders.map(|folder| folder.join("README.md")).filter(|readme| readme.exists())
+    let readmes = folders.map(|folder| folder.join("README.md")).filter(|readme| readme.exists());
+    readmes.chain(["CHANGELOG.md", "CONTRIBUTING.md"].map(in_repository))
 }
 
 fn entries(folder: &str) -> impl Iterator<Item = PathBuf> {

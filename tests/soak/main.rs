@@ -73,6 +73,7 @@ impl Soak {
 }
 
 #[test]
+#[ignore = "it is slow; .ci/release runs it"]
 fn the_heap_and_the_entity_counts_stay_flat() {
     let minutes = std::env::var("NETSYNC_SOAK_MINUTES").map_or(8, |text| text.parse().unwrap());
     let mut net = TestNet::new(game::plugin);
