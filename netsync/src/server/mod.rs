@@ -1,4 +1,9 @@
 //! The server: who is connected, what is published, and who gets which part of it.
+//!
+//! In each tick the server sorts entities into [`groups`] by who sees them, and captures what has
+//! changed into the [`published`] copy. It encodes each group's changes once, and then sends every
+//! client its [`frames`] on the reliable lane and its [`motion`] on the unreliable one. Between
+//! ticks, [`connections`] handles what clients send, and [`watch`] what the game does.
 
 mod clock;
 pub(crate) mod connections;
@@ -16,12 +21,18 @@ use bevy_ecs::{
     query::{Allow, QueryFilter},
     resource::IsResource,
 };
+use bytes::Bytes;
 
 use self::{
     clock::ServerClock,
-    connections::{conduct, handshake, peers, peers::Peers},
+    connections::{
+        conduct::FormerOwners,
+        handshake::Handshakes,
+        peers::{self, Dismissal, Peers},
+    },
+    frames::{budget::SendBudget, sender::FrameContext},
     groups::Groups,
-    motion::meta::Force,
+    motion::{meta::Force, sender::MotionContext},
     published::Published,
 };
 use crate::{
@@ -50,25 +61,37 @@ use crate::{
     },
 };
 
+/// All the state of a running server.
 pub(crate) struct Server {
     pub(crate) endpoint: Endpoint,
     pub(crate) schema: Arc<Schema>,
     settings: Settings,
     clock: ServerClock,
     max_clients: usize,
+    /// The schema's fingerprint, which a client's hello must match.
     fingerprint: u64,
-    handshakes: handshake::Handshakes,
+    handshakes: Handshakes,
     pub(crate) peers: Peers,
-    former_owners: conduct::FormerOwners,
+    former_owners: FormerOwners,
     pub(crate) groups: Groups,
     published: Published,
     forgotten: Forgotten,
-    /// Finds the entities whose rules of sight were written.
+    /// Finds the entities whose rules of visibility were written.
     audience_scanner: Scanner,
+    /// The answers that the game has given to requests, until they are queued for their clients.
     answers: Answers,
-    /// For each client that asked the time: its own, and ours when it came.
-    pings: BTreeMap<LinkId, (Duration, Duration)>,
+    /// The latest ping of each client that waits for a pong.
+    pings: BTreeMap<LinkId, PendingPing>,
+    /// The buffer in which each client's frame is put together in turn.
     frame: Vec<u8>,
+}
+
+/// A client's question for the time. It is answered just as packets go out.
+struct PendingPing {
+    /// When it was sent, on the client's clock.
+    sent_at: Duration,
+    /// When it arrived, on the server's clock.
+    received_at: Duration,
 }
 
 impl Server {
@@ -94,15 +117,16 @@ impl Server {
     ) -> Self {
         let clock = ServerClock::start(&settings);
         world.resource_mut::<NetClock>().run = clock.run;
+        let replicated = all_entities::<Or<(With<Networked>, With<SyncedResource>)>>(world);
         Self {
             endpoint,
             clock,
             max_clients,
             fingerprint: schema.fingerprint(),
-            handshakes: Default::default(),
+            handshakes: Handshakes::default(),
             peers: Peers::new(settings.first_count()),
-            former_owners: Default::default(),
-            groups: Groups::new(all::<Or<(With<Networked>, With<SyncedResource>)>>(world)),
+            former_owners: FormerOwners::default(),
+            groups: Groups::new(replicated),
             published: Published::new(world, schema.clone(), &settings),
             settings,
             audience_scanner: scan::<AnyRuleChanged>(world),
@@ -114,28 +138,31 @@ impl Server {
         }
     }
 
+    /// Whether anything has yet to be sent or acknowledged.
     #[cfg(feature = "testing")]
     pub(crate) fn is_busy(&self, world: &World) -> bool {
-        let has_snapshot =
-            self.peers.iter().any(|peer| peer.frames.is_busy() || peer.motion.is_busy());
-        has_snapshot || self.published.is_waiting(world) || self.endpoint.has_backlog()
+        self.peers.iter().any(|peer| peer.frames.is_busy() || peer.motion.is_busy())
+            || self.published.is_waiting(world)
+            || self.endpoint.has_backlog()
     }
 
+    /// Measurements of the link to each remote client.
     pub(crate) fn readings(&mut self) -> Vec<Reading> {
-        let remote = self.peers.iter().filter_map(|peer| {
-            let is_remote = !self.endpoint.is_in_process(peer.link);
-            Some(Reading::new(
-                peer.id,
-                peer.delays,
-                self.endpoint.link(peer.link).filter(|_| is_remote)?,
-            ))
-        });
-        remote.collect()
+        let mut readings = Vec::new();
+        for peer in self.peers.iter() {
+            if !self.endpoint.is_in_process(peer.link)
+                && let Some(link) = self.endpoint.link(peer.link)
+            {
+                readings.push(Reading::new(peer.id, peer.delays, link));
+            }
+        }
+        readings
     }
 
-    /// One tick, up to the frames in each link. Returns the server hooks to run.
+    /// Runs one tick, up to the messages in each link. Returns the server hooks to run.
     fn publish(&mut self, world: &mut World, span: Span) -> HookQueue {
         self.clock.begin_tick();
+        let tick = self.clock.tick;
         self.forgotten.check(world);
         if let Some(dirty) = Running::<Dirty>::get_mut(world) {
             for entity in std::mem::take(&mut dirty.marked) {
@@ -143,144 +170,166 @@ impl Server {
             }
         }
         self.queue_answers(world);
+
         // Audiences come first, so that nobody gets this tick's fields of what they lose sight of.
-        let mut changed_views = std::mem::take(&mut world.resource_mut::<ChangedViews>().0);
-        changed_views.sort_unstable();
-        changed_views.dedup();
-        let everyone = self.peers.entities();
+        let changed_views = self.update_views(world);
+        self.mark_changed_rules(world);
+        self.groups.regroup(world, &self.clock, &mut self.published);
+        self.published.capture_changes(world, &self.clock, span);
+        let clients = self.peers.entities();
+        self.groups.regroup_private(world, tick, &mut self.published, &clients, &changed_views);
+
         for peer in self.peers.iter_mut() {
-            if peer.frames.sees_ended_room || changed_views.binary_search(&peer.client).is_ok() {
+            let backlog = || self.endpoint.link(peer.link).map_or(0, |link| link.backlog());
+            peer.frames.subscribe(&mut self.groups, tick, backlog);
+        }
+        self.groups.encode(tick, &mut self.published);
+        self.send_frames();
+        self.send_motion();
+
+        self.clock.end_tick();
+        self.groups.end_tick(&mut self.published);
+        self.published.take_hooks()
+    }
+
+    /// Gives each frame sender its client's present view. Returns the clients whose view may have
+    /// changed.
+    fn update_views(&mut self, world: &mut World) -> Vec<Entity> {
+        let mut changed = std::mem::take(&mut world.resource_mut::<ChangedViews>().0);
+        changed.sort_unstable();
+        changed.dedup();
+        for peer in self.peers.iter_mut() {
+            if peer.frames.sees_ended_room || changed.binary_search(&peer.client).is_ok() {
                 peer.frames.update_view(world, &mut self.groups);
             }
         }
+        changed
+    }
+
+    /// Marks the entities whose rules of visibility were written since the last tick.
+    fn mark_changed_rules(&mut self, world: &mut World) {
         let mut written = Vec::new();
         (self.audience_scanner)(world, &mut written);
         for entity in written {
             visibility::check_lists(world, entity);
             self.groups.mark(entity);
         }
-        self.groups.regroup(world, &self.clock, &mut self.published);
-        self.published.capture_changes(world, &self.clock, span);
-        self.groups.regroup_secrets(
-            world,
-            self.clock.tick,
-            &mut self.published,
-            (&everyone, &changed_views),
-        );
-        for peer in self.peers.iter_mut() {
-            let backlog = || self.endpoint.link(peer.link).map_or(0, |link| link.backlog());
-            peer.frames.subscribe(&mut self.groups, self.clock.tick, backlog);
-        }
-        self.groups.encode(self.clock.tick, &mut self.published);
-        self.send_frames();
-        self.send_motion();
-        self.clock.end_tick();
-        self.groups.end_tick(&mut self.published);
-        self.published.take_hooks()
     }
 
     fn send_frames(&mut self) {
-        let mut last_sent = bytes::Bytes::new();
+        let stamp = Stamp { tick: self.clock.tick, time: self.clock.millis() };
         let joiners = self
             .peers
             .iter()
             .filter(|peer| peer.frames.subscriptions.has_snapshot_to_send())
             .count();
+        let mut last_sent = Bytes::new();
         for peer in self.peers.iter_mut() {
             let Some(link) = self.endpoint.link(peer.link) else { continue };
-            let tick = frames::sender::FrameContext {
-                stamp: Stamp { tick: self.clock.tick, time: self.clock.millis() },
-                limits: frames::sender::SendBudget::new(&self.settings, joiners, link),
+            let context = FrameContext {
+                stamp,
+                budget: SendBudget::new(&self.settings, joiners, link),
                 motion_is_short: peer.motion.is_short(),
                 groups: &self.groups,
                 published: &self.published,
             };
-            if peer.frames.send(&tick, link, &mut self.frame, &mut last_sent).is_err() {
-                peer.dismissal.get_or_insert((Farewell::TooSlow, DisconnectReason::TooSlow));
+            if peer.frames.send(&context, link, &mut self.frame, &mut last_sent).is_err() {
+                peer.dismiss(Dismissal {
+                    farewell: Farewell::TooSlow,
+                    reason: DisconnectReason::TooSlow,
+                });
             }
         }
     }
 
     fn send_motion(&mut self) {
+        let tick = self.clock.tick;
+        let registry = &self.groups.registry;
         let blocks = &mut self.published.metas.blocks;
-        blocks.seal(self.clock.tick, |group| {
-            self.groups.index.get(group).is_some_and(|group| group.watched_at == self.clock.tick)
-        });
-        let quiet = !blocks.has_news();
-        let mut motion = motion::sender::MotionContext {
-            groups: &self.groups.index,
-            blocks,
-            packer: Default::default(),
-            now: self.clock.millis(),
-            resend_time: Millis::from(self.settings.resend_time),
-        };
-        for peer in self.peers.iter_mut().filter(|peer| !quiet || peer.motion.is_busy()) {
-            peer.motion.follow(&mut peer.frames, motion.blocks, &self.clock);
+        blocks.seal(tick, |group| registry.is_watched(group, tick));
+        let has_changes = blocks.has_changes();
+        let resend_time = Millis::from(self.settings.resend_time);
+        let mut context = MotionContext::new(registry, blocks, self.clock.millis(), resend_time);
+        for peer in self.peers.iter_mut() {
+            if !has_changes && !peer.motion.is_busy() {
+                continue;
+            }
+            peer.motion.update_cursors(&mut peer.frames.subscriptions, context.blocks, &self.clock);
             if let Some(link) = self.endpoint.link(peer.link) {
-                peer.motion.send(&peer.frames, link, &mut motion);
+                peer.motion.send(&peer.frames.view, link, &mut context);
             }
         }
         blocks.ended.clear();
     }
 
+    /// Sends what waits in the links. Packets go over a network only if `paced` says that it is
+    /// time for that.
     pub(crate) fn flush(&mut self, paced: bool) {
-        let now = self.clock.now;
-        while let Some((id, (theirs, received))) = paced.then(|| self.pings.pop_first()).flatten() {
-            if let Some(link) = self.endpoint.link(id) {
-                let pong = Pong { ping_sent_at: theirs, held: now - received, server_time: now };
-                link.send_clock(pong.to_bytes());
-            }
+        if paced {
+            self.answer_pings();
         }
         self.endpoint.flush(paced);
     }
+
+    fn answer_pings(&mut self) {
+        let now = self.clock.now;
+        while let Some((link, ping)) = self.pings.pop_first() {
+            if let Some(link) = self.endpoint.link(link) {
+                let held = now - ping.received_at;
+                let pong = Pong { ping_sent_at: ping.sent_at, held, server_time: now };
+                link.send_clock(pong.to_bytes());
+            }
+        }
+    }
 }
 
-/// A client must not point the game at the server's own entities.
+/// Maps an entity that a client has named. A client must not point the game at the server's own
+/// entities, so one that is not networked becomes a placeholder.
 fn networked_only(world: &World, entity: Entity) -> Entity {
-    world.get::<Networked>(entity).map_or(Entity::PLACEHOLDER, |_| entity)
+    if world.get::<Networked>(entity).is_some() { entity } else { Entity::PLACEHOLDER }
 }
 
-fn all<F: QueryFilter>(world: &mut World) -> Vec<Entity> {
+/// The entities that match the filter, disabled ones included.
+fn all_entities<F: QueryFilter>(world: &mut World) -> Vec<Entity> {
     world.query_filtered::<Entity, (F, Allow<Disabled>)>().iter(world).collect()
 }
 
 /// The part of a tick that inserts and despawns, and so runs game code.
-fn prepare(world: &mut World) {
+fn prepare_tick(world: &mut World) {
     rooms::despawn_deserted(world);
     level::list_missing(world);
     hierarchy::rank_sources(world);
     let changed_cells = interest::update(world);
     if let Some(server) = Running::<Server>::get_mut(world) {
         for entity in changed_cells {
-            server.groups.doubt(entity);
+            server.groups.recheck(entity);
         }
     }
 }
 
+/// Runs the tick that covers `span`, and then its server hooks.
 pub(crate) fn tick(world: &mut World, span: Span) {
     if Running::<Server>::get(world).is_none() {
         return;
     }
     let current = Current::of(world);
-    prepare(world);
+    prepare_tick(world);
     let Some(hooks) = Running::<Server>::with(world, |server, world| {
         world.resource_mut::<NetClock>().tick = server.clock.tick.next().0;
         server.publish(world, span)
     }) else {
         return;
     };
-    // Before the hooks, as a client that one of them kicks is owed another frame.
-    peers::drop_dismissed(world);
+    // This precedes the hooks, as a client that one of them kicks is owed another frame.
+    peers::remove_dismissed(world);
     current.run(world, hooks.into_calls());
 }
 
+/// Inserts the bundle as the game's overrule or teleport of the entity.
 pub(crate) fn force(world: &mut World, entity: Entity, force: Force, bundle: impl Bundle) {
     let Some(server) = Running::<Server>::get_mut(world) else {
-        return report::error(
-            world,
-            (),
-            format_args!("only a server can overrule or teleport {entity}"),
-        );
+        report::error(world, (), format_args!("only a server can overrule or teleport {entity}"));
+        return;
     };
     server.published.force(entity, force);
     if force == Force::Teleport {
@@ -291,30 +340,31 @@ pub(crate) fn force(world: &mut World, entity: Entity, force: Force, bundle: imp
     }
 }
 
+/// Has the next tick send all waiting changes, whatever their intervals.
 pub(crate) fn flush_sync(world: &mut World) {
     if let Some(server) = Running::<Server>::get_mut(world) {
-        server.published.flush();
+        server.published.make_all_urgent();
     }
 }
 
-/// Returns the endpoint, which still has goodbyes to deliver.
+/// Stops the server, if one runs. Returns its endpoint, which still has farewells to deliver.
 pub(crate) fn stop(world: &mut World) -> Option<Endpoint> {
     Running::<Server>::get(world)?;
-    prepare(world);
+    // There is a last tick, so that what the game sent before stopping arrives.
+    prepare_tick(world);
     let clients = Running::<Server>::with(world, |server, world| {
-        // A last tick, so that what the game said before stopping arrives.
-        server.published.flush();
+        server.published.make_all_urgent();
         server.publish(world, Span::default());
         server.peers.entities()
     })?;
-    peers::drop_dismissed(world);
+    peers::remove_dismissed(world);
     for client in clients {
         peers::remove(world, client, Some(&Farewell::Shutdown), DisconnectReason::ServerShutdown);
     }
     Running::<Dirty>::take(world);
     let mut endpoint = Running::<Server>::take(world)?.endpoint;
     endpoint.close_all(&Farewell::Shutdown);
-    for entity in all::<(With<Networked>, Without<IsResource>)>(world) {
+    for entity in all_entities::<(With<Networked>, Without<IsResource>)>(world) {
         if !level::outlasts_session(world, entity) {
             let _ = world.try_despawn(entity);
         }

@@ -5,13 +5,14 @@ use std::any::TypeId;
 use bevy_app::App;
 use bevy_ecs::{prelude::*, world::DeferredWorld};
 
-use super::{Server, connections::peers::leaves_with_owner, motion::meta::Force};
+use super::{
+    Server, connections::peers::leaves_with_owner, groups::LastValues, motion::meta::Force,
+};
 use crate::{
     base::{
         bandwidth::Bandwidth,
         compat::{OnDiscard, OnInsert, OnRemove},
-        dirty,
-        dirty::Dirty,
+        dirty::{self, Dirty},
         ids::ClientId,
         report,
         running::Running,
@@ -24,23 +25,20 @@ use crate::{
     },
 };
 
+/// Adds the server's observers.
 pub(crate) fn plugin(app: &mut App) {
-    app.add_observer(|on: OnInsert<InRoom>, mut world: DeferredWorld| {
-        dirty::mark(&mut world, on.entity)
-    })
-    .add_observer(|on: OnRemove<InRoom>, mut world: DeferredWorld| {
-        dirty::mark(&mut world, on.entity)
-    })
-    .add_observer(owner_inserted)
-    .add_observer(owner_discarded)
-    .add_observer(|on: OnRemove<OwnedBy>, world: DeferredWorld| owner_changed(world, on.entity))
-    .add_observer(|on: OnInsert<ChildOf>, world: DeferredWorld| reparented(world, on.entity))
-    .add_observer(|on: OnRemove<ChildOf>, world: DeferredWorld| reparented(world, on.entity))
-    .add_observer(|on: OnInsert<Bandwidth>, commands: Commands| {
-        bandwidth_changed(commands, on.entity)
-    })
-    .add_observer(|on: OnRemove<Bandwidth>, commands: Commands| {
-        bandwidth_changed(commands, on.entity)
+    app.add_observer(|on: OnInsert<InRoom>, world: DeferredWorld| room_changed(world, on.entity));
+    app.add_observer(|on: OnRemove<InRoom>, world: DeferredWorld| room_changed(world, on.entity));
+    app.add_observer(owner_inserted);
+    app.add_observer(owner_discarded);
+    app.add_observer(|on: OnRemove<OwnedBy>, world: DeferredWorld| owner_changed(world, on.entity));
+    app.add_observer(|on: OnInsert<ChildOf>, world: DeferredWorld| reparented(world, on.entity));
+    app.add_observer(|on: OnRemove<ChildOf>, world: DeferredWorld| reparented(world, on.entity));
+    app.add_observer(|on: OnInsert<Bandwidth>, commands: Commands| {
+        bandwidth_changed(commands, on.entity);
+    });
+    app.add_observer(|on: OnRemove<Bandwidth>, commands: Commands| {
+        bandwidth_changed(commands, on.entity);
     });
 }
 
@@ -49,6 +47,12 @@ pub(super) fn dirty() -> Dirty {
     Dirty { marked: Vec::new(), on_despawn: despawned, on_remove: component_removed }
 }
 
+fn room_changed(mut world: DeferredWorld, entity: Entity) {
+    dirty::mark(&mut world, entity);
+}
+
+/// Sets the budget of the client's link. This is queued, as an observer of a removal still finds
+/// the component.
 fn bandwidth_changed(mut commands: Commands, client: Entity) {
     commands.queue(move |world: &mut World| {
         let own = world.get::<Bandwidth>(client).copied();
@@ -61,7 +65,8 @@ fn bandwidth_changed(mut commands: Commands, client: Entity) {
     });
 }
 
-/// The entity's `Transform` counts from another origin now, so it must not slide from the old one.
+/// Teleports the entity. Its `Transform` counts from another origin now, so it must not slide from
+/// the old one.
 fn reparented(mut world: DeferredWorld, entity: Entity) {
     if world.get::<SyncTransform>(entity).is_none() {
         return;
@@ -73,11 +78,12 @@ fn reparented(mut world: DeferredWorld, entity: Entity) {
     });
 }
 
-/// Runs while the components are still there, so that their last values can be sent.
+/// Captures the last values of an entity that is despawned, while its components are still there.
 fn despawned(world: &mut DeferredWorld, entity: Entity) {
     Running::<Server>::with_deferred(world, |server, world| {
         let views = || server.peers.iter().map(|peer| (peer.client, &peer.frames.view));
-        if server.groups.note_despawn(world, entity, views, &mut server.published) {
+        let last_values = server.groups.note_despawn(world, entity, views, &mut server.published);
+        if last_values == LastValues::Sent {
             server.published.force(entity, Force::Despawn);
             server.published.capture_entity(world, &server.clock, entity);
         }
@@ -89,10 +95,12 @@ fn component_removed(world: &mut DeferredWorld, entity: Entity, component: TypeI
         if !server.groups.is_despawned(entity)
             && let Some(table) = server.schema.components.index_of(component)
         {
-            match server.schema.components[table].resource {
-                // `resource_scope` takes a resource out and puts it back, which is no change.
-                Some(_) => server.groups.mark(entity),
-                None => server.published.note_removal(entity, table),
+            if server.schema.components[table].resource.is_some() {
+                // `resource_scope` takes a resource out and puts it back, which is no change. So
+                // the next tick looks whether it is really gone.
+                server.groups.mark(entity);
+            } else {
+                server.published.note_removal(entity, table);
             }
         }
     });
@@ -101,27 +109,24 @@ fn component_removed(world: &mut DeferredWorld, entity: Entity, component: TypeI
 fn owner_inserted(inserted: OnInsert<OwnedBy>, mut world: DeferredWorld) {
     let entity = inserted.entity;
     // A client can leave at any moment, and what it was about to get leaves with it.
-    let too_late =
+    let owner_is_gone =
         world.get::<OwnedBy>(entity).is_some_and(|owner| world.get_entity(owner.0).is_err());
-    if too_late && leaves_with_owner(&world, entity) {
+    if owner_is_gone && leaves_with_owner(&world, entity) {
         world.commands().entity(entity).try_despawn();
     }
     owner_changed(world, entity);
 }
 
+/// Remembers the former owner, whose commands about the entity may still be on their way.
 fn owner_discarded(discarded: OnDiscard<OwnedBy>, mut world: DeferredWorld) {
+    let entity = discarded.entity;
     Running::<Server>::with_deferred(&mut world, |server, world| {
-        let owner = world
-            .get::<OwnedBy>(discarded.entity)
-            .filter(|_| !server.groups.is_despawned(discarded.entity));
-        owner.into_iter().for_each(|owner| {
-            server.former_owners.note(
-                owner.0,
-                discarded.entity,
-                server.clock.now,
-                server.settings.grace_period,
-            )
-        });
+        if !server.groups.is_despawned(entity)
+            && let Some(&OwnedBy(client)) = world.get(entity)
+        {
+            let grace_period = server.settings.grace_period;
+            server.former_owners.note(client, entity, server.clock.now, grace_period);
+        }
     });
 }
 
@@ -130,25 +135,32 @@ fn owner_changed(mut world: DeferredWorld, entity: Entity) {
     world.commands().queue(move |world: &mut World| refresh_owner(world, entity));
 }
 
+/// Makes the entity's `Owner`, which clients see, agree with its `OwnedBy`.
 fn refresh_owner(world: &mut World, entity: Entity) {
     let client = world.get::<OwnedBy>(entity).map(|owned_by| owned_by.0);
     let owner = client.and_then(|client| world.get::<ClientId>(client)).map(|&id| Owner(id));
-    if let (Some(client), None) = (client, &owner) {
-        let problem = match world.contains_resource::<LocalServer>() {
-            true => "doesn't name a client's entity",
-            false => "has no effect, as no server is running here",
+    if let Some(client) = client
+        && owner.is_none()
+    {
+        let is_server = world.contains_resource::<LocalServer>();
+        let problem = if is_server {
+            "doesn't name a client's entity"
+        } else {
+            "has no effect, as no server is running here"
         };
         report::error(world, (), format_args!("`OwnedBy({client})` on {entity} {problem}"));
         // A replica's `Owner` is the server's to change.
-        if !world.contains_resource::<LocalServer>() {
+        if !is_server {
             return;
         }
     }
-    let Ok(mut found) = world.get_entity_mut(entity) else { return };
-    match owner {
-        Some(owner) if found.get::<Owner>() == Some(&owner) => {}
-        Some(owner) => _ = found.insert(owner),
-        None => _ = found.remove::<Owner>(),
+    let Ok(mut entity_mut) = world.get_entity_mut(entity) else { return };
+    if let Some(owner) = owner {
+        if entity_mut.get::<Owner>() != Some(&owner) {
+            entity_mut.insert(owner);
+        }
+    } else {
+        entity_mut.remove::<Owner>();
     }
     refresh_locally_owned(world, entity);
 }

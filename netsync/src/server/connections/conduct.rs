@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use bevy_ecs::prelude::*;
 use bevy_platform::collections::HashMap;
 
+use super::peers::Dismissal;
 use crate::{
     base::{
         call_meter::{CallMeter, MeteredCall, Slack},
@@ -25,37 +26,42 @@ const STRIKES_FORGIVEN_PER_SECOND: f64 = 0.1;
 /// A client may be this far behind, and still send commands about what it no longer owns.
 const LATE_COMMANDS: Duration = Duration::from_secs(60);
 
+/// What counts against one client's limits. It is kept when the client resumes.
 #[derive(Default)]
-pub(crate) struct Conduct {
-    /// What it is granted; and what it has sent, which after an outage comes all at once.
+pub(super) struct Conduct {
+    /// The calls that the server has let through.
     granted: CallMeter,
+    /// All calls that the client has sent, which after an outage come all at once.
     sent: CallMeter,
     strikes: RateLimiter,
-    /// Each of its open requests holds a clone.
-    pub(crate) requests: Arc<()>,
+    /// Each request that waits for its answer holds a clone, so the reference count counts them.
+    pub(super) open_requests: Arc<()>,
 }
 
-/// Why a call is refused, and whether an outage can explain that.
-pub(crate) struct Excess {
-    pub(crate) problem: String,
-    pub(crate) is_flood: bool,
+/// Why a call is over the limits.
+pub(super) struct Excess {
+    pub(super) problem: String,
+    /// Not even an outage can explain so many calls, so the client is at fault.
+    pub(super) is_flood: bool,
 }
 
 impl Conduct {
-    /// `outage` is the longest that a connection survives.
-    pub(crate) fn count_call(
+    /// Counts a command against the limits. `timeout` is the longest outage that a connection
+    /// survives.
+    pub(super) fn count_call(
         &mut self,
         command: MeteredCall,
         is_request: bool,
         limits: &SharedLimits,
-        (now, outage): (Duration, Duration),
+        now: Duration,
+        timeout: Duration,
     ) -> Result<(), Excess> {
-        let outage = outage.saturating_add(JITTER);
+        let outage = timeout.saturating_add(JITTER);
         self.sent
             .count(command, limits, now, Slack { each: outage, all: outage })
             .map_err(|problem| Excess { problem, is_flood: true })?;
         let excusable = |problem| Excess { problem, is_flood: false };
-        if is_request && Arc::strong_count(&self.requests) > limits.pending_requests {
+        if is_request && Arc::strong_count(&self.open_requests) > limits.pending_requests {
             return Err(excusable(format!(
                 "{} requests are waiting for an answer already",
                 limits.pending_requests
@@ -65,16 +71,33 @@ impl Conduct {
             .count(command, limits, now, Slack { each: JITTER, all: outage })
             .map_err(excusable)
     }
+
+    /// Adds a strike, and returns how many are not forgiven yet.
+    fn add_strike(&mut self, now: Duration) -> u32 {
+        // With an unlimited burst, the limiter only counts.
+        let rate = Rate { per_second: STRIKES_FORGIVEN_PER_SECOND, burst: f64::MAX };
+        self.strikes.try_take(1.0, now, rate);
+        self.strikes.used(now, rate.per_second).ceil() as u32
+    }
 }
 
-/// Each client with each entity that it owned lately.
+#[derive(PartialEq, Eq, Hash)]
+struct Ownership {
+    client: Entity,
+    entity: Entity,
+}
+
+/// Remembers who owned what lately, so that a command which crosses a handover is no offence.
 #[derive(Default)]
 pub(crate) struct FormerOwners {
-    excused_until: HashMap<(Entity, Entity), Duration>,
+    excused_until: HashMap<Ownership, Duration>,
+    /// When the entries that have expired are next removed.
     next_sweep: Duration,
 }
 
 impl FormerOwners {
+    /// Notes that the client loses the entity now. It may be away for the `grace_period` before it
+    /// hears of that.
     pub(crate) fn note(
         &mut self,
         client: Entity,
@@ -82,32 +105,36 @@ impl FormerOwners {
         now: Duration,
         grace_period: Duration,
     ) {
+        const SWEEP_INTERVAL: Duration = Duration::from_secs(LATE_COMMANDS.as_secs() / 4);
         if now >= self.next_sweep {
-            self.next_sweep = now + LATE_COMMANDS / 4;
+            self.next_sweep = now + SWEEP_INTERVAL;
             self.excused_until.retain(|_, &mut until| now < until);
         }
-        self.excused_until
-            .insert((client, entity), (now + LATE_COMMANDS).saturating_add(grace_period));
+        let until = (now + LATE_COMMANDS).saturating_add(grace_period);
+        self.excused_until.insert(Ownership { client, entity }, until);
     }
 
-    pub(crate) fn had(&self, client: Entity, entity: Entity, now: Duration) -> bool {
-        self.excused_until.get(&(client, entity)).is_some_and(|&until| now < until)
+    pub(super) fn owned_lately(&self, client: Entity, entity: Entity, now: Duration) -> bool {
+        self.excused_until.get(&Ownership { client, entity }).is_some_and(|&until| now < until)
     }
 }
 
+/// Gives the client a strike and tells the game. One strike too many has the client dismissed,
+/// unless it is a host's own player.
 pub(crate) fn strike(world: &mut World, client: Entity, offence: Offence) {
     let Some(server) = Running::<Server>::get_mut(world) else { return };
-    let (now, limit) = (server.clock.now, server.settings.limits.strikes);
-    let Some(peer) = server.peers.get_mut(client).filter(|peer| peer.dismissal.is_none()) else {
+    let Some(peer) = server.peers.get_mut(client) else { return };
+    if peer.dismissal.is_some() {
         return;
-    };
-    let strikes = &mut peer.conduct.strikes;
-    strikes.try_take(1.0, now, Rate { per_second: STRIKES_FORGIVEN_PER_SECOND, burst: f64::MAX });
-    let (id, count) = (peer.id, strikes.used(now, STRIKES_FORGIVEN_PER_SECOND).ceil() as u32);
-    if count > limit && !server.endpoint.is_in_process(peer.link) {
+    }
+    let id = peer.id;
+    let count = peer.conduct.add_strike(server.clock.now);
+    if count > server.settings.limits.strikes && !server.endpoint.is_in_process(peer.link) {
         let last = offence.to_string();
-        peer.dismissal =
-            Some((Farewell::Strikes(last.clone()), DisconnectReason::TooManyStrikes { last }));
+        peer.dismiss(Dismissal {
+            farewell: Farewell::Strikes(last.clone()),
+            reason: DisconnectReason::TooManyStrikes { last },
+        });
         report::warn(
             world,
             (),

@@ -1,4 +1,7 @@
 //! Connections, from their opening to their admission.
+//!
+//! A connection names its protocol and then says hello. If the game has a system for admission, the
+//! connection waits for that system's decision before it becomes a client.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -13,31 +16,65 @@ use crate::{
     wire::message::{Farewell, Hello, Message, PROTOCOL, ToClient, ToServer},
 };
 
+/// A connection that is not a client yet.
 struct Handshake {
     /// Counts the connections, so that the oldest can be found.
     serial: u64,
+    /// How much longer the server waits for the hello, or after that for the game's decision.
     time_left: Duration,
-    /// From its hello on.
-    application: Option<(Hello, Decision)>,
+    /// This is `None` until the hello arrives.
+    application: Option<Application>,
 }
 
+/// A hello that the game has been asked to decide on.
+struct Application {
+    hello: Hello,
+    decision: Decision,
+}
+
+impl Handshake {
+    fn is_decided(&self) -> bool {
+        self.application.as_ref().is_some_and(|application| lock(&application.decision).is_some())
+    }
+
+    /// Ends the wait, and returns the hello if the game has accepted it.
+    fn conclude(self) -> Result<Hello, Farewell> {
+        let Application { hello, decision } = self.application.ok_or(Farewell::TimedOut)?;
+        match lock(&decision).take() {
+            Some(Ok(())) => Ok(hello),
+            Some(Err(message)) => Err(Farewell::Refused(message)),
+            None => Err(Farewell::Refused("The server took too long to decide.".into())),
+        }
+    }
+}
+
+/// All connections that are not clients yet.
 #[derive(Default)]
 pub(crate) struct Handshakes {
     waiting: BTreeMap<LinkId, Handshake>,
+    /// How many connections have been opened so far.
     opened: u64,
 }
 
+impl Handshakes {
+    /// The connection that makes room for a new one. It is the oldest, so that those who never
+    /// finish can't keep the others out, but one that has said hello goes last.
+    fn first_to_evict(&self) -> Option<LinkId> {
+        let (&link, _) = self
+            .waiting
+            .iter()
+            .min_by_key(|(_, handshake)| (handshake.application.is_some(), handshake.serial))?;
+        Some(link)
+    }
+}
+
 impl Server {
-    pub(crate) fn expect_hello(&mut self, link: LinkId) {
-        let waiting = &self.handshakes.waiting;
-        // The oldest goes, so that those who never finish can't keep the others out. One that has
-        // said hello goes last.
-        if waiting.len() >= self.settings.limits.waiting_connections {
-            let oldest = waiting.iter().min_by_key(|(_, of)| (of.application.is_some(), of.serial));
-            oldest
-                .map(|(&link, _)| link)
-                .into_iter()
-                .for_each(|link| self.refuse(link, &Farewell::Full));
+    /// Starts the handshake of a connection that has just opened.
+    pub(super) fn expect_hello(&mut self, link: LinkId) {
+        if self.handshakes.waiting.len() >= self.settings.limits.waiting_connections
+            && let Some(evicted) = self.handshakes.first_to_evict()
+        {
+            self.refuse(evicted, &Farewell::Full);
         }
         self.handshakes.opened += 1;
         let handshake = Handshake {
@@ -48,20 +85,27 @@ impl Server {
         self.handshakes.waiting.insert(link, handshake);
     }
 
-    pub(crate) fn refuse(&mut self, link: LinkId, farewell: &Farewell) {
+    /// Closes a connection that is not a client yet.
+    pub(super) fn refuse(&mut self, link: LinkId, farewell: &Farewell) {
         self.handshakes.waiting.remove(&link);
         self.endpoint.close(link, farewell);
     }
 
-    pub(crate) fn is_full(&self, link: LinkId) -> bool {
-        self.peers.places_taken() >= self.max_clients && !self.endpoint.is_in_process(link)
+    /// Whether the server has no room for this connection. It always has for a host's own player.
+    fn is_full(&self, link: LinkId) -> bool {
+        self.peers.count_with_absent() >= self.max_clients && !self.endpoint.is_in_process(link)
     }
 
+    /// Returns the message if it is an acceptable hello. Any other, except for the right protocol,
+    /// gets the connection refused.
     fn check_hello(&mut self, link: LinkId, message: ToServer) -> Option<Hello> {
-        // Otherwise it was refused already.
+        // A connection without a handshake was refused already.
         let has_applied = self.handshakes.waiting.get(&link)?.application.is_some();
+        if has_applied {
+            self.refuse(link, &Farewell::Malformed("a message came before the welcome".into()));
+            return None;
+        }
         let refusal = match message {
-            _ if has_applied => Farewell::Malformed("a message came before the welcome".into()),
             ToServer::Protocol(PROTOCOL) => return None,
             ToServer::Protocol(_) => Farewell::Protocol(PROTOCOL),
             ToServer::Hello(hello) if hello.version != self.settings.version => {
@@ -82,53 +126,56 @@ impl Server {
 }
 
 /// Handles a message from a connection that is not a client yet.
-pub(crate) fn greet(world: &mut World, link: LinkId, message: ToServer) {
+pub(super) fn receive(world: &mut World, link: LinkId, message: ToServer) {
     let admission = world.get_resource::<Admission>().cloned();
     let Some(server) = Running::<Server>::get_mut(world) else { return };
     let Some(hello) = server.check_hello(link, message) else { return };
-    // A host's own player needs no permission, and one that comes back has had it.
-    let admission =
-        admission.filter(|_| hello.resume.is_none() && !server.endpoint.is_in_process(link));
-    let Some(admission) = admission else {
+    // A host's own player needs no permission, and a client that comes back has had it.
+    let needs_permission = hello.resume.is_none() && !server.endpoint.is_in_process(link);
+    if needs_permission && let Some(admission) = admission {
+        ask_game(world, link, hello, &admission);
+    } else {
         server.handshakes.waiting.remove(&link);
-        return peers::admit(world, link, hello);
-    };
-    let (limits, account, decision) =
-        (server.settings.limits, server.endpoint.account(link), Decision::default());
-    if let Some(link) = server.endpoint.link(link) {
-        link.send(&ToClient::Wait(limits.admission_time).to_bytes());
+        peers::admit(world, link, hello);
+    }
+}
+
+/// Tells the connection to wait, and has the game decide on its hello.
+fn ask_game(world: &mut World, link: LinkId, hello: Hello, admission: &Admission) {
+    let Some(server) = Running::<Server>::get_mut(world) else { return };
+    let limits = server.settings.limits;
+    let account = server.endpoint.account(link);
+    if let Some(lanes) = server.endpoint.link(link) {
+        lanes.send(&ToClient::Wait(limits.admission_time).to_bytes());
     }
     let sign_in = hello.sign_in.clone();
+    let decision = Decision::default();
     if let Some(handshake) = server.handshakes.waiting.get_mut(&link) {
-        (handshake.time_left, handshake.application) =
-            (limits.admission_time, Some((hello, decision.clone())));
+        handshake.time_left = limits.admission_time;
+        handshake.application = Some(Application { hello, decision: decision.clone() });
     }
     admission.0(world, sign_in.as_ref(), limits.shared.value, account, decision);
 }
 
-/// Carries out the game's decisions, and ends what has waited too long.
-pub(crate) fn update(world: &mut World, elapsed: Duration) {
+/// Carries out the game's decisions, and ends the handshakes that have waited too long.
+pub(super) fn update(world: &mut World, elapsed: Duration) {
     let Some(server) = Running::<Server>::get_mut(world) else { return };
-    let is_over = |&link: &LinkId, handshake: &mut Handshake| {
+    for handshake in server.handshakes.waiting.values_mut() {
         handshake.time_left = handshake.time_left.saturating_sub(elapsed.min(LONGEST_STEP));
-        let is_decided =
-            handshake.application.as_ref().is_some_and(|(_, decision)| lock(decision).is_some());
-        is_decided || handshake.time_left.is_zero() || server.endpoint.link(link).is_none()
+    }
+    let is_over = |&link: &LinkId, handshake: &mut Handshake| {
+        handshake.is_decided()
+            || handshake.time_left.is_zero()
+            || server.endpoint.link(link).is_none()
     };
     let over: Vec<_> = server.handshakes.waiting.extract_if(.., is_over).collect();
     for (link, handshake) in over {
+        // An admission runs game code, which may stop the server.
         let Some(server) = Running::<Server>::get_mut(world) else { return };
-        let farewell =
-            match handshake.application.map(|(hello, decision)| (hello, lock(&decision).take())) {
-                Some((_, Some(Ok(())))) if server.is_full(link) => Farewell::Full,
-                Some((hello, Some(Ok(())))) => {
-                    peers::admit(world, link, hello);
-                    continue;
-                }
-                Some((_, Some(Err(message)))) => Farewell::Refused(message),
-                Some((_, None)) => Farewell::Refused("The server took too long to decide.".into()),
-                None => Farewell::TimedOut,
-            };
-        server.endpoint.close(link, &farewell);
+        match handshake.conclude() {
+            Ok(_) if server.is_full(link) => server.endpoint.close(link, &Farewell::Full),
+            Ok(hello) => peers::admit(world, link, hello),
+            Err(farewell) => server.endpoint.close(link, &farewell),
+        }
     }
 }

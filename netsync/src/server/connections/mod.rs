@@ -1,5 +1,6 @@
 //! The server's clients: their handshake, their messages and their conduct.
 
+mod commands;
 pub(crate) mod conduct;
 pub(crate) mod handshake;
 pub(crate) mod peers;

@@ -1,6 +1,7 @@
 //! What each client is sent on the reliable lane: its frames, its snapshot and its RPCs.
 
-pub(crate) mod outbox;
+pub(crate) mod budget;
+mod outbox;
 pub(crate) mod rpc;
 pub(crate) mod sender;
 pub(crate) mod subscriptions;

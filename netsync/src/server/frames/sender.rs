@@ -1,12 +1,19 @@
 //! One client's frames: the sections of its groups, then what it still lacks, then its RPCs.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
+use bytes::Bytes;
+use smallvec::SmallVec;
 
-use super::{outbox::Outbox, rpc::Delivery, subscriptions::Subscriptions};
+use super::{
+    budget::{MAX_TICK_BYTES, SendBudget},
+    outbox::Outbox,
+    rpc::{Delivery, Rpc},
+    subscriptions::{PreviousView, Subscriptions},
+};
 use crate::{
-    base::{settings::Settings, time::Tick, token_bucket::TokenBucket},
+    base::{time::Tick, token_bucket::TokenBucket},
     link::lanes::Lanes,
     server::{groups::Groups, published::Published},
     wire::{
@@ -19,54 +26,11 @@ use crate::{
     },
 };
 
-/// Snapshot bytes a second for one client, and for all together.
-const SNAPSHOT_RATE: f64 = 1e6;
-const TOTAL_SNAPSHOT_RATE: f64 = 10e6;
-/// A snapshot waits while this much is unacknowledged, so changes never queue far behind it.
-const SNAPSHOT_BACKLOG: usize = 256 << 10;
-/// A client is behind when its backlog would take this many seconds to send, and is not tiny.
-const MAX_DELAY: f64 = 5.0;
-const MIN_BACKLOG: usize = 16 << 10;
-/// A larger tick reaches clients as a snapshot.
-const MAX_TICK: usize = 16 << 20;
-
-pub(crate) struct SendBudget {
-    snapshot: usize,
-    /// What a snapshot gets of a tick, however much the changes take.
-    snapshot_share: f64,
-    snapshot_backlog: usize,
-    /// Past this a client is behind. A joiner, who would only start over, gets up to the next.
-    backlog: usize,
-    max_backlog: usize,
-}
-
-impl SendBudget {
-    pub(crate) fn new(settings: &Settings, joiners: usize, link: &Lanes) -> Self {
-        let Some(link_rate) = link.rate() else {
-            return Self {
-                snapshot: MAX_TICK / 2,
-                snapshot_share: 0.0,
-                snapshot_backlog: MAX_TICK,
-                backlog: usize::MAX,
-                max_backlog: usize::MAX,
-            };
-        };
-        let rate = SNAPSHOT_RATE.min(TOTAL_SNAPSHOT_RATE / joiners.max(1) as f64);
-        let tick = settings.send_interval.max(Duration::from_millis(4));
-        Self {
-            snapshot: ((rate * tick.as_secs_f64()) as usize)
-                .min(((link_rate * tick.as_secs_f64()) as usize).saturating_sub(link.unsent())),
-            snapshot_share: rate.min(link_rate / 8.0) * tick.as_secs_f64(),
-            snapshot_backlog: SNAPSHOT_BACKLOG.min(settings.max_backlog / 2).max(1),
-            backlog: settings.max_backlog.min(MIN_BACKLOG.max((link_rate * MAX_DELAY) as usize)),
-            max_backlog: settings.max_backlog,
-        }
-    }
-}
-
+/// What one client's frame is made from in one tick.
 pub(crate) struct FrameContext<'a> {
     pub(crate) stamp: Stamp,
-    pub(crate) limits: SendBudget,
+    pub(crate) budget: SendBudget,
+    /// The client's motion lane lacks bandwidth, so unreliable RPCs get only a share of it.
     pub(crate) motion_is_short: bool,
     pub(crate) groups: &'a Groups,
     pub(crate) published: &'a Published,
@@ -77,33 +41,38 @@ pub(crate) struct Overflow;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
-    /// It has fallen behind, and gets a snapshot once its link is empty.
-    Behind,
-    /// The snapshot starts this tick.
+    /// The client has fallen behind. It gets no changes, and a snapshot once its link is empty.
+    Stalled,
+    /// A snapshot of all that the client sees starts in this tick.
     Starting,
+    /// The client gets each tick's changes, and whatever is left of its snapshot.
     Live,
 }
 
+/// Puts one client's frames together.
 pub(crate) struct FrameSender {
     client: Entity,
     phase: Phase,
-    /// As of this tick; and as of the last, if that was different.
+    /// The client's view as of this tick.
     pub(crate) view: View,
+    /// Its view as of the last tick, if that was different.
     old_view: Option<View>,
-    /// A room that was despawned is in the view for one more tick.
+    /// The view holds a room that was despawned, which the next tick has to take out of it.
     pub(crate) sees_ended_room: bool,
-    /// The rooms of which it has heard `LoadRoom` or `RoomReady`.
-    announced: smallvec::SmallVec<[Membership; 2]>,
+    /// The rooms of which the client has heard `LoadRoom` or `RoomReady`.
+    announced_rooms: SmallVec<[Membership; 2]>,
     pub(crate) subscriptions: Subscriptions,
-    /// Of the snapshot's share, in bytes.
+    /// The bytes that are left of [`SendBudget::snapshot_share`].
     snapshot_credit: TokenBucket,
     /// The client has yet to hear that a snapshot is complete.
     catching_up: bool,
+    /// The lists that are written for this client alone, on their way into the frame.
     lists: Lists,
-    pub(crate) calls: Outbox,
+    outbox: Outbox,
     last_frame: Stamp,
-    /// How much of the link's backlog may be the snapshot's own, which is no sign of falling behind.
-    excused: usize,
+    /// How much of the link's backlog may come from the snapshot and the calls that waited for it.
+    /// That part is no sign of falling behind.
+    excused_backlog: usize,
 }
 
 impl FrameSender {
@@ -114,17 +83,18 @@ impl FrameSender {
             view: View { held: true, ..View::default() },
             old_view: None,
             sees_ended_room: false,
-            announced: Default::default(),
+            announced_rooms: SmallVec::new(),
             subscriptions: Subscriptions::new(client),
             snapshot_credit: TokenBucket::default(),
             catching_up: false,
             lists: Lists::default(),
-            calls: Outbox::default(),
+            outbox: Outbox::default(),
             last_frame: Stamp::default(),
-            excused: 0,
+            excused_backlog: 0,
         }
     }
 
+    /// Whether the client still lacks something that it sees.
     #[cfg(feature = "testing")]
     pub(crate) fn is_busy(&self) -> bool {
         self.subscriptions.has_snapshot_to_send() || self.phase != Phase::Live
@@ -132,35 +102,41 @@ impl FrameSender {
 
     /// Whether the client has been sent the entity, or is being.
     pub(crate) fn sees(&self, groups: &Groups, entity: Entity) -> bool {
-        groups.audience(entity).is_some_and(|of| of.includes(self.client, &self.view))
+        groups.audience(entity).is_some_and(|audience| audience.includes(self.client, &self.view))
     }
 
-    /// Drops the groups that the client no longer sees. This precedes the tick's moves, so that it
-    /// hears only of entities that it could see before.
+    pub(super) fn queue_call(&mut self, delivery: Delivery) {
+        self.outbox.push(delivery);
+    }
+
+    /// Takes on the client's present view, and drops the groups that it no longer sees. This
+    /// precedes the tick's moves, so that the client hears only of entities that it saw before.
     pub(crate) fn update_view(&mut self, world: &World, groups: &mut Groups) {
-        let Some(mut view) =
-            world.get::<View>(self.client).filter(|&view| *view != self.view).cloned()
-        else {
+        let Some(view) = world.get::<View>(self.client) else { return };
+        if *view == self.view {
             return;
-        };
+        }
+        let mut view = view.clone();
         // A room that was despawned is watched to its end, for its last values and RPCs.
-        let ended = self
-            .view
-            .rooms
-            .iter()
-            .filter(|of| groups.is_despawned(of.room) && view.membership(of.room).is_none());
-        let ended: Vec<_> = ended.map(|&of| Membership { ended: true, ..of }).collect();
-        self.sees_ended_room = !ended.is_empty();
-        view.rooms.extend(ended);
+        let ended_rooms: Vec<_> = (self.view.rooms.iter())
+            .filter(|old| groups.is_despawned(old.room) && view.membership(old.room).is_none())
+            .map(|&old| Membership { ended: true, ..old })
+            .collect();
+        self.sees_ended_room = !ended_rooms.is_empty();
+        view.rooms.extend(ended_rooms);
         self.old_view = Some(std::mem::replace(&mut self.view, view));
-        world
-            .get::<Owns>(self.client)
-            .into_iter()
-            .flat_map(Owns::iter)
-            .for_each(|owned| groups.doubt(owned));
-        self.subscriptions.narrow(&groups.index, &self.view, &mut self.lists);
+
+        // Whether an owner is a guest of its entity's audience depends on its view.
+        if let Some(owns) = world.get::<Owns>(self.client) {
+            for owned in owns.iter() {
+                groups.recheck(owned);
+            }
+        }
+        self.subscriptions.narrow(&groups.registry, &self.view, &mut self.lists);
     }
 
+    /// Subscribes to the groups that the client has come to see. A stalled client starts over
+    /// here, once the `backlog` of its link is zero.
     pub(crate) fn subscribe(
         &mut self,
         groups: &mut Groups,
@@ -168,137 +144,182 @@ impl FrameSender {
         backlog: impl FnOnce() -> usize,
     ) {
         let old_view = self.old_view.take();
-        if self.phase == Phase::Behind && backlog() == 0 {
+        if self.phase == Phase::Stalled && backlog() == 0 {
             self.phase = Phase::Starting;
         }
-        if self.phase != Phase::Behind {
-            let watched =
-                (self.phase == Phase::Live).then(|| old_view.as_ref().unwrap_or(&self.view));
-            self.subscriptions.widen(&mut groups.index, &self.view, watched, tick);
-        }
+        let previous = match (self.phase, &old_view) {
+            (Phase::Stalled, _) => return,
+            (Phase::Starting, _) => PreviousView::Nothing,
+            (Phase::Live, None) => PreviousView::Same,
+            (Phase::Live, Some(old_view)) => PreviousView::Different(old_view),
+        };
+        self.subscriptions.widen(&mut groups.registry, &self.view, previous, tick);
     }
 
+    /// Sends this tick's frame, unless it would be empty, and then the unreliable RPCs.
+    ///
+    /// `frame` is a buffer that all clients use. `last_sent` is an earlier client's frame, whose
+    /// memory this one shares if the two are equal.
     pub(crate) fn send(
         &mut self,
-        tick: &FrameContext,
+        context: &FrameContext,
         link: &mut Lanes,
         frame: &mut Vec<u8>,
-        last_sent: &mut bytes::Bytes,
+        last_sent: &mut Bytes,
     ) -> Result<(), Overflow> {
         frame.clear();
-        Frame::header(self.last_frame, tick.stamp).append_to(frame);
-        self.excused = self.excused.min(link.backlog());
-        let header = frame.len();
-        if self.phase != Phase::Behind {
-            self.write_changes(tick, frame);
-            let limit =
-                if self.catching_up { tick.limits.max_backlog } else { tick.limits.backlog };
-            if link.backlog() - self.excused > limit || frame.len() > MAX_TICK {
-                self.phase = Phase::Behind;
-                self.subscriptions.clear();
-                frame.truncate(header);
-            } else {
-                self.write_snapshot(tick, link.backlog(), frame);
-            }
+        Frame::header(self.last_frame, context.stamp).append_to(frame);
+        let header_len = frame.len();
+        self.excused_backlog = self.excused_backlog.min(link.backlog());
+        if self.phase != Phase::Stalled {
+            self.write_state(context, link.backlog(), frame);
         }
         self.lists.clear();
 
-        let loading = self.view.rooms.iter().any(|membership| membership.loading);
-        let current = self.phase == Phase::Live && !self.catching_up && !loading;
-        let is_wanted = |delivery: &Delivery| delivery.is_for(self.client, &self.view, tick.groups);
-        let (mut waiting, mut unreliable) = (0, Vec::new());
-        if current {
-            let mut hurried = EntityHashSet::default();
-            self.excused += self.calls.waiting_bytes;
-            for Delivery { rpc, .. } in self.calls.release().filter(is_wanted) {
-                if self.subscriptions.has_snapshot_to_send() {
-                    for &entity in rpc.named.iter().filter(|&&entity| hurried.insert(entity)) {
-                        self.subscriptions.hurry(
-                            tick.groups,
-                            tick.published,
-                            entity,
-                            &mut self.lists,
-                        );
-                    }
-                    self.lists.move_to(frame);
-                }
-                if rpc.unreliable {
-                    unreliable.push(rpc)
-                } else {
-                    frame.extend_from_slice(&rpc.section)
-                }
-            }
+        let mut unreliable_rpcs = Vec::new();
+        if self.is_ready_for_calls() {
+            self.write_calls(context, frame, &mut unreliable_rpcs);
         } else {
-            waiting = self.calls.hold(is_wanted);
+            self.outbox.hold(|delivery| delivery.is_for(self.client, &self.view, context.groups));
         }
-        if frame.len() > header {
+        if frame.len() > header_len {
             link.send_shared(frame, last_sent);
-            self.last_frame = tick.stamp;
+            self.last_frame = context.stamp;
         }
-        let send = if tick.motion_is_short { Lanes::send_rationed } else { Lanes::send_unreliable };
-        unreliable.iter().for_each(|rpc| send(link, rpc.after_frame(self.last_frame.tick)));
-        if waiting > tick.limits.max_backlog { Err(Overflow) } else { Ok(()) }
-    }
-
-    fn write_changes(&mut self, tick: &FrameContext, frame: &mut Vec<u8>) {
-        if std::mem::replace(&mut self.phase, Phase::Live) == Phase::Starting {
-            Notice::Reset.write(frame);
-            self.catching_up = true;
-        }
-        self.lists.move_to(frame);
-        self.subscriptions.write_changes(
-            tick.groups,
-            tick.published,
-            tick.stamp.tick,
-            &mut self.lists,
-            frame,
-        );
-    }
-
-    fn write_snapshot(&mut self, tick: &FrameContext, backlog: usize, frame: &mut Vec<u8>) {
-        if self.subscriptions.has_snapshot_to_send() {
-            self.catching_up |= self.subscriptions.has_join_to_send();
-            let SendBudget { snapshot, snapshot_share, snapshot_backlog, .. } = tick.limits;
-            self.snapshot_credit.refill(snapshot_share, snapshot_share);
-            let share = if self.excused < snapshot_backlog {
-                self.snapshot_credit.tokens() as usize
+        for rpc in &unreliable_rpcs {
+            let message = rpc.after_frame(self.last_frame.tick);
+            if context.motion_is_short {
+                link.send_rationed(message);
             } else {
-                0
-            };
-            let budget = snapshot.min(snapshot_backlog.saturating_sub(backlog)).max(share);
-            if budget == 0 {
-                return;
+                link.send_unreliable(message);
             }
-            let remaining = self.subscriptions.write_snapshot(
-                tick.groups,
-                tick.published,
-                &self.view,
-                budget,
-                &mut self.lists,
-            );
-            self.excused += self.lists.bytes().len();
-            // Only the latest piece counts against the share, as the others had room of their own.
-            self.snapshot_credit.forgive_debt();
-            self.snapshot_credit.spend(self.lists.bytes().len() as f64);
-            if self.catching_up {
-                Notice::Remaining(remaining).write(frame);
-            }
-            self.lists.move_to(frame);
         }
-        if self.subscriptions.has_join_to_send() || self.view.held {
+        if self.outbox.waiting_bytes() > context.budget.max_backlog {
+            return Err(Overflow);
+        }
+        Ok(())
+    }
+
+    /// Writes the tick's changes and a piece of the snapshot. If the client is too far behind for
+    /// that, it stalls, and nothing is written.
+    fn write_state(&mut self, context: &FrameContext, backlog: usize, frame: &mut Vec<u8>) {
+        let start = frame.len();
+        self.write_changes(context, frame);
+        let SendBudget { stall_backlog, max_backlog, .. } = context.budget;
+        let limit = if self.catching_up { max_backlog } else { stall_backlog };
+        if backlog - self.excused_backlog > limit || frame.len() > MAX_TICK_BYTES {
+            self.phase = Phase::Stalled;
+            self.subscriptions.clear();
+            frame.truncate(start);
             return;
         }
-        if std::mem::take(&mut self.catching_up) {
-            Notice::CaughtUp.write(frame);
-        }
-        if self.announced != self.view.rooms {
-            for new in
-                self.view.rooms.iter().filter(|room| !self.announced.contains(room) && !room.ended)
-            {
-                let stage = if new.loading { RoomStage::Load } else { RoomStage::Ready };
-                Notice::Room(RoomNotice { stage, room: new.room, join: new.join }).write(frame);
+
+        if self.subscriptions.has_snapshot_to_send() {
+            self.catching_up |= self.subscriptions.has_join_to_send();
+            let allowance = self.snapshot_allowance(&context.budget, backlog);
+            if allowance == 0 {
+                return;
             }
-            self.announced = self.view.rooms.clone();
+            self.write_snapshot(context, allowance, frame);
+        }
+        if !self.subscriptions.has_join_to_send() && !self.view.held {
+            if std::mem::take(&mut self.catching_up) {
+                Notice::CaughtUp.write(frame);
+            }
+            self.announce_rooms(frame);
+        }
+    }
+
+    fn write_changes(&mut self, context: &FrameContext, frame: &mut Vec<u8>) {
+        if self.phase == Phase::Starting {
+            Notice::Reset.write(frame);
+            self.catching_up = true;
+            self.phase = Phase::Live;
+        }
+        // These are the entities that `update_view` found to be out of sight.
+        self.lists.move_to(frame);
+        self.subscriptions.write_changes(context, &mut self.lists, frame);
+    }
+
+    /// Earns this tick's credit, and returns how many bytes of the snapshot may be sent now: the
+    /// room that the link has to spare, or the credit if that is more.
+    fn snapshot_allowance(&mut self, budget: &SendBudget, backlog: usize) -> usize {
+        self.snapshot_credit.refill(budget.snapshot_share, budget.snapshot_share);
+        let spare = budget.snapshot_room.min(budget.snapshot_backlog.saturating_sub(backlog));
+        if self.excused_backlog < budget.snapshot_backlog {
+            // The cast turns a debt into zero.
+            spare.max(self.snapshot_credit.tokens() as usize)
+        } else {
+            spare
+        }
+    }
+
+    /// Writes the next piece of the snapshot. Its last entity may reach past `allowance`.
+    fn write_snapshot(&mut self, context: &FrameContext, allowance: usize, frame: &mut Vec<u8>) {
+        let remaining =
+            self.subscriptions.write_snapshot(context, &self.view, allowance, &mut self.lists);
+        let written = self.lists.bytes().len();
+        self.excused_backlog += written;
+        // While the credit is in debt, a piece is sent only if the link has room to spare. Such
+        // pieces must not add up to a debt that stops the snapshot once the link is busy, so only
+        // the latest piece counts.
+        self.snapshot_credit.forgive_debt();
+        self.snapshot_credit.spend(written as f64);
+        if self.catching_up {
+            Notice::Remaining(remaining).write(frame);
+        }
+        self.lists.move_to(frame);
+    }
+
+    /// Tells the client of each room that it has joined, or has finished loading.
+    fn announce_rooms(&mut self, frame: &mut Vec<u8>) {
+        if self.announced_rooms == self.view.rooms {
+            return;
+        }
+        for membership in &self.view.rooms {
+            if !membership.ended && !self.announced_rooms.contains(membership) {
+                let Membership { room, join, loading, .. } = *membership;
+                let stage = if loading { RoomStage::Load } else { RoomStage::Ready };
+                Notice::Room(RoomNotice { stage, room, join }).write(frame);
+            }
+        }
+        self.announced_rooms = self.view.rooms.clone();
+    }
+
+    /// Calls follow state, so they wait while the client is stalled, joining or loading a room.
+    fn is_ready_for_calls(&self) -> bool {
+        let is_loading = self.view.rooms.iter().any(|membership| membership.loading);
+        self.phase == Phase::Live && !self.catching_up && !is_loading
+    }
+
+    /// Writes the reliable calls to the frame, and appends the others to `unreliable`. An entity
+    /// that a call names is written before the call, if the snapshot has yet to get to it.
+    fn write_calls(
+        &mut self,
+        context: &FrameContext,
+        frame: &mut Vec<u8>,
+        unreliable: &mut Vec<Arc<Rpc>>,
+    ) {
+        let mut written_early = EntityHashSet::default();
+        self.excused_backlog += self.outbox.waiting_bytes();
+        for delivery in self.outbox.release() {
+            if !delivery.is_for(self.client, &self.view, context.groups) {
+                continue;
+            }
+            let rpc = delivery.rpc;
+            if self.subscriptions.has_snapshot_to_send() {
+                for &entity in &rpc.named {
+                    if written_early.insert(entity) {
+                        self.subscriptions.write_early(context, entity, &mut self.lists);
+                    }
+                }
+                self.lists.move_to(frame);
+            }
+            if rpc.unreliable {
+                unreliable.push(rpc);
+            } else {
+                frame.extend_from_slice(&rpc.section);
+            }
         }
     }
 }

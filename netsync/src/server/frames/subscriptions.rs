@@ -7,14 +7,12 @@
 use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
 
+use super::sender::FrameContext;
 use crate::{
     base::time::Tick,
-    server::{
-        groups::{
-            Arrivals, GroupId, GroupSections, Groups, Index, Transfer,
-            audience::{GroupKey, Location},
-        },
-        published::Published,
+    server::groups::{
+        Arrivals, GroupId, GroupRegistry, GroupSections, Groups, Member, Transfer,
+        audience::{GroupKey, Location},
     },
     wire::{
         entity_order,
@@ -23,32 +21,75 @@ use crate::{
     world::sight::view::View,
 };
 
+/// One client's watch of one group.
 struct Subscription {
     group: GroupId,
     location: Location,
+    /// The client gets the group's changes of the ticks after this one.
     since: Tick,
-    /// What merely comes into range is no part of a join, and holds nothing up.
+    /// Whether its snapshot is part of a join. What merely comes into range is not, and so holds
+    /// nothing up.
     is_join: bool,
-    /// Where the snapshot goes on, and about how many entities it has left.
-    cursor: Option<(u64, usize)>,
+    /// This is `None` once the client has the whole group.
+    cursor: Option<SnapshotCursor>,
 }
 
+impl Subscription {
+    /// Whether the member was in the group before the client subscribed.
+    fn needs_in_snapshot(&self, member: &Member) -> bool {
+        member.sent_live_to < self.since
+    }
+}
+
+/// How far the snapshot of one group has got.
+#[derive(Clone, Copy)]
+struct SnapshotCursor {
+    /// The [`entity_order`] at which it goes on.
+    next: u64,
+    /// About how many entities are left.
+    remaining: usize,
+}
+
+/// What a client watched in the last tick.
+#[derive(Clone, Copy)]
+pub(super) enum PreviousView<'a> {
+    /// It is new, or starts over after a stall.
+    Nothing,
+    /// It had the view that it has now.
+    Same,
+    Different(&'a View),
+}
+
+/// A group that a client may have come to see.
+struct Candidate {
+    group: GroupId,
+    /// The group was created in this tick.
+    is_new: bool,
+}
+
+/// A group that a client watches, and in which something happened in this tick.
+struct ActiveGroup<'a> {
+    subscription: &'a Subscription,
+    sections: &'a GroupSections,
+}
+
+/// All of one client's subscriptions.
 pub(crate) struct Subscriptions {
     client: Entity,
     /// Sorted by group.
     all: Vec<Subscription>,
-    /// How many have a cursor.
+    /// How many of them have a cursor.
     incomplete: usize,
-    /// Since the motion lane last looked.
+    /// Whether any was dropped since the motion sender last looked.
     pub(crate) any_dropped: bool,
 }
 
 impl Subscriptions {
-    pub(crate) fn new(client: Entity) -> Self {
+    pub(super) fn new(client: Entity) -> Self {
         Self { client, all: Vec::new(), incomplete: 0, any_dropped: true }
     }
 
-    pub(crate) fn clear(&mut self) {
+    pub(super) fn clear(&mut self) {
         *self = Self::new(self.client);
     }
 
@@ -56,213 +97,285 @@ impl Subscriptions {
         self.incomplete > 0
     }
 
-    pub(crate) fn has_join_to_send(&self) -> bool {
-        self.has_snapshot_to_send() && self.all.iter().any(|of| of.is_join && of.cursor.is_some())
+    /// Whether any of the snapshot that is left is part of a join.
+    pub(super) fn has_join_to_send(&self) -> bool {
+        let is_open_join =
+            |subscription: &Subscription| subscription.is_join && subscription.cursor.is_some();
+        self.has_snapshot_to_send() && self.all.iter().any(is_open_join)
     }
 
-    /// The groups, each with the tick since which it is watched.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (GroupId, Tick)> {
-        self.all.iter().map(|subscription| (subscription.group, subscription.since))
+    /// The groups whose changes of `tick` the client gets.
+    pub(crate) fn subscribed_before(&self, tick: Tick) -> impl Iterator<Item = GroupId> {
+        self.all
+            .iter()
+            .filter(move |subscription| subscription.since < tick)
+            .map(|subscription| subscription.group)
+    }
+
+    fn search(&self, group: GroupId) -> Result<usize, usize> {
+        self.all.binary_search_by_key(&group, |subscription| subscription.group)
     }
 
     fn get(&self, group: GroupId) -> Option<&Subscription> {
-        self.all.binary_search_by_key(&group, |of| of.group).ok().map(|at| &self.all[at])
+        Some(&self.all[self.search(group).ok()?])
     }
 
     pub(crate) fn contains(&self, group: GroupId) -> bool {
-        self.get(group).is_some()
+        self.search(group).is_ok()
     }
 
     fn retain(&mut self, mut keep: impl FnMut(GroupId) -> bool) {
         self.all.retain(|subscription| {
-            let stays = keep(subscription.group);
-            self.any_dropped |= !stays;
-            self.incomplete -= usize::from(!stays && subscription.cursor.is_some());
-            stays
+            if keep(subscription.group) {
+                return true;
+            }
+            self.any_dropped = true;
+            if subscription.cursor.is_some() {
+                self.incomplete -= 1;
+            }
+            false
         });
     }
 
     /// Drops the groups that are out of `view`, and tells the client so.
-    pub(crate) fn narrow(&mut self, index: &Index, view: &View, lists: &mut Lists) {
+    pub(super) fn narrow(&mut self, registry: &GroupRegistry, view: &View, lists: &mut Lists) {
         let client = self.client;
         self.retain(|id| {
-            let Some(group) = index.get(id) else { return false };
-            let stays = group.audience.includes(client, view);
-            for member in group.members.values().filter(|_| !stays) {
+            let Some(group) = registry.get(id) else { return false };
+            if group.audience.includes(client, view) {
+                return true;
+            }
+            for member in group.members.values() {
                 lists.entry(Section::Leave, None, member.entity);
             }
-            stays
+            false
         });
     }
 
-    /// Adds the groups in `view`, and has all of them encoded this tick. `watched` is what the
-    /// client has watched so far.
-    pub(crate) fn widen(
+    /// Adds the groups that have come into `view`, drops those that have ended, and has all that
+    /// the client watches encoded in this tick.
+    pub(super) fn widen(
         &mut self,
-        index: &mut Index,
+        registry: &mut GroupRegistry,
         view: &View,
-        watched: Option<&View>,
+        previous: PreviousView,
         tick: Tick,
     ) {
-        let mut candidates: SmallVec<[_; 64]> =
-            index.created().iter().map(|&id| (id, true)).collect();
-        if watched.is_none_or(|watched| !std::ptr::eq(watched, view)) {
-            candidates.extend(
-                GroupKey::all_of(self.client, view)
-                    .flat_map(|key| index.found_by(key))
-                    .map(|id| (id, false)),
-            );
+        let created = registry.created().iter();
+        let mut candidates: SmallVec<[Candidate; 64]> =
+            created.map(|&group| Candidate { group, is_new: true }).collect();
+        // With the same view, only a new group can have come into it.
+        if !matches!(previous, PreviousView::Same) {
+            for key in GroupKey::all_of(self.client, view) {
+                for group in registry.found_by(key) {
+                    candidates.push(Candidate { group, is_new: false });
+                }
+            }
         }
-        let is_join = !candidates.is_empty()
-            && watched.is_none_or(|old| (&old.rooms, old.held) != (&view.rooms, view.held));
-        for (id, is_new) in candidates {
-            let Some(group) =
-                index.get(id).filter(|group| group.audience.includes(self.client, view))
-            else {
+        let is_join = match previous {
+            PreviousView::Nothing => true,
+            PreviousView::Same => false,
+            PreviousView::Different(old) => old.rooms != view.rooms || old.held != view.held,
+        };
+
+        for Candidate { group: id, is_new } in candidates {
+            let Some(group) = registry.get(id) else { continue };
+            if !group.audience.includes(self.client, view) {
                 continue;
+            }
+            let Err(position) = self.search(id) else { continue };
+            let was_in_view = || match previous {
+                PreviousView::Nothing => false,
+                PreviousView::Same => true,
+                PreviousView::Different(old) => group.audience.includes(self.client, old),
             };
-            let Err(at) = self.all.binary_search_by_key(&id, |of| of.group) else { continue };
-            // A new group in a place that the client already watches has nothing to catch up on,
-            // and private tables come with their entities.
             let location = group.audience.location;
-            let is_live = location == Location::Nowhere
-                || is_new && watched.is_some_and(|view| group.audience.includes(self.client, view));
-            let cursor = (!is_live).then_some((0, group.members.len()));
-            self.incomplete += usize::from(!is_live);
-            self.all.insert(
-                at,
-                Subscription {
-                    group: id,
-                    location,
-                    is_join,
-                    since: if is_live { tick.previous() } else { tick },
-                    cursor,
-                },
-            );
+            let mut subscription =
+                Subscription { group: id, location, since: tick, is_join, cursor: None };
+            // Private tables come with their entities, and a new group where the client was
+            // watching already has nothing to catch up on.
+            if location == Location::Private || (is_new && was_in_view()) {
+                subscription.since = tick.previous();
+            } else {
+                let remaining = group.members.len();
+                subscription.cursor = Some(SnapshotCursor { next: 0, remaining });
+                self.incomplete += 1;
+            }
+            self.all.insert(position, subscription);
         }
-        self.retain(|id| index.get_mut(id).map(|group| group.watched_at = tick).is_some());
+
+        self.retain(|id| {
+            let Some(group) = registry.get_mut(id) else { return false };
+            group.watched_at = tick;
+            true
+        });
     }
 
-    /// Bevy may reuse an index within a tick, so all about known entities precedes the arrivals.
-    pub(crate) fn write_changes(
+    /// Copies this tick's sections of the client's groups into its frame.
+    pub(super) fn write_changes(
         &self,
-        groups: &Groups,
-        published: &Published,
-        tick: Tick,
+        context: &FrameContext,
         lists: &mut Lists,
         frame: &mut Vec<u8>,
     ) {
-        let news =
-            self.all.iter().filter_map(|of| Some((of, groups.news(groups.index.get(of.group)?)?)));
-        let all: SmallVec<[(&Subscription, &GroupSections); 32]> = news.collect();
-        let known = || all.iter().filter(|(of, _)| of.since < tick);
-        let transfers = |news: &'_ GroupSections, end: usize| -> SmallVec<[&Transfer; 8]> {
-            news.transfers[end].iter().map(|&at| groups.transfer(at)).collect()
-        };
-        let keeps = |transfer: &Transfer| {
-            self.get(transfer.from).is_some_and(|of| of.since < tick && of.cursor.is_none())
-                && self.get(transfer.to).is_some()
-        };
-
-        // The removal of a component takes its private half along, so that follows.
-        for (_, news) in known().filter(|(of, _)| of.location != Location::Nowhere) {
-            frame.extend_from_slice(news.changes.bytes());
-            for transfer in transfers(news, 0).into_iter().filter(|transfer| keeps(transfer)) {
-                frame.extend_from_slice(transfer.changes.bytes());
-            }
-        }
-        for (_, news) in known().filter(|(of, _)| of.location == Location::Nowhere) {
-            frame.extend_from_slice(news.changes.bytes());
-        }
-        for (_, news) in known() {
-            frame.extend_from_slice(news.departures.bytes());
-            for transfer in transfers(news, 0).into_iter().filter(|transfer| !keeps(transfer)) {
-                frame.extend_from_slice(transfer.leaves.bytes());
-            }
-        }
-        let mut arrive = |arrivals: &Arrivals| {
-            frame.extend_from_slice(arrivals.lists.bytes());
-            for &entity in arrivals
-                .with_secrets
-                .iter()
-                .filter(|&&entity| groups.is_insider(entity, self.client))
+        let groups = context.groups;
+        let mut active = SmallVec::<[ActiveGroup; 32]>::new();
+        for subscription in &self.all {
+            if let Some(group) = groups.registry.get(subscription.group)
+                && let Some(sections) = groups.sections(group)
             {
-                published.write_secrets(entity, lists);
+                active.push(ActiveGroup { subscription, sections });
+            }
+        }
+        // Bevy may reuse an index within a tick, so all about known entities precedes the arrivals.
+        self.write_known_entities(&active, groups, context.stamp.tick, frame);
+        self.write_arrivals(&active, context, lists, frame);
+    }
+
+    /// Whether the client has all the entities of a transfer, and goes on seeing them.
+    fn keeps(&self, transfer: &Transfer, tick: Tick) -> bool {
+        self.get(transfer.from).is_some_and(|from| from.since < tick && from.cursor.is_none())
+            && self.contains(transfer.to)
+    }
+
+    /// Writes the changes and then the departures of the entities that the client may have.
+    fn write_known_entities(
+        &self,
+        active: &[ActiveGroup],
+        groups: &Groups,
+        tick: Tick,
+        frame: &mut Vec<u8>,
+    ) {
+        let known = || active.iter().filter(|group| group.subscription.since < tick);
+        for ActiveGroup { subscription, sections } in known() {
+            if subscription.location != Location::Private {
+                frame.extend_from_slice(sections.changes.bytes());
+                for transfer in groups.transfers(&sections.transfers_out) {
+                    if self.keeps(transfer, tick) {
+                        frame.extend_from_slice(transfer.changes.bytes());
+                    }
+                }
+            }
+        }
+        // The removal of a component takes its private half along, so private changes come second.
+        for ActiveGroup { subscription, sections } in known() {
+            if subscription.location == Location::Private {
+                frame.extend_from_slice(sections.changes.bytes());
+            }
+        }
+        for ActiveGroup { sections, .. } in known() {
+            frame.extend_from_slice(sections.departures.bytes());
+            for transfer in groups.transfers(&sections.transfers_out) {
+                if !self.keeps(transfer, tick) {
+                    frame.extend_from_slice(transfer.leaves.bytes());
+                }
+            }
+        }
+    }
+
+    /// Writes the entities that are new to the client, and then the private tables that are.
+    fn write_arrivals(
+        &self,
+        active: &[ActiveGroup],
+        context: &FrameContext,
+        lists: &mut Lists,
+        frame: &mut Vec<u8>,
+    ) {
+        let FrameContext { groups, published, stamp, .. } = *context;
+        let mut write = |arrivals: &Arrivals| {
+            frame.extend_from_slice(arrivals.lists.bytes());
+            for &entity in &arrivals.with_private_tables {
+                if groups.is_insider(entity, self.client) {
+                    published.write_private_tables(entity, lists);
+                }
             }
         };
-        for (subscription, news) in &all {
-            if subscription.since < tick {
-                arrive(&news.spawns);
+        for ActiveGroup { subscription, sections } in active {
+            if subscription.since < stamp.tick {
+                write(&sections.spawns);
             }
-            transfers(news, 1)
-                .into_iter()
-                .filter(|transfer| !keeps(transfer))
-                .for_each(|transfer| arrive(&transfer.whole));
+            for transfer in groups.transfers(&sections.transfers_in) {
+                if !self.keeps(transfer, stamp.tick) {
+                    write(&transfer.arrivals);
+                }
+            }
         }
         lists.move_to(frame);
-        all.iter().for_each(|(_, news)| frame.extend_from_slice(news.reveals.bytes()));
+        for ActiveGroup { sections, .. } in active {
+            frame.extend_from_slice(sections.reveals.bytes());
+        }
     }
 
     /// Writes the entity ahead of its turn, if the snapshot has yet to get to it.
-    pub(crate) fn hurry(
-        &self,
-        groups: &Groups,
-        published: &Published,
-        entity: Entity,
-        lists: &mut Lists,
-    ) {
-        let Some(subscription) = groups.group_of(entity).and_then(|group| self.get(group)) else {
-            return;
-        };
+    pub(super) fn write_early(&self, context: &FrameContext, entity: Entity, lists: &mut Lists) {
+        let FrameContext { groups, published, .. } = *context;
         let order = entity_order(entity);
-        let member =
-            groups.index.get(subscription.group).and_then(|group| group.members.get(&order));
-        if subscription.cursor.is_some_and(|(next, _)| next <= order)
-            && member.is_some_and(|member| member.sent_live_to < subscription.since)
+        if let Some(id) = groups.group_of(entity)
+            && let Some(subscription) = self.get(id)
+            && subscription.cursor.is_some_and(|cursor| cursor.next <= order)
+            && let Some(group) = groups.registry.get(id)
+            && let Some(member) = group.members.get(&order)
+            && subscription.needs_in_snapshot(member)
         {
-            published.write_entity(
-                Section::Enter,
-                entity,
-                groups.is_insider(entity, self.client),
-                lists,
-            );
+            let viewer = groups.viewer(entity, self.client);
+            published.write_entity(Section::Enter, entity, viewer, lists);
         }
     }
 
-    /// Writes whole entities until `lists` holds `budget` bytes, and returns about how many are left.
-    pub(crate) fn write_snapshot(
+    /// Writes whole entities until `lists` holds `allowance` bytes, and returns about how many are
+    /// left. Resources go first, and then the groups that matter most to the client.
+    pub(super) fn write_snapshot(
         &mut self,
-        groups: &Groups,
-        published: &Published,
+        context: &FrameContext,
         view: &View,
-        budget: usize,
+        allowance: usize,
         lists: &mut Lists,
     ) -> usize {
-        let mut open: Vec<_> = self.all.iter_mut().filter(|of| of.cursor.is_some()).collect();
-        let weight = |of: &Subscription| match of.location {
-            Location::Resources => f32::INFINITY,
-            _ => groups.index.get(of.group).map_or(0.0, |group| group.audience.weight(view)),
-        };
-        open.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
-        let mut left = 0;
-        for subscription in open {
-            let Some((start, mut remaining)) = subscription.cursor.take() else { continue };
-            let members =
-                groups.index.get(subscription.group).map(|group| group.members.range(start..));
-            for (&order, member) in members.into_iter().flatten() {
-                if lists.bytes().len() >= budget {
-                    subscription.cursor = Some((order, remaining.max(1)));
-                    left += remaining.max(1);
-                    break;
-                }
-                if member.sent_live_to < subscription.since {
-                    let with_secrets = groups.is_insider(member.entity, self.client);
-                    published.write_entity(Section::Enter, member.entity, with_secrets, lists);
-                    remaining = remaining.saturating_sub(1);
-                }
+        let weight = |subscription: &Subscription| {
+            if subscription.location == Location::Resources {
+                return f32::INFINITY;
             }
-            self.incomplete -= usize::from(subscription.cursor.is_none());
+            let group = context.groups.registry.get(subscription.group);
+            group.map_or(0.0, |group| group.audience.weight(view))
+        };
+        let mut incomplete: Vec<_> =
+            self.all.iter_mut().filter(|subscription| subscription.cursor.is_some()).collect();
+        incomplete.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
+
+        let mut remaining = 0;
+        for subscription in incomplete {
+            subscription.advance_snapshot(context, self.client, allowance, lists);
+            match subscription.cursor {
+                Some(cursor) => remaining += cursor.remaining,
+                None => self.incomplete -= 1,
+            }
         }
-        left
+        remaining
+    }
+}
+
+impl Subscription {
+    /// Writes the group's entities from the cursor on, until `lists` holds `allowance` bytes.
+    fn advance_snapshot(
+        &mut self,
+        context: &FrameContext,
+        client: Entity,
+        allowance: usize,
+        lists: &mut Lists,
+    ) {
+        let FrameContext { groups, published, .. } = *context;
+        let Some(SnapshotCursor { next, mut remaining }) = self.cursor.take() else { return };
+        let Some(group) = groups.registry.get(self.group) else { return };
+        for (&order, member) in group.members.range(next..) {
+            if lists.bytes().len() >= allowance {
+                self.cursor = Some(SnapshotCursor { next: order, remaining: remaining.max(1) });
+                return;
+            }
+            if self.needs_in_snapshot(member) {
+                let viewer = groups.viewer(member.entity, client);
+                published.write_entity(Section::Enter, member.entity, viewer, lists);
+                remaining = remaining.saturating_sub(1);
+            }
+        }
     }
 }

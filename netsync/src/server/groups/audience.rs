@@ -1,4 +1,7 @@
-//! Who sees an entity, and who its private state.
+//! Who sees an entity, and who receives its private state.
+//!
+//! An audience is not a list of clients but a test of a client's view, so it stays the same as
+//! clients come, go and move.
 
 use std::sync::Arc;
 
@@ -20,7 +23,7 @@ use crate::{
     },
 };
 
-/// Of clients and rooms. Sorted, so that equal sets are equal.
+/// A set of clients and rooms. It is sorted, so that equal sets are equal lists.
 type List = SmallVec<[Entity; 2]>;
 
 fn sorted(entities: impl IntoIterator<Item = Entity>) -> List {
@@ -30,21 +33,25 @@ fn sorted(entities: impl IntoIterator<Item = Entity>) -> List {
     list
 }
 
+/// Where an entity is, as far as rooms go.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Location {
-    /// Seen even by a client that holds its snapshot back.
+    /// It is a resource, which even a client that holds its snapshot back sees.
     Resources,
+    /// It is in no room.
     Everywhere,
-    /// The room's own entity, which a client needs while it loads.
-    Door(Entity),
+    /// It is this room's own entity, which a client needs while it loads the room.
+    RoomEntity(Entity),
+    /// It is in this room.
     Inside(Entity),
-    /// Of private state, which only guests see.
-    Nowhere,
+    /// This is the audience of private tables, which only its guests see.
+    Private,
 }
 
-/// The game's own, of an entity and its ancestors.
+/// The game's own rules of visibility, gathered from an entity and its ancestors.
 #[derive(Default, PartialEq, Eq, Hash)]
 struct Rules {
+    /// A client must be in each of these lists.
     only_visible_to: Vec<List>,
     hidden_from: List,
     in_range_of: List,
@@ -52,118 +59,167 @@ struct Rules {
 
 impl Rules {
     fn allow(&self, client: Entity, view: &View) -> bool {
-        let mut rooms = view.rooms.iter().filter(|of| !of.ended);
+        let mut rooms = view.rooms.iter().filter(|membership| !membership.ended);
         !self.hidden_from.contains(&client)
-            && !rooms.any(|of| self.hidden_from.contains(&of.room))
+            && !rooms.any(|membership| self.hidden_from.contains(&membership.room))
             && self.only_visible_to.iter().all(|list| view.is_among(client, list))
     }
 
+    /// Adds the rules that are on this entity.
     fn add(&mut self, entity: EntityRef) {
-        let add =
-            |list: &mut List, more: &[Entity]| *list = sorted(list.iter().chain(more).copied());
-        self.only_visible_to
-            .extend(entity.get().map(|OnlyVisibleTo(list)| sorted(list.iter().copied())));
-        entity.get().into_iter().for_each(|HiddenFrom(list)| add(&mut self.hidden_from, list));
-        entity.get().into_iter().for_each(|InRangeOf(list)| add(&mut self.in_range_of, list));
+        if let Some(OnlyVisibleTo(list)) = entity.get() {
+            self.only_visible_to.push(sorted(list.iter().copied()));
+        }
+        if let Some(HiddenFrom(list)) = entity.get() {
+            self.hidden_from = sorted(self.hidden_from.iter().chain(list).copied());
+        }
+        if let Some(InRangeOf(list)) = entity.get() {
+            self.in_range_of = sorted(self.in_range_of.iter().chain(list).copied());
+        }
     }
 }
 
-/// What leads from a client's view to the groups that it may include.
+/// What an entity and its ancestors together say about who sees it.
+struct Inherited {
+    rules: Rules,
+    /// The owners of the entity and its ancestors that no rule further down hides it from.
+    owners: List,
+    always_in_range: bool,
+}
+
+impl Inherited {
+    /// `room` is the entity's own. The owner of an ancestor in another room doesn't count.
+    fn gather(world: &World, entity: Entity, room: Option<&InRoom>) -> Self {
+        let mut rules = Rules::default();
+        let mut owners = List::new();
+        let mut always_in_range = false;
+        let mut same_room = true;
+        for ancestor in hierarchy::lineage(world, entity) {
+            let Ok(ancestor) = world.get_entity(ancestor) else { continue };
+            same_room &= ancestor.get() == room;
+            // An owner sees the children too, unless a rule further down hides them.
+            if same_room
+                && let Some(&OwnedBy(owner)) = ancestor.get()
+                && world.get(owner).is_some_and(|view| rules.allow(owner, view))
+            {
+                owners.push(owner);
+            }
+            always_in_range |= ancestor.contains::<AlwaysInRange>();
+            rules.add(ancestor);
+        }
+        Self { rules, owners, always_in_range }
+    }
+}
+
+/// Leads from a client's view to the groups that may include it, so that not all have to be tested.
+/// An audience that includes a client shares at least one key with it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum GroupKey {
-    /// A room or none, and a cell or none.
-    Area(Option<Entity>, Option<Cell>),
-    /// A client or a room.
+    /// Entities in this room or in none, which are seen from this cell or at any distance.
+    Area { room: Option<Entity>, cell: Option<Cell> },
+    /// Entities whose audience names this client or room.
     Named(Entity),
 }
 
 impl GroupKey {
+    /// The keys of a client with this view.
     pub(crate) fn all_of(client: Entity, view: &View) -> impl Iterator<Item = Self> {
-        let cells = || view.cells.iter().copied().map(Some).chain([None]);
-        let areas = view
-            .room_ids()
-            .map(Some)
-            .chain([None])
-            .flat_map(move |room| cells().map(move |cell| Self::Area(room, cell)));
-        areas.chain(view.room_ids().chain([client]).map(Self::Named))
+        let rooms = view.room_ids().map(Some).chain([None]);
+        let areas = rooms.flat_map(|room| {
+            let cells = view.cells.iter().copied().map(Some).chain([None]);
+            cells.map(move |cell| Self::Area { room, cell })
+        });
+        let names = view.room_ids().chain([client]).map(Self::Named);
+        areas.chain(names)
     }
 }
 
+/// Whether a client that is still loading a room counts as being in it.
+#[derive(Clone, Copy, PartialEq)]
+enum Loading {
+    Counts,
+    DoesNotCount,
+}
+
+/// The clients that see an entity.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Audience {
     pub(crate) location: Location,
+    /// The cell that a client must have in range, or `None` if distance doesn't matter.
     cell: Option<Cell>,
     rules: Option<Arc<Rules>>,
-    /// Those who see it although the rest says that they don't.
-    pub(crate) guests: List,
-    /// It changes nobody's sight, but what shares a group is sent together.
+    /// The clients that see the entity although the other fields say that they don't.
+    pub(super) guests: List,
+    /// This changes nobody's sight, but what shares a group is sent together.
     priority: SendPriority,
 }
 
 impl Audience {
+    /// The audience that only its location limits.
     fn at(location: Location, priority: SendPriority) -> Self {
         Self { location, cell: None, rules: None, guests: List::new(), priority }
     }
 
+    /// Works out the entity's present audience. Returns `None` if it is not replicated.
     pub(crate) fn of(world: &World, entity: Entity) -> Option<Self> {
-        let found = world.get_entity(entity).ok()?;
-        let (room, priority) = (found.get::<InRoom>(), found.get().copied().unwrap_or_default());
-        let location = match room {
-            _ if found.contains::<SyncedResource>() => {
-                return Some(Self::at(Location::Resources, priority));
-            }
-            _ if !found.contains::<Networked>() => return None,
-            // Whoever is in a room must have its entity, so no rule applies to that.
-            _ if found.contains::<Room>() => Location::Door(entity),
-            Some(room) => Location::Inside(room.0),
-            None => Location::Everywhere,
-        };
-        let is_door = matches!(location, Location::Door(_));
-        let (mut rules, mut owners, mut is_spatial, mut same_room) =
-            (Rules::default(), List::new(), !is_door, true);
-        for found in hierarchy::lineage(world, entity).filter_map(|of| world.get_entity(of).ok()) {
-            // An owner sees the children too, unless a rule further down hides them.
-            same_room &= found.get() == room;
-            let may_see = |&owner: &Entity| {
-                same_room && world.get(owner).is_some_and(|view| rules.allow(owner, view))
-            };
-            owners.extend(found.get::<OwnedBy>().map(|owner| owner.0).filter(may_see));
-            is_spatial &= !found.contains::<AlwaysInRange>();
-            rules.add(found);
+        let entity_ref = world.get_entity(entity).ok()?;
+        let priority = entity_ref.get().copied().unwrap_or_default();
+        if entity_ref.contains::<SyncedResource>() {
+            return Some(Self::at(Location::Resources, priority));
         }
-        let audience = Self {
-            cell: is_spatial.then(|| interest::cell(world, entity)).flatten(),
-            rules: (!is_door && rules != Rules::default()).then(|| Arc::new(rules)),
-            ..Self::at(location, priority)
-        };
+        if !entity_ref.contains::<Networked>() {
+            return None;
+        }
+
+        let room = entity_ref.get::<InRoom>();
+        let Inherited { rules, mut owners, always_in_range } =
+            Inherited::gather(world, entity, room);
+        let mut audience = Self::at(Location::Everywhere, priority);
+        if entity_ref.contains::<Room>() {
+            // Whoever is in a room must have its entity, so no rule or distance applies to that.
+            audience.location = Location::RoomEntity(entity);
+        } else {
+            if let Some(room) = room {
+                audience.location = Location::Inside(room.0);
+            }
+            if !always_in_range {
+                audience.cell = interest::cell(world, entity);
+            }
+            if rules != Rules::default() {
+                audience.rules = Some(Arc::new(rules));
+            }
+        }
+        // An owner that sees the entity anyway is no guest, so that the entity can share a group.
         owners.retain(|&mut owner| {
             world.get(owner).is_some_and(|view| !audience.is_in_sight(owner, view))
         });
-        Some(Self { guests: sorted(owners), ..audience })
+        audience.guests = sorted(owners);
+        Some(audience)
     }
 
-    pub(crate) fn keys(&self) -> impl Iterator<Item = GroupKey> {
+    /// The keys under which clients find a group with this audience.
+    pub(super) fn keys(&self) -> impl Iterator<Item = GroupKey> {
+        let cell = self.cell;
         let area = match self.location {
-            Location::Resources | Location::Everywhere => Some(None),
-            Location::Door(room) | Location::Inside(room) => Some(Some(room)),
-            Location::Nowhere => None,
+            Location::Resources | Location::Everywhere => Some(GroupKey::Area { room: None, cell }),
+            Location::RoomEntity(room) | Location::Inside(room) => {
+                Some(GroupKey::Area { room: Some(room), cell })
+            }
+            Location::Private => None,
         };
-        let named =
-            self.guests.iter().chain(self.rules.iter().flat_map(|rules| &rules.in_range_of));
-        named
-            .map(|&named| GroupKey::Named(named))
-            .chain(area.map(|room| GroupKey::Area(room, self.cell)))
+        let in_range_of = self.rules.as_ref().map_or(&[][..], |rules| &rules.in_range_of);
+        self.guests.iter().chain(in_range_of).copied().map(GroupKey::Named).chain(area)
     }
 
-    /// But for the distance.
-    fn is_allowed(&self, client: Entity, view: &View, while_loading: bool) -> bool {
+    /// Whether the location and the rules let the client see the entity, leaving distance aside.
+    fn is_allowed(&self, client: Entity, view: &View, loading: Loading) -> bool {
         let is_there = match self.location {
             Location::Resources | Location::Everywhere => true,
-            Location::Door(room) => view.membership(room).is_some(),
-            Location::Inside(room) => {
-                view.membership(room).is_some_and(|of| while_loading || !of.loading)
-            }
-            Location::Nowhere => false,
+            Location::RoomEntity(room) => view.membership(room).is_some(),
+            Location::Inside(room) => view
+                .membership(room)
+                .is_some_and(|membership| loading == Loading::Counts || !membership.loading),
+            Location::Private => false,
         };
         is_there && self.rules.as_ref().is_none_or(|rules| rules.allow(client, view))
     }
@@ -173,57 +229,68 @@ impl Audience {
             || self.rules.as_ref().is_some_and(|rules| view.is_among(client, &rules.in_range_of))
     }
 
+    /// Whether the client sees the entity without being a guest.
     fn is_in_sight(&self, client: Entity, view: &View) -> bool {
-        self.is_in_range(client, view) && self.is_allowed(client, view, false)
+        self.is_in_range(client, view) && self.is_allowed(client, view, Loading::DoesNotCount)
     }
 
+    /// Whether the client is sent the entity now.
     pub(crate) fn includes(&self, client: Entity, view: &View) -> bool {
-        (!view.held || matches!(self.location, Location::Resources | Location::Nowhere))
-            && (self.guests.contains(&client) || self.is_in_sight(client, view))
+        let is_held_back =
+            view.held && !matches!(self.location, Location::Resources | Location::Private);
+        !is_held_back && (self.guests.contains(&client) || self.is_in_sight(client, view))
     }
 
-    /// Also true for a client that is still loading.
+    /// As [`includes`](Self::includes), but also true for a client that is still loading the room
+    /// or holding its snapshot back.
     pub(crate) fn will_include(&self, client: Entity, view: &View) -> bool {
         self.guests.contains(&client)
-            || self.is_in_range(client, view) && self.is_allowed(client, view, true)
+            || (self.is_in_range(client, view) && self.is_allowed(client, view, Loading::Counts))
     }
 
-    /// Also true at any distance, which between two ticks is not known.
+    /// As [`will_include`](Self::will_include), but true at any distance, since between two ticks
+    /// that is not known.
     pub(crate) fn may_include(&self, client: Entity, view: &View) -> bool {
-        self.guests.contains(&client) || self.is_allowed(client, view, true)
+        self.guests.contains(&client) || self.is_allowed(client, view, Loading::Counts)
     }
 
-    /// How much its updates matter to a client, by its priority and its distance in cells.
+    /// How much the group's updates matter to a client, by its priority and its distance in cells.
     pub(crate) fn weight(&self, view: &View) -> f32 {
-        let squared = |(a, b): (&i32, i32)| (*a as f32 - b as f32).powi(2);
-        let distances = self.cell.iter().flat_map(|&cell| {
-            view.centres.iter().map(move |centre| centre.iter().zip(cell).map(squared).sum::<f32>())
+        /// What is shown from afar, as a team-mate is, must not wait for good.
+        const MAX_SQUARED_DISTANCE: f32 = 15.0;
+        let nearest = self.cell.and_then(|cell| {
+            view.centres.iter().map(|&centre| squared_distance(centre, cell)).reduce(f32::min)
         });
-        // What is shown from afar, as a team-mate is, must not wait for good.
-        const FARTHEST: f32 = 15.0;
-        self.priority.weight() / (1.0 + distances.reduce(f32::min).unwrap_or(0.0).min(FARTHEST))
+        self.priority.weight() / (1.0 + nearest.unwrap_or(0.0).min(MAX_SQUARED_DISTANCE))
     }
 
     /// Whether a client receives the private state of an entity with this audience.
     pub(crate) fn is_insider(&self, world: &World, entity: Entity, client: Entity) -> bool {
-        is_told_secrets(world, entity, client)
+        is_entitled_to_private(world, entity, client)
             && world.get(client).is_some_and(|view| self.includes(client, view))
     }
 
-    /// The audience of the private state of an entity with this one.
-    pub(crate) fn insiders(&self, world: &World, entity: Entity, everyone: &[Entity]) -> Self {
+    /// The audience of the private state of an entity with this audience, among all `clients`.
+    pub(super) fn insiders(&self, world: &World, entity: Entity, clients: &[Entity]) -> Self {
         let named = world.get::<RevealTo>(entity).map_or(&[][..], |list| &list.0);
         let names_a_room = named.iter().any(|&named| world.get::<Room>(named).is_some());
-        let candidates = if names_a_room { everyone } else { named }.iter().copied();
-        let candidates = candidates.chain(world.get::<OwnedBy>(entity).map(|owner| owner.0));
+        let candidates = if names_a_room { clients } else { named };
+        let owner = world.get::<OwnedBy>(entity).map(|owned_by| owned_by.0);
+        let candidates = candidates.iter().copied().chain(owner);
         let guests = sorted(candidates.filter(|&client| self.is_insider(world, entity, client)));
-        Self { guests, ..Self::at(Location::Nowhere, self.priority) }
+        Self { guests, ..Self::at(Location::Private, self.priority) }
     }
 }
 
+fn squared_distance(a: Cell, b: Cell) -> f32 {
+    a.into_iter().zip(b).map(|(a, b)| (a as f32 - b as f32).powi(2)).sum()
+}
+
 /// Whether a client receives the entity's private state, as long as it sees the entity.
-pub(crate) fn is_told_secrets(world: &World, entity: Entity, client: Entity) -> bool {
-    let named = world.get::<RevealTo>(entity).zip(world.get::<View>(client));
-    world.get(entity) == Some(&OwnedBy(client))
-        || named.is_some_and(|(list, view)| view.is_among(client, &list.0))
+pub(super) fn is_entitled_to_private(world: &World, entity: Entity, client: Entity) -> bool {
+    if world.get(entity) == Some(&OwnedBy(client)) {
+        return true;
+    }
+    let Some(RevealTo(list)) = world.get(entity) else { return false };
+    world.get::<View>(client).is_some_and(|view| view.is_among(client, list))
 }

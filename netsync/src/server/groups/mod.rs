@@ -1,34 +1,46 @@
 //! Groups of entities that the same clients see. A group's changes are encoded once.
 //!
-//! An entity's private tables are in a second group, of the clients that receive them.
+//! An entity's *audience* says which clients see it, and all entities with equal audiences form one
+//! group. A client *watches* the groups whose audience includes it. An entity's private tables are
+//! in a second group, whose audience is the clients that receive them, the entity's *insiders*.
 
 pub(crate) mod audience;
 mod encode;
-mod index;
-mod secrets;
+mod private;
+mod registry;
 
 use std::collections::BTreeMap;
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 
-use self::{audience::Audience, secrets::Secrets};
+use self::{
+    audience::Audience,
+    encode::{SectionsIndex, TickSections},
+    private::PrivateGroups,
+};
 pub(crate) use self::{
     encode::{Arrivals, GroupSections, Transfer},
-    index::{GroupId, Index},
+    registry::{GroupId, GroupRegistry},
 };
-use super::{clock::ServerClock, published::Published};
+use super::{
+    clock::ServerClock,
+    published::{Published, Tables},
+};
 use crate::{
     base::{markers::Networked, time::Tick},
-    wire::{entity_order, frame::Section},
+    wire::entity_order,
     world::{hierarchy, sight::view::View},
 };
 
+/// An entity in a group.
 pub(crate) struct Member {
     pub(crate) entity: Entity,
-    /// A client that subscribed at this tick or before got the entity live.
+    /// A client that subscribed to the group at this tick or before got the entity as it arrived.
+    /// One that subscribed later needs it in its snapshot.
     pub(crate) sent_live_to: Tick,
 }
 
+/// The entities that have one audience.
 pub(crate) struct Group {
     pub(crate) audience: Audience,
     /// By [`entity_order`], along which a snapshot's cursor moves.
@@ -36,141 +48,196 @@ pub(crate) struct Group {
     /// The last tick whose sections some client gets.
     pub(crate) watched_at: Tick,
     /// Where this tick's sections are, if it has any.
-    news: Option<usize>,
+    sections: Option<SectionsIndex>,
 }
 
+/// Says which group an entity's public or private tables are in.
 #[derive(Clone, Copy)]
 struct Record {
     group: GroupId,
-    /// Up to this tick its changes are not sent to the group, as it is sent whole or not at all.
+    /// Up to this tick the entity's changes are not sent to the group, as it is sent whole or not
+    /// at all.
     quiet_until: Tick,
 }
 
-/// An entity's way from one group to another in this tick.
+/// An entity's change of group in this tick.
 struct GroupMove {
     entity: Entity,
+    /// This is `None` for an entity that was not replicated before.
     from: Option<GroupId>,
-    to: Result<GroupId, Section>,
+    to: Destination,
 }
 
+#[derive(Clone, Copy)]
+enum Destination {
+    Group(GroupId),
+    Despawned,
+    /// The entity still exists, but is no longer replicated.
+    Unreplicated,
+}
+
+/// What the clients that saw a despawned entity get of it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum LastValues {
+    /// They could all see it to its end, so they get its last values and RPCs.
+    Sent,
+    /// Some client may have lost sight of it first, so they only hear that it is gone.
+    Withheld,
+}
+
+/// An entity whose audience may have changed.
+struct Candidate {
+    entity: Entity,
+    /// If its audience turns out to be the same, its slow fields go on waiting.
+    may_wait: bool,
+}
+
+/// The groups, the entities in them, and what this tick has changed about both.
 #[derive(Default)]
 pub(crate) struct Groups {
-    pub(crate) index: Index,
+    pub(crate) registry: GroupRegistry,
+    /// The group of each replicated entity.
     records: EntityHashMap<Record>,
-    secrets: Secrets,
-    /// Since the last tick, with whether those who saw each may have its last values.
-    despawned: EntityHashMap<bool>,
-    /// Entities whose audience may have changed, and which send everything at once.
+    private: PrivateGroups,
+    /// The entities that were despawned since the last tick.
+    despawned: EntityHashMap<LastValues>,
     marked: Vec<Entity>,
-    /// As `marked`, but their fields wait unless it has.
-    doubtful: Vec<Entity>,
+    to_recheck: Vec<Entity>,
     moves: Vec<GroupMove>,
-    news: encode::TickSections,
+    sections: TickSections,
 }
 
 impl Groups {
+    /// The first tick puts the `existing` entities into groups.
     pub(crate) fn new(existing: Vec<Entity>) -> Self {
         Self { marked: existing, ..Self::default() }
     }
 
+    /// Has the next tick work out the entity's audience, and send all its waiting changes.
     pub(crate) fn mark(&mut self, entity: Entity) {
         self.marked.push(entity);
     }
 
-    pub(crate) fn doubt(&mut self, entity: Entity) {
-        self.doubtful.push(entity);
+    /// As [`mark`](Self::mark), but waiting changes are sent only if the audience has changed.
+    pub(crate) fn recheck(&mut self, entity: Entity) {
+        self.to_recheck.push(entity);
     }
 
     pub(crate) fn group_of(&self, entity: Entity) -> Option<GroupId> {
         Some(self.records.get(&entity)?.group)
     }
 
-    /// As of the last tick.
+    /// The entity's audience as of the latest tick.
     pub(crate) fn audience(&self, entity: Entity) -> Option<&Audience> {
-        Some(&self.index.get(self.group_of(entity)?)?.audience)
+        Some(&self.registry.get(self.group_of(entity)?)?.audience)
     }
 
+    /// Whether the entity was despawned since the last tick.
     pub(crate) fn is_despawned(&self, entity: Entity) -> bool {
         !self.despawned.is_empty() && self.despawned.contains_key(&entity)
     }
 
-    /// Returns whether those who see the entity may have its last values.
+    /// Takes note of an entity that is about to be despawned, and decides on its last values.
+    /// `views` gives each client with its view as of the last tick.
     pub(crate) fn note_despawn<'a, I: Iterator<Item = (Entity, &'a View)>>(
         &mut self,
         world: &World,
         entity: Entity,
         views: impl Fn() -> I,
         published: &mut Published,
-    ) -> bool {
-        if let Some(&verdict) = self.despawned.get(&entity) {
-            return verdict;
+    ) -> LastValues {
+        if let Some(&decided) = self.despawned.get(&entity) {
+            return decided;
         }
         // Its descendants go after it, when their audience can no longer be worked out.
-        let mut doomed = vec![entity];
-        hierarchy::append_descendants(world, &mut doomed);
-        for entity in doomed {
-            let Some(old) = self.audience(entity) else { continue };
-            let new = Audience::of(world, entity);
-            let still_sees = |client| {
-                world.get(client).is_none_or(|view| {
-                    new.as_ref().is_some_and(|new| new.may_include(client, view))
-                })
-            };
-            let unmoved = Some(old) == new.as_ref()
-                || new.is_some()
-                    && views()
-                        .all(|(client, view)| !old.includes(client, view) || still_sees(client));
-            self.despawned.insert(entity, unmoved);
-            let may_have = |&client: &Entity| {
-                unmoved && still_sees(client) && audience::is_told_secrets(world, entity, client)
-                    || world.get_entity(client).is_err()
-            };
-            if self.insiders(entity).is_some_and(|insiders| !insiders.iter().all(may_have)) {
-                self.forget_secrets(entity);
-                published.vacate(entity, true);
-            }
+        let mut family = vec![entity];
+        hierarchy::append_descendants(world, &mut family);
+        for entity in family {
+            self.decide_last_values(world, entity, &views, published);
         }
-        self.despawned.get(&entity) == Some(&true)
+        self.despawned.get(&entity).copied().unwrap_or(LastValues::Withheld)
     }
 
-    /// Moves each marked entity to the group of its present audience.
+    /// Decides for the entity's public tables, and then for its private ones.
+    fn decide_last_values<'a, I: Iterator<Item = (Entity, &'a View)>>(
+        &mut self,
+        world: &World,
+        entity: Entity,
+        views: impl Fn() -> I,
+        published: &mut Published,
+    ) {
+        let Some(old) = self.audience(entity) else { return };
+        let new = Audience::of(world, entity);
+        let still_sees = |client| match world.get::<View>(client) {
+            Some(view) => new.as_ref().is_some_and(|new| new.may_include(client, view)),
+            // A client that has left is sent nothing anyway.
+            None => true,
+        };
+        let all_still_see = Some(old) == new.as_ref()
+            || (new.is_some()
+                && views().all(|(client, view)| !old.includes(client, view) || still_sees(client)));
+        let last_values = if all_still_see { LastValues::Sent } else { LastValues::Withheld };
+        self.despawned.insert(entity, last_values);
+
+        let may_have_private = |&client: &Entity| {
+            let is_still_insider = all_still_see
+                && still_sees(client)
+                && audience::is_entitled_to_private(world, entity, client);
+            is_still_insider || world.get_entity(client).is_err()
+        };
+        if self.insiders(entity).is_some_and(|insiders| !insiders.iter().all(may_have_private)) {
+            self.forget_private(entity);
+            published.vacate_slots(entity, Tables::Private);
+        }
+    }
+
+    /// Moves each entity whose audience has changed to the group of its present one.
     pub(crate) fn regroup(
         &mut self,
         world: &World,
         clock: &ServerClock,
         published: &mut Published,
     ) {
-        let (mut marked, mut doubtful) =
-            (std::mem::take(&mut self.marked), std::mem::take(&mut self.doubtful));
-        hierarchy::append_descendants(world, &mut marked);
-        hierarchy::append_descendants(world, &mut doubtful);
-        // A relationship is sent only while its target is replicated.
-        for at in 0..marked.len() {
-            let entity = marked[at];
-            if self.records.contains_key(&entity) != world.get::<Networked>(entity).is_some() {
-                hierarchy::append_sources(world, entity, &mut marked);
-            }
-        }
-        let mut all: Vec<_> = (marked.into_iter().map(|entity| (entity, false)))
-            .chain(doubtful.into_iter().map(|entity| (entity, true)))
-            .collect();
-        all.sort_unstable_by_key(|&(entity, may_wait)| (entity_order(entity), may_wait));
-        all.dedup_by_key(|&mut (entity, _)| entity);
-        for (entity, may_wait) in all {
-            let new = Audience::of(world, entity);
-            let stays = self.audience(entity) == new.as_ref();
-            if new.is_some() && !(stays && may_wait) {
-                // Nothing waits for its interval when an entity changes hands or places.
+        for Candidate { entity, may_wait } in self.take_candidates(world) {
+            let audience = Audience::of(world, entity);
+            let stays = self.audience(entity) == audience.as_ref();
+            if audience.is_some() && !(stays && may_wait) {
+                // Nothing waits for its interval when an entity changes its owner or its audience.
                 published.capture_entity(world, clock, entity);
             }
-            self.secrets.doubt(entity);
+            self.private.recheck(entity);
             if !stays {
-                self.pass(world, clock.tick, published, entity, new);
+                self.move_entity(world, clock.tick, published, entity, audience);
             }
         }
     }
 
-    fn pass(
+    /// Returns the entities whose audience may have changed, each once and in a frame's order.
+    fn take_candidates(&mut self, world: &World) -> Vec<Candidate> {
+        let mut marked = std::mem::take(&mut self.marked);
+        let mut to_recheck = std::mem::take(&mut self.to_recheck);
+        hierarchy::append_descendants(world, &mut marked);
+        hierarchy::append_descendants(world, &mut to_recheck);
+        // A relationship is sent only while its target is replicated. So when an entity starts or
+        // stops being replicated, those that point at it are marked too.
+        for position in 0..marked.len() {
+            let entity = marked[position];
+            if self.records.contains_key(&entity) != world.get::<Networked>(entity).is_some() {
+                hierarchy::append_sources(world, entity, &mut marked);
+            }
+        }
+        let marked = marked.into_iter().map(|entity| Candidate { entity, may_wait: false });
+        let to_recheck = to_recheck.into_iter().map(|entity| Candidate { entity, may_wait: true });
+        let mut candidates: Vec<_> = marked.chain(to_recheck).collect();
+        // If an entity is in both lists, its mark sorts first and is kept.
+        candidates
+            .sort_unstable_by_key(|candidate| (entity_order(candidate.entity), candidate.may_wait));
+        candidates.dedup_by_key(|candidate| candidate.entity);
+        candidates
+    }
+
+    /// Moves the entity to the group of `audience`, or out of all groups if it has none.
+    fn move_entity(
         &mut self,
         world: &World,
         tick: Tick,
@@ -178,42 +245,41 @@ impl Groups {
         entity: Entity,
         audience: Option<Audience>,
     ) {
-        let from = self.records.get(&entity).map(|record| record.group);
-        from.into_iter().for_each(|from| self.index.remove_member(from, entity));
-        let to = match audience {
-            Some(audience) => {
-                let sent_live_to = if from.is_some() { tick } else { tick.previous() };
-                let group = self.index.add_member(audience, Member { entity, sent_live_to });
-                published.vacate(entity, false);
-                published.place(entity, group, false);
-                self.records.insert(entity, Record { group, quiet_until: tick });
-                Ok(group)
-            }
-            // Its record stays for this tick's values and RPCs only if it was seen to the end.
-            None if self.despawned.get(&entity) == Some(&true) => Err(Section::Despawn),
-            None => {
-                self.forget(entity, published);
-                Err(if world.get_entity(entity).is_err() {
-                    Section::Despawn
-                } else {
-                    Section::Leave
-                })
-            }
+        let from = self.group_of(entity);
+        if let Some(from) = from {
+            self.registry.remove_member(from, entity);
+        }
+        let to = if let Some(audience) = audience {
+            // A transfer reaches the clients that subscribe in this tick too, and a spawn doesn't.
+            let sent_live_to = if from.is_some() { tick } else { tick.previous() };
+            let group = self.registry.add_member(audience, Member { entity, sent_live_to });
+            published.vacate_slots(entity, Tables::Public);
+            published.assign_slots(entity, Tables::Public, group);
+            self.records.insert(entity, Record { group, quiet_until: tick });
+            Destination::Group(group)
+        } else if self.despawned.get(&entity) == Some(&LastValues::Sent) {
+            // Its record stays to the end of the tick, for its last values and RPCs.
+            Destination::Despawned
+        } else {
+            self.forget(entity, published);
+            let exists = world.get_entity(entity).is_ok();
+            if exists { Destination::Unreplicated } else { Destination::Despawned }
         };
         self.moves.push(GroupMove { entity, from, to });
     }
 
     fn forget(&mut self, entity: Entity, published: &mut Published) {
         self.records.remove(&entity);
-        self.forget_secrets(entity);
+        self.forget_private(entity);
         published.forget(entity);
     }
 
+    /// Drops the despawned entities, the tick's sections and the groups that are empty.
     pub(crate) fn end_tick(&mut self, published: &mut Published) {
         for (entity, _) in std::mem::take(&mut self.despawned) {
             self.forget(entity, published);
         }
-        self.news.clear(&mut self.index);
-        self.index.end_tick();
+        self.sections.clear(&mut self.registry);
+        self.registry.end_tick();
     }
 }

@@ -25,171 +25,238 @@ struct Block {
     group: GroupId,
     table: TableIndex,
     history: History,
+    /// How many slots it may have.
     capacity: usize,
+    /// The slots without an occupant. The last of them is taken next.
     free: Vec<usize>,
     /// The generation of the slot that was occupied last.
     generation: SlotGeneration,
+    /// Whether it is listed in [`Blocks::dirty`].
     dirty: bool,
-    /// The last of its encodings, if that is of this tick.
-    encoded: usize,
+    /// Its most recent encoding. This is not reset between ticks, so it counts only if the encoding
+    /// that it points at is of this block.
+    last_encoding: EncodingIndex,
 }
 
-/// A block's latest version against one base, which is zero for none.
+impl Block {
+    /// `slot_bytes` is about what one slot takes when it is sent absolutely.
+    fn new(group: GroupId, table: TableIndex, shape: Shape, slot_bytes: usize) -> Self {
+        let capacity = (BLOCK_BYTES / slot_bytes.max(1)).clamp(1, MAX_SLOTS);
+        Self {
+            group,
+            table,
+            history: History::new(shape),
+            capacity,
+            free: (0..capacity).rev().collect(),
+            generation: SlotGeneration(0),
+            dirty: false,
+            last_encoding: EncodingIndex(0),
+        }
+    }
+}
+
+/// One of this tick's encodings.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct EncodingIndex(usize);
+
+/// A block's latest version, encoded against one base.
 struct Encoding {
     block: BlockId,
+    /// This is [`Tick::NEVER`] for absolute values.
     base: Tick,
+    /// Where it is in [`Blocks::encoded_bytes`].
     bytes: Range<usize>,
-    /// Another of the same block.
-    previous: Option<usize>,
+    /// The encoding of the same block that was made before this one.
+    previous: Option<EncodingIndex>,
 }
 
+/// A block that has a free slot. These sort by group and table first, to be found by those.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Vacancy {
+    group: GroupId,
+    table: TableIndex,
+    block: BlockId,
+}
+
+/// A block that has a new version. These sort by group first, to be found by that.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct SealedBlock {
+    group: GroupId,
+    block: BlockId,
+}
+
+/// When an edit of a slot is sent.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum SendEdit {
+    /// The edit causes a new version of its block.
+    ThisTick,
+    /// The edit waits until another one causes a version.
+    WithNextVersion,
+}
+
+/// All blocks, and what this tick has made of them.
 #[derive(Default)]
 pub(crate) struct Blocks {
-    blocks: HashMap<BlockId, Block>,
-    made: u64,
-    with_room: BTreeSet<(GroupId, TableIndex, BlockId)>,
+    by_id: HashMap<BlockId, Block>,
+    /// The number of the block that was created last.
+    last_id: u64,
+    vacancies: BTreeSet<Vacancy>,
+    /// The blocks that get a new version at the next seal.
     dirty: Vec<BlockId>,
-    /// This tick's.
+    /// This tick's encodings, and the bytes of them all.
     encodings: Vec<Encoding>,
-    bytes: Vec<u8>,
+    encoded_bytes: Vec<u8>,
     scratch: Vec<u8>,
-    /// This tick's new versions, sorted.
-    fresh: Vec<(GroupId, BlockId)>,
-    /// Those that lost their last tenant since the last tick; sorted once it is sealed.
+    /// The blocks that got a version in this tick, sorted.
+    sealed: Vec<SealedBlock>,
+    /// The blocks that have lost their last occupant since the last tick. Sealing sorts them.
     pub(crate) ended: Vec<BlockId>,
 }
 
 impl Blocks {
-    pub(crate) fn new(made: u64) -> Self {
-        Self { made, ..Self::default() }
+    /// The ids of its blocks count on from `last_id`.
+    pub(super) fn new(last_id: u64) -> Self {
+        Self { last_id, ..Self::default() }
     }
 
-    /// The latest version for a client that has `acknowledged`, as a number for [`encoded`](Self::encoded).
-    pub(crate) fn encode(&mut self, id: BlockId, acknowledged: Tick) -> Option<usize> {
-        let Self { blocks, encodings, bytes, scratch, .. } = self;
-        let block = blocks.get_mut(&id)?;
-        let previous =
-            Some(block.encoded).filter(|&at| encodings.get(at).is_some_and(|of| of.block == id));
-        let known = |base| {
-            std::iter::successors(previous, |&at| encodings[at].previous)
-                .find(|&at| encodings[at].base == base)
+    /// Encodes the block's latest version for a client that holds the version `acknowledged`, or
+    /// finds the encoding that another client got. Returns `None` if the block has ended.
+    pub(super) fn encode(&mut self, id: BlockId, acknowledged: Tick) -> Option<EncodingIndex> {
+        let Self { by_id, encodings, encoded_bytes, scratch, .. } = self;
+        let block = by_id.get_mut(&id)?;
+        let previous = match encodings.get(block.last_encoding.0) {
+            Some(encoding) if encoding.block == id => Some(block.last_encoding),
+            _ => None,
         };
-        if let Some(at) = known(acknowledged) {
-            return Some(at);
+        let encoded_against = |base| {
+            std::iter::successors(previous, |index| encodings[index.0].previous)
+                .find(|index| encodings[index.0].base == base)
+        };
+        if let Some(index) = encoded_against(acknowledged) {
+            return Some(index);
         }
-        let found = block.history.find(acknowledged);
-        if let Some(at) = known(Tick::NEVER).filter(|_| found.is_none()) {
-            return Some(at);
+        let base = block.history.find(acknowledged);
+        if base.is_none()
+            && let Some(index) = encoded_against(Tick::NEVER)
+        {
+            return Some(index);
         }
-        let (start, base) = (bytes.len(), found.map(|_| acknowledged));
+
         scratch.clear();
-        block.history.write(found, scratch);
-        BlockUpdate {
+        block.history.write(base, scratch);
+        let update = BlockUpdate {
             block: id,
             table: block.table,
             version: block.history.latest(),
-            base,
+            base: base.is_some().then_some(acknowledged),
             difference: scratch,
-        }
-        .write(bytes);
-        block.encoded = encodings.len();
+        };
+        let start = encoded_bytes.len();
+        update.write(encoded_bytes);
+        block.last_encoding = EncodingIndex(encodings.len());
         encodings.push(Encoding {
             block: id,
-            base: base.unwrap_or(Tick::NEVER),
-            bytes: start..bytes.len(),
+            base: update.base.unwrap_or(Tick::NEVER),
+            bytes: start..encoded_bytes.len(),
             previous,
         });
-        Some(block.encoded)
+        Some(block.last_encoding)
     }
 
-    pub(crate) fn encoded(&self, encoding: usize) -> &[u8] {
-        &self.bytes[self.encodings[encoding].bytes.clone()]
+    pub(super) fn encoded(&self, encoding: EncodingIndex) -> &[u8] {
+        &self.encoded_bytes[self.encodings[encoding.0].bytes.clone()]
     }
 
     /// In a large world the blocks are out of cache. Touching many in a tight loop has the
     /// processor fetch them side by side, and not each in turn as it is edited.
-    pub(crate) fn warm(&self, slots: impl Iterator<Item = Slot>) {
+    pub(super) fn prefetch(&self, slots: impl Iterator<Item = Slot>) {
+        /// Up to this many blocks are taken to be in the cache already.
         const FEW: usize = 256;
-        if self.blocks.len() > FEW {
-            let touch = |slot: Slot| {
-                self.blocks
-                    .get(&slot.block)
-                    .map_or(0, |of| of.history.peek(slot.index) ^ i64::from(of.dirty))
-            };
-            std::hint::black_box(slots.fold(0, |all, slot| all ^ touch(slot)));
+        if self.by_id.len() <= FEW {
+            return;
         }
+        let mut touched = 0;
+        for slot in slots {
+            if let Some(block) = self.by_id.get(&slot.block) {
+                touched ^= block.history.touch(slot.index) ^ i64::from(block.dirty);
+            }
+        }
+        std::hint::black_box(touched);
     }
 
-    pub(crate) fn has_news(&self) -> bool {
-        !self.fresh.is_empty() || !self.ended.is_empty()
+    /// Whether any block got a version or ended in this tick.
+    pub(crate) fn has_changes(&self) -> bool {
+        !self.sealed.is_empty() || !self.ended.is_empty()
     }
 
-    pub(crate) fn fresh_in(&self, group: GroupId) -> impl Iterator<Item = BlockId> {
-        let start = self.fresh.partition_point(|&(of, _)| of < group);
-        self.fresh[start..].iter().take_while(move |&&(of, _)| of == group).map(|&(_, id)| id)
+    /// The group's blocks that got a version in this tick, in order.
+    pub(super) fn sealed_in(&self, group: GroupId) -> impl Iterator<Item = BlockId> {
+        let start = self.sealed.partition_point(|sealed| sealed.group < group);
+        self.sealed[start..]
+            .iter()
+            .take_while(move |sealed| sealed.group == group)
+            .map(|sealed| sealed.block)
     }
 
-    /// `bytes` is about what the slot takes, absolutely.
-    pub(crate) fn occupy(
+    /// Takes a free slot, in a new block if need be. `slot_bytes` tells about what the slot takes
+    /// when it is sent absolutely, which decides the capacity of a new block.
+    pub(super) fn occupy(
         &mut self,
         group: GroupId,
         table: TableIndex,
         shape: Shape,
-        bytes: impl FnOnce() -> usize,
+        slot_bytes: impl FnOnce() -> usize,
     ) -> Slot {
-        let open = self
-            .with_room
-            .range((group, table, BlockId(0))..=(group, table, BlockId(u64::MAX)))
-            .next();
-        let id = open.map(|&(.., id)| id).unwrap_or_else(|| {
-            self.made += 1;
-            self.with_room.insert((group, table, BlockId(self.made)));
-            BlockId(self.made)
-        });
-        let block = self.blocks.entry(id).or_insert_with(|| {
-            let capacity = (BLOCK_BYTES / bytes().max(1)).clamp(1, MAX_SLOTS);
-            Block {
-                group,
-                table,
-                history: History::new(shape),
-                capacity,
-                free: (0..capacity).rev().collect(),
-                generation: SlotGeneration(0),
-                dirty: false,
-                encoded: 0,
+        let vacancy = |block| Vacancy { group, table, block };
+        let candidates = vacancy(BlockId(0))..=vacancy(BlockId(u64::MAX));
+        let id = match self.vacancies.range(candidates).next() {
+            Some(found) => found.block,
+            None => {
+                self.last_id += 1;
+                let id = BlockId(self.last_id);
+                self.vacancies.insert(vacancy(id));
+                id
             }
-        });
+        };
+        let block =
+            self.by_id.entry(id).or_insert_with(|| Block::new(group, table, shape, slot_bytes()));
         let index = block.free.pop().expect("a full block is not listed as having room");
         if block.free.is_empty() {
-            self.with_room.remove(&(group, table, id));
+            self.vacancies.remove(&vacancy(id));
         }
         block.generation.0 += 1;
         block.history.grow_to(index + 1);
         Slot { block: id, index, generation: block.generation }
     }
 
-    pub(crate) fn vacate(&mut self, slot: Slot) {
-        let Some(block) = self.blocks.get_mut(&slot.block) else { return };
+    /// Frees the slot, and ends its block if no other slot is occupied.
+    pub(super) fn vacate(&mut self, slot: Slot) {
+        let Some(block) = self.by_id.get_mut(&slot.block) else { return };
         // A later joiner must not find what stood here.
         let (numbers, blobs) = block.history.edit(slot.index);
         numbers.fill(0);
         blobs.fill(Bytes::new());
         block.free.push(slot.index);
-        let key = (block.group, block.table, slot.block);
+        let vacancy = Vacancy { group: block.group, table: block.table, block: slot.block };
         if block.free.len() < block.capacity {
-            self.with_room.insert(key);
+            self.vacancies.insert(vacancy);
         } else {
-            self.with_room.remove(&key);
-            self.blocks.remove(&slot.block);
+            self.vacancies.remove(&vacancy);
+            self.by_id.remove(&slot.block);
             self.ended.push(slot.block);
         }
     }
 
-    /// The slot's numbers and blobs, to fill. Without `send`, they go with the next version.
+    /// Returns the slot's numbers and blobs, for the caller to fill.
     #[inline]
-    pub(crate) fn edit(&mut self, slot: Slot, send: bool) -> Option<(&mut [i64], &mut [Bytes])> {
-        let block = self.blocks.get_mut(&slot.block)?;
-        if send && !std::mem::replace(&mut block.dirty, true) {
+    pub(super) fn edit(
+        &mut self,
+        slot: Slot,
+        send: SendEdit,
+    ) -> Option<(&mut [i64], &mut [Bytes])> {
+        let block = self.by_id.get_mut(&slot.block)?;
+        if send == SendEdit::ThisTick && !block.dirty {
+            block.dirty = true;
             self.dirty.push(slot.block);
         }
         Some(block.history.edit(slot.index))
@@ -197,21 +264,20 @@ impl Blocks {
 
     /// Makes a version of each changed block that somebody watches.
     pub(crate) fn seal(&mut self, tick: Tick, is_watched: impl Fn(GroupId) -> bool) {
-        self.fresh.clear();
+        self.sealed.clear();
         self.encodings.clear();
-        self.bytes.clear();
+        self.encoded_bytes.clear();
         for id in self.dirty.drain(..) {
-            let Some(block) = self.blocks.get_mut(&id) else { continue };
+            let Some(block) = self.by_id.get_mut(&id) else { continue };
             block.dirty = false;
-
             if is_watched(block.group) {
                 block.history.seal(tick);
-                self.fresh.push((block.group, id));
+                self.sealed.push(SealedBlock { group: block.group, block: id });
             } else {
                 block.history.forget();
             }
         }
-        self.fresh.sort_unstable();
+        self.sealed.sort_unstable();
         self.ended.sort_unstable();
     }
 }

@@ -1,12 +1,12 @@
 //! For each component that moves or that an owner writes: who writes it, when it was sampled,
-//! and its place in the motion lane.
+//! and its slot in the motion lane.
 
 use std::time::Duration;
 
 use bevy_ecs::prelude::*;
 use typed_index_collections::TiVec;
 
-use super::blocks::Blocks;
+use super::blocks::{Blocks, SendEdit};
 use crate::{
     base::{
         ids::ClientId,
@@ -24,87 +24,131 @@ use crate::{
     world::components::{LocalClient, OwnedBy},
 };
 
-/// Why a component is sent whole on the state lane, from the weakest reason to the strongest.
+/// Why a component is sent whole on the reliable lane, from the weakest reason to the strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Force {
-    /// The motion lane may not get its last values across in time.
+    /// The entity is despawned, and the motion lane may not get its last values across in time.
     Despawn,
+    /// The owner is set back to the server's values, and its writes in flight are void.
     Overrule,
+    /// As `Overrule`, and clients don't interpolate from the earlier values.
     Teleport,
 }
 
-#[derive(Clone, Copy, Default)]
-pub(crate) struct ServerMeta {
-    pub(crate) shared: MotionMeta,
-    /// Of the owner's last accepted write of unreliable fields.
-    pub(crate) sequence: u64,
-    /// The time of its last accepted write of reliable fields, and of unreliable ones.
-    pub(crate) written_at: [Millis; 2],
-    /// The last tick before it left its rest, while the sample that says so is not due yet.
-    set_out: Option<Millis>,
+/// The lane that carries an owner's write. One write never mixes the fields of both.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Lane {
+    Reliable,
+    Unreliable,
 }
 
-/// One look at a component by the server.
+/// The time of an owner's last accepted write on each lane.
+#[derive(Clone, Copy, Default)]
+pub(super) struct WriteTimes {
+    reliable: Millis,
+    unreliable: Millis,
+}
+
+impl WriteTimes {
+    pub(super) fn get_mut(&mut self, lane: Lane) -> &mut Millis {
+        match lane {
+            Lane::Reliable => &mut self.reliable,
+            Lane::Unreliable => &mut self.unreliable,
+        }
+    }
+
+    fn advance_to(&mut self, now: Millis) {
+        self.reliable = self.reliable.max(now);
+        self.unreliable = self.unreliable.max(now);
+    }
+}
+
+/// A component's [`MotionMeta`], and what only the server keeps beside it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ServerMeta {
+    /// The part that clients are sent.
+    pub(crate) shared: MotionMeta,
+    /// The sequence number of the owner's last accepted write of unreliable fields.
+    pub(super) sequence: u64,
+    pub(super) written_at: WriteTimes,
+    /// The time of the last tick before the component left its rest, while the sample that says so
+    /// is not due yet.
+    rested_until: Option<Millis>,
+}
+
+/// The result of comparing a component with its published copy.
+#[derive(Clone, Copy)]
 pub(crate) struct Capture {
     pub(crate) entity: Entity,
+    /// The component had no published copy before.
     pub(crate) is_new: bool,
+    /// The fields that were compared, and those of them that differed.
     pub(crate) examined: Mask,
     pub(crate) changed: Mask,
     pub(crate) force: Option<Force>,
 }
 
-/// What follows from a [`Capture`].
+/// What the caller has to do after a [`Capture`].
 #[derive(Default)]
-pub(crate) struct Sequel {
+pub(crate) struct FollowUp {
+    /// The component is to be sent whole on the reliable lane.
     pub(crate) send_whole: bool,
-    /// It is on the move, so a look that finds no change will be news.
-    pub(crate) look_again: bool,
+    /// The component is moving. It is to be captured again even if it is not written, as clients
+    /// must hear that it has stopped.
+    pub(crate) capture_again: bool,
 }
 
+/// The metas of all components that have one, and the blocks that their slots are in.
 pub(crate) struct MotionMetas {
-    /// By table and row; empty for a table that is not tracked.
-    metas: TiVec<TableIndex, TiVec<RowIndex, ServerMeta>>,
+    /// By table and row. It is empty for a table whose components have no meta.
+    tables: TiVec<TableIndex, TiVec<RowIndex, ServerMeta>>,
     pub(crate) blocks: Blocks,
-    epochs: u64,
+    /// The epoch that was given out last. All components share the count, so none is used twice.
+    last_epoch: u64,
     tick_interval: Duration,
 }
 
 /// The remote client that may write the component now.
-pub(crate) fn writer(world: &World, entity: Entity, ty: &ComponentType) -> Option<ClientId> {
-    let opted_out =
-        || ty.storage.overrides.and_then(|of| of(world, entity)).is_some_and(|own| !own.from_owner);
-    if ty.roles.from_owner.is_empty() || opted_out() {
+pub(super) fn writer(world: &World, entity: Entity, ty: &ComponentType) -> Option<ClientId> {
+    if ty.roles.from_owner.is_empty() {
         return None;
     }
-    let owner = world.get::<OwnedBy>(entity).and_then(|owner| world.get::<ClientId>(owner.0));
+    let overrides = ty.storage.overrides.and_then(|get| get(world, entity));
+    if overrides.is_some_and(|overrides| !overrides.from_owner) {
+        return None;
+    }
+    let owner = world.get::<OwnedBy>(entity)?.0;
+    let id = *world.get::<ClientId>(owner)?;
     // A host's own player writes to the server's world itself.
     let local = world.get_resource::<LocalClient>().map(LocalClient::id);
-    owner.filter(|&&id| Some(id) != local).copied()
+    (Some(id) != local).then_some(id)
 }
 
 impl MotionMetas {
     pub(crate) fn new(tables: usize, settings: &Settings) -> Self {
         Self {
-            metas: vec![TiVec::new(); tables].into(),
+            tables: vec![TiVec::new(); tables].into(),
             blocks: Blocks::new(settings.first_count()),
-            epochs: settings.first_count(),
+            last_epoch: settings.first_count(),
             tick_interval: settings.send_interval,
         }
     }
 
     pub(crate) fn get(&self, table: TableIndex, row: RowIndex) -> Option<&ServerMeta> {
-        self.metas[table].get(row)
+        self.tables[table].get(row)
     }
 
-    pub(crate) fn get_mut(&mut self, table: TableIndex, row: RowIndex) -> &mut ServerMeta {
-        let metas = &mut self.metas[table];
+    /// Adds a default meta if the row has none yet.
+    pub(super) fn get_mut(&mut self, table: TableIndex, row: RowIndex) -> &mut ServerMeta {
+        let metas = &mut self.tables[table];
         if metas.next_key() <= row {
             metas.resize(usize::from(row) + 1, ServerMeta::default());
         }
         &mut metas[row]
     }
 
-    pub(crate) fn follow(
+    /// Brings a component's writer, timing and slot up to date after a capture.
+    pub(crate) fn update(
         &mut self,
         world: &World,
         clock: &ServerClock,
@@ -112,64 +156,55 @@ impl MotionMetas {
         table: TableIndex,
         row: Row,
         capture: Capture,
-    ) -> Sequel {
-        let Capture { entity, is_new, examined, changed, force } = capture;
+    ) -> FollowUp {
+        let Capture { entity, is_new, changed, force, .. } = capture;
+        let roles = ty.roles;
         // Most of what moves has no owner and no timing.
-        if !is_new && force.is_none() && ty.roles.from_owner.or(ty.roles.interpolated).is_empty() {
-            if changed.meets(ty.roles.unreliable) {
-                self.fill_slot(ty, table, row, true);
+        if !is_new && force.is_none() && roles.from_owner.or(roles.interpolated).is_empty() {
+            if changed.meets(roles.unreliable) {
+                self.fill_slot(ty, table, row, SendEdit::ThisTick);
             }
-            return Sequel::default();
+            return FollowUp::default();
         }
-        let (roles, now, writer) = (ty.roles, clock.millis(), writer(world, entity, ty));
-        let (next_epoch, tick_interval, last_tick) =
-            (self.epochs + 1, self.tick_interval, Millis::from(clock.last_tick_time));
+
+        let writer = writer(world, entity, ty);
+        let next_epoch = self.last_epoch + 1;
+        let tick_interval = self.tick_interval;
         let meta = self.get_mut(table, row.row);
         if is_new {
             *meta = ServerMeta::default();
         }
         // The owner's own writes are in the copy already, so any change is the server's.
-        let takes_over = is_new
-            || writer != meta.shared.writer
-            || writer.is_some()
-                && (changed.meets(roles.from_owner) || force >= Some(Force::Overrule));
+        let overrules = changed.meets(roles.from_owner) || force >= Some(Force::Overrule);
+        let takes_over = is_new || writer != meta.shared.writer || (writer.is_some() && overrules);
         if takes_over {
-            (meta.shared.writer, meta.shared.epoch) = (writer, next_epoch);
-            // Time that the owner has claimed already stays spent.
-            (meta.sequence, meta.written_at) = (0, meta.written_at.map(|time| time.max(now)));
+            meta.begin_epoch(next_epoch, writer, clock.millis());
         }
 
-        let mut sequel = Sequel { send_whole: takes_over, look_again: false };
+        let mut follow_up = FollowUp { send_whole: takes_over, capture_again: false };
         let mut resampled = false;
         if !roles.interpolated.is_empty() {
-            let timing = &mut meta.shared.timing;
-            let (before, owner_samples) = (*timing, writer.is_some() && roles.owner_moves_it());
-            timing.interval = ty.sample_interval(world, entity, roles.interpolated, tick_interval);
-            timing.jumps += u64::from(force == Some(Force::Teleport));
-            if is_new || force == Some(Force::Teleport) || takes_over && roles.owner_moves_it() {
-                timing.rest(now);
-            } else if changed.meets(roles.interpolated) {
-                timing.moved(now, meta.set_out.unwrap_or(last_tick));
-            } else if examined.meets(roles.interpolated) && !owner_samples {
-                timing.stayed(now);
-            }
-            if examined.meets(roles.interpolated) {
-                meta.set_out = None;
-            }
-            // Its last sample is not to be extrapolated.
-            if force == Some(Force::Despawn) {
-                timing.still_until = timing.time;
-            }
-            resampled = timing.time != before.time;
-            sequel.look_again = !timing.is_at_rest() && !owner_samples;
-            sequel.send_whole |= force == Some(Force::Teleport);
+            let sampled_at = meta.shared.timing.time;
+            meta.shared.timing.interval =
+                ty.sample_interval(world, entity, roles.interpolated, tick_interval);
+            let sampling = Sampling {
+                interpolated: roles.interpolated,
+                restarts: is_new || (takes_over && roles.owner_moves_it()),
+                by_owner: writer.is_some() && roles.owner_moves_it(),
+            };
+            meta.update_timing(clock, capture, sampling);
+            resampled = meta.shared.timing.time != sampled_at;
+            follow_up.capture_again = !meta.shared.timing.is_at_rest() && !sampling.by_owner;
+            follow_up.send_whole |= force == Some(Force::Teleport);
         }
-        sequel.send_whole |= force == Some(Force::Despawn) && !roles.unreliable.is_empty();
-        self.epochs += u64::from(takes_over);
+        follow_up.send_whole |= force == Some(Force::Despawn) && !roles.unreliable.is_empty();
+        if takes_over {
+            self.last_epoch = next_epoch;
+        }
         if resampled || changed.meets(roles.unreliable) {
-            self.fill_slot(ty, table, row, true);
+            self.fill_slot(ty, table, row, SendEdit::ThisTick);
         }
-        sequel
+        follow_up
     }
 
     /// Notes when a resting component starts to move, so that it is shown starting then and not an
@@ -183,22 +218,24 @@ impl MotionMetas {
         table: TableIndex,
         row: Row,
     ) {
-        let last_tick = Millis::from(clock.last_tick_time);
         let meta = self.get_mut(table, row.row);
-        if meta.shared.timing.is_at_rest() && meta.set_out.is_none() {
+        if meta.shared.timing.is_at_rest() && meta.rested_until.is_none() {
             let moved = ty.read(world, entity, |live| {
                 !ty.differing(ty.roles.interpolated, row, live).is_empty()
             });
-            meta.set_out = moved.filter(|&moved| moved).map(|_| last_tick);
+            if moved == Some(true) {
+                meta.rested_until = Some(clock.last_tick_time.into());
+            }
         }
     }
 
-    pub(crate) fn warm(&self, table: TableIndex, rows: impl Iterator<Item = RowIndex>) {
-        self.blocks.warm(rows.filter_map(|row| self.metas[table].get(row)?.shared.slot));
+    /// Brings the slots of these rows into the cache, ahead of their edits.
+    pub(crate) fn prefetch(&self, table: TableIndex, rows: impl Iterator<Item = RowIndex>) {
+        self.blocks.prefetch(rows.filter_map(|row| self.tables[table].get(row)?.shared.slot));
     }
 
     /// Gives the component a slot in its group, unless it has one or needs none.
-    pub(crate) fn place(
+    pub(crate) fn assign_slot(
         &mut self,
         ty: &ComponentType,
         table: TableIndex,
@@ -209,55 +246,108 @@ impl MotionMetas {
             return;
         }
         let shape = ty.slot_layout.shape();
-        let bytes = || {
-            let mut blobs = Vec::new();
-            let fields = ty.roles.unreliable.iter().filter(|&field| ty.fields[field].codes == 0);
-            fields.for_each(|field| row.columns[field].encode(row.row, &mut blobs));
-            // Values grow, and most numbers are far under three bytes.
-            blobs.len() * 5 / 4 + 2 * shape.blobs + 5 * shape.numbers / 2
-        };
-        self.get_mut(table, row.row).shared.slot =
-            Some(self.blocks.occupy(group, table, shape, bytes));
-        self.fill_slot(ty, table, row, false);
+        let slot = self.blocks.occupy(group, table, shape, || estimate_slot_bytes(ty, row));
+        self.get_mut(table, row.row).shared.slot = Some(slot);
+        self.fill_slot(ty, table, row, SendEdit::WithNextVersion);
     }
 
-    pub(crate) fn vacate(&mut self, table: TableIndex, row: RowIndex) {
-        if let Some(slot) = self.metas[table].get_mut(row).and_then(|meta| meta.shared.slot.take())
+    /// Frees the component's slot, if it has one.
+    pub(crate) fn vacate_slot(&mut self, table: TableIndex, row: RowIndex) {
+        if let Some(meta) = self.tables[table].get_mut(row)
+            && let Some(slot) = meta.shared.slot.take()
         {
             self.blocks.vacate(slot);
         }
     }
 
-    /// Copies the published values into the slot.
+    /// Copies the published values into the component's slot, if it has one.
     pub(crate) fn fill_slot(
         &mut self,
         ty: &ComponentType,
         table: TableIndex,
         row: Row,
-        send: bool,
+        send: SendEdit,
     ) {
-        let Some(MotionMeta { slot: Some(slot), timing, .. }) =
-            self.metas[table].get(row.row).map(|meta| &meta.shared)
-        else {
-            return;
-        };
-        let Some((numbers, blobs)) = self.blocks.edit(*slot, send) else { return };
-        ty.slot_layout.write_head(slot.generation, timing, numbers);
+        let Some(meta) = self.tables[table].get(row.row) else { return };
+        let Some(slot) = meta.shared.slot else { return };
+        let Some((numbers, blobs)) = self.blocks.edit(slot, send) else { return };
+        ty.slot_layout.write_head(slot.generation, &meta.shared.timing, numbers);
         for SlotField { field, position } in ty.slot_layout.fields() {
             let column = &row.columns[*field];
             match position {
                 SlotPosition::Numbers(range) => {
                     // For so few numbers a loop is quicker than the `memcpy` of `copy_from_slice`.
-                    for (at, &code) in range.clone().zip(column.codes(row.row)) {
-                        numbers[at] = code;
+                    for (index, &code) in range.clone().zip(column.codes(row.row)) {
+                        numbers[index] = code;
                     }
                 }
-                SlotPosition::Blob(at) => {
+                SlotPosition::Blob(index) => {
                     let mut bytes = Vec::new();
                     column.encode(row.row, &mut bytes);
-                    blobs[*at] = bytes.into();
+                    blobs[*index] = bytes.into();
                 }
             }
         }
     }
+}
+
+/// How the interpolated fields of one component are sampled in one capture.
+#[derive(Clone, Copy)]
+struct Sampling {
+    interpolated: Mask,
+    /// The samples begin anew, with one at rest.
+    restarts: bool,
+    /// A remote owner takes the samples, so only it can tell that the component has stopped.
+    by_owner: bool,
+}
+
+impl ServerMeta {
+    /// Names the writer anew, which voids the writes in flight.
+    fn begin_epoch(&mut self, epoch: u64, writer: Option<ClientId>, now: Millis) {
+        self.shared.writer = writer;
+        self.shared.epoch = epoch;
+        self.sequence = 0;
+        // Time that the owner's writes have used up already stays spent.
+        self.written_at.advance_to(now);
+    }
+
+    /// Takes a sample of the interpolated fields, if the capture calls for one.
+    fn update_timing(&mut self, clock: &ServerClock, capture: Capture, sampling: Sampling) {
+        let now = clock.millis();
+        let is_examined = capture.examined.meets(sampling.interpolated);
+        let timing = &mut self.shared.timing;
+        if capture.force == Some(Force::Teleport) {
+            timing.jumps += 1;
+            timing.rest(now);
+        } else if sampling.restarts {
+            timing.rest(now);
+        } else if capture.changed.meets(sampling.interpolated) {
+            timing.moved(now, self.rested_until.unwrap_or(clock.last_tick_time.into()));
+        } else if is_examined && !sampling.by_owner {
+            timing.stayed(now);
+        }
+        if is_examined {
+            self.rested_until = None;
+        }
+        // The last sample of a despawned entity is not to be extrapolated.
+        if capture.force == Some(Force::Despawn) {
+            timing.still_until = timing.time;
+        }
+    }
+}
+
+/// About how many bytes the component's slot takes when it is sent absolutely.
+fn estimate_slot_bytes(ty: &ComponentType, row: Row) -> usize {
+    let mut blobs = Vec::new();
+    for field in ty.roles.unreliable.iter() {
+        if ty.fields[field].codes == 0 {
+            row.columns[field].encode(row.row, &mut blobs);
+        }
+    }
+    let shape = ty.slot_layout.shape();
+    // Values grow, so a blob is allowed a quarter more, and two bytes for its length.
+    let blob_bytes = blobs.len() * 5 / 4 + 2 * shape.blobs;
+    // Most numbers are far under three bytes.
+    let number_bytes = 5 * shape.numbers / 2;
+    blob_bytes + number_bytes
 }

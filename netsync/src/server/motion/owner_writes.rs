@@ -1,4 +1,4 @@
-//! Takes, corrects or refuses what an owner wrote to its `from_owner` fields.
+//! Accepts, corrects or refuses what an owner wrote to its `from_owner` fields.
 //!
 //! An accepted value enters the published copy at once. It is thus relayed with the next tick, not
 //! after a second interval, and whatever differs from the copy later is the server's own doing.
@@ -7,7 +7,10 @@ use std::time::Duration;
 
 use bevy_ecs::prelude::*;
 
-use super::meta;
+use super::{
+    blocks::SendEdit,
+    meta::{self, Lane},
+};
 use crate::{
     base::{
         ids::ClientId,
@@ -29,207 +32,271 @@ use crate::{
     wire::{
         Reader,
         component::{ComponentHead, Part},
+        mask::Mask,
         message::{Message, WriteHead},
-        motion_meta::Timing,
-        value,
-        value::ValueError,
+        motion_meta::{Roles, Timing},
+        value::{self, ValueError},
     },
 };
 
-/// How far an owner's estimate of the clock may be ahead, and how old its writes.
+/// How far an owner's estimate of the clock may be ahead of the server's.
 const MAX_AHEAD: Millis = Millis(250);
+/// A write that says it is older than this counts as this old.
 const MAX_AGE: Millis = Millis(5000);
 
+const NOT_WRITABLE: Malformed = Malformed::new("a write to a field that is not `from_owner`");
+
+/// A decoded write of an owner to one component.
 struct Write {
     head: WriteHead,
-    /// It holds unreliable fields; then it holds no others.
-    unreliable: bool,
+    lane: Lane,
+    /// How long the owner had for making this change, which validators are told.
     elapsed: Duration,
-    /// For each field that differs, the server's value and the owner's.
-    values: Vec<(FieldIndex, Boxed, Boxed)>,
+    /// The fields that differ from the published copy.
+    fields: Vec<FieldWrite>,
+    /// A validator has corrected or refused a field, so the owner is to be set back.
+    is_overruled: bool,
 }
 
+struct FieldWrite {
+    field: FieldIndex,
+    /// The server's value.
+    old: Boxed,
+    /// The owner's value, or what validators have made of it.
+    new: Boxed,
+}
+
+/// What a write turns out to be when it is decoded.
+enum Decoded {
+    /// The write goes on to the validators.
+    Write(Write),
+    /// The write is out of date, which is no fault of the owner's.
+    Void,
+    /// The write holds a value that can't be accepted.
+    Offence(Offence),
+}
+
+/// Handles a write from `client`, whose id is `id`.
 pub(crate) fn receive(
     world: &mut World,
     client: Entity,
     id: ClientId,
     reader: Reader,
 ) -> Result<(), Malformed> {
-    let mut offence = None;
-    let examined = Running::<Server>::with(world, |server, world| {
-        Ok::<_, Malformed>(
-            server
-                .examine(world, id, reader, &mut offence)?
-                .map(|write| (write, server.schema.clone())),
-        )
-    });
-    offence.into_iter().for_each(|offence| conduct::strike(world, client, offence));
-    let Some((mut write, schema)) = examined.transpose()?.flatten() else { return Ok(()) };
-    let (ty, entity, current) =
-        (&schema.components[write.head.table], write.head.entity, Current::of(world));
-
-    let mut overruled = false;
-    write.values.retain_mut(|(field, old, new)| {
-        ty.fields[*field].validators.iter().all(|validate| {
-            match validate(
-                world,
-                Proposal { entity, client, old: &**old, new: &**new, elapsed: write.elapsed },
-            ) {
-                Verdict::Accept => return true,
-                Verdict::Correct(value) => *new = value,
-                Verdict::Refuse => *new = ty.fields[*field].access.boxed(&**old),
-            }
-            overruled = true;
-            !ty.fields[*field].access.same(&**old, &**new)
-        })
-    });
+    let Some((decoded, schema)) = Running::<Server>::with(world, |server, world| {
+        (server.decode_write(world, id, reader), server.schema.clone())
+    }) else {
+        return Ok(());
+    };
+    let mut write = match decoded? {
+        Decoded::Write(write) => write,
+        Decoded::Void => return Ok(()),
+        Decoded::Offence(offence) => {
+            conduct::strike(world, client, offence);
+            return Ok(());
+        }
+    };
+    let ty = &schema.components[write.head.table];
+    let current = Current::of(world);
+    validate(world, client, ty, &mut write);
     if current.holds(world)
-        && let Some(hooks) = Running::<Server>::with(world, |server, world| {
-            server.take(world, id, ty, write, overruled)
-        })
+        && let Some(hooks) =
+            Running::<Server>::with(world, |server, world| server.apply_write(world, id, ty, write))
     {
         current.run(world, hooks.into_calls());
     }
     Ok(())
 }
 
+/// Runs the game's validators, and drops the fields that they set back to the server's value.
+fn validate(world: &mut World, client: Entity, ty: &ComponentType, write: &mut Write) {
+    let entity = write.head.entity;
+    let elapsed = write.elapsed;
+    write.fields.retain_mut(|FieldWrite { field, old, new }| {
+        let field = &ty.fields[*field];
+        for validator in &field.validators {
+            let proposal = Proposal { entity, client, old: &**old, new: &**new, elapsed };
+            *new = match validator(world, proposal) {
+                Verdict::Accept => continue,
+                Verdict::Correct(value) => value,
+                Verdict::Refuse => field.access.boxed(&**old),
+            };
+            write.is_overruled = true;
+            if field.access.same(&**old, &**new) {
+                return false;
+            }
+        }
+        true
+    });
+}
+
 impl Server {
-    /// The row that a write is for, unless something has made it void on its way.
-    fn claimed_row(&mut self, world: &World, id: ClientId, head: &WriteHead) -> Option<RowIndex> {
+    /// The row that a write is for, unless something has made the write void on its way.
+    fn writable_row(&mut self, world: &World, id: ClientId, head: &WriteHead) -> Option<RowIndex> {
         let WriteHead { entity, table, epoch, .. } = *head;
         let ty = &self.schema.components[table];
-        let row = self.published.store.row(entity, table)?;
-        let meta = self.published.metas.get(table, row)?.shared;
         let published = &mut self.published;
-        if (meta.epoch, meta.writer) != (epoch, Some(id))
+        let row = published.store.row(entity, table)?;
+        let meta = published.metas.get(table, row)?.shared;
+        if meta.epoch != epoch
+            || meta.writer != Some(id)
             || published.forced.contains_key(&entity)
             || published.overruled.contains(&(entity, table))
         {
             return None;
         }
         let copy = published.store.tables[table].row(row);
-        let edited = !ty
-            .read(world, entity, |live| ty.differing(ty.roles.from_owner, copy, live))?
-            .is_empty();
+        let edited =
+            ty.read(world, entity, |live| ty.differing(ty.roles.from_owner, copy, live))?;
         // The server has stepped in since the last tick. Even if it undoes that, the owner must
         // hear that this write is lost.
-        if edited || meta::writer(world, entity, ty) != Some(id) {
+        if !edited.is_empty() || meta::writer(world, entity, ty) != Some(id) {
             published.overruled.insert((entity, table));
             return None;
         }
         Some(row)
     }
 
-    fn examine(
+    fn decode_write(
         &mut self,
         world: &World,
         id: ClientId,
         mut reader: Reader,
-        offence: &mut Option<Offence>,
-    ) -> Result<Option<Write>, Malformed> {
-        const NOT_WRITABLE: Malformed =
-            Malformed::new("a write to a field that is not `from_owner`");
+    ) -> Result<Decoded, Malformed> {
         let schema = self.schema.clone();
         let mut head = WriteHead::read(&mut reader)?;
         let ty = schema.components.get(head.table).ok_or(NOT_WRITABLE)?;
-        let fields = ComponentHead::read(ty.layout(), Part::OwnerWrite, &mut reader)?.fields;
-        let unreliable = fields.meets(ty.roles.unreliable);
-        let lane = ty.roles.from_owner.and(ty.roles.unreliable);
-        let lane = if unreliable { lane } else { ty.roles.from_owner.without(lane) };
-        if fields.is_empty() || !fields.without(lane).is_empty() {
-            return Err(NOT_WRITABLE);
-        }
-        let Some(row) = self.claimed_row(world, id, &head) else { return Ok(None) };
-        let now = self.clock.millis();
+        let written = ComponentHead::read(ty.layout(), Part::OwnerWrite, &mut reader)?.fields;
+        let lane = lane_of(written, ty.roles)?;
+        let Some(row) = self.writable_row(world, id, &head) else { return Ok(Decoded::Void) };
         let meta = self.published.metas.get_mut(head.table, row);
-        if unreliable && head.sequence <= meta.sequence {
-            return Ok(None);
+        if lane == Lane::Unreliable && head.sequence <= meta.sequence {
+            return Ok(Decoded::Void);
         }
 
-        // The owner's times are kept, as far as they can be true.
-        let previous = meta.written_at[usize::from(unreliable)];
-        let Timing { time, still_until, .. } = head.timing;
-        let believed = time.clamp(now.saturating_sub(MAX_AGE), now + MAX_AHEAD).max(previous);
-        let still_until = if still_until >= time {
-            believed
-        } else {
-            still_until.min(believed.saturating_sub(Millis::ONE))
-        };
-        head.timing = Timing { time: believed, still_until, ..meta.shared.timing };
-        let began = if head.timing.is_at_rest() { previous } else { still_until.max(previous) };
+        let previous = *meta.written_at.get_mut(lane);
+        let timing =
+            plausible_timing(head.timing, meta.shared.timing, previous, self.clock.millis());
+        let began = if timing.is_at_rest() { previous } else { timing.still_until.max(previous) };
+        let elapsed = Duration::from(timing.time - began);
+        head.timing = timing;
 
-        let mut values = Vec::new();
-        for field in fields.iter() {
-            let (access, label) = (&ty.fields[field].access, &ty.fields[field].label);
-            match read_value(world, &*access.within(self.settings.limits.shared.value), &mut reader)
-            {
-                Ok(new) => {
-                    let old = self.published.store.tables[head.table].columns[field].boxed(row);
-                    values.extend((!access.same(&*old, &*new)).then_some((field, old, new)));
-                }
+        let bounds = self.settings.limits.shared.value;
+        let mut fields = Vec::new();
+        for field in written.iter() {
+            let access = &ty.fields[field].access;
+            let new = match read_value(world, &*access.within(bounds), &mut reader) {
+                Ok(new) => new,
                 Err(error) => {
+                    let label = &ty.fields[field].label;
                     report::warn(
                         world,
                         label,
                         format_args!("refused `{label}` from client {id}: {error}"),
                     );
-                    *offence = Some(Offence::Malformed { detail: format!("`{label}`: {error}") });
                     self.published.overruled.insert((head.entity, head.table));
-                    return Ok(None);
+                    let detail = format!("`{label}`: {error}");
+                    return Ok(Decoded::Offence(Offence::Malformed { detail }));
                 }
+            };
+            let old = self.published.store.tables[head.table].columns[field].boxed(row);
+            if !access.same(&*old, &*new) {
+                fields.push(FieldWrite { field, old, new });
             }
         }
-        Ok(Some(Write { head, unreliable, elapsed: (believed - began).into(), values }))
+        Ok(Decoded::Write(Write { head, lane, elapsed, fields, is_overruled: false }))
     }
 
-    /// Returns the server hooks to run.
-    fn take(
+    /// Puts a validated write into the world, and returns the server hooks to run.
+    fn apply_write(
         &mut self,
         world: &mut World,
         id: ClientId,
         ty: &ComponentType,
         write: Write,
-        overruled: bool,
     ) -> HookQueue {
-        let Write { head, unreliable, values, .. } = write;
-        let WriteHead { entity, table, .. } = head;
+        let WriteHead { entity, table, timing, .. } = write.head;
         // A validator is game code, and may have changed anything.
-        let Some(row) = self.claimed_row(world, id, &head) else { return HookQueue::default() };
-        if !values.is_empty() {
+        let Some(row) = self.writable_row(world, id, &write.head) else {
+            return HookQueue::default();
+        };
+        if !write.fields.is_empty() {
             ty.write(world, entity, |component| {
-                values
-                    .iter()
-                    .for_each(|(field, _, new)| ty.fields[*field].access.set(component, &**new));
+                for FieldWrite { field, new, .. } in &write.fields {
+                    ty.fields[*field].access.set(component, &**new);
+                }
             });
         }
-        self.published.metas.get_mut(table, row).written_at[usize::from(unreliable)] =
-            head.timing.time;
-        if overruled {
+        *self.published.metas.get_mut(table, row).written_at.get_mut(write.lane) = timing.time;
+        if write.is_overruled {
+            // The next tick publishes the corrected values, as the server's own.
             self.published.overruled.insert((entity, table));
             return HookQueue::default();
         }
+        self.publish_write(world, ty, row, &write)
+    }
 
+    /// Copies an accepted write into the published copy, and returns the server hooks to run.
+    fn publish_write(
+        &mut self,
+        world: &World,
+        ty: &ComponentType,
+        row: RowIndex,
+        write: &Write,
+    ) -> HookQueue {
+        let WriteHead { entity, table, sequence, timing, .. } = write.head;
         let published = &mut self.published;
-        published.call_nested_hooks();
-        let others = published.take_hooks();
-        let fields = values.iter().map(|(field, ..)| *field).collect();
-        let changed = ty
-            .read(world, entity, |live| published.copy(world, entity, (table, row), live, fields));
-        let meta = published.metas.get_mut(table, row);
-        if unreliable {
-            meta.sequence = head.sequence;
-            if ty.roles.owner_moves_it() {
-                meta.shared.timing = head.timing;
+        // The hooks of other changes are set aside, as they wait for the tick.
+        published.queue_nested_hooks();
+        let other_hooks = published.take_hooks();
+
+        let fields = write.fields.iter().map(|written| written.field).collect();
+        let changed = ty.read(world, entity, |live| {
+            published.copy_fields(world, entity, table, row, live, fields)
+        });
+        match write.lane {
+            Lane::Unreliable => {
+                let meta = published.metas.get_mut(table, row);
+                meta.sequence = sequence;
+                if ty.roles.owner_moves_it() {
+                    meta.shared.timing = timing;
+                }
+                let copy = published.store.tables[table].row(row);
+                published.metas.fill_slot(ty, table, copy, SendEdit::ThisTick);
             }
-            published.metas.fill_slot(ty, table, published.store.tables[table].row(row), true);
-        } else {
-            published.note_update(entity, table, changed.unwrap_or_default());
+            Lane::Reliable => published.note_update(entity, table, changed.unwrap_or_default()),
         }
-        published.call_nested_hooks();
-        std::mem::replace(&mut published.hooks, others)
+        published.queue_nested_hooks();
+        std::mem::replace(&mut published.hooks, other_hooks)
     }
 }
 
+/// The lane of a write to `fields`. There must be some, all `from_owner` and all of one lane.
+fn lane_of(fields: Mask, roles: Roles) -> Result<Lane, Malformed> {
+    let lane = if fields.meets(roles.unreliable) { Lane::Unreliable } else { Lane::Reliable };
+    let writable = match lane {
+        Lane::Unreliable => roles.from_owner.and(roles.unreliable),
+        Lane::Reliable => roles.from_owner.without(roles.unreliable),
+    };
+    if fields.is_empty() || !fields.without(writable).is_empty() {
+        return Err(NOT_WRITABLE);
+    }
+    Ok(lane)
+}
+
+/// Keeps the times that the owner `stated`, as far as they can be true: near to `now`, and not
+/// before its `previous` write. The rest of the timing is the `published` one.
+fn plausible_timing(stated: Timing, published: Timing, previous: Millis, now: Millis) -> Timing {
+    let time = stated.time.clamp(now.saturating_sub(MAX_AGE), now + MAX_AHEAD).max(previous);
+    let still_until = if stated.is_at_rest() {
+        time
+    } else {
+        stated.still_until.min(time.saturating_sub(Millis::ONE))
+    };
+    Timing { time, still_until, ..published }
+}
+
+/// Decodes one value, and refuses one that the server could not send on.
 fn read_value(
     world: &World,
     access: &dyn AnyAccess,

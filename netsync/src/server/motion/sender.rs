@@ -1,9 +1,8 @@
 //! One client's motion lane: each block is sent until its last change is acknowledged.
 
-use bevy_platform::collections::HashMap;
-use bytes::Bytes;
+use std::time::Duration;
 
-use super::blocks::Blocks;
+use super::{blocks::Blocks, packer::Packer};
 use crate::{
     base::{
         limits::MAX_PIECE,
@@ -12,23 +11,27 @@ use crate::{
     link::lanes::Lanes,
     server::{
         clock::ServerClock,
-        frames::sender::FrameSender,
-        groups::{GroupId, Index},
+        frames::subscriptions::Subscriptions,
+        groups::{GroupId, GroupRegistry},
     },
     wire::{
         block::BlockId,
         message::{BlockAck, Message, Motion, MotionAcks},
     },
+    world::sight::view::View,
 };
 
-/// In seconds: how long a block that is too large for a packet may have to wait on the state lane.
-const MAX_WAIT: f64 = 0.05;
+/// A block that is too large for a packet takes the reliable lane, unless it would have to wait
+/// there for longer than this.
+const MAX_WAIT: Duration = Duration::from_millis(50);
 
-/// Versions are ticks, and zero is none.
+/// How far one client has got with one block. A version is named by its tick, and
+/// [`Tick::NEVER`] stands for none.
 struct Cursor {
     block: BlockId,
     group: GroupId,
-    /// The first that it could be sent. An earlier base would give away what the block held then.
+    /// The first version that the client could be sent. An earlier base would give away what the
+    /// block held then.
     first: Tick,
     latest: Tick,
     acknowledged: Tick,
@@ -38,200 +41,209 @@ struct Cursor {
     sent_reliably: Tick,
 }
 
+impl Cursor {
+    /// A cursor for a block whose first version for this client is that of this tick.
+    fn new(block: BlockId, group: GroupId, clock: &ServerClock) -> Self {
+        Self {
+            block,
+            group,
+            first: clock.tick,
+            latest: clock.tick,
+            acknowledged: Tick::NEVER,
+            sent: Tick::NEVER,
+            sent_at: clock.millis(),
+            sent_reliably: Tick::NEVER,
+        }
+    }
+}
+
+/// Looks up the cursors of several blocks. Blocks mostly come in order, so it tries the cursor
+/// after the one that it found last before it searches.
+#[derive(Default)]
+struct CursorSearch {
+    next: usize,
+}
+
+impl CursorSearch {
+    /// As with `binary_search`, the error is where the missing cursor belongs.
+    #[inline]
+    fn find<'a>(
+        &mut self,
+        cursors: &'a mut [Cursor],
+        block: BlockId,
+    ) -> Result<&'a mut Cursor, usize> {
+        let position = match cursors.get(self.next) {
+            Some(cursor) if cursor.block == block => self.next,
+            _ => cursors.binary_search_by_key(&block, |cursor| cursor.block)?,
+        };
+        self.next = position + 1;
+        Ok(&mut cursors[position])
+    }
+}
+
+/// A block that a client is to be sent in this tick.
+struct DueBlock {
+    /// Its position among the client's cursors.
+    cursor: usize,
+    /// When bandwidth is short, the more urgent blocks go first.
+    urgency: f32,
+}
+
+/// What the motion senders of all clients share in one tick.
+pub(crate) struct MotionContext<'a> {
+    groups: &'a GroupRegistry,
+    pub(crate) blocks: &'a mut Blocks,
+    now: Millis,
+    /// How long a version may go unacknowledged before it is sent again.
+    resend_time: Millis,
+    packer: Packer,
+    /// A buffer that each client uses in turn.
+    due: Vec<DueBlock>,
+}
+
+impl<'a> MotionContext<'a> {
+    pub(crate) fn new(
+        groups: &'a GroupRegistry,
+        blocks: &'a mut Blocks,
+        now: Millis,
+        resend_time: Millis,
+    ) -> Self {
+        Self { groups, blocks, now, resend_time, packer: Packer::default(), due: Vec::new() }
+    }
+}
+
+/// Decides which blocks one client is sent, and against which bases.
 #[derive(Default)]
 pub(crate) struct MotionSender {
-    /// Sorted by block. With many clients a tick finds them out of cache, where a map is far slower.
+    /// Sorted by block. With many clients a tick finds them out of cache, where a map is far
+    /// slower.
     cursors: Vec<Cursor>,
-    /// Whether any is not acknowledged.
     is_busy: bool,
-    /// Whether the last tick left any for want of bandwidth.
     is_short: bool,
 }
 
-/// Blocks mostly come in order, so this looks after the last one that it found first.
-#[inline]
-fn find<'a>(
-    cursors: &'a mut [Cursor],
-    next: &mut usize,
-    block: BlockId,
-) -> Result<&'a mut Cursor, usize> {
-    let at = match cursors.get(*next) {
-        Some(cursor) if cursor.block == block => *next,
-        _ => cursors.binary_search_by_key(&block, |cursor| cursor.block)?,
-    };
-    *next = at + 1;
-    Ok(&mut cursors[at])
-}
-
 impl MotionSender {
+    /// Whether the latest version of any block is not acknowledged.
     pub(crate) fn is_busy(&self) -> bool {
         self.is_busy
     }
 
+    /// Whether the last tick left any block unsent for want of bandwidth.
     pub(crate) fn is_short(&self) -> bool {
         self.is_short
     }
 
     pub(crate) fn acknowledge(&mut self, acks: &MotionAcks) {
-        let mut next = 0;
+        let mut search = CursorSearch::default();
         for &BlockAck { block, version } in &acks.0 {
-            match find(&mut self.cursors, &mut next, block).ok() {
-                Some(cursor) if version == Tick::NEVER => {
-                    cursor.acknowledged = Tick::NEVER;
-                    cursor.sent = Tick::NEVER;
-                    cursor.sent_reliably = Tick::NEVER;
-                    self.is_busy = true;
-                }
-                Some(cursor) if (cursor.first..=cursor.latest).contains(&version) => {
-                    cursor.acknowledged = cursor.acknowledged.max(version)
-                }
-                _ => {}
+            let Ok(cursor) = search.find(&mut self.cursors, block) else { continue };
+            if version == Tick::NEVER {
+                // The client lacks the base, so it starts over with absolute values.
+                cursor.acknowledged = Tick::NEVER;
+                cursor.sent = Tick::NEVER;
+                cursor.sent_reliably = Tick::NEVER;
+                self.is_busy = true;
+            } else if (cursor.first..=cursor.latest).contains(&version) {
+                cursor.acknowledged = cursor.acknowledged.max(version);
             }
         }
     }
 
     /// Takes note of this tick's versions, and forgets the blocks that the client has no more.
-    pub(crate) fn follow(
+    pub(crate) fn update_cursors(
         &mut self,
-        frames: &mut FrameSender,
+        subscriptions: &mut Subscriptions,
         blocks: &Blocks,
         clock: &ServerClock,
     ) {
-        let tick = clock.tick;
-        let subscriptions = &mut frames.subscriptions;
         if std::mem::take(&mut subscriptions.any_dropped) {
             self.cursors.retain(|cursor| subscriptions.contains(cursor.group));
         }
         if !blocks.ended.is_empty() {
             self.cursors.retain(|cursor| blocks.ended.binary_search(&cursor.block).is_err());
         }
-        let mut next = 0;
+        let mut search = CursorSearch::default();
         // What changed up to the tick of subscribing comes with the entities.
-        for (group, _) in subscriptions.iter().filter(|&(_, since)| since < tick) {
-            for block in blocks.fresh_in(group) {
+        for group in subscriptions.subscribed_before(clock.tick) {
+            for block in blocks.sealed_in(group) {
                 self.is_busy = true;
-                match find(&mut self.cursors, &mut next, block) {
-                    Ok(cursor) => cursor.latest = tick,
-                    Err(at) => self.cursors.insert(
-                        at,
-                        Cursor {
-                            block,
-                            group,
-                            first: tick,
-                            latest: tick,
-                            acknowledged: Tick::NEVER,
-                            sent: Tick::NEVER,
-                            sent_at: clock.millis(),
-                            sent_reliably: Tick::NEVER,
-                        },
-                    ),
+                match search.find(&mut self.cursors, block) {
+                    Ok(cursor) => cursor.latest = clock.tick,
+                    Err(position) => {
+                        self.cursors.insert(position, Cursor::new(block, group, clock));
+                    }
                 }
             }
         }
     }
 
-    pub(crate) fn send(
-        &mut self,
-        frames: &FrameSender,
-        link: &mut Lanes,
-        tick: &mut MotionContext,
-    ) {
-        let MotionContext { now, resend_time, .. } = *tick;
-        let mut due = std::mem::take(&mut tick.packer.due);
-        self.is_busy = false;
-        for (at, cursor) in
-            self.cursors.iter().enumerate().filter(|(_, of)| of.acknowledged < of.latest)
-        {
-            self.is_busy = true;
-            if cursor.sent != cursor.latest || now >= cursor.sent_at + resend_time {
-                due.push((0.0, at));
-            }
-        }
+    /// Sends the blocks that are due, as far as the link has room for them.
+    pub(crate) fn send(&mut self, view: &View, link: &mut Lanes, context: &mut MotionContext) {
+        self.list_due(context);
         if self.is_short {
-            // Whatever its weight, each gets its turn in the end.
-            for (urgency, at) in &mut due {
-                let Cursor { group, sent_at, .. } = self.cursors[*at];
-                let weight =
-                    tick.groups.get(group).map_or(0.0, |group| group.audience.weight(&frames.view));
-                *urgency = weight * ((now - sent_at).0 + 1) as f32;
-            }
-            due.sort_by(|a, b| b.0.total_cmp(&a.0));
+            self.sort_by_urgency(view, context);
         }
+        self.send_due(link, context);
+    }
+
+    /// Lists the blocks whose latest version is unsent, or has gone unacknowledged for too long.
+    fn list_due(&mut self, context: &mut MotionContext) {
+        let MotionContext { now, resend_time, .. } = *context;
+        self.is_busy = false;
+        for (position, cursor) in self.cursors.iter().enumerate() {
+            if cursor.acknowledged < cursor.latest {
+                self.is_busy = true;
+                if cursor.sent != cursor.latest || now >= cursor.sent_at + resend_time {
+                    context.due.push(DueBlock { cursor: position, urgency: 0.0 });
+                }
+            }
+        }
+    }
+
+    /// A block's urgency grows as it waits, so whatever its weight, it gets its turn in the end.
+    fn sort_by_urgency(&self, view: &View, context: &mut MotionContext) {
+        for due in &mut context.due {
+            let Cursor { group, sent_at, .. } = self.cursors[due.cursor];
+            let weight = context.groups.get(group).map_or(0.0, |group| group.audience.weight(view));
+            let waited = context.now - sent_at + Millis::ONE;
+            due.urgency = weight * waited.0 as f32;
+        }
+        context.due.sort_by(|a, b| b.urgency.total_cmp(&a.urgency));
+    }
+
+    fn send_due(&mut self, link: &mut Lanes, context: &mut MotionContext) {
+        let MotionContext { blocks, now, packer, due, .. } = context;
         let mut room = link.unreliable_room();
         self.is_short = false;
-        for (_, at) in due.drain(..) {
-            let cursor = &mut self.cursors[at];
-            self.is_short |= room == 0;
-            let encoding =
-                (room > 0).then(|| tick.blocks.encode(cursor.block, cursor.acknowledged));
-            let Some(encoding) = encoding.flatten() else { continue };
-            let bytes = tick.blocks.encoded(encoding);
-            let len = bytes.len();
-            if Motion::OVERHEAD + len <= MAX_PIECE {
-                tick.packer.add(encoding, tick.blocks, link);
-            } else if link.rate().is_some_and(|rate| link.unsent() as f64 > rate * MAX_WAIT) {
+        for due in due.drain(..) {
+            if room == 0 {
+                self.is_short = true;
+                break;
+            }
+            let cursor = &mut self.cursors[due.cursor];
+            let Some(encoding) = blocks.encode(cursor.block, cursor.acknowledged) else { continue };
+            let bytes = blocks.encoded(encoding);
+            if Motion::OVERHEAD + bytes.len() <= MAX_PIECE {
+                packer.add(encoding, blocks, link);
+            } else if reliable_lane_is_slow(link) {
                 self.is_short = true;
                 continue;
-            } else if cursor.sent_reliably <= cursor.acknowledged {
-                // One at a time, so that they can't pile up.
+            } else if cursor.sent_reliably > cursor.acknowledged {
+                // Large versions go one at a time, so that they can't pile up.
+                continue;
+            } else {
                 cursor.sent_reliably = cursor.latest;
                 link.send(&Motion { updates: bytes }.to_bytes());
-            } else {
-                continue;
             }
-            (cursor.sent, cursor.sent_at, room) = (cursor.latest, now, room.saturating_sub(len));
+            cursor.sent = cursor.latest;
+            cursor.sent_at = *now;
+            room = room.saturating_sub(bytes.len());
         }
-        tick.packer.finish(tick.blocks, link);
-        tick.packer.due = due;
+        packer.finish(blocks, link);
     }
 }
 
-/// What all feeds share in one tick.
-pub(crate) struct MotionContext<'a> {
-    pub(crate) groups: &'a Index,
-    pub(crate) blocks: &'a mut Blocks,
-    pub(crate) packer: Packer,
-    pub(crate) now: Millis,
-    pub(crate) resend_time: Millis,
-}
-
-/// Packs blocks into messages for one client after another. Most have the same bases, and then
-/// share the message.
-#[derive(Default)]
-pub(crate) struct Packer {
-    /// The encodings in the open message.
-    open: Vec<usize>,
-    len: usize,
-    made: HashMap<Vec<usize>, Bytes>,
-    due: Vec<(f32, usize)>,
-}
-
-impl Packer {
-    fn add(&mut self, encoding: usize, blocks: &Blocks, link: &mut Lanes) {
-        let len = blocks.encoded(encoding).len();
-        if Motion::OVERHEAD + self.len + len > MAX_PIECE {
-            self.finish(blocks, link);
-        }
-        self.open.push(encoding);
-
-        self.len += len;
-    }
-
-    fn finish(&mut self, blocks: &Blocks, link: &mut Lanes) {
-        if self.open.is_empty() {
-            return;
-        }
-        let message = self.made.entry_ref(self.open.as_slice()).or_insert_with(|| {
-            let mut message = Vec::with_capacity(Motion::OVERHEAD + self.len);
-            Motion { updates: &[] }.append_to(&mut message);
-            self.open
-                .iter()
-                .for_each(|&encoding| message.extend_from_slice(blocks.encoded(encoding)));
-            message.into()
-        });
-        link.send_unreliable(message.clone());
-        self.open.clear();
-
-        self.len = 0;
-    }
+/// Whether a reliable message would wait for longer than [`MAX_WAIT`] before it is sent.
+fn reliable_lane_is_slow(link: &Lanes) -> bool {
+    link.rate().is_some_and(|rate| link.unsent() as f64 > rate * MAX_WAIT.as_secs_f64())
 }

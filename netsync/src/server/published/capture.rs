@@ -1,6 +1,6 @@
 //! Finds which fields differ from the published copy, and when they are due.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 
 use bevy_ecs::prelude::*;
 
@@ -11,253 +11,292 @@ use crate::{
         pace::Span,
         report,
     },
-    schema::{column::Stored, component::ComponentType, hook::Occasion, interval::SendInterval},
+    schema::{
+        Schema, column::Stored, component::ComponentType, hook::Occasion, interval::SendInterval,
+    },
     server::{
         clock::ServerClock,
-        motion::meta::{Capture, Force},
+        motion::{
+            blocks::SendEdit,
+            meta::{Capture, Force},
+        },
     },
     wire::{frame::Section, mask::Mask, value::ValueError},
 };
 
 /// How many entities' blocks are fetched ahead at once.
-const BATCH: usize = 256;
+const PREFETCH_BATCH: usize = 256;
+
+/// One table of one entity, with the table's type at hand.
+#[derive(Clone, Copy)]
+struct ComponentRef<'a> {
+    entity: Entity,
+    table: TableIndex,
+    ty: &'a ComponentType,
+}
 
 impl Published {
     /// Brings the copy of each of the entity's components up to date, written or not.
     pub(crate) fn capture_entity(&mut self, world: &World, clock: &ServerClock, entity: Entity) {
         let force = if self.forced.is_empty() { None } else { self.forced.remove(&entity) };
-        let Ok(found) = world.get_entity(entity) else { return };
+        let Ok(entity_ref) = world.get_entity(entity) else { return };
+        if force != Some(Force::Despawn) {
+            self.remove_gone_components(world, entity_ref);
+        }
         let schema = self.schema.clone();
-        // A resource that is gone, or a relationship whose target is no longer replicated.
-        let is_gone = |&(table, _): &(TableIndex, RowIndex)| {
-            let ty = &schema.components[table];
-            force != Some(Force::Despawn)
-                && !(found.contains_id(ty.id) && ty.is_shareable(world, entity))
-        };
-        let gone: Vec<_> = self.store.rows(entity).filter(is_gone).collect();
-        gone.into_iter()
-            .for_each(|(table, _)| self.note_removal(entity, self.store.tables[table].main));
-        for id in found.archetype().components() {
-            for table in
-                self.tables.get(id).map(|&main| self.store.halves(main)).into_iter().flatten()
-            {
+        for id in entity_ref.archetype().components() {
+            let Some(&main) = self.main_tables.get(id) else { continue };
+            for table in self.store.halves(main) {
                 let ty = &schema.components[table];
-                self.capture(world, clock, entity, (ty, table), ty.all_fields(), force);
+                let component = ComponentRef { entity, table, ty };
+                self.capture(world, clock, component, ty.all_fields(), force);
             }
         }
     }
 
+    /// Finds the removals that no observer notes: a resource that is gone, or a relationship whose
+    /// target is no longer replicated.
+    fn remove_gone_components(&mut self, world: &World, entity_ref: EntityRef) {
+        let entity = entity_ref.id();
+        let mut gone = Vec::new();
+        for (table, _) in self.store.rows(entity) {
+            let ty = &self.schema.components[table];
+            if !entity_ref.contains_id(ty.id) || !ty.is_shareable(world, entity) {
+                gone.push(self.store.tables[table].main);
+            }
+        }
+        for main in gone {
+            self.note_removal(entity, main);
+        }
+    }
+
+    /// Captures all that is due in the tick that covers `span`.
     pub(crate) fn capture_changes(&mut self, world: &World, clock: &ServerClock, span: Span) {
         let schema = self.schema.clone();
-        // An entity that is not published has nothing to overrule.
-        for entity in self.forced.keys().copied().collect::<Vec<_>>() {
-            if self.store.rows(entity).next().is_some() {
+        self.capture_forced(world, clock, &schema);
+        self.capture_written(world, clock, &schema);
+        self.capture_waiting(world, clock, &schema, span);
+        for (entity, table) in self.moving.drain(..) {
+            let fields = self.waiting[table].entry(entity).or_default();
+            *fields = fields.or(schema.components[table].roles.interpolated);
+        }
+        self.queue_nested_hooks();
+        self.urgent.clear();
+        self.all_urgent = false;
+    }
+
+    /// Captures the entities that are forced, and the components that are overruled.
+    fn capture_forced(&mut self, world: &World, clock: &ServerClock, schema: &Schema) {
+        let forced: Vec<Entity> = self.forced.keys().copied().collect();
+        for entity in forced {
+            // An entity that is not published has nothing to overrule.
+            if self.is_published(entity) {
                 self.capture_entity(world, clock, entity);
             }
         }
         self.forced.clear();
         for (entity, table) in std::mem::take(&mut self.overruled) {
-            let ty = &schema.components[table];
             if self.store.row(entity, table).is_some() {
-                self.capture(
-                    world,
-                    clock,
-                    entity,
-                    (ty, table),
-                    ty.all_fields(),
-                    Some(Force::Overrule),
-                );
+                let ty = &schema.components[table];
+                let component = ComponentRef { entity, table, ty };
+                self.capture(world, clock, component, ty.all_fields(), Some(Force::Overrule));
             }
         }
+    }
 
-        let interval_table = schema.components.index_of(std::any::TypeId::of::<SendInterval>());
-        let any_override = interval_table.is_none_or(|table| !self.store.tables[table].is_empty());
+    /// Captures the components that were written since the last tick. Those with an interval are
+    /// put on the waiting list instead, unless they are new.
+    fn capture_written(&mut self, world: &World, clock: &ServerClock, schema: &Schema) {
+        // While no entity has a `SendInterval`, none has to be searched for one.
+        let interval_table = schema.components.index_of(TypeId::of::<SendInterval>());
+        let any_own_interval =
+            interval_table.is_none_or(|table| !self.store.tables[table].is_empty());
         let mut written = std::mem::take(&mut self.written);
         for (table, ty) in schema.components.iter_enumerated() {
             let has_intervals = ty.has_intervals();
             let is_plain = ty.is_plain_motion() && !self.store.tables[table].has_hooks;
             (self.scanners[table])(world, &mut written);
-            for batch in written.chunks(BATCH) {
+            for batch in written.chunks(PREFETCH_BATCH) {
                 if !has_intervals && !ty.roles.unreliable.is_empty() {
-                    self.metas.warm(
-                        table,
-                        batch.iter().filter_map(|&entity| self.store.row(entity, table)),
-                    );
+                    let rows = batch.iter().filter_map(|&entity| self.store.row(entity, table));
+                    self.metas.prefetch(table, rows);
                 }
                 for &entity in batch {
-                    let slow = has_intervals
-                        || any_override && world.get::<SendInterval>(entity).is_some();
-                    match slow.then(|| self.store.row(entity, table)).flatten() {
-                        Some(row) => self.wait(world, clock, entity, (ty, table), row),
-                        None if is_plain && self.capture_plain(world, entity, (ty, table)) => {}
-                        None => {
-                            self.capture(world, clock, entity, (ty, table), ty.all_fields(), None)
-                        }
+                    let component = ComponentRef { entity, table, ty };
+                    let is_slow = has_intervals
+                        || (any_own_interval && world.get::<SendInterval>(entity).is_some());
+                    if is_slow && let Some(row) = self.store.row(entity, table) {
+                        self.wait_for_interval(world, clock, component, row);
+                        continue;
+                    }
+                    let is_done = is_plain && self.capture_plain(world, component);
+                    if !is_done {
+                        self.capture(world, clock, component, ty.all_fields(), None);
                     }
                 }
             }
             written.clear();
         }
         self.written = written;
+    }
 
+    /// Captures the waiting fields that are urgent, or whose interval is over.
+    fn capture_waiting(&mut self, world: &World, clock: &ServerClock, schema: &Schema, span: Span) {
         for (table, ty) in schema.components.iter_enumerated() {
+            if self.waiting[table].is_empty() {
+                continue;
+            }
             let mut waiting = std::mem::take(&mut self.waiting[table]);
-            let by_default = if waiting.is_empty() { Mask::NONE } else { ty.due_by_default(span) };
+            let due_by_default = ty.due_by_default(span);
             waiting.retain(|&entity, fields| {
-                let hurried = self.flush || self.urgent.contains(&entity);
-                let due = if hurried {
+                let due = if self.all_urgent || self.urgent.contains(&entity) {
                     *fields
                 } else {
-                    fields.and(ty.due(world, entity, span, by_default))
+                    fields.and(ty.due(world, entity, span, due_by_default))
                 };
-                // Without a row it was removed, and what came back has been captured whole.
+                // Without a row it was removed, and if it came back it was captured whole.
                 if !due.is_empty() && self.store.row(entity, table).is_some() {
-                    self.capture(world, clock, entity, (ty, table), due, None);
+                    self.capture(world, clock, ComponentRef { entity, table, ty }, due, None);
                 }
                 *fields = fields.without(due);
                 !fields.is_empty()
             });
             self.waiting[table] = waiting;
         }
-        for (table, entity) in self.moving.drain(..) {
-            let fields = self.waiting[table].entry(entity).or_default();
-            *fields = fields.or(schema.components[table].roles.interpolated);
-        }
-        self.call_nested_hooks();
-        self.urgent.clear();
-        self.flush = false;
     }
 
-    /// The short way for a type that [is plain motion](ComponentType::is_plain_motion), which most
+    /// The fast path for a type that [is plain motion](ComponentType::is_plain_motion), which most
     /// of what changes in a tick is. Returns whether that was all there is to do.
     #[inline]
-    fn capture_plain(
-        &mut self,
-        world: &World,
-        entity: Entity,
-        (ty, table): (&ComponentType, TableIndex),
-    ) -> bool {
+    fn capture_plain(&mut self, world: &World, component: ComponentRef) -> bool {
+        let ComponentRef { entity, table, ty } = component;
         let Some(row) = self.store.row(entity, table) else { return false };
-        let (columns, mut changed, mut done) = (&mut self.store.tables[table].columns, false, true);
-        (ty.storage.read)(world, entity, &mut |component| {
+        let columns = &mut self.store.tables[table].columns;
+        let mut any_changed = false;
+        let mut is_done = true;
+        (ty.storage.read)(world, entity, &mut |live| {
             for column in columns.iter_mut() {
-                let captured = column.capture_codes(row, component);
-                (changed, done) = (changed || captured == Some(true), done && captured.is_some());
+                match column.capture_codes(row, live) {
+                    Some(changed) => any_changed |= changed,
+                    None => is_done = false,
+                }
             }
         });
-        if changed {
-            self.metas.fill_slot(ty, table, self.store.tables[table].row(row), true);
+        if any_changed {
+            self.metas.fill_slot(ty, table, self.store.tables[table].row(row), SendEdit::ThisTick);
         }
-        done
+        is_done
     }
 
-    fn wait(
+    fn wait_for_interval(
         &mut self,
         world: &World,
         clock: &ServerClock,
-        entity: Entity,
-        (ty, table): (&ComponentType, TableIndex),
+        component: ComponentRef,
         row: RowIndex,
     ) {
+        let ComponentRef { entity, table, ty } = component;
         self.waiting[table].insert(entity, ty.all_fields());
         if !ty.roles.interpolated.is_empty() {
-            self.metas.watch_for_start(
-                world,
-                clock,
-                entity,
-                ty,
-                table,
-                self.store.tables[table].row(row),
-            );
+            let copy = self.store.tables[table].row(row);
+            self.metas.watch_for_start(world, clock, entity, ty, table, copy);
         }
     }
 
-    /// Copies those of `examined` that differ, or all of a new component.
+    /// Copies in those of the `examined` fields that differ, or all of a new component, and notes
+    /// what has to be sent.
     fn capture(
         &mut self,
         world: &World,
         clock: &ServerClock,
-        entity: Entity,
-        (ty, table): (&ComponentType, TableIndex),
+        component: ComponentRef,
         examined: Mask,
         force: Option<Force>,
     ) {
+        let ComponentRef { entity, table, ty } = component;
         if !ty.is_shareable(world, entity) {
             return;
         }
-        let known = self.store.row(entity, table);
-        let copied = ty.read(world, entity, |component| {
-            let row = known.or_else(|| self.new_row(world, entity, (ty, table), component))?;
-            Some((row, self.copy(world, entity, (table, row), component, examined)))
+        let old_row = self.store.row(entity, table);
+        let copied = ty.read(world, entity, |live| {
+            let row = old_row.or_else(|| self.new_row(world, component, live))?;
+            Some((row, self.copy_fields(world, entity, table, row, live, examined)))
         });
         let Some((row, changed)) = copied.flatten() else { return };
-        let mut whole = known.is_none();
+
+        let is_new = old_row.is_none();
+        let mut send_whole = is_new;
         if ty.roles.has_meta() {
-            let capture = Capture { entity, is_new: whole, examined, changed, force };
-            let sequel = self.metas.follow(
-                world,
-                clock,
-                ty,
-                table,
-                self.store.tables[table].row(row),
-                capture,
-            );
-            whole |= sequel.send_whole;
-            self.moving.extend(sequel.look_again.then_some((table, entity)));
+            let capture = Capture { entity, is_new, examined, changed, force };
+            let copy = self.store.tables[table].row(row);
+            let follow_up = self.metas.update(world, clock, ty, table, copy, capture);
+            send_whole |= follow_up.send_whole;
+            if follow_up.capture_again {
+                self.moving.push((entity, table));
+            }
         }
-        if whole {
-            self.changes.push(Change {
-                entity,
-                section: Section::Insert,
-                table,
-                fields: ty.all_fields(),
-            });
+        if send_whole {
+            let fields = ty.all_fields();
+            self.changes.push(Change { entity, section: Section::Insert, table, fields });
         } else {
             self.note_update(entity, table, changed.without(ty.roles.unreliable));
         }
     }
 
-    /// A component is published only once all its fields can be.
+    /// Adds a row for a new component. It is published only once all its fields can be encoded.
     fn new_row(
         &mut self,
         world: &World,
-        entity: Entity,
-        (ty, table): (&ComponentType, TableIndex),
-        component: &dyn Any,
+        component: ComponentRef,
+        live: &dyn Any,
     ) -> Option<RowIndex> {
+        let ComponentRef { entity, table, ty } = component;
         for field in &ty.fields {
             self.scratch.clear();
-            let encoded =
-                field.access.encode(field.access.get(component), &mut self.scratch, &mut Some);
-            encoded.inspect_err(|error| unsendable(world, &field.label, error)).ok()?;
+            let value = field.access.get(live);
+            if let Err(error) = field.access.encode(value, &mut self.scratch, &mut Some) {
+                report_unsendable(world, &field.label, &error);
+                return None;
+            }
         }
-        if self.store.rows(entity).next().is_some() {
+        if self.is_published(entity) {
             self.make_urgent(entity);
         }
-        self.new_secrets.extend(ty.is_private().then_some(entity));
+        if ty.is_private() {
+            self.gained_private.push(entity);
+        }
         Some(self.store.insert(entity, table))
     }
 
-    /// Returns the fields that changed.
-    pub(crate) fn copy(
+    /// Whether the copy has any component of the entity.
+    fn is_published(&self, entity: Entity) -> bool {
+        self.store.rows(entity).next().is_some()
+    }
+
+    /// Copies `fields` from the `live` component into its row, and queues their hooks. Returns the
+    /// fields that changed.
+    pub(crate) fn copy_fields(
         &mut self,
         world: &World,
         entity: Entity,
-        (table, row): (TableIndex, RowIndex),
-        component: &dyn Any,
+        table: TableIndex,
+        row: RowIndex,
+        live: &dyn Any,
         fields: Mask,
     ) -> Mask {
-        let (mut changed, occasion) = (Mask::NONE, Occasion { entity, live: true });
+        let occasion = Occasion { entity, live: true };
+        let mut changed = Mask::NONE;
         for field in fields.iter() {
             let column = &mut self.store.tables[table].columns[field];
-            match column.capture(row, component, occasion, &mut self.scratch) {
+            match column.capture(row, live, occasion, &mut self.scratch) {
                 Ok(Stored::Unchanged) => {}
                 Ok(Stored::Changed(call)) => {
                     changed.insert(field);
                     self.hooks.push(entity, call);
                 }
                 Err(error) => {
-                    unsendable(world, &self.schema.components[table].fields[field].label, &error)
+                    let label = &self.schema.components[table].fields[field].label;
+                    report_unsendable(world, label, &error);
                 }
             }
         }
@@ -267,11 +306,12 @@ impl Published {
         changed
     }
 
-    pub(crate) fn call_nested_hooks(&mut self) {
+    /// Queues the hooks of the nested values whose fields have changed since the last call.
+    pub(crate) fn queue_nested_hooks(&mut self) {
         self.nested.call(&self.schema, &mut self.store, &mut self.hooks);
     }
 }
 
-fn unsendable(world: &World, label: &str, error: &ValueError) {
+fn report_unsendable(world: &World, label: &str, error: &ValueError) {
     report::error(world, label, format_args!("`{label}` can't be sent: {error}"));
 }

@@ -1,4 +1,7 @@
 //! The published copy, and the changes to it that have yet to be sent.
+//!
+//! The copy holds each synced field's value as clients are to have it. To *capture* a component is
+//! to compare it with the copy, and to copy in the fields that differ.
 
 mod capture;
 mod sections;
@@ -13,13 +16,14 @@ use bevy_ecs::{
 use bevy_platform::collections::{HashMap, HashSet};
 use typed_index_collections::TiVec;
 
+pub(crate) use self::sections::Viewer;
 use super::{
     groups::GroupId,
     motion::meta::{Force, MotionMetas},
 };
 use crate::{
     base::{
-        index::{FieldIndex, TableIndex},
+        index::{FieldIndex, RowIndex, TableIndex},
         settings::Settings,
         side::Side,
     },
@@ -27,194 +31,237 @@ use crate::{
     wire::{entity_order, frame::Section, mask::Mask},
 };
 
-/// A change to the copy that the state lane has yet to carry.
+/// A change to the copy that the reliable lane has yet to carry.
 pub(crate) struct Change {
     pub(crate) entity: Entity,
-    pub(crate) section: Section,
+    /// This is `Remove`, `Insert` or `Update`.
+    section: Section,
     pub(crate) table: TableIndex,
-    pub(crate) fields: Mask,
+    fields: Mask,
 }
 
+/// An entity's public tables or its private ones. The two are in different groups.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Tables {
+    Public,
+    Private,
+}
+
+impl Tables {
+    /// Tells which of the two a table belongs to.
+    pub(crate) fn containing(store: &Store, table: TableIndex) -> Self {
+        if store.tables[table].private { Self::Private } else { Self::Public }
+    }
+
+    /// These tables of the entity, and its row in each.
+    fn rows(self, store: &Store, entity: Entity) -> impl Iterator<Item = (TableIndex, RowIndex)> {
+        store.rows(entity).filter(move |&(table, _)| Self::containing(store, table) == self)
+    }
+}
+
+/// A field with `diff`, whose updates are sent as edits.
+struct DiffedField {
+    table: TableIndex,
+    field: FieldIndex,
+}
+
+/// The published copy, and what is due to happen to it in the next tick.
 pub(crate) struct Published {
-    pub(crate) schema: Arc<Schema>,
+    schema: Arc<Schema>,
     pub(crate) store: Store,
     pub(crate) metas: MotionMetas,
-    /// The main table of each component.
-    tables: HashMap<ComponentId, TableIndex>,
-    /// The table and the field of each that has `diff`.
-    diffed: Vec<(TableIndex, FieldIndex)>,
+    /// The main table of each component type.
+    main_tables: HashMap<ComponentId, TableIndex>,
+    diffed: Vec<DiffedField>,
+    /// For each table, what finds the entities whose component was written.
     scanners: TiVec<TableIndex, Scanner>,
     /// For each table, the fields that may have changed but are not due yet.
     waiting: TiVec<TableIndex, EntityHashMap<Mask>>,
-    /// To be added to `waiting` once this tick has gone through it.
-    moving: Vec<(TableIndex, Entity)>,
-    /// Entities that send everything this tick, whatever its interval.
+    /// Components that are moving. They are added to `waiting` once this tick has gone through it.
+    moving: Vec<(Entity, TableIndex)>,
+    /// Entities that send all their changes this tick, whatever the intervals.
     urgent: EntityHashSet,
+    /// Every entity counts as urgent in this tick.
+    all_urgent: bool,
+    /// Entities that are captured in this tick, written or not, with the strongest reason for it.
     pub(crate) forced: EntityHashMap<Force>,
     /// Components whose owner is to be set back, apart from the rest of their entity.
     pub(crate) overruled: HashSet<(Entity, TableIndex)>,
-    flush: bool,
     changes: Vec<Change>,
     /// Entities that have gained a private table since the last tick.
-    pub(crate) new_secrets: Vec<Entity>,
+    pub(crate) gained_private: Vec<Entity>,
+    /// The server hooks that captures have queued.
     pub(crate) hooks: HookQueue,
     nested: NestedChanges,
+    /// Buffers for what a scanner finds, and for one encoded value.
     written: Vec<Entity>,
     scratch: Vec<u8>,
 }
 
 impl Published {
     pub(crate) fn new(world: &mut World, schema: Arc<Schema>, settings: &Settings) -> Self {
-        let components = &schema.components;
         let store = Store::new(&schema, Side::Server);
-        let fields = components
-            .iter_enumerated()
-            .flat_map(|(table, ty)| ty.diffed.iter().map(move |field| (table, field)));
+        let tables = schema.components.len();
+        let mut main_tables = HashMap::new();
+        let mut diffed = Vec::new();
+        let mut scanners = TiVec::new();
+        for (table, ty) in schema.components.iter_enumerated() {
+            main_tables.insert(ty.id, store.tables[table].main);
+            diffed.extend(ty.diffed.iter().map(|field| DiffedField { table, field }));
+            scanners.push((ty.storage.scanner)(world, Side::Server));
+        }
         Self {
-            diffed: fields.collect(),
-            metas: MotionMetas::new(components.len(), settings),
-            tables: components
-                .iter()
-                .zip(&store.tables)
-                .map(|(ty, table)| (ty.id, table.main))
-                .collect(),
+            schema,
             store,
-            new_secrets: Vec::new(),
-            nested: NestedChanges::default(),
-            scanners: components.iter().map(|c| (c.storage.scanner)(world, Side::Server)).collect(),
-            waiting: vec![EntityHashMap::default(); components.len()].into(),
+            metas: MotionMetas::new(tables, settings),
+            main_tables,
+            diffed,
+            scanners,
+            waiting: vec![EntityHashMap::default(); tables].into(),
             moving: Vec::new(),
             urgent: EntityHashSet::default(),
+            all_urgent: false,
             forced: EntityHashMap::default(),
             overruled: HashSet::default(),
-            flush: false,
             changes: Vec::new(),
+            gained_private: Vec::new(),
             hooks: HookQueue::default(),
+            nested: NestedChanges::default(),
             written: Vec::new(),
             scratch: Vec::new(),
-            schema,
         }
     }
 
-    pub(crate) fn flush(&mut self) {
-        self.flush = true;
+    /// Has the next tick send all waiting changes, whatever their intervals.
+    pub(crate) fn make_all_urgent(&mut self) {
+        self.all_urgent = true;
     }
 
+    /// Has the next tick send the entity's waiting changes, whatever their intervals.
     pub(crate) fn make_urgent(&mut self, entity: Entity) {
         self.urgent.insert(entity);
     }
 
+    /// Has the entity captured with `force`, unless it has a stronger reason already.
     pub(crate) fn force(&mut self, entity: Entity, force: Force) {
-        let known = self.forced.entry(entity).or_insert(force);
-        *known = force.max(*known);
+        let strongest = self.forced.entry(entity).or_insert(force);
+        *strongest = force.max(*strongest);
     }
 
-    /// Whether a change, or the news of a stop, waits for its interval.
+    /// Whether a change, or the sample that tells of a stop, waits for its interval.
     #[cfg(feature = "testing")]
     pub(crate) fn is_waiting(&self, world: &World) -> bool {
-        let has_news = |table: TableIndex, entity, fields| {
-            let (ty, row) = (&self.schema.components[table], self.store.row(entity, table)?);
-            let is_moving =
-                self.metas.get(table, row).is_some_and(|of| !of.shared.timing.is_at_rest());
-            let copy = self.store.tables[table].row(row);
-            ty.read(world, entity, |live| is_moving || !ty.differing(fields, copy, live).is_empty())
-        };
-        self.waiting.iter_enumerated().any(|(table, waiting)| {
-            waiting.iter().any(|(&entity, &fields)| has_news(table, entity, fields) == Some(true))
-        })
+        for (table, waiting) in self.waiting.iter_enumerated() {
+            let ty = &self.schema.components[table];
+            for (&entity, &fields) in waiting {
+                let Some(row) = self.store.row(entity, table) else { continue };
+                let meta = self.metas.get(table, row);
+                let is_moving = meta.is_some_and(|meta| !meta.shared.timing.is_at_rest());
+                let copy = self.store.tables[table].row(row);
+                let is_pending = ty.read(world, entity, |live| {
+                    is_moving || !ty.differing(fields, copy, live).is_empty()
+                });
+                if is_pending == Some(true) {
+                    return true;
+                }
+            }
+        }
+        false
     }
 
+    /// Takes a component out of the copy, with its private half, and has clients told of that.
     pub(crate) fn note_removal(&mut self, entity: Entity, main: TableIndex) {
         if self.store.row(entity, main).is_none() {
             return;
         }
         for table in self.store.halves(main) {
-            self.store.row(entity, table).into_iter().for_each(|row| self.metas.vacate(table, row));
+            if let Some(row) = self.store.row(entity, table) {
+                self.metas.vacate_slot(table, row);
+            }
             self.store.remove(entity, table);
         }
-        self.changes.push(Change {
-            entity,
-            section: Section::Remove,
-            table: main,
-            fields: Mask::NONE,
-        });
+        let removal = Change { entity, section: Section::Remove, table: main, fields: Mask::NONE };
+        self.changes.push(removal);
         self.make_urgent(entity);
     }
 
-    /// Takes the entity's public or private tables out of their group's blocks.
-    pub(crate) fn vacate(&mut self, entity: Entity, private: bool) {
-        let rows = self
-            .store
-            .rows(entity)
-            .filter(|&(table, _)| self.store.tables[table].private == private);
-        rows.for_each(|(table, row)| self.metas.vacate(table, row));
-    }
-
-    /// Puts the entity's public or private tables into a group's blocks.
-    pub(crate) fn place(&mut self, entity: Entity, group: GroupId, private: bool) {
-        for (table, row) in self
-            .store
-            .rows(entity)
-            .filter(|&(table, _)| self.store.tables[table].private == private)
-        {
-            self.metas.place(
-                &self.schema.components[table],
-                table,
-                self.store.tables[table].row(row),
-                group,
-            );
-        }
-    }
-
-    pub(crate) fn forget(&mut self, entity: Entity) {
-        self.store.rows(entity).for_each(|(table, row)| self.metas.vacate(table, row));
-        self.store.remove_entity(entity);
-        self.waiting.iter_mut().filter(|of| !of.is_empty()).for_each(|of| _ = of.remove(&entity));
-    }
-
+    /// Has these reliable fields sent, if there are any.
     pub(crate) fn note_update(&mut self, entity: Entity, table: TableIndex, fields: Mask) {
         if !fields.is_empty() {
             self.changes.push(Change { entity, section: Section::Update, table, fields });
         }
     }
 
+    /// Takes the entity's public or private tables out of their group's blocks.
+    pub(crate) fn vacate_slots(&mut self, entity: Entity, tables: Tables) {
+        for (table, row) in tables.rows(&self.store, entity) {
+            self.metas.vacate_slot(table, row);
+        }
+    }
+
+    /// Puts the entity's public or private tables into a group's blocks.
+    pub(crate) fn assign_slots(&mut self, entity: Entity, tables: Tables, group: GroupId) {
+        for (table, row) in tables.rows(&self.store, entity) {
+            let copy = self.store.tables[table].row(row);
+            self.metas.assign_slot(&self.schema.components[table], table, copy, group);
+        }
+    }
+
+    /// Takes the whole entity out of the copy.
+    pub(crate) fn forget(&mut self, entity: Entity) {
+        for (table, row) in self.store.rows(entity) {
+            self.metas.vacate_slot(table, row);
+        }
+        self.store.remove_entity(entity);
+        for waiting in &mut self.waiting {
+            if !waiting.is_empty() {
+                waiting.remove(&entity);
+            }
+        }
+    }
+
     /// Hands over the changes in the order in which a frame lists them.
-    pub(crate) fn drain_changes(&mut self, mut each: impl FnMut(&mut Self, &Change)) {
-        let key = |change: &Change| (change.section, change.table, entity_order(change.entity));
+    pub(crate) fn drain_changes(&mut self, mut handle: impl FnMut(&mut Self, &Change)) {
+        /// A level's worth of spawns must not hold its memory for good.
+        const KEPT_CAPACITY: usize = 4096;
+
         let mut changes = std::mem::take(&mut self.changes);
-        changes.sort_unstable_by_key(key);
-        // An owner may write several times in a tick.
-        changes.dedup_by(|next, kept| {
-            let repeats = key(next) == key(kept);
-            kept.fields = kept.fields.or(if repeats { next.fields } else { Mask::NONE });
-            repeats
-        });
+        sort_and_merge(&mut changes);
         // Edits must not be applied to a value that has them already.
         let mut sent_whole = HashSet::new();
         for change in changes.drain(..) {
-            let has_edits = self.diffed.iter().any(|&(table, _)| table == change.table);
-            match change.section {
-                Section::Insert if has_edits => {
-                    _ = sent_whole.insert((change.entity, change.table))
-                }
-                Section::Update
-                    if has_edits && sent_whole.contains(&(change.entity, change.table)) =>
-                {
+            if self.diffed.iter().any(|diffed| diffed.table == change.table) {
+                let component = (change.entity, change.table);
+                if change.section == Section::Insert {
+                    sent_whole.insert(component);
+                } else if change.section == Section::Update && sent_whole.contains(&component) {
                     continue;
                 }
-                _ => {}
             }
-            each(self, &change);
+            handle(self, &change);
         }
-        self.diffed
-            .iter()
-            .for_each(|&(table, field)| self.store.tables[table].columns[field].end_tick());
-        // A level's worth of spawns must not hold its memory for good.
-        changes.shrink_to(4096);
+        for &DiffedField { table, field } in &self.diffed {
+            self.store.tables[table].columns[field].end_tick();
+        }
+        changes.shrink_to(KEPT_CAPACITY);
         self.changes = changes;
     }
 
     pub(crate) fn take_hooks(&mut self) -> HookQueue {
         std::mem::take(&mut self.hooks)
     }
+}
+
+/// Sorts the changes as a frame lists them, and merges those of one kind to one component. An owner
+/// may write several times in a tick.
+fn sort_and_merge(changes: &mut Vec<Change>) {
+    let key = |change: &Change| (change.section, change.table, entity_order(change.entity));
+    changes.sort_unstable_by_key(key);
+    changes.dedup_by(|next, kept| {
+        let repeats = key(next) == key(kept);
+        if repeats {
+            kept.fields = kept.fields.or(next.fields);
+        }
+        repeats
+    });
 }

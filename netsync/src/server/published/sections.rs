@@ -2,7 +2,7 @@
 
 use bevy_ecs::prelude::*;
 
-use super::{Change, Published};
+use super::{Change, Published, Tables};
 use crate::{
     base::index::{RowIndex, TableIndex},
     server::groups::GroupId,
@@ -13,8 +13,18 @@ use crate::{
     },
 };
 
+/// Whom a whole entity is written for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Viewer {
+    /// A client that gets only the entity's public tables.
+    Outsider,
+    /// A client that gets its private tables too.
+    Insider,
+}
+
 impl Published {
-    /// Has effect without `lists` too, as a new component needs its slot whoever watches.
+    /// Writes a change of an entity in `group`. This has an effect without `lists` too, as a new
+    /// component needs its slot whoever watches.
     pub(crate) fn write_change(
         &mut self,
         change: &Change,
@@ -23,84 +33,80 @@ impl Published {
     ) {
         let Change { entity, section, table, fields } = *change;
         if section == Section::Insert {
-            self.place(entity, group, self.store.tables[table].private);
+            self.assign_slots(entity, Tables::containing(&self.store, table), group);
         }
         let Some(lists) = lists else { return };
-        match (section, self.store.row(entity, table)) {
-            (Section::Remove, _) => _ = lists.entry(section, Some(table), entity),
-            (Section::Insert, Some(row)) => self.write_component(
-                (table, row),
-                fields,
-                lists.entry(section, Some(table), entity),
-            ),
-            (_, Some(row)) => {
-                let (columns, out) =
-                    (&self.store.tables[table].columns, lists.entry(section, Some(table), entity));
-                ComponentHead::write_fields(self.schema.components[table].layout(), fields, out);
-                fields.iter().for_each(|field| columns[field].encode_update(row, out));
-            }
-            // It was removed after its owner's write.
-            (_, None) => {}
+        if section == Section::Remove {
+            lists.entry(section, Some(table), entity);
+            return;
+        }
+        // Without a row, the component was removed after its owner's write.
+        let Some(row) = self.store.row(entity, table) else { return };
+        let out = lists.entry(section, Some(table), entity);
+        if section == Section::Insert {
+            self.write_component(table, row, fields, out);
+        } else {
+            self.write_update(table, row, fields, out);
         }
     }
 
+    /// Writes a whole entity as an arrival, with the tables that `viewer` may have.
     pub(crate) fn write_entity(
         &self,
         section: Section,
         entity: Entity,
-        with_secrets: bool,
+        viewer: Viewer,
         lists: &mut Lists,
     ) {
         let rows = self
             .store
             .rows(entity)
-            .filter(|&(table, _)| with_secrets || !self.store.tables[table].private);
+            .filter(|&(table, _)| viewer == Viewer::Insider || !self.store.tables[table].private);
         let out = lists.arrival(section, entity, rows.clone().map(|(table, _)| table));
-        rows.for_each(|row| {
-            self.write_component(row, self.schema.components[row.0].all_fields(), out)
-        });
-    }
-
-    pub(crate) fn has_secrets(&self, entity: Entity) -> bool {
-        self.rows(entity, true).next().is_some()
-    }
-
-    pub(crate) fn write_secrets(&self, entity: Entity, lists: &mut Lists) {
-        for (table, row) in self.rows(entity, true) {
-            let out = lists.entry(Section::Reveal, Some(table), entity);
-            self.write_component((table, row), self.schema.components[table].all_fields(), out);
+        for (table, row) in rows {
+            self.write_component(table, row, self.schema.components[table].all_fields(), out);
         }
     }
 
-    /// Its new places in the motion lane.
+    pub(crate) fn has_private_tables(&self, entity: Entity) -> bool {
+        Tables::Private.rows(&self.store, entity).next().is_some()
+    }
+
+    /// Writes the entity's private tables whole, for a client that has or gets the rest of it.
+    pub(crate) fn write_private_tables(&self, entity: Entity, lists: &mut Lists) {
+        for (table, row) in Tables::Private.rows(&self.store, entity) {
+            let out = lists.entry(Section::Reveal, Some(table), entity);
+            self.write_component(table, row, self.schema.components[table].all_fields(), out);
+        }
+    }
+
+    /// Writes the new slots of an entity that has changed groups, and its unreliable fields.
     pub(crate) fn write_slots(&self, entity: Entity, lists: &mut Lists) {
-        for (table, row) in self.rows(entity, false) {
+        for (table, row) in Tables::Public.rows(&self.store, entity) {
             let fields = self.schema.components[table].roles.unreliable;
             if !fields.is_empty() {
-                self.write_component(
-                    (table, row),
-                    fields,
-                    lists.entry(Section::Resettle, Some(table), entity),
-                );
+                let out = lists.entry(Section::Resettle, Some(table), entity);
+                self.write_component(table, row, fields, out);
             }
         }
     }
 
-    fn rows(&self, entity: Entity, private: bool) -> impl Iterator<Item = (TableIndex, RowIndex)> {
-        self.store
-            .rows(entity)
-            .filter(move |&(table, _)| self.store.tables[table].private == private)
-    }
-
-    fn write_component(
-        &self,
-        (table, row): (TableIndex, RowIndex),
-        fields: Mask,
-        out: &mut Vec<u8>,
-    ) {
+    /// Writes the component's motion meta, if it has one, and the whole values of `fields`.
+    fn write_component(&self, table: TableIndex, row: RowIndex, fields: Mask, out: &mut Vec<u8>) {
         if let Some(meta) = self.metas.get(table, row) {
             ComponentHead::write_meta(self.schema.components[table].layout(), &meta.shared, out);
         }
-        fields.iter().for_each(|field| self.store.tables[table].columns[field].encode(row, out));
+        for field in fields.iter() {
+            self.store.tables[table].columns[field].encode(row, out);
+        }
+    }
+
+    /// Writes which fields have changed, and the value or the edits of each.
+    fn write_update(&self, table: TableIndex, row: RowIndex, fields: Mask, out: &mut Vec<u8>) {
+        ComponentHead::write_fields(self.schema.components[table].layout(), fields, out);
+        let columns = &self.store.tables[table].columns;
+        for field in fields.iter() {
+            columns[field].encode_update(row, out);
+        }
     }
 }

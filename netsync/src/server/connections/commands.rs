@@ -1,0 +1,164 @@
+//! Checks and decodes the commands that clients send, and runs their handlers.
+
+use std::fmt::Display;
+
+use bevy_ecs::prelude::*;
+
+use super::conduct::{self, Excess};
+use crate::{
+    base::{
+        call_meter::MeteredCall, malformed::Malformed, markers::Networked, report,
+        running::Running, session::Deferred, strike::Offence,
+    },
+    schema::{
+        call_type::{CallType, Envelope},
+        requests::Ticket,
+    },
+    server::{Server, networked_only},
+    wire::message::CommandMessage,
+    world::components::OwnedBy,
+};
+
+/// What is to be done about a command, once the server has let go of its own state.
+enum Checked {
+    /// The command is accepted, and this runs its handler.
+    Accepted(Deferred),
+    /// The command is refused for a reason that an honest client can't rule out.
+    Refused,
+    /// The command is refused, and its sender gets a strike.
+    Offence(Offence),
+}
+
+/// Handles a command from `client`.
+pub(super) fn receive(
+    world: &mut World,
+    client: Entity,
+    call: CommandMessage,
+) -> Result<(), Malformed> {
+    let checked =
+        Running::<Server>::with(world, |server, world| server.check_command(world, client, call));
+    match checked.transpose()? {
+        Some(Checked::Accepted(run)) => run(world),
+        Some(Checked::Offence(offence)) => conduct::strike(world, client, offence),
+        Some(Checked::Refused) | None => {}
+    }
+    Ok(())
+}
+
+impl Server {
+    /// Checks and decodes a command. A refusal is logged, and a refused request is answered.
+    fn check_command(
+        &mut self,
+        world: &World,
+        client: Entity,
+        call: CommandMessage,
+    ) -> Result<Checked, Malformed> {
+        let command = (self.schema.commands.get(call.index))
+            .filter(|command| has_form_of(&call, command))
+            .ok_or(Malformed::new("an unknown command"))?;
+        let Some(peer) = self.peers.get_mut(client) else { return Ok(Checked::Refused) };
+        let name = &command.identity.name;
+        let id = peer.id;
+        let limits = &self.settings.limits.shared;
+        let now = self.clock.now;
+
+        // The call is counted before it has a ticket, which would count as an open request.
+        let metered = MeteredCall { index: call.index, rate: command.options.rate };
+        let is_request = call.request.is_some();
+        let counted =
+            peer.conduct.count_call(metered, is_request, limits, now, self.settings.timeout);
+        let ticket = call.request.map(|request| {
+            Ticket::new(&self.answers, peer.link, request, peer.conduct.open_requests.clone())
+        });
+        let fail_request = |problem: &str| {
+            if let Some(ticket) = &ticket {
+                ticket.fail(problem);
+            }
+        };
+        let refuse = |problem: &dyn Display| {
+            fail_request(&format!("the server refused it: {problem}"));
+            report::warn(world, name, format_args!("refused `{name}` from client {id}: {problem}"));
+        };
+
+        if let Err(Excess { problem, is_flood }) = counted {
+            refuse(&problem);
+            if !is_flood {
+                return Ok(Checked::Refused);
+            }
+            let detail = format!("`{name}`: {problem}");
+            return Ok(Checked::Offence(Offence::Flood { detail }));
+        }
+        if let Some(target) = call.target {
+            // The target of any command may be despawned while the command is on its way.
+            if world.get_entity(target).is_err() {
+                fail_request("its target is gone");
+                return Ok(Checked::Refused);
+            }
+            let sees_target = peer.frames.sees(&self.groups, target);
+            if let Err(problem) = check_target(world, command, client, target, sees_target) {
+                refuse(&format_args!("{target} {problem}"));
+                // The only offence is a target that the client had no reason to think its own. All
+                // else can change while a command is on its way.
+                let was_theirs = world.get(target) == Some(&OwnedBy(client))
+                    || self.former_owners.owned_lately(client, target, now);
+                if was_theirs || command.options.any_client {
+                    return Ok(Checked::Refused);
+                }
+                return Ok(Checked::Offence(Offence::NotTheirs { command: name.clone(), target }));
+            }
+        }
+        let Some(handler) = &command.handler else {
+            refuse(&"it is only declared here; call `add_server_command`");
+            return Ok(Checked::Refused);
+        };
+
+        let mut map = |entity| Some(networked_only(world, entity));
+        let envelope = Envelope {
+            sender: Some((client, id)),
+            target: call.target,
+            ticket: ticket.clone(),
+            bounds: limits.value,
+        };
+        match handler(call.payload, &mut map, envelope) {
+            Ok(run) => Ok(Checked::Accepted(run)),
+            Err(error) => {
+                refuse(&error);
+                let detail = format!("`{name}`: {error}");
+                Ok(Checked::Offence(Offence::Malformed { detail }))
+            }
+        }
+    }
+}
+
+/// Whether the call has a target and a request's number exactly if its type needs them.
+fn has_form_of(call: &CommandMessage, command: &CallType) -> bool {
+    command.options.on.is_some() == call.target.is_some()
+        && command.options.answers.is_some() == call.request.is_some()
+}
+
+/// Checks that the client may send this command about `target`. An error is the rest of a sentence
+/// that begins with the target.
+fn check_target(
+    world: &World,
+    command: &CallType,
+    client: Entity,
+    target: Entity,
+    sees_target: bool,
+) -> Result<(), String> {
+    if world.get::<Networked>(target).is_none() {
+        return Err("is not a networked entity".into());
+    }
+    let owns_target = world.get::<OwnedBy>(target) == Some(&OwnedBy(client));
+    if !owns_target && !command.options.any_client {
+        return Err("is not theirs; `#[sync(any_client)]` would allow that".into());
+    }
+    if !owns_target && !sees_target {
+        return Err("is out of their scope".into());
+    }
+    if let Some(on) = &command.options.on
+        && !(on.is_on)(world, target)
+    {
+        return Err(format!("has no `{}`", on.name));
+    }
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! The groups that exist, by id, by audience and by key.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bevy_ecs::prelude::*;
+use bevy_platform::collections::HashMap;
+
+use super::{
+    Group, Member,
+    audience::{Audience, GroupKey},
+};
+use crate::{base::time::Tick, wire::entity_order};
+
+/// Names a group. An id is never reused, so one that is kept past its group's end finds nothing.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct GroupId {
+    entry: u32,
+    generation: u32,
+}
+
+/// Holds one group after another.
+#[derive(Default)]
+struct Entry {
+    /// Counts the groups that have ended here.
+    generation: u32,
+    group: Option<Group>,
+}
+
+/// All groups. One is created for its first member, and ends with the tick that leaves it empty.
+#[derive(Default)]
+pub(crate) struct GroupRegistry {
+    entries: Vec<Entry>,
+    /// The entries that hold no group.
+    free: Vec<u32>,
+    by_audience: HashMap<Audience, GroupId>,
+    by_key: HashMap<GroupKey, BTreeSet<GroupId>>,
+    /// The groups that were created in this tick.
+    created: Vec<GroupId>,
+    /// The groups that lost their last member in this tick. They may have gained another since.
+    emptied: Vec<GroupId>,
+}
+
+impl GroupRegistry {
+    #[inline]
+    pub(crate) fn get(&self, id: GroupId) -> Option<&Group> {
+        let entry = &self.entries[id.entry as usize];
+        if entry.generation == id.generation { entry.group.as_ref() } else { None }
+    }
+
+    #[inline]
+    pub(crate) fn get_mut(&mut self, id: GroupId) -> Option<&mut Group> {
+        let entry = &mut self.entries[id.entry as usize];
+        if entry.generation == id.generation { entry.group.as_mut() } else { None }
+    }
+
+    /// Whether some client gets the group's changes of `tick`, which must be the current one.
+    #[inline]
+    pub(crate) fn is_watched(&self, id: GroupId, tick: Tick) -> bool {
+        self.get(id).is_some_and(|group| group.watched_at == tick)
+    }
+
+    /// The groups whose audience has this key.
+    pub(crate) fn found_by(&self, key: GroupKey) -> impl Iterator<Item = GroupId> {
+        self.by_key.get(&key).map(BTreeSet::iter).unwrap_or_default().copied()
+    }
+
+    /// The groups that were created in this tick.
+    pub(crate) fn created(&self) -> &[GroupId] {
+        &self.created
+    }
+
+    /// Adds a member to the group of this audience, which is created if need be.
+    pub(super) fn add_member(&mut self, audience: Audience, member: Member) -> GroupId {
+        let id = match self.by_audience.get(&audience) {
+            Some(&id) => id,
+            None => self.create(audience),
+        };
+        if let Some(group) = self.get_mut(id) {
+            group.members.insert(entity_order(member.entity), member);
+        }
+        id
+    }
+
+    fn create(&mut self, audience: Audience) -> GroupId {
+        let position = self.free.pop().unwrap_or_else(|| {
+            self.entries.push(Entry::default());
+            self.entries.len() as u32 - 1
+        });
+        let entry = &mut self.entries[position as usize];
+        let id = GroupId { entry: position, generation: entry.generation };
+        self.by_audience.insert(audience.clone(), id);
+        for key in audience.keys() {
+            self.by_key.entry(key).or_default().insert(id);
+        }
+        let members = BTreeMap::new();
+        entry.group = Some(Group { audience, members, watched_at: Tick::NEVER, sections: None });
+        self.created.push(id);
+        id
+    }
+
+    pub(super) fn remove_member(&mut self, id: GroupId, entity: Entity) {
+        let Some(group) = self.get_mut(id) else { return };
+        group.members.remove(&entity_order(entity));
+        if group.members.is_empty() {
+            self.emptied.push(id);
+        }
+    }
+
+    /// Ends the groups that are empty.
+    pub(super) fn end_tick(&mut self) {
+        self.created.clear();
+        while let Some(id) = self.emptied.pop() {
+            let entry = &mut self.entries[id.entry as usize];
+            let Some(group) = entry.group.take_if(|group| group.members.is_empty()) else {
+                continue;
+            };
+            entry.generation = entry.generation.wrapping_add(1);
+            self.by_audience.remove(&group.audience);
+            for key in group.audience.keys() {
+                let Some(ids) = self.by_key.get_mut(&key) else { continue };
+                ids.remove(&id);
+                if ids.is_empty() {
+                    self.by_key.remove(&key);
+                }
+            }
+            self.free.push(id.entry);
+        }
+    }
+}
