@@ -118,7 +118,7 @@ impl ClockSync {
         }
         self.samples.push_back(ClockSample { round_trip_secs, offset_secs });
 
-        // Only the quicker half of the exchanges count, since they waited least in either direction.
+        // Only the quicker half of the samples counts, as those waited least in either direction.
         let mut sorted: Vec<_> = self.samples.iter().copied().collect();
         sorted.sort_by(|a, b| a.round_trip_secs.total_cmp(&b.round_trip_secs));
         let quick = &sorted[..sorted.len().div_ceil(2)];

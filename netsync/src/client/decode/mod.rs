@@ -264,7 +264,7 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    /// Ends a step after an error. Only the requests that were answered are still owed their ending.
+    /// Ends a step after an error. Only the answered requests are still owed their ending.
     fn abandon(self) -> Effects {
         let mut calls = self.effects.calls;
         calls.retain(|call| matches!(call, ReceivedCall::Answer(_)));

@@ -91,8 +91,8 @@ impl Decoder<'_> {
         for (index, &occupant) in block.occupants.iter().enumerate() {
             let Some(Occupant { replica, row }) = occupant else { continue };
             let Some(meta) = self.replicas.metas[table].get_mut(row) else { continue };
-            // An unchanged slot is skipped, unless the reliable lane has brought the component since
-            // the previous version. Then the component may hold other values than that version.
+            // An unchanged slot is skipped, unless the reliable lane has brought the component
+            // since the previous version. Then it may hold other values than that version's.
             let is_unchanged = previous.is_some_and(|previous| {
                 meta.tick <= previous.tick
                     && !latest.values.slot(index).differs(previous.values.slot(index))
@@ -118,8 +118,8 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    /// The fast path: stores the quantized fields of many rows, and writes those that changed to the
-    /// world. `replicas` has the entity of each of `rows`.
+    /// The fast path: stores the quantized fields of many rows, and writes those that changed to
+    /// the world. `replicas` has the entity of each of `rows`.
     #[inline]
     fn store_columns(
         &mut self,

@@ -47,8 +47,8 @@ struct Leaver {
 }
 
 impl Replicas {
-    /// Takes entities out of scope, unless they are current again, and lets go of those that nothing
-    /// refers to any more. Returns the changes to the world.
+    /// Takes entities out of scope, unless they are current again, and lets go of those that
+    /// nothing refers to any more. Returns the changes to the world.
     pub(crate) fn depart(&mut self, world: &World, departures: &[Departure]) -> CommandQueue {
         let mut queue = CommandQueue::default();
         let mut dropped = Vec::with_capacity(departures.len());

@@ -89,8 +89,8 @@ impl Playback {
 
     /// Adds a sample. The player has seen the timeline up to `seen`.
     ///
-    /// Returns the time from which the sample is needed, or `None` if it follows a teleport, so that
-    /// nothing leads up to it.
+    /// Returns the time from which the sample is needed, or `None` if it follows a teleport, so
+    /// that nothing leads up to it.
     pub(super) fn push(
         &mut self,
         ty: &ComponentType,
