@@ -10,8 +10,8 @@ use bevy_transform::TransformSystems;
 use crate::{
     app::NetSyncAppExt,
     base::{
-        bandwidth::Bandwidth, clock::NetClock, grid::InterestGrid, limits::Limits, report::Reports,
-        session::ConnectionState, settings::Settings, traffic::NetTraffic,
+        bandwidth::Bandwidth, clock::NetClock, grid::InterestGrid, limits::Limits,
+        report::LogThrottle, session::ConnectionState, settings::Settings, traffic::NetTraffic,
     },
     client, profile, reflect,
     schema::interval::SendInterval,
@@ -153,7 +153,7 @@ impl Plugin for NetSyncPlugin {
             .init_resource::<JoinProgress>()
             .init_resource::<NetClock>()
             .init_resource::<NetTraffic>()
-            .init_resource::<Reports>()
+            .init_resource::<LogThrottle>()
             .add_plugins(session::plugin)
             .sync_component::<Owner>()
             .sync_component::<Room>()

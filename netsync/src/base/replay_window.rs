@@ -16,7 +16,7 @@ pub(crate) struct ReplayWindow {
 
 impl ReplayWindow {
     /// Records a number. Returns false for a repeat, and for a number that is too old to tell.
-    pub(crate) fn first_sight(&mut self, number: u64) -> bool {
+    pub(crate) fn insert(&mut self, number: u64) -> bool {
         if number > self.newest {
             self.slide_to(number);
         }
@@ -67,14 +67,14 @@ mod tests {
             };
             newest = newest.max(number);
             let expected = seen.insert(number) && newest - number < 256;
-            assert_eq!(window.first_sight(number), expected, "{number} with {newest} the newest");
+            assert_eq!(window.insert(number), expected, "{number} with {newest} the newest");
         }
     }
 
     #[test]
     fn the_extreme_numbers_are_seen_once() {
         let mut window = ReplayWindow::default();
-        let sights = [0, 0, u64::MAX, u64::MAX, u64::MAX - 1, 1].map(|n| window.first_sight(n));
+        let sights = [0, 0, u64::MAX, u64::MAX, u64::MAX - 1, 1].map(|n| window.insert(n));
         assert_eq!(sights, [true, false, true, false, true, false]);
     }
 }

@@ -20,7 +20,7 @@ const QUIET_TIME: Duration = Duration::from_secs(5);
 
 /// The state of each topic that has been logged, by the hash of the topic and its call site.
 #[derive(Resource, Default)]
-pub(crate) struct Reports(Mutex<HashMap<u64, TopicState>>);
+pub(crate) struct LogThrottle(Mutex<HashMap<u64, TopicState>>);
 
 #[derive(Default)]
 struct TopicState {
@@ -45,7 +45,7 @@ pub(crate) fn warn(world: &World, topic: impl Hash, message: Arguments) {
 
 fn report(world: &World, level: Level, topic: u64, message: Arguments) {
     let mut skipped = 0;
-    if let Some(reports) = world.get_resource::<Reports>()
+    if let Some(reports) = world.get_resource::<LogThrottle>()
         && let Some(time) = world.get_resource::<Time<Real>>()
     {
         let mut topics = lock(&reports.0);

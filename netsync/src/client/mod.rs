@@ -33,7 +33,7 @@ use crate::{
         settings::Settings,
     },
     link::{
-        endpoint::Endpoint,
+        endpoint::{Endpoint, Flush, Medium},
         reading::{ClientDelays, Reading},
     },
     schema::{Registry, Schema},
@@ -71,13 +71,14 @@ impl Client {
     pub(crate) fn new(
         world: &mut World,
         config: ClientConfig,
-        on_host: bool,
+        medium: Medium,
     ) -> Result<Self, DisconnectReason> {
         let schema = world.resource::<Registry>().0.clone();
         let settings = world.resource::<Settings>().clone();
+        let on_host = medium == Medium::InProcess;
         let checks_local_writes = cfg!(debug_assertions) && !on_host;
         Ok(Self {
-            connection: Connection::new(config, &settings, on_host)?,
+            connection: Connection::new(config, &settings, medium)?,
             was_ready: false,
             frame: Stamp::default(),
             clock: ClockSync::default(),
@@ -145,15 +146,14 @@ pub(crate) fn tick(world: &mut World, span: Span) {
     });
 }
 
-/// Sends what is due, which over a network happens only if `paced` says that it is time. An error
-/// is the reason why the session has to end.
-pub(crate) fn flush(world: &mut World, paced: bool) -> Result<(), DisconnectReason> {
+/// Sends what is due. An error is the reason why the session has to end.
+pub(crate) fn flush(world: &mut World, flush: Flush) -> Result<(), DisconnectReason> {
     let Some(client) = Running::<Client>::get_mut(world) else { return Ok(()) };
     let on_host = client.replicas.on_host;
-    if paced || on_host {
+    if flush == Flush::All || on_host {
         client.send_upkeep();
     }
-    client.connection.endpoint_mut().flush(paced);
+    client.connection.endpoint_mut().flush(flush);
     if on_host {
         return Ok(());
     }
@@ -163,23 +163,26 @@ pub(crate) fn flush(world: &mut World, paced: bool) -> Result<(), DisconnectReas
     if is_too_slow { Err(DisconnectReason::TooSlow) } else { Ok(()) }
 }
 
+/// What is left of a player's side of the session once it has stopped.
+#[derive(Default)]
+pub(crate) struct Stopped {
+    /// This is present if it still has a goodbye to deliver.
+    pub(crate) endpoint: Option<Endpoint>,
+    /// The work that ends each request that was still open.
+    pub(crate) request_endings: Vec<Deferred>,
+}
+
 /// Ends the player's side of the session, and takes its replicas out of the world.
-///
-/// Returns the endpoint if it still has a goodbye to deliver, and the endings of the open requests.
-pub(crate) fn stop(
-    world: &mut World,
-    reason: &DisconnectReason,
-) -> (Option<Endpoint>, Vec<Deferred>) {
+pub(crate) fn stop(world: &mut World, reason: &DisconnectReason) -> Stopped {
     if *reason == DisconnectReason::Left {
         Running::<Client>::with(world, |client, world| client.send_writes(world, SendCause::Flush));
     }
-    let Some(client) = Running::<Client>::take(world) else { return (None, Vec::new()) };
+    let Some(client) = Running::<Client>::take(world) else { return Stopped::default() };
     let Client { connection, replicas, mut pending, .. } = *client;
-    let endings = pending.abandon();
+    let request_endings = pending.abandon();
     let on_host = replicas.on_host;
     replicas.clear_away(world);
-    if on_host {
-        return (None, endings);
-    }
-    (Some(connection.close(&farewell::for_reason(reason))), endings)
+    let endpoint =
+        if on_host { None } else { Some(connection.close(&farewell::for_reason(reason))) };
+    Stopped { endpoint, request_endings }
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::{
     Client,
-    connection::{farewell, handshake, lane::Lane},
+    connection::{farewell, handshake},
     decode::apply,
 };
 use crate::{
@@ -16,10 +16,14 @@ use crate::{
         malformed::Malformed,
         reason::DisconnectReason,
         running::Running,
-        session::{self, Current, Deferred},
+        session,
+        session::{Current, Deferred},
         time::Tick,
     },
-    link::endpoint::{Incoming, LONGEST_STEP},
+    link::{
+        endpoint::{Incoming, LONGEST_STEP},
+        lane::Lane,
+    },
     wire::{
         Reader,
         frame::Frame,

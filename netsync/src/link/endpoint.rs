@@ -1,7 +1,6 @@
 //! All the links of a server or a client, over all of its transports.
 //!
-//! Links open, time out and say goodbye in the same way on both sides. A link is *in process* if it
-//! joins a host to its own player.
+//! Links open, time out and say goodbye in the same way on both sides.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -50,6 +49,22 @@ pub(crate) enum LinkEnd {
     Noticed(DisconnectReason),
 }
 
+/// What a transport's packets travel through.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Medium {
+    Network,
+    /// The transport joins a host to its own player.
+    InProcess,
+}
+
+/// Which links a flush covers. Packets go over a network at a steady pace, while those of a host's
+/// own player go in every frame.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Flush {
+    All,
+    InProcessOnly,
+}
+
 /// One of an endpoint's transports.
 struct Carrier {
     transport: Box<dyn Transport>,
@@ -82,8 +97,8 @@ impl Endpoint {
         }
     }
 
-    pub(crate) fn add(&mut self, transport: Box<dyn Transport>, in_process: bool) {
-        self.carriers.push(Carrier { transport, in_process });
+    pub(crate) fn add(&mut self, transport: Box<dyn Transport>, medium: Medium) {
+        self.carriers.push(Carrier { transport, in_process: medium == Medium::InProcess });
     }
 
     pub(crate) fn is_in_process(&self, id: LinkId) -> bool {
@@ -180,10 +195,10 @@ impl Endpoint {
         });
     }
 
-    /// Sends what is due. Links over a network take part only if `paced` says that it is their time.
-    pub(crate) fn flush(&mut self, paced: bool) {
+    /// Sends what is due.
+    pub(crate) fn flush(&mut self, flush: Flush) {
         for (transport, carrier) in self.carriers.iter_mut_enumerated() {
-            if !paced && !carrier.in_process {
+            if flush == Flush::InProcessOnly && !carrier.in_process {
                 continue;
             }
             let first = LinkId { transport, peer: PeerId(0) };

@@ -225,7 +225,7 @@ impl Lanes {
     pub(super) fn receive(&mut self, datagram: &[u8]) -> Result<(), Malformed> {
         let mut reader = Reader::new(datagram);
         let number = reader.varint()?;
-        let is_new = self.recent.first_sight(number);
+        let is_new = self.recent.insert(number);
         if is_new && let Some(reporter) = &mut self.reporter {
             reporter.note_datagram(number, datagram.len(), self.now);
         }

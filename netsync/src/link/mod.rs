@@ -7,6 +7,7 @@
 mod capacity;
 mod congestion;
 pub(crate) mod endpoint;
+pub(crate) mod lane;
 pub(crate) mod lanes;
 mod pacer;
 mod packet;

@@ -2,7 +2,10 @@
 
 use smallvec::SmallVec;
 
-use super::reliable::{self, ACK, PIECES};
+use super::{
+    reliable,
+    reliable::{ACK, PIECES},
+};
 use crate::{
     base::{limits::MAX_PACKET, malformed::Malformed},
     wire::{Reader, Writer},

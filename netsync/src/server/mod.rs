@@ -28,7 +28,8 @@ use self::{
     connections::{
         conduct::FormerOwners,
         handshake::Handshakes,
-        peers::{self, Dismissal, Peers},
+        peers,
+        peers::{Dismissal, Peers},
     },
     frames::{budget::SendBudget, sender::FrameContext},
     groups::Groups,
@@ -41,7 +42,10 @@ use crate::{
         reason::DisconnectReason, report, running::Running, session::Current, settings::Settings,
         time::Millis,
     },
-    link::{endpoint::Endpoint, reading::Reading},
+    link::{
+        endpoint::{Endpoint, Flush},
+        reading::Reading,
+    },
     schema::{
         Schema,
         forgotten::Forgotten,
@@ -262,13 +266,12 @@ impl Server {
         blocks.ended.clear();
     }
 
-    /// Sends what waits in the links. Packets go over a network only if `paced` says that it is
-    /// time for that.
-    pub(crate) fn flush(&mut self, paced: bool) {
-        if paced {
+    /// Sends what waits in the links.
+    pub(crate) fn flush(&mut self, flush: Flush) {
+        if flush == Flush::All {
             self.answer_pings();
         }
-        self.endpoint.flush(paced);
+        self.endpoint.flush(flush);
     }
 
     fn answer_pings(&mut self) {

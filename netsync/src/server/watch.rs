@@ -12,7 +12,8 @@ use crate::{
     base::{
         bandwidth::Bandwidth,
         compat::{OnDiscard, OnInsert, OnRemove},
-        dirty::{self, Dirty},
+        dirty,
+        dirty::Dirty,
         ids::ClientId,
         report,
         running::Running,

@@ -46,7 +46,7 @@ pub(super) fn with_reason(world: &mut World, reason: DisconnectReason) {
     state.generation += 1;
 
     let server_endpoint = server::stop(world);
-    let (client_endpoint, open_requests) = client::stop(world, &reason);
+    let player = client::stop(world, &reason);
     reset_resources(world, &reason);
     world.resource_mut::<SessionState>().is_ending = false;
 
@@ -54,10 +54,10 @@ pub(super) fn with_reason(world: &mut World, reason: DisconnectReason) {
     if let Some(endpoint) = server_endpoint {
         session.linger_if_busy(Side::Server, endpoint);
     }
-    if let Some(endpoint) = client_endpoint {
+    if let Some(endpoint) = player.endpoint {
         session.linger_if_busy(Side::Client, endpoint);
     }
-    run_all(world, open_requests);
+    run_all(world, player.request_endings);
     announce(world, reason);
 }
 

@@ -17,7 +17,7 @@ use crate::{
     },
     client,
     client::Client,
-    link::endpoint::Endpoint,
+    link::endpoint::{Endpoint, Flush, Medium},
     schema::Registry,
     server::Server,
     transport::memory::MemoryTransport,
@@ -60,8 +60,7 @@ fn start_host(world: &mut World, mut config: ServerConfig) -> Result<(), Disconn
     let player_config =
         ClientConfig { sign_in: config.sign_in.take(), ..ClientConfig::from_transport(client_end) };
     // The player is made first, so that no server is left running if that fails.
-    let on_host = true;
-    let player = Client::new(world, player_config, on_host)?;
+    let player = Client::new(world, player_config, Medium::InProcess)?;
     start_server(world, config, Some(server_end))?;
     install_client(world, player);
     if let Err(reason) = send_hello_now(world) {
@@ -73,13 +72,11 @@ fn start_host(world: &mut World, mut config: ServerConfig) -> Result<(), Disconn
 /// Sends the hello of a host's player at once, so that the next frame already has that player.
 fn send_hello_now(world: &mut World) -> Result<(), DisconnectReason> {
     client::receive(world, Duration::ZERO)?;
-    let paced = false;
-    client::flush(world, paced)
+    client::flush(world, Flush::InProcessOnly)
 }
 
 fn start_remote_client(world: &mut World, config: ClientConfig) -> Result<(), DisconnectReason> {
-    let on_host = false;
-    let client = Client::new(world, config, on_host)?;
+    let client = Client::new(world, config, Medium::Network)?;
     install_client(world, client);
     Ok(())
 }
@@ -100,8 +97,7 @@ fn start_server(
     let settings = world.resource::<Settings>().clone();
     let mut endpoint = Endpoint::new(Side::Server, &settings);
     if let Some(transport) = host_player {
-        let in_process = true;
-        endpoint.add(Box::new(transport), in_process);
+        endpoint.add(Box::new(transport), Medium::InProcess);
     }
 
     #[cfg(feature = "udp")]
@@ -112,7 +108,6 @@ fn start_server(
         public_addresses: config.public_addresses,
         used_tokens: Default::default(),
     });
-    let in_process = false;
     for listener in config.listeners {
         match listener {
             #[cfg(feature = "udp")]
@@ -120,10 +115,10 @@ fn start_server(
                 let datagrams_per_frame = settings.limits.datagrams_per_frame;
                 for socket in udp::listen(&address, security.as_ref(), datagrams_per_frame)? {
                     addresses.push(socket.address);
-                    endpoint.add(Box::new(socket), in_process);
+                    endpoint.add(Box::new(socket), Medium::Network);
                 }
             }
-            Listener::Custom(transport) => endpoint.add(transport, in_process),
+            Listener::Custom(transport) => endpoint.add(transport, Medium::Network),
         }
     }
     #[cfg(feature = "udp")]

@@ -12,7 +12,9 @@ use crate::{
         session::{SessionState, run_all},
         traffic::NetTraffic,
     },
-    client, server,
+    client,
+    link::endpoint::Flush,
+    server,
     server::Server,
 };
 
@@ -44,11 +46,11 @@ pub(crate) fn publish(world: &mut World) {
     let is_tick_due = session.tick.fires(time.delta());
     let is_extra_flush_due =
         session.extra_flush.as_mut().is_some_and(|ticker| ticker.fires(time.delta()));
-    let is_flush_due = is_tick_due || is_extra_flush_due;
+    let flush = if is_tick_due || is_extra_flush_due { Flush::All } else { Flush::InProcessOnly };
 
-    if is_flush_due {
+    if flush == Flush::All {
         for old in &mut session.lingering {
-            old.endpoint.flush(is_flush_due);
+            old.endpoint.flush(flush);
         }
     }
     if is_tick_due {
@@ -60,10 +62,10 @@ pub(crate) fn publish(world: &mut World) {
         client::tick(world, span);
     }
     if let Some(server) = Running::<Server>::get_mut(world) {
-        server.flush(is_flush_due);
+        server.flush(flush);
         *world.resource_mut::<NetTraffic>() = server.endpoint.traffic;
     }
-    if let Err(reason) = client::flush(world, is_flush_due) {
+    if let Err(reason) = client::flush(world, flush) {
         end::with_reason(world, reason);
     }
 }

@@ -94,7 +94,7 @@ fn checked(probability: f64) -> f64 {
 
 /// Orders the packets in flight.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Arrival {
+struct ArrivalOrder {
     due: Duration,
     /// Keeps packets that are due together in the order in which they were sent.
     sequence: u64,
@@ -110,7 +110,7 @@ pub(crate) struct Pipe {
     free_at: Duration,
     /// How many packets have been put in flight.
     sent: u64,
-    in_flight: BTreeMap<Arrival, Vec<u8>>,
+    in_flight: BTreeMap<ArrivalOrder, Vec<u8>>,
 }
 
 impl Pipe {
@@ -146,7 +146,7 @@ impl Pipe {
         for _ in 0..copies {
             self.sent += 1;
             let due = departure + self.link.delay + self.link.jitter.mul_f64(self.rng.f64());
-            self.in_flight.insert(Arrival { due, sequence: self.sent }, packet.to_vec());
+            self.in_flight.insert(ArrivalOrder { due, sequence: self.sent }, packet.to_vec());
         }
     }
 

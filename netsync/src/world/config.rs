@@ -3,7 +3,13 @@
 use serde::{Serialize, de::DeserializeOwned};
 
 #[cfg(feature = "udp")]
-use crate::transport::udp::{Address, ConnectToken, PrivateKey, UdpClient};
+use crate::transport::udp::Address;
+#[cfg(feature = "udp")]
+use crate::transport::udp::ConnectToken;
+#[cfg(feature = "udp")]
+use crate::transport::udp::PrivateKey;
+#[cfg(feature = "udp")]
+use crate::transport::udp::UdpClient;
 use crate::{
     base::{ids::ResumeSecret, reason::DisconnectReason},
     transport::{Link, Transport},

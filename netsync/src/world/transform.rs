@@ -54,7 +54,7 @@ pub struct SyncTransform {
     settings: Settings,
     /// Where the entity was shown in the previous frame, unless it has jumped since.
     #[reflect(ignore)]
-    last_shown: Option<Shown>,
+    last_shown: Option<ShownPose>,
     #[reflect(ignore)]
     velocity: Vec3,
     #[reflect(ignore)]
@@ -63,7 +63,7 @@ pub struct SyncTransform {
 
 /// The parts of a shown `Transform` from which velocities are measured.
 #[derive(Clone, Copy, Debug)]
-struct Shown {
+struct ShownPose {
     translation: Vec3,
     rotation: Quat,
 }
@@ -357,7 +357,7 @@ pub(crate) fn measure_velocity(
     for (transform, mut sync) in &mut movers {
         // If this counted as a change, the server would compare the component at every tick.
         let sync = sync.bypass_change_detection();
-        let shown = Shown { translation: transform.translation, rotation: transform.rotation };
+        let shown = ShownPose { translation: transform.translation, rotation: transform.rotation };
         let before = sync.last_shown.replace(shown).unwrap_or(shown);
         sync.velocity = (shown.translation - before.translation) / seconds;
         sync.angular_velocity =

@@ -7,7 +7,6 @@
 pub(super) mod clock;
 pub(super) mod farewell;
 pub(super) mod handshake;
-pub(super) mod lane;
 pub(super) mod pending;
 pub(crate) mod send;
 
@@ -24,7 +23,7 @@ use crate::{
         traffic::NetTraffic,
     },
     link::{
-        endpoint::{Endpoint, LONGEST_STEP},
+        endpoint::{Endpoint, LONGEST_STEP, Medium},
         lanes::Lanes,
     },
     schema::Schema,
@@ -70,11 +69,11 @@ impl Connection {
     pub(super) fn new(
         mut config: ClientConfig,
         settings: &Settings,
-        on_host: bool,
+        medium: Medium,
     ) -> Result<Self, DisconnectReason> {
         check_sign_in(&config, settings)?;
         Ok(Self {
-            endpoint: dial(&mut config, settings, on_host)?,
+            endpoint: dial(&mut config, settings, medium)?,
             link: None,
             config,
             grace_period: Duration::ZERO,
@@ -233,8 +232,7 @@ impl Connection {
             return Err(outage.reason.clone());
         }
         // A host's own player never has an outage.
-        let on_host = false;
-        let Ok(mut endpoint) = dial(&mut self.config, settings, on_host) else {
+        let Ok(mut endpoint) = dial(&mut self.config, settings, Medium::Network) else {
             return Err(outage.reason.clone());
         };
         endpoint.traffic = self.endpoint.traffic;
@@ -269,13 +267,13 @@ fn check_sign_in(config: &ClientConfig, settings: &Settings) -> Result<(), Disco
 fn dial(
     config: &mut ClientConfig,
     settings: &Settings,
-    on_host: bool,
+    medium: Medium,
 ) -> Result<Endpoint, DisconnectReason> {
     let mut endpoint = Endpoint::new(Side::Client, settings);
     let mut transport = config.dialler.dial()?;
     if let Some(link) = config.simulated_link {
         transport = Box::new(Simulated::new(transport, link));
     }
-    endpoint.add(transport, on_host);
+    endpoint.add(transport, medium);
     Ok(endpoint)
 }

@@ -2,13 +2,13 @@
 
 use bevy_ecs::prelude::*;
 
-use super::lane::Lane;
 use crate::{
     base::{call_meter::MeteredCall, markers::Networked, report, running::Running, session::later},
     client::{
         Client,
         owner::{SendCause, Sender},
     },
+    link::lane::Lane,
     schema::{
         call_type::Outgoing,
         requests::{Finish, RequestEnd},

@@ -16,7 +16,7 @@ use crate::{
     client::{
         Client,
         receive::EarlyRpc,
-        replicas::departure::{self, Departure},
+        replicas::{departure, departure::Departure},
     },
     wire::frame::{Frame, RoomStage},
     world::{

@@ -10,13 +10,11 @@ use super::{
 };
 use crate::{
     base::{index::TableIndex, malformed::Malformed, time::Tick},
-    client::{
-        connection::lane::Lane,
-        replicas::{
-            Replica,
-            blocks::{Block, Occupant, Version},
-        },
+    client::replicas::{
+        Replica,
+        blocks::{Occupant, ReceivedBlock, ReceivedVersion},
     },
+    link::lane::Lane,
     schema::column::Fresh,
     wire::{
         Reader,
@@ -66,7 +64,7 @@ impl Decoder<'_> {
     fn with_block(
         &mut self,
         id: BlockId,
-        work: impl FnOnce(&mut Self, &Block) -> Result<(), Malformed>,
+        work: impl FnOnce(&mut Self, &ReceivedBlock) -> Result<(), Malformed>,
     ) -> Result<(), Malformed> {
         let Some(block) = self.replicas.blocks.by_id.remove(&id) else { return Ok(()) };
         let result = work(self, &block);
@@ -75,7 +73,11 @@ impl Decoder<'_> {
     }
 
     /// Gives each occupant of a block its values from the version that `update` has just made.
-    fn update_occupants(&mut self, update: &BlockUpdate, block: &Block) -> Result<(), Malformed> {
+    fn update_occupants(
+        &mut self,
+        update: &BlockUpdate,
+        block: &ReceivedBlock,
+    ) -> Result<(), Malformed> {
         let table = update.table;
         let Some(latest) = block.latest(table) else { return Ok(()) };
         let previous = block.previous();
@@ -148,7 +150,7 @@ impl Decoder<'_> {
         &mut self,
         component: StoredComponent,
         slot: Slot,
-        version: &Version,
+        version: &ReceivedVersion,
     ) -> Result<(), Malformed> {
         let StoredComponent { table, row, .. } = component;
         let values = version.values.slot(slot.index);

@@ -8,10 +8,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use bevy_ecs::prelude::*;
 
-use super::{
-    connection::lane::Lane,
-    replicas::{ComponentKey, Ids, Replica},
-};
+use super::replicas::{ComponentKey, Ids, Replica};
 use crate::{
     base::{
         clock::NetClock,
@@ -21,7 +18,7 @@ use crate::{
         report,
         time::Millis,
     },
-    link::lanes::Lanes,
+    link::{lane::Lane, lanes::Lanes},
     schema::{Schema, access::Boxed, component::ComponentType, store::Row},
     wire::{
         component::ComponentHead,

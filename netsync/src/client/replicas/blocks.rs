@@ -14,7 +14,7 @@ use crate::{
         malformed::Malformed,
         time::Tick,
     },
-    client::connection::lane::Lane,
+    link::lane::Lane,
     wire::{
         Reader,
         block::{BlockId, BlockValues, Shape},
@@ -27,7 +27,7 @@ use crate::{
 const MAX_VERSIONS: usize = 64;
 
 /// A block's values as of one tick.
-pub(crate) struct Version {
+pub(crate) struct ReceivedVersion {
     pub(crate) tick: Tick,
     pub(crate) values: BlockValues,
 }
@@ -41,26 +41,26 @@ pub(crate) struct Occupant {
 }
 
 /// The unreliable fields of some components of one table.
-pub(crate) struct Block {
+pub(crate) struct ReceivedBlock {
     table: TableIndex,
     /// Oldest first.
-    versions: VecDeque<Version>,
+    versions: VecDeque<ReceivedVersion>,
     /// The latest occupant of each slot, which may have gone since.
     pub(crate) occupants: Vec<Option<Occupant>>,
 }
 
-impl Block {
+impl ReceivedBlock {
     fn new(table: TableIndex) -> Self {
         Self { table, versions: VecDeque::new(), occupants: Vec::new() }
     }
 
     /// The latest version, if the block is of this table.
-    pub(crate) fn latest(&self, table: TableIndex) -> Option<&Version> {
+    pub(crate) fn latest(&self, table: TableIndex) -> Option<&ReceivedVersion> {
         if self.table == table { self.versions.back() } else { None }
     }
 
     /// The version before the latest.
-    pub(crate) fn previous(&self) -> Option<&Version> {
+    pub(crate) fn previous(&self) -> Option<&ReceivedVersion> {
         self.versions.iter().nth_back(1)
     }
 
@@ -102,14 +102,14 @@ impl Acknowledgements {
 /// All the blocks that this client knows of.
 #[derive(Default)]
 pub(crate) struct ReceivedBlocks {
-    pub(crate) by_id: HashMap<BlockId, Block>,
+    pub(crate) by_id: HashMap<BlockId, ReceivedBlock>,
     pub(crate) acknowledgements: Acknowledgements,
 }
 
 impl ReceivedBlocks {
     /// Gives a slot to a component of `table`. If the block is of another table, it is left empty.
     pub(crate) fn bind(&mut self, slot: Slot, table: TableIndex, occupant: Occupant) {
-        let block = self.by_id.entry(slot.block).or_insert_with(|| Block::new(table));
+        let block = self.by_id.entry(slot.block).or_insert_with(|| ReceivedBlock::new(table));
         if block.occupants.len() <= slot.index {
             block.occupants.resize(slot.index + 1, None);
         }
@@ -123,7 +123,8 @@ impl ReceivedBlocks {
         shape: Shape,
         lane: Lane,
     ) -> Result<bool, Malformed> {
-        let block = self.by_id.entry(update.block).or_insert_with(|| Block::new(update.table));
+        let block =
+            self.by_id.entry(update.block).or_insert_with(|| ReceivedBlock::new(update.table));
         if block.table != update.table {
             return Err(Malformed::new("a block changed its component"));
         }
@@ -136,7 +137,7 @@ impl ReceivedBlocks {
                 return Ok(false);
             };
             let values = base.read(&mut Reader::new(update.difference), |_, _| {})?;
-            block.versions.push_back(Version { tick: update.version, values });
+            block.versions.push_back(ReceivedVersion { tick: update.version, values });
             block.versions.drain(..block.versions.len().saturating_sub(MAX_VERSIONS));
         }
         acknowledgements.push(BlockAck { block: update.block, version: block.latest_tick() });

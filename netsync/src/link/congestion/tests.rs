@@ -16,7 +16,7 @@ struct InTransit {
 }
 
 /// A sender that keeps to its limit, a bottleneck with a queue, and a receiver that reports.
-struct Link {
+struct SimulatedLink {
     congestion: Congestion,
     reporter: Reporter,
     rng: fastrand::Rng,
@@ -40,7 +40,7 @@ struct Outcome {
     longest_queue: Duration,
 }
 
-impl Link {
+impl SimulatedLink {
     fn clean(seed: u64) -> Self {
         Self {
             congestion: Congestion::new(),
@@ -107,13 +107,13 @@ impl Link {
 
 #[test]
 fn a_clean_link_is_never_limited() {
-    assert_eq!(Link::clean(0).run(60).lowest_limit, f64::INFINITY);
+    assert_eq!(SimulatedLink::clean(0).run(60).lowest_limit, f64::INFINITY);
 }
 
 #[test]
 fn a_bottleneck_is_found_and_its_queue_kept_short() {
     for bottleneck in [20_000.0, 50_000.0, 120_000.0] {
-        let mut link = Link { bottleneck, ..Link::clean(0) };
+        let mut link = SimulatedLink { bottleneck, ..SimulatedLink::clean(0) };
         link.run(15);
         let Outcome { rate, longest_queue, .. } = link.run(60);
         assert!(rate > 0.75 * bottleneck, "{rate} of {bottleneck}");
@@ -123,7 +123,7 @@ fn a_bottleneck_is_found_and_its_queue_kept_short() {
 
 #[test]
 fn the_limit_recovers_when_a_bottleneck_goes() {
-    let mut link = Link { bottleneck: 20_000.0, ..Link::clean(0) };
+    let mut link = SimulatedLink { bottleneck: 20_000.0, ..SimulatedLink::clean(0) };
     assert!(link.run(15).lowest_limit < 20_000.0);
     link.bottleneck = f64::INFINITY;
     link.run(10);
@@ -133,7 +133,7 @@ fn the_limit_recovers_when_a_bottleneck_goes() {
 #[test]
 fn loss_that_cuts_do_not_help_becomes_usual() {
     for seed in 0..8 {
-        let mut link = Link { loss: 0.25, ..Link::clean(seed) };
+        let mut link = SimulatedLink { loss: 0.25, ..SimulatedLink::clean(seed) };
         assert!(link.run(30).lowest_limit < DEMAND, "seed {seed} never tried a cut");
         // A run of bad luck still brings a cut now and then, which costs some of the rate.
         let possible = (1.0 - link.loss) * DEMAND;
@@ -146,7 +146,7 @@ fn loss_that_cuts_do_not_help_becomes_usual() {
 
 #[test]
 fn a_longer_route_becomes_usual() {
-    let mut link = Link::clean(0);
+    let mut link = SimulatedLink::clean(0);
     link.run(5);
     link.latency += Duration::from_millis(300);
     assert!(link.run(15).lowest_limit < DEMAND);
@@ -155,14 +155,14 @@ fn a_longer_route_becomes_usual() {
 
 #[test]
 fn the_limit_stops_at_the_least_bandwidth() {
-    let mut link = Link { bottleneck: 1000.0, ..Link::clean(0) };
+    let mut link = SimulatedLink { bottleneck: 1000.0, ..SimulatedLink::clean(0) };
     assert_eq!(link.run(60).lowest_limit, f64::from(Bandwidth::MIN.get()));
 }
 
 #[test]
 fn stale_reports_change_nothing() {
-    let mut undisturbed = Link { bottleneck: 50_000.0, ..Link::clean(0) };
-    let mut link = Link { bottleneck: 50_000.0, ..Link::clean(0) };
+    let mut undisturbed = SimulatedLink { bottleneck: 50_000.0, ..SimulatedLink::clean(0) };
+    let mut link = SimulatedLink { bottleneck: 50_000.0, ..SimulatedLink::clean(0) };
     let mut stale = Vec::new();
     for _ in 0..30 {
         stale.push(link.congestion.rate_from);
@@ -208,7 +208,7 @@ fn forged_reports_leave_a_usable_limit() {
 
 #[test]
 fn a_peer_that_never_reports_costs_bounded_memory() {
-    let mut link = Link { loss: 1.0, ..Link::clean(0) };
+    let mut link = SimulatedLink { loss: 1.0, ..SimulatedLink::clean(0) };
     link.run(60);
     assert_eq!(link.congestion.flushes.len(), MAX_FLUSHES);
 }

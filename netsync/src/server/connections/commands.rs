@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use bevy_ecs::prelude::*;
 
-use super::conduct::{self, Excess};
+use super::{conduct, conduct::Excess};
 use crate::{
     base::{
         call_meter::MeteredCall, malformed::Malformed, markers::Networked, report,
@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// What is to be done about a command, once the server has let go of its own state.
-enum Checked {
+enum CheckedCommand {
     /// The command is accepted, and this runs its handler.
     Accepted(Deferred),
     /// The command is refused for a reason that an honest client can't rule out.
@@ -38,9 +38,9 @@ pub(super) fn receive(
     let checked =
         Running::<Server>::with(world, |server, world| server.check_command(world, client, call));
     match checked.transpose()? {
-        Some(Checked::Accepted(run)) => run(world),
-        Some(Checked::Offence(offence)) => conduct::strike(world, client, offence),
-        Some(Checked::Refused) | None => {}
+        Some(CheckedCommand::Accepted(run)) => run(world),
+        Some(CheckedCommand::Offence(offence)) => conduct::strike(world, client, offence),
+        Some(CheckedCommand::Refused) | None => {}
     }
     Ok(())
 }
@@ -52,11 +52,11 @@ impl Server {
         world: &World,
         client: Entity,
         call: CommandMessage,
-    ) -> Result<Checked, Malformed> {
+    ) -> Result<CheckedCommand, Malformed> {
         let command = (self.schema.commands.get(call.index))
             .filter(|command| has_form_of(&call, command))
             .ok_or(Malformed::new("an unknown command"))?;
-        let Some(peer) = self.peers.get_mut(client) else { return Ok(Checked::Refused) };
+        let Some(peer) = self.peers.get_mut(client) else { return Ok(CheckedCommand::Refused) };
         let name = &command.identity.name;
         let id = peer.id;
         let limits = &self.settings.limits.shared;
@@ -83,16 +83,16 @@ impl Server {
         if let Err(Excess { problem, is_flood }) = counted {
             refuse(&problem);
             if !is_flood {
-                return Ok(Checked::Refused);
+                return Ok(CheckedCommand::Refused);
             }
             let detail = format!("`{name}`: {problem}");
-            return Ok(Checked::Offence(Offence::Flood { detail }));
+            return Ok(CheckedCommand::Offence(Offence::Flood { detail }));
         }
         if let Some(target) = call.target {
             // The target of any command may be despawned while the command is on its way.
             if world.get_entity(target).is_err() {
                 fail_request("its target is gone");
-                return Ok(Checked::Refused);
+                return Ok(CheckedCommand::Refused);
             }
             let sees_target = peer.frames.sees(&self.groups, target);
             if let Err(problem) = check_target(world, command, client, target, sees_target) {
@@ -102,14 +102,17 @@ impl Server {
                 let was_theirs = world.get(target) == Some(&OwnedBy(client))
                     || self.former_owners.owned_lately(client, target, now);
                 if was_theirs || command.options.any_client {
-                    return Ok(Checked::Refused);
+                    return Ok(CheckedCommand::Refused);
                 }
-                return Ok(Checked::Offence(Offence::NotTheirs { command: name.clone(), target }));
+                return Ok(CheckedCommand::Offence(Offence::NotTheirs {
+                    command: name.clone(),
+                    target,
+                }));
             }
         }
         let Some(handler) = &command.handler else {
             refuse(&"it is only declared here; call `add_server_command`");
-            return Ok(Checked::Refused);
+            return Ok(CheckedCommand::Refused);
         };
 
         let mut map = |entity| Some(networked_only(world, entity));
@@ -120,11 +123,11 @@ impl Server {
             bounds: limits.value,
         };
         match handler(call.payload, &mut map, envelope) {
-            Ok(run) => Ok(Checked::Accepted(run)),
+            Ok(run) => Ok(CheckedCommand::Accepted(run)),
             Err(error) => {
                 refuse(&error);
                 let detail = format!("`{name}`: {error}");
-                Ok(Checked::Offence(Offence::Malformed { detail }))
+                Ok(CheckedCommand::Offence(Offence::Malformed { detail }))
             }
         }
     }

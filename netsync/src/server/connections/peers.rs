@@ -26,7 +26,10 @@ use crate::{
     world::{
         components::{KeepOnLeave, LocalClient, OwnedBy, Owns},
         lifecycle::{Away, ClientJoined, ClientLeft},
-        sight::view::{self, ChangedViews, View},
+        sight::{
+            view,
+            view::{ChangedViews, View},
+        },
     },
 };
 

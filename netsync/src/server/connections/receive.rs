@@ -4,17 +4,14 @@ use std::time::Duration;
 
 use bevy_ecs::prelude::*;
 
-use super::{
-    commands, conduct, handshake,
-    peers::{self, Peer},
-};
+use super::{commands, conduct, handshake, peers, peers::Peer};
 use crate::{
     base::{
         clock::NetClock, ids::LinkId, malformed::Malformed, reason::DisconnectReason, report,
         running::Running, session::Current, strike::Offence,
     },
     link::{
-        endpoint::{Incoming, LinkEnd},
+        endpoint::{Flush, Incoming, LinkEnd},
         reading::ClientDelays,
     },
     server::{PendingPing, Server, motion::owner_writes},
@@ -49,7 +46,7 @@ pub(crate) fn run(world: &mut World, elapsed: Duration) -> Result<(), Disconnect
     current.run(world, [peers::remove_overdue]);
     if let Some(server) = Running::<Server>::get_mut(world) {
         // Only links within the process are flushed, so that a host's player is welcomed at once.
-        server.endpoint.flush(false);
+        server.endpoint.flush(Flush::InProcessOnly);
     }
     Ok(())
 }

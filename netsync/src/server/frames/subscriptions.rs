@@ -61,7 +61,7 @@ pub(super) enum PreviousView<'a> {
 }
 
 /// A group that a client may have come to see.
-struct Candidate {
+struct GroupCandidate {
     group: GroupId,
     /// The group was created in this tick.
     is_new: bool,
@@ -162,13 +162,13 @@ impl Subscriptions {
         tick: Tick,
     ) {
         let created = registry.created().iter();
-        let mut candidates: SmallVec<[Candidate; 64]> =
-            created.map(|&group| Candidate { group, is_new: true }).collect();
+        let mut candidates: SmallVec<[GroupCandidate; 64]> =
+            created.map(|&group| GroupCandidate { group, is_new: true }).collect();
         // With the same view, only a new group can have come into it.
         if !matches!(previous, PreviousView::Same) {
             for key in GroupKey::all_of(self.client, view) {
                 for group in registry.found_by(key) {
-                    candidates.push(Candidate { group, is_new: false });
+                    candidates.push(GroupCandidate { group, is_new: false });
                 }
             }
         }
@@ -178,7 +178,7 @@ impl Subscriptions {
             PreviousView::Different(old) => old.rooms != view.rooms || old.held != view.held,
         };
 
-        for Candidate { group: id, is_new } in candidates {
+        for GroupCandidate { group: id, is_new } in candidates {
             let Some(group) = registry.get(id) else { continue };
             if !group.audience.includes(self.client, view) {
                 continue;

@@ -24,10 +24,10 @@ use crate::{
 };
 
 /// A set of clients and rooms. It is sorted, so that equal sets are equal lists.
-type List = SmallVec<[Entity; 2]>;
+type ViewerList = SmallVec<[Entity; 2]>;
 
-fn sorted(entities: impl IntoIterator<Item = Entity>) -> List {
-    let mut list: List = entities.into_iter().collect();
+fn sorted(entities: impl IntoIterator<Item = Entity>) -> ViewerList {
+    let mut list: ViewerList = entities.into_iter().collect();
     list.sort_unstable();
     list.dedup();
     list
@@ -52,9 +52,9 @@ pub(crate) enum Location {
 #[derive(Default, PartialEq, Eq, Hash)]
 struct Rules {
     /// A client must be in each of these lists.
-    only_visible_to: Vec<List>,
-    hidden_from: List,
-    in_range_of: List,
+    only_visible_to: Vec<ViewerList>,
+    hidden_from: ViewerList,
+    in_range_of: ViewerList,
 }
 
 impl Rules {
@@ -80,18 +80,18 @@ impl Rules {
 }
 
 /// What an entity and its ancestors together say about who sees it.
-struct Inherited {
+struct InheritedRules {
     rules: Rules,
     /// The owners of the entity and its ancestors that no rule further down hides it from.
-    owners: List,
+    owners: ViewerList,
     always_in_range: bool,
 }
 
-impl Inherited {
+impl InheritedRules {
     /// `room` is the entity's own. The owner of an ancestor in another room doesn't count.
     fn gather(world: &World, entity: Entity, room: Option<&InRoom>) -> Self {
         let mut rules = Rules::default();
-        let mut owners = List::new();
+        let mut owners = ViewerList::new();
         let mut always_in_range = false;
         let mut same_room = true;
         for ancestor in hierarchy::lineage(world, entity) {
@@ -149,7 +149,7 @@ pub(crate) struct Audience {
     cell: Option<Cell>,
     rules: Option<Arc<Rules>>,
     /// The clients that see the entity although the other fields say that they don't.
-    pub(super) guests: List,
+    pub(super) guests: ViewerList,
     /// This changes nobody's sight, but what shares a group is sent together.
     priority: SendPriority,
 }
@@ -157,7 +157,7 @@ pub(crate) struct Audience {
 impl Audience {
     /// The audience that only its location limits.
     fn at(location: Location, priority: SendPriority) -> Self {
-        Self { location, cell: None, rules: None, guests: List::new(), priority }
+        Self { location, cell: None, rules: None, guests: ViewerList::new(), priority }
     }
 
     /// Works out the entity's present audience. Returns `None` if it is not replicated.
@@ -172,8 +172,8 @@ impl Audience {
         }
 
         let room = entity_ref.get::<InRoom>();
-        let Inherited { rules, mut owners, always_in_range } =
-            Inherited::gather(world, entity, room);
+        let InheritedRules { rules, mut owners, always_in_range } =
+            InheritedRules::gather(world, entity, room);
         let mut audience = Self::at(Location::Everywhere, priority);
         if entity_ref.contains::<Room>() {
             // Whoever is in a room must have its entity, so no rule or distance applies to that.

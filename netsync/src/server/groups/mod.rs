@@ -86,7 +86,7 @@ pub(crate) enum LastValues {
 }
 
 /// An entity whose audience may have changed.
-struct Candidate {
+struct MoveCandidate {
     entity: Entity,
     /// If its audience turns out to be the same, its slow fields go on waiting.
     may_wait: bool,
@@ -198,7 +198,7 @@ impl Groups {
         clock: &ServerClock,
         published: &mut Published,
     ) {
-        for Candidate { entity, may_wait } in self.take_candidates(world) {
+        for MoveCandidate { entity, may_wait } in self.take_candidates(world) {
             let audience = Audience::of(world, entity);
             let stays = self.audience(entity) == audience.as_ref();
             if audience.is_some() && !(stays && may_wait) {
@@ -213,7 +213,7 @@ impl Groups {
     }
 
     /// Returns the entities whose audience may have changed, each once and in a frame's order.
-    fn take_candidates(&mut self, world: &World) -> Vec<Candidate> {
+    fn take_candidates(&mut self, world: &World) -> Vec<MoveCandidate> {
         let mut marked = std::mem::take(&mut self.marked);
         let mut to_recheck = std::mem::take(&mut self.to_recheck);
         hierarchy::append_descendants(world, &mut marked);
@@ -226,8 +226,9 @@ impl Groups {
                 hierarchy::append_sources(world, entity, &mut marked);
             }
         }
-        let marked = marked.into_iter().map(|entity| Candidate { entity, may_wait: false });
-        let to_recheck = to_recheck.into_iter().map(|entity| Candidate { entity, may_wait: true });
+        let marked = marked.into_iter().map(|entity| MoveCandidate { entity, may_wait: false });
+        let to_recheck =
+            to_recheck.into_iter().map(|entity| MoveCandidate { entity, may_wait: true });
         let mut candidates: Vec<_> = marked.chain(to_recheck).collect();
         // If an entity is in both lists, its mark sorts first and is kept.
         candidates

@@ -20,7 +20,7 @@ pub(crate) struct GroupId {
 
 /// Holds one group after another.
 #[derive(Default)]
-struct Entry {
+struct GroupEntry {
     /// Counts the groups that have ended here.
     generation: u32,
     group: Option<Group>,
@@ -29,7 +29,7 @@ struct Entry {
 /// All groups. One is created for its first member, and ends with the tick that leaves it empty.
 #[derive(Default)]
 pub(crate) struct GroupRegistry {
-    entries: Vec<Entry>,
+    entries: Vec<GroupEntry>,
     /// The entries that hold no group.
     free: Vec<u32>,
     by_audience: HashMap<Audience, GroupId>,
@@ -83,7 +83,7 @@ impl GroupRegistry {
 
     fn create(&mut self, audience: Audience) -> GroupId {
         let position = self.free.pop().unwrap_or_else(|| {
-            self.entries.push(Entry::default());
+            self.entries.push(GroupEntry::default());
             self.entries.len() as u32 - 1
         });
         let entry = &mut self.entries[position as usize];

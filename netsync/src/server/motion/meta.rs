@@ -14,6 +14,7 @@ use crate::{
         settings::Settings,
         time::Millis,
     },
+    link::lane::Lane,
     schema::{component::ComponentType, store::Row},
     server::{clock::ServerClock, groups::GroupId},
     wire::{
@@ -33,13 +34,6 @@ pub(crate) enum Force {
     Overrule,
     /// As `Overrule`, and clients don't interpolate from the earlier values.
     Teleport,
-}
-
-/// The lane that carries an owner's write. One write never mixes the fields of both.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Lane {
-    Reliable,
-    Unreliable,
 }
 
 /// The time of an owner's last accepted write on each lane.

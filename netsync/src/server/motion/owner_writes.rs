@@ -7,10 +7,7 @@ use std::time::Duration;
 
 use bevy_ecs::prelude::*;
 
-use super::{
-    blocks::SendEdit,
-    meta::{self, Lane},
-};
+use super::{blocks::SendEdit, meta};
 use crate::{
     base::{
         ids::ClientId,
@@ -22,6 +19,7 @@ use crate::{
         strike::Offence,
         time::Millis,
     },
+    link::lane::Lane,
     schema::{
         access::{AnyAccess, Boxed},
         authority::{Proposal, Verdict},
@@ -35,7 +33,8 @@ use crate::{
         mask::Mask,
         message::{Message, WriteHead},
         motion_meta::{Roles, Timing},
-        value::{self, ValueError},
+        value,
+        value::ValueError,
     },
 };
 
@@ -49,6 +48,7 @@ const NOT_WRITABLE: Malformed = Malformed::new("a write to a field that is not `
 /// A decoded write of an owner to one component.
 struct Write {
     head: WriteHead,
+    /// One write never mixes the fields of the two lanes.
     lane: Lane,
     /// How long the owner had for making this change, which validators are told.
     elapsed: Duration,
@@ -67,7 +67,7 @@ struct FieldWrite {
 }
 
 /// What a write turns out to be when it is decoded.
-enum Decoded {
+enum DecodedWrite {
     /// The write goes on to the validators.
     Write(Write),
     /// The write is out of date, which is no fault of the owner's.
@@ -89,9 +89,9 @@ pub(crate) fn receive(
         return Ok(());
     };
     let mut write = match decoded? {
-        Decoded::Write(write) => write,
-        Decoded::Void => return Ok(()),
-        Decoded::Offence(offence) => {
+        DecodedWrite::Write(write) => write,
+        DecodedWrite::Void => return Ok(()),
+        DecodedWrite::Offence(offence) => {
             conduct::strike(world, client, offence);
             return Ok(());
         }
@@ -162,16 +162,16 @@ impl Server {
         world: &World,
         id: ClientId,
         mut reader: Reader,
-    ) -> Result<Decoded, Malformed> {
+    ) -> Result<DecodedWrite, Malformed> {
         let schema = self.schema.clone();
         let mut head = WriteHead::read(&mut reader)?;
         let ty = schema.components.get(head.table).ok_or(NOT_WRITABLE)?;
         let written = ComponentHead::read(ty.layout(), Part::OwnerWrite, &mut reader)?.fields;
         let lane = lane_of(written, ty.roles)?;
-        let Some(row) = self.writable_row(world, id, &head) else { return Ok(Decoded::Void) };
+        let Some(row) = self.writable_row(world, id, &head) else { return Ok(DecodedWrite::Void) };
         let meta = self.published.metas.get_mut(head.table, row);
         if lane == Lane::Unreliable && head.sequence <= meta.sequence {
-            return Ok(Decoded::Void);
+            return Ok(DecodedWrite::Void);
         }
 
         let previous = *meta.written_at.get_mut(lane);
@@ -196,7 +196,7 @@ impl Server {
                     );
                     self.published.overruled.insert((head.entity, head.table));
                     let detail = format!("`{label}`: {error}");
-                    return Ok(Decoded::Offence(Offence::Malformed { detail }));
+                    return Ok(DecodedWrite::Offence(Offence::Malformed { detail }));
                 }
             };
             let old = self.published.store.tables[head.table].columns[field].boxed(row);
@@ -204,7 +204,7 @@ impl Server {
                 fields.push(FieldWrite { field, old, new });
             }
         }
-        Ok(Decoded::Write(Write { head, lane, elapsed, fields, is_overruled: false }))
+        Ok(DecodedWrite::Write(Write { head, lane, elapsed, fields, is_overruled: false }))
     }
 
     /// Puts a validated write into the world, and returns the server hooks to run.

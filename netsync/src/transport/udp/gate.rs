@@ -77,7 +77,7 @@ impl Gate {
             (CHALLENGE, CHALLENGE_LEN) => Some(Opened::Challenge(body)),
             (RESPONSE, CHALLENGE_LEN) => Some(Opened::Response(body)),
             // Challenges are numbered apart from the rest, so only the rest go through the window.
-            _ if !self.recent.first_sight(sequence) => None,
+            _ if !self.recent.insert(sequence) => None,
             (KEEP_ALIVE, KEEP_ALIVE_LEN) => Some(Opened::KeepAlive),
             (PAYLOAD, _) => Some(Opened::Payload(body)),
             (DISCONNECT, 0) => Some(Opened::Disconnect),

@@ -37,7 +37,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 struct ShardId(u64);
 
 /// A handshake that waits for the client's response to the challenge.
-struct Handshake {
+struct NetcodeHandshake {
     token: TokenTag,
     account: AccountId,
     /// The encrypted challenge, which is sent again if the client repeats its request.
@@ -48,7 +48,7 @@ struct Handshake {
 
 /// How far an address has got with connecting.
 enum Stage {
-    Handshake(Handshake),
+    Handshake(NetcodeHandshake),
     Connected(PeerId),
 }
 
@@ -103,7 +103,7 @@ impl Shard {
 }
 
 /// A client that has finished its handshake.
-struct Session {
+struct NetcodeSession {
     shard: ShardId,
     /// What the shard's renetcode server calls the client.
     client_id: u64,
@@ -120,7 +120,7 @@ pub(super) struct Shards {
     last_id: u64,
     /// Senders choose the keys, so this is the standard library's map, whose hashes they can't predict.
     routes: std::collections::HashMap<SocketAddr, Route>,
-    sessions: HashMap<PeerId, Session>,
+    sessions: HashMap<PeerId, NetcodeSession>,
     until_sweep: Duration,
 }
 
@@ -202,7 +202,7 @@ impl Shards {
         let challenge = Box::<[u8]>::from(payload);
         let mut buffer = [0; _];
         let Opened::Challenge(body) = to_client.open(&challenge, &mut buffer)? else { return None };
-        let handshake = Handshake {
+        let handshake = NetcodeHandshake {
             token,
             account,
             challenge: challenge.clone(),
@@ -235,7 +235,7 @@ impl Shards {
         self.last_id += 1;
         let peer = PeerId(self.last_id);
         route.stage = Stage::Connected(peer);
-        self.sessions.insert(peer, Session { shard: route.shard, client_id, account });
+        self.sessions.insert(peer, NetcodeSession { shard: route.shard, client_id, account });
         Some(peer)
     }
 

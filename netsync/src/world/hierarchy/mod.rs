@@ -103,10 +103,10 @@ pub(crate) fn attach<R: Relationship>(entity: &mut EntityWorldMut, relationship:
 fn install<R: Relationship>(world: &mut World, name: &str, private: bool) {
     order::register::<R>(world, name, private);
     world.add_observer(|inserted: OnInsert<R>, world: DeferredWorld| {
-        note_change::<R>(world, inserted.entity, Change::Attached);
+        note_change::<R>(world, inserted.entity, RelationChange::Attached);
     });
     world.add_observer(|removed: OnRemove<R>, world: DeferredWorld| {
-        note_change::<R>(world, removed.entity, Change::Detached);
+        note_change::<R>(world, removed.entity, RelationChange::Detached);
     });
     let rank_system = world.register_system(order::assign_ranks::<R>);
     let mut relations = world.get_resource_or_init::<Relations>();
@@ -120,15 +120,15 @@ fn install<R: Relationship>(world: &mut World, name: &str, private: bool) {
 
 /// What has happened to the relationship of a source.
 #[derive(Clone, Copy, PartialEq)]
-enum Change {
+enum RelationChange {
     Attached,
     Detached,
 }
 
 /// Reacts to a source that gains or loses the relationship `R`, which can change its audience, its
 /// room and its rank.
-fn note_change<R: Relationship>(mut world: DeferredWorld, entity: Entity, change: Change) {
-    if change == Change::Detached
+fn note_change<R: Relationship>(mut world: DeferredWorld, entity: Entity, change: RelationChange) {
+    if change == RelationChange::Detached
         && world.get::<InScope>(entity).is_some()
         && !world.contains_resource::<LocalServer>()
     {
@@ -140,7 +140,7 @@ fn note_change<R: Relationship>(mut world: DeferredWorld, entity: Entity, change
     }
     dirty::mark(&mut world, entity);
     world.commands().queue(move |world: &mut World| {
-        if change == Change::Attached && R::RelationshipTarget::LINKED_SPAWN {
+        if change == RelationChange::Attached && R::RelationshipTarget::LINKED_SPAWN {
             follow_parent(world, entity);
         } else {
             clean_up_if_detached::<R>(world, entity);

@@ -9,7 +9,10 @@ use crate::{
         components::Owns,
         hierarchy,
         lifecycle::LocalServer,
-        sight::view::{self, Membership, View},
+        sight::{
+            view,
+            view::{Membership, View},
+        },
     },
 };
 

@@ -1,6 +1,6 @@
 //! The choice between a connection's two lanes.
 
-use crate::link::lanes::Lanes;
+use super::lanes::Lanes;
 
 /// The lane on which a message came, or is to go.
 #[derive(Clone, Copy, PartialEq)]
