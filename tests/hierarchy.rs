@@ -131,6 +131,20 @@ fn a_child_that_is_put_down_stays_in_the_room_and_one_given_away_follows_its_new
 }
 
 #[test]
+fn a_room_that_an_observer_chooses_for_a_newly_networked_child_wins_over_its_parents() {
+    let (mut net, []) = serve(carts);
+    let [cart_room, own_room] = [(); 2].map(|()| net.server().spawn(Room::default()).id());
+    net.server().add_observer(move |added: OnAdd<Shield>, mut commands: Commands| {
+        commands.entity(added.entity).insert(InRoom(own_room));
+    });
+    let cart = net.spawn(InRoom(cart_room));
+    let child = net.server().spawn(ChildOf(cart)).id();
+    net.server().entity_mut(child).insert((Shield, Networked));
+    net.settle();
+    assert_eq!(net.server().get(child), Some(&InRoom(own_room)));
+}
+
+#[test]
 fn an_owner_outside_the_room_sees_the_children_of_what_it_owns() {
     let (mut net, [a]) = serve(carts);
     let room = net.server().spawn(Room::default()).id();
