@@ -10,7 +10,7 @@ macro_rules! indices {
         impl From<usize> for $name {
             #[inline]
             fn from(index: usize) -> Self {
-                debug_assert!(u32::try_from(index).is_ok(), "Bevy has fewer than 2^32 entities");
+                debug_assert!(u32::try_from(index).is_ok(), "no list here has 2^32 entries");
                 Self(index as u32)
             }
         }

@@ -120,8 +120,8 @@ impl Limits {
         self
     }
 
-    /// Sets how many connections may be waiting for admission. If one more arrives, the oldest is
-    /// ended. The default is 512.
+    /// Sets how many connections may be waiting for admission. If one more arrives, the oldest that
+    /// has not said hello is ended, or else the oldest of all. The default is 512.
     pub fn with_waiting_connections(mut self, connections: usize) -> Self {
         self.waiting_connections = connections.max(1);
         self

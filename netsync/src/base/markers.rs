@@ -1,6 +1,6 @@
 //! The components that mark an entity as replicated, on the server and for a player.
 
-use bevy_ecs::prelude::*;
+use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 
 use super::dirty;
@@ -12,12 +12,24 @@ use super::dirty;
 #[derive(Component, Clone, Copy, Debug, Default, Reflect)]
 #[reflect(Component, Debug, Default)]
 #[component(
-    on_add = dirty::audience_changed,
+    on_add = networked_added,
     on_remove = dirty::audience_changed,
     on_despawn = dirty::despawned
 )]
 #[type_path = "netsync::components"]
 pub struct Networked;
+
+/// What the hierarchy does when an entity becomes networked. It runs from the component's hook, and
+/// so before the game's observers, whose commands can then overrule its own.
+#[derive(Resource)]
+pub(crate) struct OnNetworked(pub(crate) fn(&mut DeferredWorld, Entity));
+
+fn networked_added(mut world: DeferredWorld, context: HookContext) {
+    dirty::mark(&mut world, context.entity);
+    if let Some(&OnNetworked(react)) = world.get_resource() {
+        react(&mut world, context.entity);
+    }
+}
 
 /// Marks an entity that this machine's player sees. On a client every replica has it, and on a host
 /// every entity that the host's own player may see.

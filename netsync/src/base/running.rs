@@ -1,4 +1,4 @@
-//! Where a running server or client lives in the world.
+//! Where the state of a running server or client lives in the world.
 
 use bevy_ecs::{prelude::*, world::DeferredWorld};
 

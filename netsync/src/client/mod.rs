@@ -175,7 +175,9 @@ pub(crate) struct Stopped {
 /// Ends the player's side of the session, and takes its replicas out of the world.
 pub(crate) fn stop(world: &mut World, reason: &DisconnectReason) -> Stopped {
     if *reason == DisconnectReason::Left {
-        Running::<Client>::with(world, |client, world| client.send_writes(world, SendCause::Flush));
+        Running::<Client>::with(world, |client, world| {
+            client.send_writes(world, SendCause::BeforeMessage)
+        });
     }
     let Some(client) = Running::<Client>::take(world) else { return Stopped::default() };
     let Client { connection, replicas, mut pending, .. } = *client;

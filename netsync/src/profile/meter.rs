@@ -151,9 +151,10 @@ impl<'a> Meter<'a> {
                 Entry::Component { table, part, .. } => {
                     self.component(table, part, sections.values())?
                 }
-                Entry::Arrival { tables, .. } => {
-                    for table in tables {
-                        self.component(table, Part::Whole, sections.values())?;
+                Entry::Arrival { .. } => {
+                    let (tables, values) = sections.arrival_values();
+                    for &table in tables {
+                        self.component(table, Part::Whole, values)?;
                     }
                 }
                 Entry::Notice(Notice::Rpc(rpc)) => {

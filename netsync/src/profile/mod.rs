@@ -44,12 +44,11 @@ pub(crate) struct Period {
     losses: BTreeMap<ClientId, LossEstimate>,
 }
 
-/// The clock, the session's traffic, and the profile, which exists while the game profiles.
-type Inputs<'w> = (Res<'w, Time<Real>>, Res<'w, NetTraffic>, Option<ResMut<'w, NetProfile>>);
-
 /// Counts this frame's messages, and renews the profile if that ends the period.
 pub(crate) fn update(
-    (time, traffic, profile): Inputs,
+    time: Res<Time<Real>>,
+    traffic: Res<NetTraffic>,
+    profile: Option<ResMut<NetProfile>>,
     settings: Res<Settings>,
     (mut server, mut client): (ResMut<Running<Server>>, ResMut<Running<Client>>),
     store: Option<ResMut<DiagnosticsStore>>,

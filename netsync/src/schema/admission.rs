@@ -85,11 +85,12 @@ impl<T: 'static> SystemInput for Applicant<T> {
 }
 
 /// Reads a sign-in within the bounds, and hands it to the game, which fills in the decision.
-type Judge = dyn Fn(&mut World, Option<&SignIn>, Bounds, Option<AccountId>, Decision) + Send + Sync;
+type AdmissionRunner =
+    dyn Fn(&mut World, Option<&SignIn>, Bounds, Option<AccountId>, Decision) + Send + Sync;
 
 /// Runs the game's admission system.
 #[derive(Resource, Clone)]
-pub(crate) struct Admission(pub(crate) Arc<Judge>);
+pub(crate) struct Admission(pub(crate) Arc<AdmissionRunner>);
 
 impl Admission {
     pub(crate) fn new<T: Serialize + DeserializeOwned + 'static>(

@@ -99,12 +99,19 @@ impl<C> Call<C> {
     }
 }
 
+/// The client that sent a command.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CommandSender {
+    pub(crate) client: Entity,
+    pub(crate) id: ClientId,
+}
+
 /// What a handler is told about a received call, besides its bytes.
 pub(crate) struct Envelope {
     /// The means to answer, if the call is a request.
     pub(crate) ticket: Option<Arc<Ticket>>,
     /// The client that sent a command. An RPC has no sender.
-    pub(crate) sender: Option<(Entity, ClientId)>,
+    pub(crate) sender: Option<CommandSender>,
     pub(crate) target: Option<Entity>,
     /// The limits within which a command is decoded.
     pub(crate) bounds: Bounds,

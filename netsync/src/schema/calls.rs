@@ -6,7 +6,7 @@ use bevy_ecs::{prelude::*, system::SystemId};
 
 use super::{
     bounds::WithEntity,
-    call_type::{Call, Envelope, Handler},
+    call_type::{Call, CommandSender, Envelope, Handler},
     hook,
     requests::{Finish, Request, Responder, Ticket},
 };
@@ -86,7 +86,7 @@ const HAS_TARGET: &str = "a call with `on` is delivered only with a target";
 #[derive(Debug)]
 pub struct FromClient<C> {
     command: C,
-    sender: (Entity, ClientId),
+    sender: CommandSender,
     ticket: Option<Arc<Ticket>>,
     target: Option<Entity>,
 }
@@ -94,12 +94,12 @@ pub struct FromClient<C> {
 impl<C: ServerCommand> FromClient<C> {
     /// The entity of the client that sent the command.
     pub fn sender(&self) -> Entity {
-        self.sender.0
+        self.sender.client
     }
 
     /// The id of the client that sent the command.
     pub fn sender_id(&self) -> ClientId {
-        self.sender.1
+        self.sender.id
     }
 
     /// The entity that the command is about. It has the component that `on` names.

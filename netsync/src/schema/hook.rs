@@ -121,7 +121,7 @@ impl<T> Copy for HookId<T> {}
 /// A hook's position in the order in which one entity's hooks run: by table, and then as the fields
 /// are declared. The hooks of a nested struct follow those of its last field.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Turn {
+pub(crate) struct HookOrder {
     pub(crate) table: TableIndex,
     /// The field's position among the synced fields of its type.
     pub(crate) declared: usize,
@@ -134,7 +134,7 @@ pub(crate) struct Turn {
 pub(crate) struct HookCall(Box<PendingCall>);
 
 struct PendingCall {
-    turn: Turn,
+    order: HookOrder,
     run: Deferred,
 }
 
@@ -155,14 +155,14 @@ pub(super) struct HookEdits {
 pub(crate) struct Hooks<T: 'static> {
     /// The field's name for messages, such as `Door.open`.
     label: Arc<str>,
-    turn: Turn,
+    order: HookOrder,
     /// Each hook, with the side that it runs on.
     systems: Arc<[(Side, HookId<T>)]>,
 }
 
 impl<T: Send + Sync + 'static> Hooks<T> {
     pub(crate) fn new(label: &str) -> Self {
-        Self { label: label.into(), turn: Turn::default(), systems: Arc::new([]) }
+        Self { label: label.into(), order: HookOrder::default(), systems: Arc::new([]) }
     }
 
     pub(crate) fn label(&self) -> &str {
@@ -186,11 +186,11 @@ impl<T: Send + Sync + 'static> Hooks<T> {
         hooks
     }
 
-    /// Copies the hooks of one side, or of both for `None`, and gives them their turn.
-    pub(crate) fn copy(&self, side: Option<Side>, turn: Turn) -> Self {
+    /// Copies the hooks of one side, or of both for `None`, and gives them their order.
+    pub(crate) fn copy(&self, side: Option<Side>, order: HookOrder) -> Self {
         let is_wanted = |hook_side| side.is_none_or(|side| side == hook_side);
         let systems = self.systems.iter().copied().filter(|&(hook_side, _)| is_wanted(hook_side));
-        Self { label: self.label.clone(), turn, systems: systems.collect() }
+        Self { label: self.label.clone(), order, systems: systems.collect() }
     }
 
     #[inline]
@@ -241,7 +241,7 @@ impl<T: Send + Sync + 'static> Hooks<T> {
                 }
             }
         };
-        HookCall(Box::new(PendingCall { turn: self.turn, run: Box::new(run_all) }))
+        HookCall(Box::new(PendingCall { order: self.order, run: Box::new(run_all) }))
     }
 }
 
@@ -251,7 +251,7 @@ pub(crate) struct HookQueue(Vec<QueuedCall>);
 
 struct QueuedCall {
     entity_order: u64,
-    turn: Turn,
+    order: HookOrder,
     need: Need,
     run: Deferred,
 }
@@ -279,18 +279,18 @@ impl HookQueue {
     #[inline]
     fn add(&mut self, entity: Entity, need: Need, call: Option<HookCall>) {
         if let Some(call) = call {
-            let PendingCall { turn, run } = *call.0;
-            self.0.push(QueuedCall { entity_order: entity_order(entity), turn, need, run });
+            let PendingCall { order, run } = *call.0;
+            self.0.push(QueuedCall { entity_order: entity_order(entity), order, need, run });
         }
     }
 
     /// Returns the calls entity by entity, and each entity's in declaration order.
     pub(crate) fn into_calls(mut self) -> impl Iterator<Item = Deferred> {
-        self.0.sort_by_key(|call| (call.entity_order, call.turn, call.need));
+        self.0.sort_by_key(|call| (call.entity_order, call.order, call.need));
         self.0.dedup_by(|call, previous| {
             call.need == Need::UnlessCalled
                 && call.entity_order == previous.entity_order
-                && call.turn == previous.turn
+                && call.order == previous.order
         });
         self.0.into_iter().map(|call| call.run)
     }

@@ -8,7 +8,7 @@ use bevy_ecs::prelude::*;
 use super::{
     Schema,
     description::Values,
-    hook::{HookCall, HookQueue, HookValues, Hooks, Occasion, Turn},
+    hook::{HookCall, HookOrder, HookQueue, HookValues, Hooks, Occasion},
     store::Store,
 };
 use crate::{
@@ -31,8 +31,8 @@ pub(super) struct NestedHooks<T: 'static> {
 
 /// [`NestedHooks`] with their type erased.
 pub(crate) trait AnyNested: Send + Sync {
-    /// Copies the hooks of one side, or of both for `None`, and gives them their turn.
-    fn copy(&self, side: Option<Side>, turn: Turn) -> Box<dyn AnyNested>;
+    /// Copies the hooks of one side, or of both for `None`, and gives them their order.
+    fn copy(&self, side: Option<Side>, order: HookOrder) -> Box<dyn AnyNested>;
     fn has_hooks(&self) -> bool;
     /// The struct's [`Hooks`], for the caller to downcast.
     fn hooks_mut(&mut self) -> &mut dyn Any;
@@ -46,8 +46,8 @@ pub(crate) trait AnyNested: Send + Sync {
 }
 
 impl<T: Send + Sync + 'static> AnyNested for NestedHooks<T> {
-    fn copy(&self, side: Option<Side>, turn: Turn) -> Box<dyn AnyNested> {
-        Box::new(Self { hooks: self.hooks.copy(side, turn), construct: self.construct })
+    fn copy(&self, side: Option<Side>, order: HookOrder) -> Box<dyn AnyNested> {
+        Box::new(Self { hooks: self.hooks.copy(side, order), construct: self.construct })
     }
 
     fn has_hooks(&self) -> bool {
@@ -81,15 +81,15 @@ pub(crate) struct NestedType {
 }
 
 impl NestedType {
-    pub(super) fn copy(&self, side: Option<Side>, turn: Turn) -> Self {
+    pub(super) fn copy(&self, side: Option<Side>, order: HookOrder) -> Self {
         let Self { name, leaves, hooks } = self;
-        Self { name: name.clone(), leaves: leaves.clone(), hooks: hooks.copy(side, turn) }
+        Self { name: name.clone(), leaves: leaves.clone(), hooks: hooks.copy(side, order) }
     }
 }
 
 impl Clone for NestedType {
     fn clone(&self) -> Self {
-        self.copy(None, Turn::default())
+        self.copy(None, HookOrder::default())
     }
 }
 

@@ -140,7 +140,7 @@ impl<C: Request> Responder<C> {
             Ok(()) => self.ticket.close(outcome, payload, named, None),
             Err(error) => {
                 let detail = format!("its answer can't be sent: {error}");
-                let mistake = (short_name::<C>(), error);
+                let mistake = UnsendableAnswer { request: short_name::<C>(), error };
                 self.ticket.close(Outcome::Failure, detail.into(), Vec::new(), Some(mistake));
             }
         }
@@ -156,11 +156,15 @@ pub(crate) struct Answer {
     /// The entities that the payload refers to.
     pub(crate) named: Vec<Entity>,
     /// Present if the game's answer couldn't be encoded, and a failure is sent in its place.
-    pub(crate) mistake: Option<Mistake>,
+    pub(crate) mistake: Option<UnsendableAnswer>,
 }
 
 /// For the server's log: the name of a request, and why its answer can't be sent.
-type Mistake = (String, ValueError);
+pub(crate) struct UnsendableAnswer {
+    /// The name of the request's type.
+    pub(crate) request: String,
+    pub(crate) error: ValueError,
+}
 
 /// The queue of answers. It is shared, so that a responder can answer from any system or thread.
 pub(crate) type Answers = Arc<Mutex<Vec<Answer>>>;
@@ -223,7 +227,7 @@ impl Ticket {
         outcome: Outcome,
         payload: Vec<u8>,
         named: Vec<Entity>,
-        mistake: Option<Mistake>,
+        mistake: Option<UnsendableAnswer>,
     ) {
         if self.closed.swap(true, Ordering::Relaxed) {
             self.answered_twice.store(true, Ordering::Relaxed);

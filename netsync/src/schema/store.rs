@@ -13,7 +13,7 @@ use super::{
     access::Boxed,
     column::Column,
     component::Privacy,
-    hook::Turn,
+    hook::HookOrder,
     nested::{Assembled, NestedIndex, NestedType},
 };
 use crate::base::{
@@ -60,17 +60,17 @@ impl Table {
         };
         let mut columns = TiVec::with_capacity(ty.fields.len());
         for field in &ty.fields {
-            let turn = Turn { table: main, declared: field.declared, nested: None };
-            columns.push(field.column.empty_copy(Some(side), turn));
+            let order = HookOrder { table: main, declared: field.declared, nested: None };
+            columns.push(field.column.empty_copy(Some(side), order));
         }
         let mut nested = Vec::new();
         for registered in &schema.components[main].nested {
-            let turn = Turn {
+            let order = HookOrder {
                 table: main,
                 declared: registered.leaves.end.saturating_sub(1),
                 nested: Some(NestedIndex(nested.len())),
             };
-            let copy = registered.copy(Some(side), turn);
+            let copy = registered.copy(Some(side), order);
             if copy.hooks.has_hooks() {
                 nested.push(copy);
             }

@@ -92,19 +92,18 @@ fn despawned(world: &mut DeferredWorld, entity: Entity) {
 }
 
 fn component_removed(world: &mut DeferredWorld, entity: Entity, component: TypeId) {
-    Running::<Server>::with_deferred(world, |server, _| {
-        if !server.groups.is_despawned(entity)
-            && let Some(table) = server.schema.components.index_of(component)
-        {
-            if server.schema.components[table].resource.is_some() {
-                // `resource_scope` takes a resource out and puts it back, which is no change. So
-                // the next tick looks whether it is really gone.
-                server.groups.mark(entity);
-            } else {
-                server.published.note_removal(entity, table);
-            }
+    if let Some(server) = world.resource_mut::<Running<Server>>().inner()
+        && !server.groups.is_despawned(entity)
+        && let Some(table) = server.schema.components.index_of(component)
+    {
+        if server.schema.components[table].resource.is_some() {
+            // `resource_scope` takes a resource out and puts it back, which is no change. So the
+            // next tick looks whether it is really gone.
+            server.groups.mark(entity);
+        } else {
+            server.published.note_removal(entity, table);
         }
-    });
+    }
 }
 
 fn owner_inserted(inserted: OnInsert<OwnedBy>, mut world: DeferredWorld) {

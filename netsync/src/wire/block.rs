@@ -219,13 +219,20 @@ fn read_changed_slots(slots: usize, bits: &mut BitReader) -> Slots {
     (0..slots).filter(|slot| set >> slot & 1 == 1).collect()
 }
 
+/// A slot whose values differ from those in the base.
+pub(crate) struct ChangedSlot<'a> {
+    pub(crate) index: usize,
+    pub(crate) new: SlotValues<'a>,
+    pub(crate) old: SlotValues<'a>,
+}
+
 /// Writes a version of a block that has `slots` slots, for [`BlockValues::read`].
 ///
-/// `changed` has each slot that differs from the base, in order, with its new and its old values.
+/// `changed` has each slot that differs from the base, in order.
 pub(crate) fn write_difference(
     shape: Shape,
     slots: usize,
-    changed: &[(usize, SlotValues, SlotValues)],
+    changed: &[ChangedSlot],
     out: &mut Vec<u8>,
 ) {
     out.push(slots as u8);
@@ -233,13 +240,13 @@ pub(crate) fn write_difference(
     let all_changed = changed.len() == slots;
     bits.bits(all_changed.into(), 1);
     if changed.len() < slots {
-        let set = changed.iter().fold(0, |set, (slot, ..)| set | 1 << slot);
+        let set = changed.iter().fold(0, |set, slot| set | 1 << slot.index);
         bits.bits(set, slots as u32);
     }
     let mut differences = [0; MAX_SLOTS];
     let differences = &mut differences[..changed.len()];
     for column in 0..shape.numbers {
-        for (difference, (_, new, old)) in differences.iter_mut().zip(changed) {
+        for (difference, ChangedSlot { new, old, .. }) in differences.iter_mut().zip(changed) {
             let old_number = old.numbers.get(column).copied().unwrap_or(0);
             *difference = zigzag(new.numbers[column].wrapping_sub(old_number));
         }
@@ -247,7 +254,7 @@ pub(crate) fn write_difference(
     }
     bits.finish();
     if shape.blobs > 0 {
-        for (_, new, old) in changed {
+        for ChangedSlot { new, old, .. } in changed {
             write_blobs(new.blobs, old.blobs, out);
         }
     }
@@ -323,8 +330,8 @@ mod tests {
 
     fn difference(base: &BlockValues, new: &BlockValues) -> Vec<u8> {
         let changed: Vec<_> = (0..new.len())
-            .map(|slot| (slot, new.slot(slot), base.slot(slot)))
-            .filter(|(_, new, old)| new.differs(*old))
+            .map(|index| ChangedSlot { index, new: new.slot(index), old: base.slot(index) })
+            .filter(|ChangedSlot { new, old, .. }| new.differs(*old))
             .collect();
         let mut bytes = Vec::new();
         write_difference(new.shape, new.len(), &changed, &mut bytes);

@@ -49,8 +49,8 @@ pub fn is_client(client: Option<Res<LocalClient>>) -> bool {
     client.is_some()
 }
 
-/// Exists while this machine runs a server. Use it where a run condition such as [`is_server`] won't
-/// do, because a system has to ask for itself.
+/// Exists while this machine runs a server. A system that runs on both sides can take an
+/// `Option<Res<LocalServer>>` to find out which it is on; otherwise use [`is_server`].
 #[derive(Resource, Debug, Reflect)]
 #[reflect(Resource, Debug)]
 #[non_exhaustive]
@@ -65,14 +65,15 @@ pub struct ClientJoined {
     pub client: Entity,
     /// The client's id.
     pub id: ClientId,
-    /// The encoded sign-in, with the limits within which it may be decoded.
-    pub(crate) sign_in: Option<(SignIn, Bounds)>,
+    pub(crate) sign_in: Option<SignIn>,
+    /// The limits within which the sign-in may be decoded.
+    pub(crate) bounds: Bounds,
 }
 
 impl ClientJoined {
     /// What the client gave [`with_sign_in`](crate::ClientConfig::with_sign_in), if that was a `T`.
     pub fn sign_in<T: Serialize + DeserializeOwned>(&self) -> Option<T> {
-        self.sign_in.as_ref().and_then(|(sign_in, bounds)| sign_in.read(*bounds).ok())
+        self.sign_in.as_ref()?.read(self.bounds).ok()
     }
 }
 

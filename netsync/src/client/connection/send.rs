@@ -109,7 +109,7 @@ impl Client {
         let message = CommandMessage { index, target, request, payload: &payload }.to_bytes();
         if !command.options.unreliable {
             // A reliable command comes after its sender's earlier writes.
-            self.send_writes(world, SendCause::Flush);
+            self.send_writes(world, SendCause::BeforeMessage);
             self.connection.send(message);
         } else if let Some(link) = self.connection.admitted_link() {
             link.send_unreliable(message.into());

@@ -162,10 +162,11 @@ impl<'a> Decoder<'a> {
                 Entry::Conceal(entity) => self.note_concealment(entity),
                 Entry::Despawn(entity) => self.note_departure(entity, DepartureCause::Despawned),
                 Entry::Leave(entity) => self.note_departure(entity, DepartureCause::Hidden),
-                Entry::Arrival { entity, tables, is_spawned } => {
+                Entry::Arrival { entity, is_spawned } => {
                     let liveness = if is_spawned { Liveness::Live } else { Liveness::CatchUp };
                     let arrival = Arrival { server: entity, liveness };
-                    self.read_arrival(arrival, &tables, sections.values())?;
+                    let (tables, values) = sections.arrival_values();
+                    self.read_arrival(arrival, tables, values)?;
                 }
                 Entry::Notice(notice) => self.handle_notice(notice)?,
             }

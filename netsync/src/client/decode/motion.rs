@@ -15,7 +15,7 @@ use crate::{
         blocks::{Occupant, ReceivedBlock, ReceivedVersion},
     },
     link::lane::Lane,
-    schema::column::Fresh,
+    schema::column::ReceivedRow,
     wire::{
         Reader,
         block::{BlockId, BlockValues, MAX_SLOTS},
@@ -54,8 +54,10 @@ impl Decoder<'_> {
         component: StoredComponent,
         slot: Slot,
     ) -> Result<(), Malformed> {
+        let schema = self.replicas.schema.clone();
+        let layout = &schema.components[component.table].slot_layout;
         self.with_block(slot.block, |decoder, block| match block.latest(component.table) {
-            Some(latest) => decoder.read_slot(component, slot, latest),
+            Some(latest) => decoder.read_slot(component, layout, slot, latest),
             None => Ok(()),
         })
     }
@@ -81,7 +83,8 @@ impl Decoder<'_> {
         let table = update.table;
         let Some(latest) = block.latest(table) else { return Ok(()) };
         let previous = block.previous();
-        let ty = &self.replicas.schema.components[table];
+        let schema = self.replicas.schema.clone();
+        let ty = &schema.components[table];
         let shape = ty.slot_layout.shape();
         // Most of what moves needs nothing but its values stored, which is done a column at a time.
         let is_plain = shape.blobs == 0
@@ -105,12 +108,21 @@ impl Decoder<'_> {
                 continue;
             }
             if !is_plain {
-                self.read_slot(StoredComponent { replica, table, row }, slot, latest)?;
+                self.read_slot(
+                    StoredComponent { replica, table, row },
+                    &ty.slot_layout,
+                    slot,
+                    latest,
+                )?;
             } else if SlotLayout::generation(latest.values.slot(index)) == Some(slot.generation)
                 && latest.tick > meta.tick
             {
                 meta.tick = latest.tick;
-                plain_rows.push(Fresh { row, start: index * shape.numbers, changed: Mask::NONE });
+                plain_rows.push(ReceivedRow {
+                    row,
+                    start: index * shape.numbers,
+                    changed: Mask::NONE,
+                });
                 plain_replicas.push(replica);
             }
         }
@@ -127,7 +139,7 @@ impl Decoder<'_> {
         &mut self,
         table: TableIndex,
         values: &BlockValues,
-        rows: &mut [Fresh],
+        rows: &mut [ReceivedRow],
         replicas: &[Replica],
     ) {
         let layout = &self.replicas.schema.components[table].slot_layout;
@@ -137,7 +149,7 @@ impl Decoder<'_> {
                 column.set_many(rows, *field, values.numbers(), range.start);
             }
         }
-        for (&Fresh { row, changed, .. }, &replica) in rows.iter().zip(replicas) {
+        for (&ReceivedRow { row, changed, .. }, &replica) in rows.iter().zip(replicas) {
             if !changed.is_empty() {
                 self.write_to_world(StoredComponent { replica, table, row }, changed);
             }
@@ -149,6 +161,7 @@ impl Decoder<'_> {
     fn read_slot(
         &mut self,
         component: StoredComponent,
+        layout: &SlotLayout,
         slot: Slot,
         version: &ReceivedVersion,
     ) -> Result<(), Malformed> {
@@ -159,8 +172,6 @@ impl Decoder<'_> {
             return Ok(());
         }
         meta.tick = version.tick;
-        let schema = self.replicas.schema.clone();
-        let layout = &schema.components[table].slot_layout;
         let mut update = ComponentUpdate::default();
         if let Some(timing) = layout.timing(values) {
             update.sampled = meta.motion.timing != timing;

@@ -37,7 +37,7 @@ pub(crate) enum SendCause {
     /// A tick has come, which sends the fields that are due in its span.
     Tick(Span),
     /// A command or the goodbye must follow the writes, so all of them go now and reliably.
-    Flush,
+    BeforeMessage,
 }
 
 /// What is needed to send the player's writes.
@@ -111,7 +111,7 @@ impl OwnerWrites {
             let ty = &sender.schema.components[table];
             let due = match sender.cause {
                 SendCause::Tick(span) => ty.due(world, entity, span, ty.due_by_default(span)),
-                SendCause::Flush => ty.all_fields(),
+                SendCause::BeforeMessage => ty.all_fields(),
             };
             self.sequence += 1;
             let head = WriteHead {
@@ -178,7 +178,7 @@ impl OwnedComponent {
         now: Millis,
         sender: &Sender,
     ) -> Option<Lane> {
-        let is_flush = matches!(sender.cause, SendCause::Flush);
+        let is_before_message = matches!(sender.cause, SendCause::BeforeMessage);
         let moved = !self.changed(world, ty, fields).is_empty();
         self.timing.interval =
             ty.sample_interval(world, self.replica.local, fields, sender.tick_interval);
@@ -187,12 +187,12 @@ impl OwnedComponent {
         } else {
             self.unchanged_at = now;
             let stopped = self.timing.stayed(now);
-            let must_repeat = is_flush && self.may_be_lost;
+            let must_repeat = is_before_message && self.may_be_lost;
             if !stopped && !must_repeat {
                 return None;
             }
         }
-        self.may_be_lost = moved && !is_flush;
+        self.may_be_lost = moved && !is_before_message;
         Some(if self.may_be_lost { Lane::Unreliable } else { Lane::Reliable })
     }
 

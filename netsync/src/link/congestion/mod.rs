@@ -24,7 +24,7 @@ const MAX_FLUSHES: usize = 1024;
 
 /// When a run of datagrams was sent.
 #[derive(Clone, Copy)]
-struct Flush {
+struct SentFlush {
     first_datagram: u64,
     sent_at: Millis,
 }
@@ -49,7 +49,7 @@ pub(super) struct Congestion {
     /// The most that should be sent. It is infinite until the first cut.
     limit: f64,
     /// The flushes that are not fully reported yet, oldest first.
-    flushes: VecDeque<Flush>,
+    flushes: VecDeque<SentFlush>,
     /// The report at which the measurement of the rate begins.
     rate_from: Report,
     /// The report at which the measurement of the loss begins.
@@ -92,7 +92,7 @@ impl Congestion {
         if self.flushes.len() == MAX_FLUSHES {
             self.flushes.pop_front();
         }
-        self.flushes.push_back(Flush { first_datagram, sent_at: Millis::from(now) });
+        self.flushes.push_back(SentFlush { first_datagram, sent_at: Millis::from(now) });
     }
 
     /// Learns from a report. `next_datagram` is the number of the next datagram to be sent.

@@ -11,7 +11,7 @@ use std::any::Any;
 pub(super) use self::typed::TypedColumn;
 use super::{
     access::Boxed,
-    hook::{HookCall, Occasion, Turn},
+    hook::{HookCall, HookOrder, Occasion},
 };
 use crate::{
     base::{
@@ -34,7 +34,7 @@ pub(crate) enum Stored {
 }
 
 /// A row for which new numbers have arrived in a block.
-pub(crate) struct Fresh {
+pub(crate) struct ReceivedRow {
     pub(crate) row: RowIndex,
     /// The index at which the row's slot starts in the block's numbers.
     pub(crate) start: usize,
@@ -48,7 +48,7 @@ pub(crate) struct Fresh {
 /// whole value accept a `row` that has no value yet.
 pub(crate) trait Column: Send + Sync {
     /// Makes an empty column for the same field, with the hooks of one side, or of both for `None`.
-    fn empty_copy(&self, side: Option<Side>, turn: Turn) -> Box<dyn Column>;
+    fn empty_copy(&self, side: Option<Side>, order: HookOrder) -> Box<dyn Column>;
     fn has_hooks(&self) -> bool;
     /// The column's [`Hooks`](super::hook::Hooks), for the caller to downcast.
     fn hooks_mut(&mut self) -> &mut dyn Any;
@@ -86,7 +86,13 @@ pub(crate) trait Column: Send + Sync {
     fn set_codes(&mut self, row: RowIndex, codes: &[i64], occasion: Option<Occasion>) -> Stored;
     /// Does `set_codes` for many rows without calling hooks, and adds `field` to the mask of each
     /// row that changed. A row's codes are in `numbers`, `offset` after the row's start.
-    fn set_many(&mut self, rows: &mut [Fresh], field: FieldIndex, numbers: &[i64], offset: usize);
+    fn set_many(
+        &mut self,
+        rows: &mut [ReceivedRow],
+        field: FieldIndex,
+        numbers: &[i64],
+        offset: usize,
+    );
     /// The codes of the stored value. They are empty unless the field is quantized.
     fn codes(&self, row: RowIndex) -> &[i64];
     /// Writes the whole stored value.
@@ -110,6 +116,6 @@ pub(crate) trait Column: Send + Sync {
 impl Clone for Box<dyn Column> {
     /// Copies the hooks but not the values. Only the empty columns of a schema are cloned.
     fn clone(&self) -> Self {
-        self.empty_copy(None, Turn::default())
+        self.empty_copy(None, HookOrder::default())
     }
 }

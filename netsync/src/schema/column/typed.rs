@@ -5,7 +5,7 @@ use std::{any::Any, ops::Range};
 use bevy_platform::collections::HashMap;
 use typed_index_collections::TiVec;
 
-use super::{Column, Fresh, Stored};
+use super::{Column, ReceivedRow, Stored};
 use crate::{
     base::{
         index::{FieldIndex, RowIndex},
@@ -15,7 +15,7 @@ use crate::{
         access::{Access, Boxed, typed},
         diff::{Differ, Patch},
         format::Format,
-        hook::{HookCall, HookEdits, HookValues, Hooks, Occasion, Turn},
+        hook::{HookCall, HookEdits, HookOrder, HookValues, Hooks, Occasion},
     },
     wire::{
         Reader,
@@ -186,8 +186,8 @@ impl<C: 'static, T: Send + Sync + 'static> TypedColumn<C, T> {
 }
 
 impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
-    fn empty_copy(&self, side: Option<Side>, turn: Turn) -> Box<dyn Column> {
-        Box::new(Self::new(self.access.clone(), self.differ, self.hooks.copy(side, turn)))
+    fn empty_copy(&self, side: Option<Side>, order: HookOrder) -> Box<dyn Column> {
+        Box::new(Self::new(self.access.clone(), self.differ, self.hooks.copy(side, order)))
     }
 
     fn has_hooks(&self) -> bool {
@@ -290,9 +290,15 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
         self.store(row, quantizer.value(codes), occasion)
     }
 
-    fn set_many(&mut self, rows: &mut [Fresh], field: FieldIndex, numbers: &[i64], offset: usize) {
+    fn set_many(
+        &mut self,
+        rows: &mut [ReceivedRow],
+        field: FieldIndex,
+        numbers: &[i64],
+        offset: usize,
+    ) {
         let Format::Quantized(quantizer) = self.access.format else { return };
-        for Fresh { row, start, changed } in rows {
+        for ReceivedRow { row, start, changed } in rows {
             let codes = &numbers[*start + offset..][..quantizer.len];
             if self.store_codes(*row, codes) {
                 self.values[*row] = Some(quantizer.value(codes));

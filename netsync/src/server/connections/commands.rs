@@ -11,7 +11,7 @@ use crate::{
         running::Running, session::Deferred, strike::Offence,
     },
     schema::{
-        call_type::{CallType, Envelope},
+        call_type::{CallType, CommandSender, Envelope},
         requests::Ticket,
     },
     server::{Server, networked_only},
@@ -117,7 +117,7 @@ impl Server {
 
         let mut map = |entity| Some(networked_only(world, entity));
         let envelope = Envelope {
-            sender: Some((client, id)),
+            sender: Some(CommandSender { client, id }),
             target: call.target,
             ticket: ticket.clone(),
             bounds: limits.value,

@@ -257,7 +257,7 @@ fn admit_new(world: &mut World, link: LinkId, hello: Hello) {
     let may_resume = !is_host_player && !server.settings.grace_period.is_zero();
     let secret = if may_resume { ResumeSecret::generate() } else { None };
     server.attach(client, link, Standing { id, conduct: Box::default() }, secret);
-    let sign_in = hello.sign_in.map(|sign_in| (sign_in, server.settings.limits.shared.value));
+    let bounds = server.settings.limits.shared.value;
 
     if is_host_player {
         world.insert_resource(LocalClient(id));
@@ -271,7 +271,7 @@ fn admit_new(world: &mut World, link: LinkId, hello: Hello) {
         entity.insert((id, Connected, View { held: hello.hold, ..View::default() }));
     }
     if world.get_entity(client).is_ok() {
-        world.trigger(ClientJoined { client, id, sign_in });
+        world.trigger(ClientJoined { client, id, sign_in: hello.sign_in, bounds });
         world.flush();
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     schema::{
         call_type::{CallType, Outgoing},
         calls::To,
-        requests::Answer,
+        requests::{Answer, UnsendableAnswer},
     },
     server::{
         Server,
@@ -78,7 +78,7 @@ impl Server {
     pub(crate) fn queue_answers(&mut self, world: &World) {
         for answer in lock(&self.answers).drain(..) {
             let Answer { link, request, outcome, payload, named, mistake } = answer;
-            if let Some((name, error)) = mistake {
+            if let Some(UnsendableAnswer { request: name, error }) = mistake {
                 report::error(world, &name, format_args!("can't answer `{name}`: {error}"));
             }
             let Some(peer) = self.peers.on_link_mut(link) else { continue };

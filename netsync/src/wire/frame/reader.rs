@@ -1,7 +1,6 @@
 //! Walks through the sections of a frame, for the client's decoder and for the profiler alike.
 
 use bevy_ecs::entity::{Entity, EntityIndex};
-use smallvec::SmallVec;
 
 use super::{AnswerSection, ArrivalFlags, Notice, RoomNotice, RoomStage, Section};
 use crate::{
@@ -32,10 +31,9 @@ pub(crate) enum Entry<'a> {
     Despawn(EntityIndex),
     /// The client may no longer see the entity.
     Leave(EntityIndex),
-    /// A whole component follows in [`SectionReader::values`] for each of `tables`.
+    /// The entity's components follow, as [`SectionReader::arrival_values`] gives them.
     Arrival {
         entity: Entity,
-        tables: SmallVec<[TableIndex; 8]>,
         /// Whether the entity is new on the server, and not only to this client.
         is_spawned: bool,
     },
@@ -62,7 +60,7 @@ pub(crate) struct SectionReader<'a> {
     /// The index of the previous entity in that list.
     previous: u32,
     /// The tables of the previous arrival in that list.
-    tables: SmallVec<[TableIndex; 8]>,
+    tables: Vec<TableIndex>,
     /// How many bytes were left where the current section began.
     section_start: usize,
 }
@@ -73,7 +71,7 @@ impl<'a> SectionReader<'a> {
             reader: Reader::new(sections),
             list: None,
             previous: 0,
-            tables: SmallVec::new(),
+            tables: Vec::new(),
             section_start: sections.len(),
         }
     }
@@ -81,6 +79,11 @@ impl<'a> SectionReader<'a> {
     /// The reader from which to take the components of the latest entry.
     pub(crate) fn values(&mut self) -> &mut Reader<'a> {
         &mut self.reader
+    }
+
+    /// The tables of the latest arrival, and the reader from which to take a whole component of each.
+    pub(crate) fn arrival_values(&mut self) -> (&[TableIndex], &mut Reader<'a>) {
+        (&self.tables, &mut self.reader)
     }
 
     /// How many bytes of the current section have been read.
@@ -161,7 +164,7 @@ impl<'a> SectionReader<'a> {
             List::Left => Entry::Leave(self.advance(head)?),
             List::Arrivals { is_spawned } => {
                 let entity = self.arrival(head)?;
-                Entry::Arrival { entity, tables: self.tables.clone(), is_spawned }
+                Entry::Arrival { entity, is_spawned }
             }
         })
     }

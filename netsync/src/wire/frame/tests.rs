@@ -68,9 +68,9 @@ fn read(bytes: &[u8]) -> Result<Vec<Listed>, Malformed> {
             Entry::Conceal(entity) => listed(Section::Conceal, entity.index(), 0, &[]),
             Entry::Despawn(entity) => listed(Section::Despawn, entity.index(), 0, &[]),
             Entry::Leave(entity) => listed(Section::Leave, entity.index(), 0, &[]),
-            Entry::Arrival { entity, tables, is_spawned } => {
+            Entry::Arrival { entity, is_spawned } => {
                 let section = if is_spawned { Section::Spawn } else { Section::Enter };
-                Listed { section, entity, tables: tables.to_vec() }
+                Listed { section, entity, tables: sections.arrival_values().0.to_vec() }
             }
             Entry::Notice(_) => panic!("no notice was written"),
         });

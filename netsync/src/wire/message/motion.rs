@@ -83,10 +83,10 @@ pub(crate) struct BlockAck {
 }
 
 /// A client's acknowledgements of the blocks that it has received since it last sent any.
-pub(crate) struct MotionAcks(pub(crate) SmallVec<[BlockAck; 32]>);
+pub(crate) struct MotionAcks(pub(crate) SmallVec<[BlockAck; 64]>);
 
 impl MotionAcks {
-    /// This many fit a packet, however large their numbers are.
+    /// This many fit a packet, however large their numbers are. They need no allocation.
     pub(crate) const PER_MESSAGE: usize = 58;
 }
 

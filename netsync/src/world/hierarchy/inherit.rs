@@ -1,13 +1,13 @@
 //! Keeps networked children in the room of their parent.
 
 use bevy_app::App;
-use bevy_ecs::{entity::EntityHashSet, prelude::*, world::DeferredWorld};
+use bevy_ecs::{entity::EntityHashSet, prelude::*};
 
 use super::{children, lineage, parent};
 use crate::{
     base::{
-        compat::{OnAdd, OnInsert, OnRemove},
-        markers::Networked,
+        compat::{OnInsert, OnRemove},
+        markers::{Networked, OnNetworked},
     },
     world::sight::rooms::{InRoom, Room},
 };
@@ -16,13 +16,12 @@ use crate::{
 #[derive(Component, PartialEq)]
 pub(super) struct Inherited(Entity);
 
-pub(super) fn add_observers(app: &mut App) {
-    app.add_observer(|added: OnAdd<Networked>, mut world: DeferredWorld| {
-        let entity = added.entity;
-        if parent(&world, entity).is_some() {
+pub(super) fn plugin(app: &mut App) {
+    app.insert_resource(OnNetworked(|world, entity| {
+        if parent(world, entity).is_some() {
             world.commands().queue(move |world: &mut World| follow_parent(world, entity));
         }
-    });
+    }));
     app.add_observer(|inserted: OnInsert<InRoom>, mut commands: Commands| {
         let entity = inserted.entity;
         commands.queue(move |world: &mut World| pass_room_down(world, entity));

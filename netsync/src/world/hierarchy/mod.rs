@@ -87,7 +87,7 @@ pub(crate) fn plugin(app: &mut App) {
     });
     component::register::<ChildOf, _>(app.world_mut(), description, storage);
     app.init_resource::<Detached>();
-    inherit::add_observers(app);
+    inherit::plugin(app);
 }
 
 /// Inserts a relationship that was received, if its target is another entity that exists. Bevy warns

@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 
 use crate::{
     base::time::Tick,
-    wire::block::{BlockValues, MAX_SLOTS, Shape, SlotValues, write_difference},
+    wire::block::{BlockValues, ChangedSlot, MAX_SLOTS, Shape, SlotValues, write_difference},
 };
 
 /// A history starts with this depth, which grows in steps as clients prove to lag.
@@ -187,7 +187,7 @@ impl History {
                 None => SlotValues::default(),
             };
             if new.differs(old) {
-                changed.push((slot, new, old));
+                changed.push(ChangedSlot { index: slot, new, old });
             }
         }
         write_difference(self.current.shape(), self.latest_len, &changed, out);
