@@ -2,6 +2,7 @@
 # Starts a virtual display for a test that writes its logs and screenshots into `$out`. What is
 # added to `started` ends with the test.
 
+out=${out:?names the folder for logs and screenshots}
 started=()
 trap 'kill "${started[@]}" 2>/dev/null || true; wait' EXIT
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Drives two windows with real key presses on a virtual display, and checks what the other player
-# received. Needs Xvfb, xdotool, ImageMagick and a Vulkan driver; `.ci/run` installs them.
+# received. Needs Xvfb, xdotool, ImageMagick and a Vulkan driver; `.ci/release` installs them.
 #
 # Usage: windows.sh PATH_TO_AVATAR_CHAT OUTPUT_FOLDER
 set -euo pipefail

@@ -178,6 +178,7 @@ impl Pipe {
         if first.key().due <= now { Some(first.remove()) } else { None }
     }
 
+    #[cfg(feature = "testing")]
     pub(crate) fn in_flight(&self) -> impl Iterator<Item = &[u8]> {
         self.in_flight.values().map(Vec::as_slice)
     }
