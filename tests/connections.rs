@@ -251,3 +251,20 @@ fn a_kick_from_a_server_hook_still_delivers_its_rpc() {
     net.settle();
     assert_eq!((net.journal(a), net.endings(a).len()), (vec!["three strikes".into()], 1));
 }
+
+#[test]
+fn a_server_that_exits_at_the_very_end_of_a_frame_still_sees_its_clients_leave() {
+    #[derive(Resource)]
+    struct WindowClosed;
+
+    let (mut net, [a]) = serve(game(|app| {
+        let exit = |mut commands: Commands| {
+            commands.write_message(AppExit::Success);
+        };
+        app.add_systems(Last, exit.run_if(resource_exists::<WindowClosed>))
+    }));
+    net.server().insert_resource(WindowClosed);
+    net.step();
+    assert_eq!(left_on_server(&mut net), [DisconnectReason::ServerShutdown]);
+    assert_eq!(net.endings(a), [DisconnectReason::ServerShutdown]);
+}

@@ -1,29 +1,41 @@
 //! The plugin, its settings and its place in the frame.
 
+use bevy_app::MainScheduleOrder;
+use bevy_ecs::schedule::ScheduleLabel;
+use bevy_ecs::schedule::SingleThreadedExecutor;
 use std::time::Duration;
 
 use bevy_app::prelude::*;
 use bevy_ecs::prelude::*;
-use bevy_time::{Real, Time};
+use bevy_time::Real;
+use bevy_time::Time;
 use bevy_transform::TransformSystems;
 
-use crate::{
-    app::NetSyncAppExt,
-    base::{
-        bandwidth::Bandwidth, clock::NetClock, grid::InterestGrid, limits::Limits,
-        report::LogThrottle, session::ConnectionState, settings::Settings, traffic::NetTraffic,
-    },
-    client, profile, reflect,
-    schema::interval::SendInterval,
-    server, session,
-    world::{
-        components::Owner,
-        hierarchy, level,
-        lifecycle::{JoinProgress, is_client, is_server},
-        sight::{interest, rooms, rooms::Room},
-        transform,
-    },
-};
+use crate::app::NetSyncAppExt;
+use crate::base::bandwidth::Bandwidth;
+use crate::base::clock::NetClock;
+use crate::base::grid::InterestGrid;
+use crate::base::limits::Limits;
+use crate::base::report::LogThrottle;
+use crate::base::session::ConnectionState;
+use crate::base::settings::Settings;
+use crate::base::traffic::NetTraffic;
+use crate::client;
+use crate::profile;
+use crate::reflect;
+use crate::schema::interval::SendInterval;
+use crate::server;
+use crate::session;
+use crate::world::components::Owner;
+use crate::world::hierarchy;
+use crate::world::level;
+use crate::world::lifecycle::JoinProgress;
+use crate::world::lifecycle::is_client;
+use crate::world::lifecycle::is_server;
+use crate::world::sight::interest;
+use crate::world::sight::rooms;
+use crate::world::sight::rooms::Room;
+use crate::world::transform;
 
 /// Adds netsync to an app. It needs `TimePlugin`, which is part of `MinimalPlugins` and
 /// `DefaultPlugins`.
@@ -177,6 +189,11 @@ impl Plugin for NetSyncPlugin {
     }
 }
 
+/// Looks for `AppExit` once no system can write it any more. Bevy itself writes it in `Last` when
+/// the window is closed, and no frame follows.
+#[derive(ScheduleLabel, Clone, Debug, PartialEq, Eq, Hash)]
+struct AfterLast;
+
 /// Schedules the work of each frame, as [`NetSyncSystems`] describes it.
 fn add_systems(app: &mut App) {
     app.add_systems(PreUpdate, session::update::receive.in_set(NetSyncSystems::Receive));
@@ -199,8 +216,11 @@ fn add_systems(app: &mut App) {
             .before(TransformSystems::Propagate),
     );
 
-    app.add_systems(
-        Last,
-        (client::smoothing::take_back, session::end::on_exit.run_if(on_message::<AppExit>)).chain(),
-    );
+    app.add_systems(Last, client::smoothing::take_back);
+
+    let mut after_last = Schedule::new(AfterLast);
+    after_last.set_executor(SingleThreadedExecutor::new());
+    after_last.add_systems(session::end::on_exit.run_if(on_message::<AppExit>));
+    app.add_schedule(after_last);
+    app.world_mut().resource_mut::<MainScheduleOrder>().insert_after(Last, AfterLast);
 }
