@@ -3,6 +3,10 @@
 use bevy_ecs::reflect::{AppTypeRegistry, ReflectComponent};
 use bevy_reflect::GetPath;
 
+use std::any::TypeId;
+
+use bevy_ecs::relationship::RelationshipHookMode;
+
 use crate::support::*;
 
 #[test]
@@ -65,4 +69,53 @@ fn a_scene_can_map_the_entities_of_a_rule() {
     let mut rule = HiddenFrom(vec![saved]);
     Component::map_entities(&mut rule, &mut (saved, loaded));
     assert_eq!(rule.0, [loaded]);
+}
+
+/// Copies all that is reflected, as saving a whole world to a scene and loading it does.
+fn load(saved: &World, entity: Entity, into: &mut World, mapper: &mut (Entity, Entity)) -> Entity {
+    let registry = saved.resource::<AppTypeRegistry>().read();
+    let loaded = into.spawn_empty().id();
+    for (registration, component) in registry.iter_with_data::<ReflectComponent>() {
+        let is_rebuilt_by_bevy = registration.type_id() == TypeId::of::<Owns>();
+        if let Some(value) = component.reflect(saved.entity(entity)) && !is_rebuilt_by_bevy {
+            let entity = &mut into.entity_mut(loaded);
+            component.apply_or_insert_mapped(entity, value, &registry, mapper, RelationshipHookMode::Run);
+        }
+    }
+    loaded
+}
+
+#[test]
+fn a_loaded_save_makes_no_stranger_the_owner_of_anything() {
+    let (mut old, [veteran, _]) = host_and_guest(base);
+    let house = old.spawn_for(veteran, (health(1), KeepOnLeave));
+    old.settle();
+    let owner = old.client_entity(veteran);
+    assert!(old.server().entity(house).contains::<LocallyOwned>());
+
+    // The save has the entity of the client too, whose id the next player gets again.
+    let mut new = TestNet::new(base);
+    let loaded_owner = load(old.server(), owner, new.server(), &mut (owner, owner));
+    let loaded = load(old.server(), house, new.server(), &mut (owner, loaded_owner));
+    let stranger = new.add_client();
+    new.settle();
+    assert!(new.replica(stranger, loaded).is_some());
+    assert!(new.seen::<Owner>(stranger, loaded).is_none());
+    assert!(new.seen::<LocallyOwned>(stranger, loaded).is_none());
+    let server = new.server();
+    assert_eq!([count::<Owner>, count::<LocallyOwned>, count::<InScope>].map(|of| of(server)), [0; 3]);
+}
+
+#[test]
+fn a_loaded_save_does_not_make_an_offline_app_think_that_it_is_online() {
+    let (mut net, [host, _]) = host_and_guest(base);
+    let offline = net.add_app(base);
+    let registry = net.server().resource::<AppTypeRegistry>().clone();
+    let registry = registry.read();
+    let component = registry.get_type_data::<ReflectComponent>(TypeId::of::<ConnectionState>()).unwrap();
+    let saved = net.state(host);
+    let world = net.client(offline);
+    let home = world.query_filtered::<Entity, With<ConnectionState>>().single(world).unwrap();
+    component.apply_or_insert_mapped(&mut world.entity_mut(home), &saved, &registry, &mut (), RelationshipHookMode::Run);
+    assert_eq!(net.state(offline), ConnectionState::Offline);
 }

@@ -138,7 +138,7 @@ fn owner_changed(mut world: DeferredWorld, entity: Entity) {
 /// Makes the entity's `Owner`, which clients see, agree with its `OwnedBy`.
 fn refresh_owner(world: &mut World, entity: Entity) {
     let client = world.get::<OwnedBy>(entity).map(|owned_by| owned_by.0);
-    let owner = client.and_then(|client| world.get::<ClientId>(client)).map(|&id| Owner(id));
+    let owner = client.and_then(|client| id_of_client(world, client)).map(Owner);
     if let Some(client) = client
         && owner.is_none()
     {

@@ -98,3 +98,10 @@ pub(crate) fn refresh_locally_owned(world: &mut World, entity: Entity) {
         entity.remove::<LocallyOwned>();
     }
 }
+
+/// The id of the client whose entity this is. A `ClientId` alone is no proof, as a loaded scene or
+/// the game itself can put one on any entity.
+pub(crate) fn id_of_client(world: &World, client: Entity) -> Option<ClientId> {
+    let entity = world.get_entity(client).ok()?;
+    if entity.contains::<View>() { entity.get().copied() } else { None }
+}

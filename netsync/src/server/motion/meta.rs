@@ -112,7 +112,7 @@ pub(super) fn writer(world: &World, entity: Entity, ty: &ComponentType) -> Optio
         return None;
     }
     let owner = world.get::<OwnedBy>(entity)?.0;
-    let id = *world.get::<ClientId>(owner)?;
+    let id = id_of_client(world, owner)?;
     // A host's own player writes to the server's world itself.
     let local = world.get_resource::<LocalClient>().map(LocalClient::id);
     (Some(id) != local).then_some(id)
