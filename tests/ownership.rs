@@ -108,3 +108,28 @@ fn a_client_that_takes_an_entity_for_itself_is_told_that_it_cannot() {
     assert_logged_once("has no effect, as no server is running here");
     net.assert_in_sync();
 }
+
+#[test]
+fn what_a_leaving_player_carries_for_others_stays_where_it_is_in_the_world() {
+    let (mut net, [driver, rider]) = serve(base);
+    let at = |x| (SyncTransform::default(), Transform::from_xyz(x, 0.0, 0.0));
+    let ferry = net.spawn(at(1000.0));
+    let car = net.spawn_for(driver, (at(100.0), ChildOf(ferry)));
+    let seat = net.server().spawn((Transform::from_xyz(10.0, 0.0, 0.0), ChildOf(car))).id();
+    let passenger = net.spawn_for(rider, (at(1.0), ChildOf(seat)));
+    let hat = net.spawn((at(0.5), ChildOf(passenger)));
+    let flag = net.spawn_for(driver, (at(2.0), KeepOnLeave, ChildOf(car)));
+    let wheel = net.spawn((at(3.0), ChildOf(car)));
+    net.settle();
+    net.client(driver).commands().disconnect();
+    net.settle();
+
+    for gone in [car, seat, wheel] {
+        assert!(net.server().get_entity(gone).is_err());
+    }
+    for (entity, parent, x) in [(passenger, ferry, 111.0), (flag, ferry, 102.0), (hat, passenger, 0.5)] {
+        assert_eq!(net.server().get(entity), Some(&ChildOf(parent)));
+        assert_eq!(net.seen::<Transform>(rider, entity).unwrap().translation.x, x);
+    }
+    net.assert_in_sync();
+}

@@ -1,5 +1,6 @@
 //! The server's clients: their handshake, their messages and their conduct.
 
+pub(crate) mod belongings;
 mod commands;
 pub(crate) mod conduct;
 pub(crate) mod handshake;

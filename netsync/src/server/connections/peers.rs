@@ -391,21 +391,5 @@ fn despawned_by_game(mut world: DeferredWorld, context: HookContext) {
     }
 }
 
-fn owned_entities(world: &World, client: Entity) -> Vec<Entity> {
-    world.get::<Owns>(client).map(|owns| owns.iter().collect()).unwrap_or_default()
-}
 
-/// Whether the entity is despawned when its owner leaves.
-pub(crate) fn leaves_with_owner(world: &World, entity: Entity) -> bool {
-    world.get::<KeepOnLeave>(entity).is_none() && world.get::<IsResource>(entity).is_none()
-}
 
-/// Despawns what a client `owned` as it left, except for what the game has given to another since.
-fn despawn_owned(world: &mut World, client: Entity, owned: Vec<Entity>) {
-    for entity in owned {
-        let handed_over = world.get::<OwnedBy>(entity).is_some_and(|owner| owner.0 != client);
-        if !handed_over && leaves_with_owner(world, entity) {
-            let _ = world.try_despawn(entity);
-        }
-    }
-}

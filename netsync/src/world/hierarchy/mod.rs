@@ -6,6 +6,7 @@
 
 mod inherit;
 mod order;
+mod spare;
 
 use bevy_app::App;
 use bevy_ecs::{
@@ -13,7 +14,7 @@ use bevy_ecs::{
     world::DeferredWorld,
 };
 
-pub(crate) use self::inherit::{follow_parent, inherits_room};
+pub(crate) use self::{inherit::{follow_parent, inherits_room}, spare::despawn_sparing};
 use self::{inherit::Inherited, order::Rank};
 use super::lifecycle::LocalServer;
 use crate::{
