@@ -342,3 +342,63 @@ fn a_room_that_is_none_is_named_as_a_mistake() {
     net.step();
     assert_logged_once("names no entity with a `Room`");
 }
+
+#[test]
+fn leaving_a_room_and_joining_another_keeps_the_avatar_however_long_that_takes() {
+    for pause in [Duration::ZERO, secs(3)] {
+        let (mut net, [a, outsider]) = serve(roomy);
+        net.on_client(a, |client| _ = client.join_room("cave"));
+        let cave = named(&mut net, "cave").unwrap();
+        let cart = net.spawn((InRoom(cave), Transform::from_xyz(10.0, 0.0, 0.0)));
+        let avatar = net.spawn_for(a, (health(1), Transform::from_xyz(1.0, 0.0, 0.0), ChildOf(cart)));
+        let sword = net.spawn_for(a, ChildOf(avatar));
+        net.settle();
+        let replica = net.replica(a, avatar);
+
+        net.on_client(a, |client| _ = client.leave_room("cave"));
+        net.run_for(pause);
+        assert_eq!(net.replica(outsider, avatar), None);
+        net.on_client(a, |client| _ = client.join_room("town"));
+        net.settle();
+        let town = named(&mut net, "town").unwrap();
+        for entity in [avatar, sword] {
+            assert_eq!(net.server().get(entity), Some(&InRoom(town)));
+        }
+        assert_eq!(net.server().get(sword), Some(&ChildOf(avatar)));
+        assert_eq!(net.server().get::<Transform>(avatar).unwrap().translation.x, 11.0);
+        assert_eq!(net.replica(a, avatar), replica);
+        assert!(named(&mut net, "cave").is_none() && net.server().get_entity(cart).is_err());
+    }
+}
+
+#[test]
+fn a_room_that_is_kept_only_for_an_avatar_ends_when_its_player_leaves() {
+    let (mut net, [a]) = serve(roomy);
+    net.on_client(a, |client| _ = client.join_room("cave"));
+    let cave = named(&mut net, "cave").unwrap();
+    net.spawn_for(a, InRoom(cave));
+    net.spawn(InRoom(cave));
+    net.on_client(a, |client| _ = client.leave_room("cave"));
+    net.settle();
+    assert_eq!(named(&mut net, "cave"), Some(cave));
+    net.client(a).commands().disconnect();
+    net.settle();
+    assert_eq!(named(&mut net, "cave"), None);
+}
+
+#[test]
+fn a_move_leaves_a_player_in_its_team() {
+    let (mut net, [a]) = serve(roomy);
+    let team = net.server().spawn((Room::default(), KeepOnMove)).id();
+    let banner = net.spawn_for(a, InRoom(team));
+    let mine = net.spawn(OnlyVisibleTo(vec![team]));
+    net.on_client(a, |client| _ = client.join_room(team).join_room("lobby"));
+    net.on_client(a, |client| _ = client.move_to_room("cave").load_room("castle"));
+    net.settle();
+    assert!(net.replica(a, mine).is_some());
+    assert_eq!(net.server().get(banner), Some(&InRoom(team)));
+    assert_eq!([named(&mut net, "lobby"), named(&mut net, "cave")], [None; 2]);
+    net.on_client(a, |client| _ = client.leave_room(team));
+    net.settle();
+    assert_eq!(net.replica(a, mine), None);
+}

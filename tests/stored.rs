@@ -69,6 +69,7 @@ fn reflected_types_keep_their_paths() {
         "netsync::profile::report::Usage",
         "netsync::profile::report::UsageKind",
         "netsync::rooms::InRoom",
+        "netsync::rooms::KeepOnMove",
         "netsync::rooms::Room",
         "netsync::rooms::RoomContents",
         "netsync::traffic::NetTraffic",

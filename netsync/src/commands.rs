@@ -137,7 +137,8 @@ pub trait NetSyncEntityCommandsExt: Sealed {
     /// On a client's entity: takes the client out of a room.
     fn leave_room(&mut self, room: impl Into<RoomRef>) -> &mut Self;
 
-    /// On a client's entity: makes this its only room, and brings along what it owns in the rooms
+    /// On a client's entity: makes this its only room, apart from those with
+    /// [`KeepOnMove`](crate::KeepOnMove), and brings along what it owns in the rooms
     /// that it leaves. On any other entity: inserts [`InRoom`](crate::InRoom).
     fn move_to_room(&mut self, room: impl Into<RoomRef>) -> &mut Self;
 

@@ -164,7 +164,7 @@ pub use world::{
     },
     sight::{
         interest::Viewpoint,
-        rooms::{InRoom, LoadRoom, Room, RoomContents, RoomReady, RoomRef, Rooms},
+        rooms::{InRoom, KeepOnMove, LoadRoom, Room, RoomContents, RoomReady, RoomRef, Rooms},
         visibility::{AlwaysInRange, HiddenFrom, InRangeOf, OnlyVisibleTo, RevealTo},
     },
     transform::SyncTransform,
@@ -179,7 +179,7 @@ pub mod prelude {
         AccountId, AlwaysInRange, Applicant, Away, Bandwidth, ClientConfig, ClientId, ClientJoined,
         ClientLeft, ClientRpc, Clients, ConnectionState, DisconnectReason, Disconnected, Edit,
         Edits, FieldChange, FromClient, FromServer, HiddenFrom, InRangeOf, InRoom, InScope,
-        InterestGrid, Interpolate, JoinProgress, KeepOnLeave, LevelKey, Limits, LoadRoom,
+        InterestGrid, Interpolate, JoinProgress, KeepOnLeave, KeepOnMove, LevelKey, Limits, LoadRoom,
         LocalClient, LocalServer, LocallyOwned, NetClock, NetProfile, NetSync, NetSyncAppExt,
         NetSyncCommandsExt, NetSyncEntityCommandsExt, NetSyncPlugin, NetSyncSystems, NetTraffic,
         Networked, Offence, OnlyVisibleTo, OwnedBy, Owner, OwnerWrite, Owns, Replied, RequestError,

@@ -54,6 +54,7 @@ pub(crate) fn plugin(app: &mut App) {
     registry.register::<InRangeOf>();
     registry.register::<InRoom>();
     registry.register::<KeepOnLeave>();
+    registry.register::<KeepOnMove>();
     registry.register::<LevelKey>();
     registry.register::<NetProfile>();
     registry.register::<Networked>();

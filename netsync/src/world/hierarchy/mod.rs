@@ -14,7 +14,7 @@ use bevy_ecs::{
     world::DeferredWorld,
 };
 
-pub(crate) use self::{inherit::{follow_parent, inherits_room}, spare::despawn_sparing};
+pub(crate) use self::{inherit::{follow_parent, inherits_room}, spare::{despawn_sparing, put_down}};
 use self::{inherit::Inherited, order::Rank};
 use super::lifecycle::LocalServer;
 use crate::{

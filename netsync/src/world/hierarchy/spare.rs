@@ -1,9 +1,9 @@
-//! Despawns an entity without some of its descendants.
+//! Takes entities out from under ancestors that are about to be despawned.
 
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
 use bevy_transform::components::Transform;
 
-use super::{children, cut_loose};
+use super::{children, cut_loose, lineage};
 
 /// Despawns `entity` and its descendants, except for those that `stays` chooses and what is below
 /// them. Those keep their place in the world, and become children of the entity's own parent.
@@ -25,6 +25,12 @@ pub(crate) fn despawn_sparing(world: &mut World, entity: Entity, stays: impl Fn(
         lift_out(world, descendant, &seen);
     }
     let _ = world.try_despawn(entity);
+}
+
+/// Detaches `entity` from all its ancestors, and keeps its place in the world.
+pub(crate) fn put_down(world: &mut World, entity: Entity) {
+    let ancestors = lineage(world, entity).skip(1).collect();
+    lift_out(world, entity, &ancestors);
 }
 
 /// Detaches `entity` from its `doomed` ancestors, and makes it a child of the first one above them.

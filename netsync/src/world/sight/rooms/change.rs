@@ -39,7 +39,7 @@ impl RoomChange {
         }
     }
 
-    /// Whether the client leaves all its other rooms.
+    /// Whether the client leaves its other rooms, apart from those with [`KeepOnMove`].
     fn is_exclusive(self) -> bool {
         matches!(self, Self::Move | Self::Load)
     }
@@ -112,9 +112,10 @@ fn change_memberships(world: &mut World, client: Entity, change: RoomChange, roo
     index.join_count += 1;
     let join = JoinId(index.join_count);
 
+    let Some(view) = world.get::<View>(client) else { return };
+    let is_left = |&old: &Entity| old == room || change.is_exclusive() && world.get::<KeepOnMove>(old).is_none();
+    let left_rooms: Vec<_> = view.room_ids().filter(is_left).collect();
     let Some(view) = view::edit(world, client) else { return };
-    let left_rooms: Vec<_> =
-        view.room_ids().filter(|&old| change.is_exclusive() || old == room).collect();
     view.rooms.retain(|membership| !left_rooms.contains(&membership.room));
     if change != RoomChange::Leave {
         let loading = change == RoomChange::Load;
@@ -143,4 +144,33 @@ fn bring_owned_entities(world: &mut World, client: Entity, left_rooms: &[Entity]
             world.entity_mut(entity).insert(InRoom(room));
         }
     }
+}
+
+/// Moves each entity in a deserted room that a client owns to the room that this client entered last.
+/// Returns false if some have to stay for now, because their owner is in no room yet.
+pub(super) fn send_contents_after_owners(world: &mut World, room: Entity) -> bool {
+    let contents = world.get::<RoomContents>(room).map(|contents| contents.0.clone());
+    let mut all_moved = true;
+    for entity in contents.unwrap_or_default() {
+        let Some(&OwnedBy(owner)) = world.get(entity) else { continue };
+        let Some(view) = world.get::<View>(owner) else { continue };
+        let places = view.room_ids().filter(|&room| world.get::<KeepOnMove>(room).is_none());
+        let Some(destination) = places.last() else {
+            all_moved = false;
+            continue;
+        };
+        // A parent that the player owns too takes the entity along. Any other is about to be
+        // despawned with the room.
+        let has_owned_ancestor = hierarchy::lineage(world, entity).skip(1).any(|ancestor| world.get(ancestor) == Some(&OwnedBy(owner)));
+        if has_owned_ancestor && hierarchy::inherits_room(world, entity) {
+            continue;
+        }
+        if hierarchy::inherits_room(world, entity) {
+            hierarchy::put_down(world, entity);
+        }
+        if let Ok(mut entity) = world.get_entity_mut(entity) {
+            entity.insert(InRoom(destination));
+        }
+    }
+    all_moved
 }

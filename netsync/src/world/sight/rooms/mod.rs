@@ -76,6 +76,13 @@ pub struct InRoom(pub Entity);
 #[type_path = "netsync::rooms"]
 pub struct RoomContents(Vec<Entity>);
 
+/// On a room: `move_to_room` and `load_room` don't take a client out of it. Put it on a room that
+/// stands for a team or a party, and not for a place.
+#[derive(Component, Clone, Copy, Debug, Default, Reflect)]
+#[reflect(Component, Debug, Default)]
+#[type_path = "netsync::rooms"]
+pub struct KeepOnMove;
+
 /// A room's entity or its name.
 ///
 /// If no room has the name, one is made, and despawned again when its last client has left.
@@ -196,17 +203,25 @@ pub(crate) fn mark_loaded(world: &mut World, client: Entity, join: JoinId) {
 /// Despawns the temporary rooms that are no longer used. It runs once a tick, so that a room
 /// survives being left and joined again between two ticks.
 pub(crate) fn despawn_deserted(world: &mut World) {
-    for room in std::mem::take(&mut world.resource_mut::<RoomIndex>().maybe_deserted) {
+    let mut rooms = std::mem::take(&mut world.resource_mut::<RoomIndex>().maybe_deserted);
+    rooms.sort_unstable();
+    rooms.dedup();
+    for room in rooms {
         let Some(temporary) = world.get::<Temporary>(room) else { continue };
         let is_empty = world.get::<RoomContents>(room).is_none();
-        if (temporary.visited || is_empty) && !has_clients(world, room) {
-            world.despawn(room);
+        if !(temporary.visited || is_empty) || has_clients(world, room) {
+            continue;
+        }
+        if change::send_contents_after_owners(world, room) {
+            let _ = world.try_despawn(room);
+        } else {
+            world.resource_mut::<RoomIndex>().maybe_deserted.push(room);
         }
     }
 }
 
 fn has_clients(world: &mut World, room: Entity) -> bool {
-    world.query::<&View>().iter(world).any(|view| view.membership(room).is_some())
+    world.query_filtered::<&View, Allow<Disabled>>().iter(world).any(|view| view.membership(room).is_some())
 }
 
 /// The hook for an inserted [`Room`]: records its name, and has it replicated.
