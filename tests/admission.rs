@@ -154,3 +154,37 @@ fn a_hosts_own_player_has_its_sign_in_and_is_not_asked() {
     net.settle();
     assert_eq!(take_journal(net.server()), ["solo"]);
 }
+
+#[test]
+fn the_game_can_give_a_player_who_crashed_out_of_a_full_server_its_seat_back() {
+    fn kick_namesake(applicant: Applicant<String>, names: Query<(Entity, &Name)>, mut commands: Commands) {
+        for (client, name) in &names {
+            if name.as_str() == *applicant {
+                commands.kick(client, "You have signed in again.");
+            }
+        }
+        applicant.accept();
+    }
+    let by_name = game(|app| {
+        app.add_admission(kick_namesake).add_observer(|joined: On<ClientJoined>, mut commands: Commands| {
+            commands.entity(joined.client).insert(Name::new(joined.sign_in::<String>().unwrap()));
+        })
+    });
+    let mut net = TestNet::new(by_name);
+    let config = net.server_config().with_max_clients(1);
+    net.server().commands().disconnect();
+    net.server().commands().start_server(config);
+    let join = |net: &mut TestNet, name: &str| {
+        let client = net.add_app(by_name);
+        let config = net.client_config(client).with_sign_in(name.to_owned());
+        net.client(client).commands().connect(config);
+        net.run_for(millis(500));
+        client
+    };
+    let crashed = join(&mut net, "ann");
+    net.set_frozen(crashed, true);
+    let stranger = join(&mut net, "bob");
+    assert_eq!(net.endings(stranger), [DisconnectReason::ServerFull]);
+    let again = join(&mut net, "ann");
+    assert_eq!((net.state(again), count::<ClientId>(net.server())), (ConnectionState::Online, 1));
+}

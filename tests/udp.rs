@@ -240,6 +240,22 @@ fn a_secure_server_takes_a_token_once_and_refuses_all_else_promptly() {
     assert_eq!(net.endings(again), [DisconnectReason::TokenRefused]);
 }
 
+#[test]
+fn an_account_takes_its_own_seat_on_a_full_server_and_no_other() {
+    let key = PrivateKey::generate();
+    let config = ServerConfig::new("127.0.0.1:0").with_private_key(key.clone()).with_max_clients(1);
+    let (mut net, address) = listen(config);
+    let crashed = dial(&mut net, with_token(&token(&key, address, 60)));
+    net.set_frozen(crashed, true);
+
+    let other = ConnectToken::issue(&key, AccountId(7), address, secs(60)).unwrap();
+    let stranger = dial(&mut net, ClientConfig::from_token(other));
+    assert_eq!(net.endings(stranger), [DisconnectReason::ServerFull]);
+    let again = dial(&mut net, with_token(&token(&key, address, 60)));
+    assert_eq!(net.state(again), ConnectionState::Online);
+    assert_eq!(net.server().resource::<Endings>().clients, [DisconnectReason::Replaced]);
+}
+
 /// Passes datagrams between one client and a server, as a router with NAT does.
 struct Router {
     socket: UdpSocket,

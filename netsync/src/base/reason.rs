@@ -45,7 +45,7 @@ pub enum DisconnectReason {
     /// period is over or the server has restarted.
     #[error("The server no longer holds this player's place.")]
     CannotResume,
-    /// Another connection has resumed as this player.
+    /// Another connection has resumed as this player, or has taken its account's seat on a full server.
     #[error("This player has connected again from elsewhere.")]
     Replaced,
     /// Nothing came from the other side for the plugin's timeout.

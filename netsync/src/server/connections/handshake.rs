@@ -93,7 +93,7 @@ impl Server {
 
     /// Whether the server has no room for this connection. It always has for a host's own player.
     fn is_full(&self, link: LinkId) -> bool {
-        self.peers.count_with_absent() >= self.max_clients && !self.endpoint.is_in_process(link)
+        self.peers.seats_taken() >= self.max_clients && !self.endpoint.is_in_process(link)
     }
 
     /// Returns the message if it is an acceptable hello. Any other, except for the right protocol,
@@ -114,9 +114,6 @@ impl Server {
             ToServer::Hello(hello) if hello.schema != self.fingerprint => {
                 Farewell::Schema(self.schema.summary())
             }
-            ToServer::Hello(hello) if hello.resume.is_none() && self.is_full(link) => {
-                Farewell::Full
-            }
             ToServer::Hello(hello) => return Some(hello),
             _ => Farewell::Malformed("a message came before the hello".into()),
         };
@@ -136,8 +133,32 @@ pub(super) fn receive(world: &mut World, link: LinkId, message: ToServer) {
         ask_game(world, link, hello, &admission);
     } else {
         server.handshakes.waiting.remove(&link);
-        peers::admit(world, link, hello);
+        seat(world, link, hello);
     }
+}
+
+/// Makes a client of a connection that the game has nothing against, if there is a seat for it.
+///
+/// A full server is found out only now, since the seat may be this player's own, from before a
+/// crash. The game's admission system can have freed that by a kick, and an account proves it.
+fn seat(world: &mut World, link: LinkId, hello: Hello) {
+    let needs_seat = |world: &World| {
+        hello.resume.is_none() && Running::<Server>::get(world).is_some_and(|server| server.is_full(link))
+    };
+    if needs_seat(world) && let Some(former) = client_of_same_account(world, link) {
+        peers::remove(world, former, Some(&Farewell::Replaced), DisconnectReason::Replaced);
+    }
+    if !needs_seat(world) {
+        peers::admit(world, link, hello);
+    } else if let Some(server) = Running::<Server>::get_mut(world) {
+        server.endpoint.close(link, &Farewell::Full);
+    }
+}
+
+fn client_of_same_account(world: &World, link: LinkId) -> Option<Entity> {
+    let server = Running::<Server>::get(world)?;
+    let account = server.endpoint.account(link)?;
+    server.peers.entities().into_iter().find(|&client| world.get(client) == Some(&account))
 }
 
 /// Tells the connection to wait, and has the game decide on its hello.
@@ -173,8 +194,7 @@ pub(super) fn update(world: &mut World, elapsed: Duration) {
         // An admission runs game code, which may stop the server.
         let Some(server) = Running::<Server>::get_mut(world) else { return };
         match handshake.conclude() {
-            Ok(_) if server.is_full(link) => server.endpoint.close(link, &Farewell::Full),
-            Ok(hello) => peers::admit(world, link, hello),
+Ok(hello) => seat(world, link, hello),
             Err(farewell) => server.endpoint.close(link, &farewell),
         }
     }

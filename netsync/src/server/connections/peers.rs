@@ -106,8 +106,9 @@ impl Peers {
         Self { last_id, ..Self::default() }
     }
 
-    pub(super) fn count_with_absent(&self) -> usize {
-        self.connected.len() + self.absent.len()
+    /// An absent client keeps its seat, and one that is dismissed has given it up.
+    pub(super) fn seats_taken(&self) -> usize {
+        self.iter().filter(|peer| peer.dismissal.is_none()).count() + self.absent.len()
     }
 
     /// The clients that are connected.
