@@ -245,3 +245,17 @@ fn a_viewpoint_without_a_grid_is_named() {
     stand(&mut net, a, 0.0);
     assert_logged_once("a `Viewpoint` does nothing without `NetSyncPlugin::with_interest_grid`");
 }
+
+#[test]
+fn a_flag_that_is_dropped_and_then_put_back_is_seen_where_it_is() {
+    let (mut net, [a]) = serve(plane());
+    stand(&mut net, a, 505.0);
+    let (flag, bearer) = (net.spawn(at(505.0)), net.spawn(at(505.0)));
+    assert_eq!(sees(&mut net, a, [flag]), [true]);
+    net.server().entity_mut(flag).insert((ChildOf(bearer), Transform::IDENTITY));
+    assert_eq!(sees(&mut net, a, [flag]), [true]);
+    net.server().entity_mut(flag).remove::<ChildOf>();
+    assert_eq!(sees(&mut net, a, [flag]), [false]);
+    *net.edit(flag) = at(505.0);
+    assert_eq!(sees(&mut net, a, [flag]), [true]);
+}

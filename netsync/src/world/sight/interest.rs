@@ -156,6 +156,10 @@ pub(crate) fn update(world: &mut World) -> Vec<Entity> {
     };
     let Moves { mut changed_cells, mut in_hierarchies } =
         world.run_system_with(follow_entities, grid).unwrap_or_default();
+    // A change of parent moves an entity without any write to a `Transform`.
+    if let Some(dirty) = Running::<Dirty>::get(world) {
+        in_hierarchies.extend(&dirty.marked);
+    }
     hierarchy::append_descendants(world, &mut in_hierarchies);
     // Most descendants are not networked, and so their positions are not needed.
     in_hierarchies.retain(|&entity| world.get::<InCell>(entity).is_some());
