@@ -12,6 +12,7 @@ mod fields;
 mod foreign;
 mod handshake;
 mod hierarchy;
+mod honesty;
 mod hooks;
 mod interest;
 mod interpolation;

@@ -28,6 +28,7 @@ impl Place {
             "with",
             "from_owner",
             "validate",
+"unseen_entities",
             "unreliable",
             "interpolate",
         ];
@@ -36,7 +37,7 @@ impl Place {
             Self::Enum => [&["name"], VALUE].concat(),
             Self::Field => [VALUE, &["precision", "angle", "diff", "nested"]].concat(),
             Self::Command => {
-                vec!["name", "on", "any_client", "unreliable", "rate", "reply", "refusal"]
+                vec!["name", "on", "any_client", "unreliable", "rate", "reply", "refusal", "non_finite", "unseen_entities"]
             }
             Self::Rpc => vec!["name", "on", "unreliable", "timed"],
         }
@@ -72,6 +73,8 @@ pub(crate) struct Options {
     pub(crate) diff: Option<Ident>,
     pub(crate) nested: Option<Ident>,
     pub(crate) private: Option<Ident>,
+    pub(crate) non_finite: Option<Ident>,
+    pub(crate) unseen_entities: Option<Ident>,
     pub(crate) rate: Option<f64>,
     pub(crate) timed: Option<Ident>,
     pub(crate) reply: Option<Type>,
@@ -124,7 +127,9 @@ impl Options {
             "rate" => {
                 set(&mut self.rate, key, positive(meta, key, ("a number of calls a second", "5"))?)
             }
-            "timed" => set(&mut self.timed, key, flag(meta, key)?),
+"non_finite" => set(&mut self.non_finite, key, flag(meta, key)?),
+"unseen_entities" => set(&mut self.unseen_entities, key, flag(meta, key)?),
+"timed" => set(&mut self.timed, key, flag(meta, key)?),
             "reply" => set(&mut self.reply, key, path(meta, key, "MyReply")?),
             "refusal" => set(&mut self.refusal, key, path(meta, key, "MyReason")?),
             _ => unreachable!("`{name}` is listed in `Place::options` but not read"),

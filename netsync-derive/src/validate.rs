@@ -85,6 +85,10 @@ fn field(options: &Options) -> Result<()> {
         "`validate` checks an owner's writes; add `from_owner`, or remove it",
     )?;
     refuse(
+        options.unseen_entities.as_ref().filter(|_| options.from_owner.is_none()),
+        "`unseen_entities` is about an owner's writes; add `from_owner`, or remove it",
+    )?;
+    refuse(
         options.with.as_ref().filter(|_| options.precision.is_some() || options.angle.is_some()),
         "a field with `precision` or `angle` is not serialized; remove `with`",
     )

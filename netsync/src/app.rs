@@ -191,13 +191,13 @@ impl NetSyncAppExt for App {
     ) -> &mut Self {
         let handler = FromClient::handler(self.world_mut().register_system(handler));
         let commands = &mut Registry::edit(self.world_mut()).commands;
-        register_call(commands, C::describe(), Some(handler));
+        register_call(commands, C::describe().sent_by_clients(), Some(handler));
         self
     }
 
     fn declare_server_command<C: ServerCommand>(&mut self) -> &mut Self {
         let commands = &mut Registry::edit(self.world_mut()).commands;
-        register_call(commands, C::describe(), None);
+        register_call(commands, C::describe().sent_by_clients(), None);
         self
     }
 

@@ -36,6 +36,8 @@ pub(crate) struct CallOptions {
     pub(crate) any_client: bool,
     pub(crate) unreliable: bool,
     pub(crate) timed: bool,
+    pub(crate) non_finite: bool,
+    pub(crate) unseen_entities: bool,
     /// The most calls a second that one client may send.
     pub(crate) rate: Option<f64>,
     /// The types of the reply and the refusal, as text. Only a request has them.
@@ -78,6 +80,25 @@ impl<C> Call<C> {
     /// `timed`.
     pub fn timed(mut self) -> Self {
         self.options.timed = true;
+        self
+    }
+
+    /// `non_finite`.
+    pub fn non_finite(mut self) -> Self {
+        self.options.non_finite = true;
+        self
+    }
+
+    /// `unseen_entities`.
+    pub fn unseen_entities(mut self) -> Self {
+        self.options.unseen_entities = true;
+        self
+    }
+
+    /// Has the codec refuse NaN and infinity unless the type allows them. From a command they would
+    /// spread through the server's game to every player.
+    pub(crate) fn sent_by_clients(mut self) -> Self {
+        self.codec.finite_only = !self.options.non_finite;
         self
     }
 
@@ -161,8 +182,11 @@ impl CallType {
             bounds.size = bounds.size.min(MAX_UNRELIABLE_CALL);
         }
         let mut bytes = Vec::new();
-        (self.encode)(value, &mut bytes, bounds, map)?;
-        Ok(bytes)
+        match (self.encode)(value, &mut bytes, bounds, map) {
+Ok(()) => Ok(bytes),
+Err(ValueError::NotFinite) => Err(ValueError::Other("it holds NaN or infinity; if that is meant, add `#[sync(non_finite)]` to the type".into())),
+Err(error) => Err(error),
+}
     }
 }
 
@@ -172,12 +196,14 @@ impl Registered for CallType {
     }
 
     fn parts(&self) -> Vec<String> {
-        let CallOptions { on, any_client, unreliable, timed, rate, answers } = &self.options;
+        let CallOptions { on, any_client, unreliable, timed, non_finite, unseen_entities, rate, answers } = &self.options;
         let flags = [
             ("on", on.is_some()),
             ("any_client", *any_client),
             ("unreliable", *unreliable),
             ("timed", *timed),
+("non_finite", *non_finite),
+("unseen_entities", *unseen_entities),
         ];
         let mut parts = self.layout.clone();
         for (flag, is_set) in flags {

@@ -116,10 +116,11 @@ impl<C: ServerCommand> FromClient<C> {
     }
 
     pub(crate) fn handler(system: SystemId<Self>) -> Handler {
-        let codec = C::describe().codec;
+        let codec = C::describe().sent_by_clients().codec;
         let name = Arc::<str>::from(short_name::<C>());
         Arc::new(move |bytes, map, Envelope { sender, target, ticket, bounds }| {
             let command = codec.within(bounds).decode_all(bytes, map)?;
+            // Encoding it again finds NaN too.
             value::refuse_unmapped(map, |map| codec.encode(&command, &mut Vec::new(), map))?;
             let sender = sender.expect("a command has a sender");
             let input = Self { command, sender, target, ticket: ticket.clone() };

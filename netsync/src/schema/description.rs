@@ -210,6 +210,12 @@ impl<C, T: 'static> Nested<C, T> {
         self
     }
 
+    /// `unseen_entities`.
+    pub fn unseen_entities(mut self) -> Self {
+        self.options.unseen_entities = true;
+        self
+    }
+
     /// `private`. `initial` makes the value for the clients that may not see the struct.
     pub fn private(mut self, initial: fn() -> T) -> Self {
         self.initial = Some(initial);

@@ -25,6 +25,7 @@ pub(crate) struct FieldOptions {
     pub(crate) unreliable: bool,
     pub(crate) interpolate: bool,
     pub(crate) from_owner: bool,
+    pub(crate) unseen_entities: bool,
     pub(crate) diff: bool,
 }
 
@@ -34,6 +35,7 @@ impl FieldOptions {
         self.interval = self.interval.or(outer.interval);
         self.unreliable |= outer.unreliable;
         self.from_owner |= outer.from_owner;
+self.unseen_entities |= outer.unseen_entities;
     }
 }
 
@@ -59,12 +61,13 @@ pub(super) struct Spec {
 impl Spec {
     /// Everything about the field that both sides must agree on, as lines of text.
     fn parts(&self, component: &str) -> Vec<String> {
-        let FieldOptions { interval, unreliable, interpolate, from_owner, diff } = self.options;
+        let FieldOptions { interval, unreliable, interpolate, from_owner, unseen_entities, diff } = self.options;
         let flags = [
             ("unreliable", unreliable && !interpolate),
             ("interpolate", interpolate),
             ("from_owner", from_owner),
-            ("diff", diff),
+            ("unseen_entities", unseen_entities),
+("diff", diff),
             ("private", self.initial.is_some()),
         ];
         let mut options = Vec::new();
@@ -179,6 +182,12 @@ impl<C: 'static, T: Send + Sync + 'static> Field<C, T> {
     /// `from_owner`.
     pub fn from_owner(mut self) -> Self {
         self.spec.options.from_owner = true;
+        self
+    }
+
+    /// `unseen_entities`.
+    pub fn unseen_entities(mut self) -> Self {
+        self.spec.options.unseen_entities = true;
         self
     }
 

@@ -77,6 +77,7 @@ pub(crate) struct Server {
     handshakes: Handshakes,
     pub(crate) peers: Peers,
     former_owners: FormerOwners,
+    unseen_warnings: UnseenWarnings,
     pub(crate) groups: Groups,
     published: Published,
     forgotten: Forgotten,
@@ -130,6 +131,7 @@ impl Server {
             handshakes: Handshakes::default(),
             peers: Peers::new(settings.first_count()),
             former_owners: FormerOwners::default(),
+unseen_warnings: UnseenWarnings::default(),
             groups: Groups::new(replicated),
             published: Published::new(world, schema.clone(), &settings),
             settings,
@@ -204,7 +206,7 @@ impl Server {
         changed.dedup();
         for peer in self.peers.iter_mut() {
             if peer.frames.sees_ended_room || changed.binary_search(&peer.client).is_ok() {
-                peer.frames.update_view(world, &mut self.groups);
+                peer.frames.update_view(world, &self.clock, &mut self.groups);
             }
         }
         changed
@@ -286,11 +288,6 @@ impl Server {
     }
 }
 
-/// Maps an entity that a client has named. A client must not point the game at the server's own
-/// entities, so one that is not networked becomes a placeholder.
-fn networked_only(world: &World, entity: Entity) -> Entity {
-    if world.get::<Networked>(entity).is_some() { entity } else { Entity::PLACEHOLDER }
-}
 
 /// The entities that match the filter, disabled ones included.
 fn all_entities<F: QueryFilter>(world: &mut World) -> Vec<Entity> {

@@ -15,12 +15,12 @@ pub(crate) struct SignIn {
 }
 
 impl SignIn {
-    /// Fails if `data` holds an entity, as a client that has not joined knows none of the server's.
-    /// The error is a sentence for the game's programmer.
+    /// Fails if `data` holds an entity, as a client that has not joined knows none of the server's,
+    /// or if it holds NaN or infinity. The error is a sentence for the game's programmer.
     pub(crate) fn new<T: Serialize + DeserializeOwned>(data: &T) -> Result<Self, String> {
         let name = short_name::<T>();
         let mut bytes = Vec::new();
-        let encoded = Codec::plain().encode(data, &mut bytes, &mut |_| None);
+        let encoded = codec().encode(data, &mut bytes, &mut |_| None);
         encoded.map_err(|error| format!("the sign-in `{name}` can't be sent: {error}"))?;
         Ok(Self { name, bytes })
     }
@@ -37,8 +37,17 @@ impl SignIn {
         if self.name != short_name::<T>() {
             return Err(ValueError::Other(format!("it is a `{}`", self.name)));
         }
-        Codec::plain().within(bounds).decode_all(&self.bytes, &mut |_| None)
-    }
+        let data = codec().within(bounds).decode_all(&self.bytes, &mut |_| None)?;
+// A forged sign-in may hold what an honest client refuses to encode.
+codec().encode(&data, &mut Vec::new(), &mut |_| None)?;
+Ok(data)
+}
+}
+
+fn codec<T: Serialize + DeserializeOwned>() -> Codec<T> {
+    let mut codec = Codec::plain();
+    codec.finite_only = true;
+    codec
 }
 
 /// Leaves out the value, which may hold a password.

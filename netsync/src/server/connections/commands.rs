@@ -4,20 +4,22 @@ use std::fmt::Display;
 
 use bevy_ecs::prelude::*;
 
-use super::{conduct, conduct::Excess};
-use crate::{
-    base::{
-        call_meter::MeteredCall, malformed::Malformed, markers::Networked, report,
-        running::Running, session::Deferred, strike::Offence,
-    },
-    schema::{
-        call_type::{CallType, CommandSender, Envelope},
-        requests::Ticket,
-    },
-    server::{Server, networked_only},
-    wire::message::CommandMessage,
-    world::components::OwnedBy,
-};
+use super::conduct;
+use super::conduct::Excess;
+use crate::base::call_meter::MeteredCall;
+use crate::base::malformed::Malformed;
+use crate::base::markers::Networked;
+use crate::base::report;
+use crate::base::running::Running;
+use crate::base::session::Deferred;
+use crate::base::strike::Offence;
+use crate::schema::call_type::CallType;
+use crate::schema::call_type::CommandSender;
+use crate::schema::call_type::Envelope;
+use crate::schema::requests::Ticket;
+use crate::server::Server;
+use crate::wire::message::CommandMessage;
+use crate::world::components::OwnedBy;
 
 /// What is to be done about a command, once the server has let go of its own state.
 enum CheckedCommand {
@@ -88,19 +90,26 @@ impl Server {
             let detail = format!("`{name}`: {problem}");
             return Ok(CheckedCommand::Offence(Offence::Flood { detail }));
         }
+        let Some(peer) = self.peers.get(client) else { return Ok(CheckedCommand::Refused) };
+        let mut naming = Naming::new(world, &self.groups, peer, &self.endpoint, now);
         if let Some(target) = call.target {
-            // The target of any command may be despawned while the command is on its way.
-            if world.get_entity(target).is_err() {
+            // The target of any command may be despawned while the command is on its way. One that
+            // is hidden must look the same to the client, by its answer and by its strikes.
+            let is_owned = world.get(target) == Some(&OwnedBy(client));
+            let is_visible = world.get::<Networked>(target).is_some() && (is_owned || peer.frames.sees(&self.groups, target));
+            if !is_visible {
                 fail_request("its target is gone");
+                if world.get_entity(target).is_ok() {
+                    let problem = format_args!("refused `{name}` from client {id}: {target} is out of their scope");
+                    report::warn(world, name, problem);
+                }
                 return Ok(CheckedCommand::Refused);
             }
-            let sees_target = peer.frames.sees(&self.groups, target);
-            if let Err(problem) = check_target(world, command, client, target, sees_target) {
+            if let Err(problem) = check_target(world, command, client, target) {
                 refuse(&format_args!("{target} {problem}"));
                 // The only offence is a target that the client had no reason to think its own. All
                 // else can change while a command is on its way.
-                let was_theirs = world.get(target) == Some(&OwnedBy(client))
-                    || self.former_owners.owned_lately(client, target, now);
+                let was_theirs = is_owned || self.former_owners.owned_lately(client, target, now);
                 if was_theirs || command.options.any_client {
                     return Ok(CheckedCommand::Refused);
                 }
@@ -115,14 +124,16 @@ impl Server {
             return Ok(CheckedCommand::Refused);
         };
 
-        let mut map = |entity| Some(networked_only(world, entity));
+        let mut map = |entity| Some(naming.map(entity, command.options.unseen_entities));
         let envelope = Envelope {
             sender: Some(CommandSender { client, id }),
             target: call.target,
             ticket: ticket.clone(),
             bounds: limits.value,
         };
-        match handler(call.payload, &mut map, envelope) {
+let decoded = handler(call.payload, &mut map, envelope);
+naming.explain(name, &mut self.unseen_warnings);
+match decoded {
             Ok(run) => Ok(CheckedCommand::Accepted(run)),
             Err(error) => {
                 refuse(&error);
@@ -139,24 +150,17 @@ fn has_form_of(call: &CommandMessage, command: &CallType) -> bool {
         && command.options.answers.is_some() == call.request.is_some()
 }
 
-/// Checks that the client may send this command about `target`. An error is the rest of a sentence
+/// Checks that the client may send this command about `target`, which it sees. An error is the rest of a sentence
 /// that begins with the target.
 fn check_target(
     world: &World,
     command: &CallType,
     client: Entity,
     target: Entity,
-    sees_target: bool,
 ) -> Result<(), String> {
-    if world.get::<Networked>(target).is_none() {
-        return Err("is not a networked entity".into());
-    }
     let owns_target = world.get::<OwnedBy>(target) == Some(&OwnedBy(client));
     if !owns_target && !command.options.any_client {
         return Err("is not theirs; `#[sync(any_client)]` would allow that".into());
-    }
-    if !owns_target && !sees_target {
-        return Err("is out of their scope".into());
     }
     if let Some(on) = &command.options.on
         && !(on.is_on)(world, target)

@@ -4,5 +4,6 @@ pub(crate) mod belongings;
 mod commands;
 pub(crate) mod conduct;
 pub(crate) mod handshake;
+pub(crate) mod naming;
 pub(crate) mod peers;
 pub(crate) mod receive;

@@ -111,7 +111,7 @@ impl FrameSender {
 
     /// Takes on the client's present view, and drops the groups that it no longer sees. This
     /// precedes the tick's moves, so that the client hears only of entities that it saw before.
-    pub(crate) fn update_view(&mut self, world: &World, groups: &mut Groups) {
+    pub(crate) fn update_view(&mut self, world: &World, clock: &ServerClock, groups: &mut Groups) {
         let Some(view) = world.get::<View>(self.client) else { return };
         if *view == self.view {
             return;
@@ -124,6 +124,7 @@ impl FrameSender {
             .collect();
         self.sees_ended_room = !ended_rooms.is_empty();
         view.rooms.extend(ended_rooms);
+groups.recent_sight.replace_view(self.client, self.view.clone(), clock);
         self.old_view = Some(std::mem::replace(&mut self.view, view));
 
         // Whether an owner is a guest of its entity's audience depends on its view.

@@ -7,6 +7,7 @@
 pub(crate) mod audience;
 mod encode;
 mod private;
+mod recent_sight;
 mod registry;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use self::{
     audience::Audience,
     encode::{SectionsIndex, TickSections},
     private::PrivateGroups,
+recent_sight::{Present, RecentSight},
 };
 pub(crate) use self::{
     encode::{Arrivals, GroupSections, Transfer},
@@ -105,6 +107,7 @@ pub(crate) struct Groups {
     to_recheck: Vec<Entity>,
     moves: Vec<GroupMove>,
     sections: TickSections,
+    pub(crate) recent_sight: RecentSight,
 }
 
 impl Groups {
@@ -130,6 +133,19 @@ impl Groups {
     /// The entity's audience as of the latest tick.
     pub(crate) fn audience(&self, entity: Entity) -> Option<&Audience> {
         Some(&self.registry.get(self.group_of(entity)?)?.audience)
+    }
+
+    /// Whether the client, whose view this is, sees the entity or did a moment ago.
+    pub(crate) fn was_seen_lately(&self, client: Entity, view: &View, entity: Entity, now: Duration) -> bool {
+        Self::present(&self.records, &self.registry, entity).is_some_and(|present| {
+            present.audience.includes(client, view) || self.recent_sight.saw(client, view, entity, present, now)
+        })
+    }
+
+    fn present<'a>(records: &EntityHashMap<Record>, registry: &'a GroupRegistry, entity: Entity) -> Option<Present<'a>> {
+        let record = records.get(&entity)?;
+        // An entity's changes are quiet up to the tick at which it joined its group.
+        Some(Present { audience: &registry.get(record.group)?.audience, since: record.quiet_until })
     }
 
     /// Whether the entity was despawned since the last tick.
@@ -198,7 +214,8 @@ impl Groups {
         clock: &ServerClock,
         published: &mut Published,
     ) {
-        for MoveCandidate { entity, may_wait } in self.take_candidates(world) {
+self.recent_sight.sweep(clock.now);
+for MoveCandidate { entity, may_wait } in self.take_candidates(world) {
             let audience = Audience::of(world, entity);
             let stays = self.audience(entity) == audience.as_ref();
             if audience.is_some() && !(stays && may_wait) {
@@ -207,6 +224,9 @@ impl Groups {
             }
             self.private.recheck(entity);
             if !stays {
+if audience.is_some() && let Some(old) = Self::present(&self.records, &self.registry, entity) {
+self.recent_sight.replace_audience(entity, old, clock);
+}
                 self.move_entity(world, clock.tick, published, entity, audience);
             }
         }

@@ -3,40 +3,43 @@
 //! An accepted value enters the published copy at once. It is thus relayed with the next tick, not
 //! after a second interval, and whatever differs from the copy later is the server's own doing.
 
+use std::any::Any;
+use std::cell::LazyCell;
+use bevy_ecs::entity::EntityHashSet;
 use std::time::Duration;
 
 use bevy_ecs::prelude::*;
 
-use super::{blocks::SendEdit, meta};
-use crate::{
-    base::{
-        ids::ClientId,
-        index::{FieldIndex, RowIndex},
-        malformed::Malformed,
-        report,
-        running::Running,
-        session::Current,
-        strike::Offence,
-        time::Millis,
-    },
-    link::lane::Lane,
-    schema::{
-        access::{AnyAccess, Boxed},
-        authority::{Proposal, Verdict},
-        component::ComponentType,
-        hook::HookQueue,
-    },
-    server::{Server, connections::conduct, networked_only},
-    wire::{
-        Reader,
-        component::{ComponentHead, Part},
-        mask::Mask,
-        message::{Message, WriteHead},
-        motion_meta::{Roles, Timing},
-        value,
-        value::ValueError,
-    },
-};
+use super::blocks::SendEdit;
+use super::meta;
+use crate::base::ids::ClientId;
+use crate::base::index::FieldIndex;
+use crate::base::index::RowIndex;
+use crate::base::malformed::Malformed;
+use crate::base::report;
+use crate::base::running::Running;
+use crate::base::session::Current;
+use crate::base::strike::Offence;
+use crate::base::time::Millis;
+use crate::link::lane::Lane;
+use crate::schema::access::AnyAccess;
+use crate::schema::access::Boxed;
+use crate::schema::authority::Proposal;
+use crate::schema::authority::Verdict;
+use crate::schema::component::ComponentType;
+use crate::schema::hook::HookQueue;
+use crate::server::Server;
+use crate::server::connections::conduct;
+use crate::wire::Reader;
+use crate::wire::component::ComponentHead;
+use crate::wire::component::Part;
+use crate::wire::mask::Mask;
+use crate::wire::message::Message;
+use crate::wire::message::WriteHead;
+use crate::wire::motion_meta::Roles;
+use crate::wire::motion_meta::Timing;
+use crate::wire::value;
+use crate::wire::value::ValueError;
 
 /// How far an owner's estimate of the clock may be ahead of the server's.
 const MAX_AHEAD: Millis = Millis(250);
@@ -54,7 +57,7 @@ struct Write {
     elapsed: Duration,
     /// The fields that differ from the published copy.
     fields: Vec<FieldWrite>,
-    /// A validator has corrected or refused a field, so the owner is to be set back.
+    /// A field has been corrected or refused, so the owner is to be set back.
     is_overruled: bool,
 }
 
@@ -84,7 +87,7 @@ pub(crate) fn receive(
     reader: Reader,
 ) -> Result<(), Malformed> {
     let Some((decoded, schema)) = Running::<Server>::with(world, |server, world| {
-        (server.decode_write(world, id, reader), server.schema.clone())
+        (server.decode_write(world, client, id, reader), server.schema.clone())
     }) else {
         return Ok(());
     };
@@ -159,9 +162,7 @@ impl Server {
 
     fn decode_write(
         &mut self,
-        world: &World,
-        id: ClientId,
-        mut reader: Reader,
+world: &World, client: Entity, id: ClientId, mut reader: Reader,
     ) -> Result<DecodedWrite, Malformed> {
         let schema = self.schema.clone();
         let mut head = WriteHead::read(&mut reader)?;
@@ -182,11 +183,19 @@ impl Server {
         head.timing = timing;
 
         let bounds = self.settings.limits.shared.value;
-        let mut fields = Vec::new();
-        for field in written.iter() {
-            let access = &ty.fields[field].access;
-            let new = match read_value(world, &*access.within(bounds), &mut reader) {
-                Ok(new) => new,
+let Some(peer) = self.peers.get(client) else { return Ok(DecodedWrite::Void) };
+let mut fields = Vec::new();
+let mut is_overruled = false;
+for field in written.iter() {
+let access = &ty.fields[field].access;
+let old = self.published.store.tables[head.table].columns[field].boxed(row);
+let mut naming = Naming::new(world, &self.groups, peer, &self.endpoint, self.clock.now);
+let new = match read_value(&ty.fields[field], &*old, bounds, &mut naming, &mut reader) {
+Ok(ReadValue { value, has_placeholders }) => {
+    is_overruled |= has_placeholders;
+    naming.explain(&ty.fields[field].label, &mut self.unseen_warnings);
+    value
+}
                 Err(error) => {
                     let label = &ty.fields[field].label;
                     report::warn(
@@ -199,12 +208,11 @@ impl Server {
                     return Ok(DecodedWrite::Offence(Offence::Malformed { detail }));
                 }
             };
-            let old = self.published.store.tables[head.table].columns[field].boxed(row);
             if !access.same(&*old, &*new) {
                 fields.push(FieldWrite { field, old, new });
             }
         }
-        Ok(DecodedWrite::Write(Write { head, lane, elapsed, fields, is_overruled: false }))
+        Ok(DecodedWrite::Write(Write { head, lane, elapsed, fields, is_overruled }))
     }
 
     /// Puts a validated write into the world, and returns the server hooks to run.
@@ -296,15 +304,37 @@ fn plausible_timing(stated: Timing, published: Timing, previous: Millis, now: Mi
     Timing { time, still_until, ..published }
 }
 
-/// Decodes one value, and refuses one that the server could not send on.
-fn read_value(
-    world: &World,
-    access: &dyn AnyAccess,
-    reader: &mut Reader,
-) -> Result<Boxed, ValueError> {
-    let map = &mut |entity| Some(networked_only(world, entity));
+
+/// A value from an owner.
+struct ReadValue {
+    value: Boxed,
+    /// Whether an entity in it was replaced, so that it differs from what the owner holds.
+    has_placeholders: bool,
+}
+
+/// Decodes the value that is to replace `old`, and refuses one that the server could not send on.
+fn read_value(field: &FieldType, old: &dyn Any, bounds: Bounds, naming: &mut Naming, reader: &mut Reader) -> Result<ReadValue, ValueError> {
+    // An entity that the field holds already may stay, even if the owner has lost sight of it.
+    let held = LazyCell::new(|| {
+        let mut held = EntityHashSet::default();
+        let _ = field.access.encode(old, &mut Vec::new(), &mut |entity| {
+            held.insert(entity);
+            Some(entity)
+        });
+        held
+    });
+    let mut has_placeholders = false;
+    let map = &mut |entity| {
+        if held.contains(&entity) {
+            return Some(entity);
+        }
+        let image = naming.map(entity, field.options.unseen_entities);
+        has_placeholders |= image != entity;
+        Some(image)
+    };
+    let access = field.access.within(bounds);
     let value = access.decode(reader, map)?;
     // This finds NaN too.
     value::refuse_unmapped(map, |map| access.encode(&*value, &mut Vec::new(), map))?;
-    Ok(value)
+    Ok(ReadValue { value, has_placeholders })
 }
