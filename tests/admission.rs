@@ -157,7 +157,11 @@ fn a_hosts_own_player_has_its_sign_in_and_is_not_asked() {
 
 #[test]
 fn the_game_can_give_a_player_who_crashed_out_of_a_full_server_its_seat_back() {
-    fn kick_namesake(applicant: Applicant<String>, names: Query<(Entity, &Name)>, mut commands: Commands) {
+    fn kick_namesake(
+        applicant: Applicant<String>,
+        names: Query<(Entity, &Name)>,
+        mut commands: Commands,
+    ) {
         for (client, name) in &names {
             if name.as_str() == *applicant {
                 commands.kick(client, "You have signed in again.");
@@ -166,9 +170,13 @@ fn the_game_can_give_a_player_who_crashed_out_of_a_full_server_its_seat_back() {
         applicant.accept();
     }
     let by_name = game(|app| {
-        app.add_admission(kick_namesake).add_observer(|joined: On<ClientJoined>, mut commands: Commands| {
-            commands.entity(joined.client).insert(Name::new(joined.sign_in::<String>().unwrap()));
-        })
+        app.add_admission(kick_namesake).add_observer(
+            |joined: On<ClientJoined>, mut commands: Commands| {
+                commands
+                    .entity(joined.client)
+                    .insert(Name::new(joined.sign_in::<String>().unwrap()));
+            },
+        )
     });
     let mut net = TestNet::new(by_name);
     let config = net.server_config().with_max_clients(1);

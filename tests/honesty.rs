@@ -50,18 +50,32 @@ fn shooter(app: &mut App) {
     base(app);
     app.sync_component::<Wanted>()
         .sync_component::<Targets>()
-        .add_server_command(|attack: FromClient<Attack>, all: Query<&Health>, mut journal: ResMut<Journal>| {
-            for &entity in &attack.0 {
-                journal.note(describe(entity, &all));
-            }
-        })
-        .add_server_command(|track: FromClient<Track>, all: Query<&Health>, mut journal: ResMut<Journal>| journal.note(describe(track.0, &all)))
+        .add_server_command(
+            |attack: FromClient<Attack>, all: Query<&Health>, mut journal: ResMut<Journal>| {
+                for &entity in &attack.0 {
+                    journal.note(describe(entity, &all));
+                }
+            },
+        )
+        .add_server_command(
+            |track: FromClient<Track>, all: Query<&Health>, mut journal: ResMut<Journal>| {
+                journal.note(describe(track.0, &all))
+            },
+        )
         .add_server_command(|heal: FromClient<Heal>| heal.reply(()))
         .add_server_command(|inspect: FromClient<Inspect>| inspect.reply(()))
-        .add_server_command(|aim: FromClient<Aim>, mut journal: ResMut<Journal>| journal.note(format!("{:?}", aim.0)))
-        .add_server_command(|range: FromClient<SetRange>, mut journal: ResMut<Journal>| journal.note(range.0))
-        .add_observer(|on: On<Replied<Heal>>, mut journal: ResMut<Journal>| journal.note(format!("{:?}", on.result)))
-        .add_observer(|on: On<Replied<Inspect>>, mut journal: ResMut<Journal>| journal.note(format!("{:?}", on.result)))
+        .add_server_command(|aim: FromClient<Aim>, mut journal: ResMut<Journal>| {
+            journal.note(format!("{:?}", aim.0))
+        })
+        .add_server_command(|range: FromClient<SetRange>, mut journal: ResMut<Journal>| {
+            journal.note(range.0)
+        })
+        .add_observer(|on: On<Replied<Heal>>, mut journal: ResMut<Journal>| {
+            journal.note(format!("{:?}", on.result))
+        })
+        .add_observer(|on: On<Replied<Inspect>>, mut journal: ResMut<Journal>| {
+            journal.note(format!("{:?}", on.result))
+        })
         .add_observer(|on: On<Strike>, mut journal: ResMut<Journal>| journal.note(&on.offence));
 }
 
@@ -70,7 +84,11 @@ fn hidden() -> OnlyVisibleTo {
 }
 
 /// The client's own ids for these entities of the server's, whether it sees them or not.
-fn ids_on<const N: usize>(net: &mut TestNet, client: TestClient, entities: [Entity; N]) -> [Entity; N] {
+fn ids_on<const N: usize>(
+    net: &mut TestNet,
+    client: TestClient,
+    entities: [Entity; N],
+) -> [Entity; N] {
     let poster = net.spawn(Wanted(entities.into()));
     net.settle();
     net.seen::<Wanted>(client, poster).unwrap().0.clone().try_into().unwrap()
@@ -213,8 +231,10 @@ struct Power(f32);
 fn the_server_refuses_a_nan_that_a_changed_client_sends() {
     let mut net = TestNet::new(|app| {
         shooter(app);
-        app.add_server_command(|throw: FromClient<Throw>, mut journal: ResMut<Journal>| journal.note(throw.0.0))
-            .add_admission(|applicant: Applicant<Power>| applicant.accept());
+        app.add_server_command(|throw: FromClient<Throw>, mut journal: ResMut<Journal>| {
+            journal.note(throw.0.0)
+        })
+        .add_admission(|applicant: Applicant<Power>| applicant.accept());
     });
     let mut join = |power: f32| {
         let cheat = net.add_app(|app| {
@@ -229,7 +249,9 @@ fn the_server_refuses_a_nan_that_a_changed_client_sends() {
     let (refused, cheat) = (join(f32::NAN), join(1.0));
     assert!(net.endings(refused)[0].to_string().contains("NaN"));
     for power in [2.5, f32::NAN] {
-        net.client(cheat).commands().send_command(forged::Throw(forged::Power(power.to_le_bytes())));
+        net.client(cheat)
+            .commands()
+            .send_command(forged::Throw(forged::Power(power.to_le_bytes())));
     }
     net.settle();
     let journal = take_journal(net.server());

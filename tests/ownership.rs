@@ -127,7 +127,9 @@ fn what_a_leaving_player_carries_for_others_stays_where_it_is_in_the_world() {
     for gone in [car, seat, wheel] {
         assert!(net.server().get_entity(gone).is_err());
     }
-    for (entity, parent, x) in [(passenger, ferry, 111.0), (flag, ferry, 102.0), (hat, passenger, 0.5)] {
+    for (entity, parent, x) in
+        [(passenger, ferry, 111.0), (flag, ferry, 102.0), (hat, passenger, 0.5)]
+    {
         assert_eq!(net.server().get(entity), Some(&ChildOf(parent)));
         assert_eq!(net.seen::<Transform>(rider, entity).unwrap().translation.x, x);
     }

@@ -77,9 +77,17 @@ fn load(saved: &World, entity: Entity, into: &mut World, mapper: &mut (Entity, E
     let loaded = into.spawn_empty().id();
     for (registration, component) in registry.iter_with_data::<ReflectComponent>() {
         let is_rebuilt_by_bevy = registration.type_id() == TypeId::of::<Owns>();
-        if let Some(value) = component.reflect(saved.entity(entity)) && !is_rebuilt_by_bevy {
+        if let Some(value) = component.reflect(saved.entity(entity))
+            && !is_rebuilt_by_bevy
+        {
             let entity = &mut into.entity_mut(loaded);
-            component.apply_or_insert_mapped(entity, value, &registry, mapper, RelationshipHookMode::Run);
+            component.apply_or_insert_mapped(
+                entity,
+                value,
+                &registry,
+                mapper,
+                RelationshipHookMode::Run,
+            );
         }
     }
     loaded
@@ -103,7 +111,10 @@ fn a_loaded_save_makes_no_stranger_the_owner_of_anything() {
     assert!(new.seen::<Owner>(stranger, loaded).is_none());
     assert!(new.seen::<LocallyOwned>(stranger, loaded).is_none());
     let server = new.server();
-    assert_eq!([count::<Owner>, count::<LocallyOwned>, count::<InScope>].map(|of| of(server)), [0; 3]);
+    assert_eq!(
+        [count::<Owner>, count::<LocallyOwned>, count::<InScope>].map(|of| of(server)),
+        [0; 3]
+    );
 }
 
 #[test]
@@ -112,10 +123,17 @@ fn a_loaded_save_does_not_make_an_offline_app_think_that_it_is_online() {
     let offline = net.add_app(base);
     let registry = net.server().resource::<AppTypeRegistry>().clone();
     let registry = registry.read();
-    let component = registry.get_type_data::<ReflectComponent>(TypeId::of::<ConnectionState>()).unwrap();
+    let component =
+        registry.get_type_data::<ReflectComponent>(TypeId::of::<ConnectionState>()).unwrap();
     let saved = net.state(host);
     let world = net.client(offline);
     let home = world.query_filtered::<Entity, With<ConnectionState>>().single(world).unwrap();
-    component.apply_or_insert_mapped(&mut world.entity_mut(home), &saved, &registry, &mut (), RelationshipHookMode::Run);
+    component.apply_or_insert_mapped(
+        &mut world.entity_mut(home),
+        &saved,
+        &registry,
+        &mut (),
+        RelationshipHookMode::Run,
+    );
     assert_eq!(net.state(offline), ConnectionState::Offline);
 }

@@ -350,7 +350,8 @@ fn leaving_a_room_and_joining_another_keeps_the_avatar_however_long_that_takes()
         net.on_client(a, |client| _ = client.join_room("cave"));
         let cave = named(&mut net, "cave").unwrap();
         let cart = net.spawn((InRoom(cave), Transform::from_xyz(10.0, 0.0, 0.0)));
-        let avatar = net.spawn_for(a, (health(1), Transform::from_xyz(1.0, 0.0, 0.0), ChildOf(cart)));
+        let avatar =
+            net.spawn_for(a, (health(1), Transform::from_xyz(1.0, 0.0, 0.0), ChildOf(cart)));
         let sword = net.spawn_for(a, ChildOf(avatar));
         net.settle();
         let replica = net.replica(a, avatar);

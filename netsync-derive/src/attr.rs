@@ -28,7 +28,7 @@ impl Place {
             "with",
             "from_owner",
             "validate",
-"unseen_entities",
+            "unseen_entities",
             "unreliable",
             "interpolate",
         ];
@@ -37,7 +37,17 @@ impl Place {
             Self::Enum => [&["name"], VALUE].concat(),
             Self::Field => [VALUE, &["precision", "angle", "diff", "nested"]].concat(),
             Self::Command => {
-                vec!["name", "on", "any_client", "unreliable", "rate", "reply", "refusal", "non_finite", "unseen_entities"]
+                vec![
+                    "name",
+                    "on",
+                    "any_client",
+                    "unreliable",
+                    "rate",
+                    "reply",
+                    "refusal",
+                    "non_finite",
+                    "unseen_entities",
+                ]
             }
             Self::Rpc => vec!["name", "on", "unreliable", "timed"],
         }
@@ -127,9 +137,9 @@ impl Options {
             "rate" => {
                 set(&mut self.rate, key, positive(meta, key, ("a number of calls a second", "5"))?)
             }
-"non_finite" => set(&mut self.non_finite, key, flag(meta, key)?),
-"unseen_entities" => set(&mut self.unseen_entities, key, flag(meta, key)?),
-"timed" => set(&mut self.timed, key, flag(meta, key)?),
+            "non_finite" => set(&mut self.non_finite, key, flag(meta, key)?),
+            "unseen_entities" => set(&mut self.unseen_entities, key, flag(meta, key)?),
+            "timed" => set(&mut self.timed, key, flag(meta, key)?),
             "reply" => set(&mut self.reply, key, path(meta, key, "MyReply")?),
             "refusal" => set(&mut self.refusal, key, path(meta, key, "MyReason")?),
             _ => unreachable!("`{name}` is listed in `Place::options` but not read"),

@@ -179,13 +179,13 @@ pub mod prelude {
         AccountId, AlwaysInRange, Applicant, Away, Bandwidth, ClientConfig, ClientId, ClientJoined,
         ClientLeft, ClientRpc, Clients, ConnectionState, DisconnectReason, Disconnected, Edit,
         Edits, FieldChange, FromClient, FromServer, HiddenFrom, InRangeOf, InRoom, InScope,
-        InterestGrid, Interpolate, JoinProgress, KeepOnLeave, KeepOnMove, LevelKey, Limits, LoadRoom,
-        LocalClient, LocalServer, LocallyOwned, NetClock, NetProfile, NetSync, NetSyncAppExt,
-        NetSyncCommandsExt, NetSyncEntityCommandsExt, NetSyncPlugin, NetSyncSystems, NetTraffic,
-        Networked, Offence, OnlyVisibleTo, OwnedBy, Owner, OwnerWrite, Owns, Replied, RequestError,
-        Responder, Resumed, RevealTo, Room, RoomReady, Rooms, SendInterval, SendPriority,
-        ServerCommand, ServerConfig, StandIn, Strike, SyncTransform, To, Tween, Verdict, Viewpoint,
-        WorldReady, field, is_client, is_server,
+        InterestGrid, Interpolate, JoinProgress, KeepOnLeave, KeepOnMove, LevelKey, Limits,
+        LoadRoom, LocalClient, LocalServer, LocallyOwned, NetClock, NetProfile, NetSync,
+        NetSyncAppExt, NetSyncCommandsExt, NetSyncEntityCommandsExt, NetSyncPlugin, NetSyncSystems,
+        NetTraffic, Networked, Offence, OnlyVisibleTo, OwnedBy, Owner, OwnerWrite, Owns, Replied,
+        RequestError, Responder, Resumed, RevealTo, Room, RoomReady, Rooms, SendInterval,
+        SendPriority, ServerCommand, ServerConfig, StandIn, Strike, SyncTransform, To, Tween,
+        Verdict, Viewpoint, WorldReady, field, is_client, is_server,
     };
 }
 

@@ -1,41 +1,32 @@
 //! The plugin, its settings and its place in the frame.
 
-use bevy_app::MainScheduleOrder;
-use bevy_ecs::schedule::ScheduleLabel;
-use bevy_ecs::schedule::SingleThreadedExecutor;
 use std::time::Duration;
 
-use bevy_app::prelude::*;
-use bevy_ecs::prelude::*;
-use bevy_time::Real;
-use bevy_time::Time;
+use bevy_app::{MainScheduleOrder, prelude::*};
+use bevy_ecs::{
+    prelude::*,
+    schedule::{ScheduleLabel, SingleThreadedExecutor},
+};
+use bevy_time::{Real, Time};
 use bevy_transform::TransformSystems;
 
-use crate::app::NetSyncAppExt;
-use crate::base::bandwidth::Bandwidth;
-use crate::base::clock::NetClock;
-use crate::base::grid::InterestGrid;
-use crate::base::limits::Limits;
-use crate::base::report::LogThrottle;
-use crate::base::session::ConnectionState;
-use crate::base::settings::Settings;
-use crate::base::traffic::NetTraffic;
-use crate::client;
-use crate::profile;
-use crate::reflect;
-use crate::schema::interval::SendInterval;
-use crate::server;
-use crate::session;
-use crate::world::components::Owner;
-use crate::world::hierarchy;
-use crate::world::level;
-use crate::world::lifecycle::JoinProgress;
-use crate::world::lifecycle::is_client;
-use crate::world::lifecycle::is_server;
-use crate::world::sight::interest;
-use crate::world::sight::rooms;
-use crate::world::sight::rooms::Room;
-use crate::world::transform;
+use crate::{
+    app::NetSyncAppExt,
+    base::{
+        bandwidth::Bandwidth, clock::NetClock, grid::InterestGrid, limits::Limits,
+        report::LogThrottle, session::ConnectionState, settings::Settings, traffic::NetTraffic,
+    },
+    client, profile, reflect,
+    schema::interval::SendInterval,
+    server, session,
+    world::{
+        components::Owner,
+        hierarchy, level,
+        lifecycle::{JoinProgress, is_client, is_server},
+        sight::{interest, rooms, rooms::Room},
+        transform,
+    },
+};
 
 /// Adds netsync to an app. It needs `TimePlugin`, which is part of `MinimalPlugins` and
 /// `DefaultPlugins`.

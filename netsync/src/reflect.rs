@@ -3,45 +3,34 @@
 //! Each of these types has a `#[type_path]`, so that it keeps its name in a scene when its file moves.
 
 use std::any::TypeId;
-use bevy_ecs::reflect::ReflectComponent;
-use bevy_ecs::reflect::ReflectComponentFns;
-use bevy_reflect::GetTypeRegistration;
-use bevy_reflect::TypeRegistry;
-use bevy_app::App;
-use bevy_ecs::reflect::AppTypeRegistry;
 
-use crate::base::bandwidth::Bandwidth;
-use crate::base::bandwidth::SendPriority;
-use crate::base::clock::NetClock;
-use crate::base::ids::AccountId;
-use crate::base::ids::ClientId;
-use crate::base::ids::ResumeSecret;
-use crate::base::markers::InScope;
-use crate::base::markers::Networked;
-use crate::base::session::ConnectionState;
-use crate::base::traffic::NetTraffic;
-use crate::profile::report::NetProfile;
-use crate::schema::interval::SendInterval;
-use crate::world::components::KeepOnLeave;
-use crate::world::components::LocalClient;
-use crate::world::components::LocallyOwned;
-use crate::world::components::OwnedBy;
-use crate::world::components::Owner;
-use crate::world::components::Owns;
-use crate::world::level::LevelKey;
-use crate::world::lifecycle::Away;
-use crate::world::lifecycle::JoinProgress;
-use crate::world::lifecycle::LocalServer;
-use crate::world::sight::interest::Viewpoint;
-use crate::world::sight::rooms::InRoom;
-use crate::world::sight::rooms::Room;
-use crate::world::sight::rooms::RoomContents;
-use crate::world::sight::visibility::AlwaysInRange;
-use crate::world::sight::visibility::HiddenFrom;
-use crate::world::sight::visibility::InRangeOf;
-use crate::world::sight::visibility::OnlyVisibleTo;
-use crate::world::sight::visibility::RevealTo;
-use crate::world::transform::SyncTransform;
+use bevy_app::App;
+use bevy_ecs::reflect::{AppTypeRegistry, ReflectComponent, ReflectComponentFns};
+use bevy_reflect::{GetTypeRegistration, TypeRegistry};
+
+use crate::{
+    base::{
+        bandwidth::{Bandwidth, SendPriority},
+        clock::NetClock,
+        ids::{AccountId, ClientId, ResumeSecret},
+        markers::{InScope, Networked},
+        session::ConnectionState,
+        traffic::NetTraffic,
+    },
+    profile::report::NetProfile,
+    schema::interval::SendInterval,
+    world::{
+        components::{KeepOnLeave, LocalClient, LocallyOwned, OwnedBy, Owner, Owns},
+        level::LevelKey,
+        lifecycle::{Away, JoinProgress, LocalServer},
+        sight::{
+            interest::Viewpoint,
+            rooms::{InRoom, KeepOnMove, Room, RoomContents},
+            visibility::{AlwaysInRange, HiddenFrom, InRangeOf, OnlyVisibleTo, RevealTo},
+        },
+        transform::SyncTransform,
+    },
+};
 
 pub(crate) fn plugin(app: &mut App) {
     let registry = app.world_mut().get_resource_or_init::<AppTypeRegistry>();

@@ -64,8 +64,14 @@ fn describe(input: &DeriveInput, options: &Options) -> TokenStream {
         let subject = quote_spanned!(on.span()=> <#on as #at_component::CallSubject>::subject());
         tokens.extend(quote!(.on(#subject)));
     }
-    let flags = [&options.any_client, &options.unreliable, &options.timed, &options.non_finite, &options.unseen_entities];
-for flag in flags.into_iter().flatten() {
+    let flags = [
+        &options.any_client,
+        &options.unreliable,
+        &options.timed,
+        &options.non_finite,
+        &options.unseen_entities,
+    ];
+    for flag in flags.into_iter().flatten() {
         tokens.extend(quote!(.#flag()));
     }
     tokens.extend(options.rate.map(|rate| quote!(.rate(#rate))));

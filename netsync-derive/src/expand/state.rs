@@ -183,7 +183,8 @@ fn describe_field(
 /// Those that a nested field can have too.
 fn common_options(ty: &Type, options: &Options) -> TokenStream {
     let private = private(ty.span());
-    let flags = options.unreliable.iter().chain(&options.from_owner).chain(&options.unseen_entities);
+    let flags =
+        options.unreliable.iter().chain(&options.from_owner).chain(&options.unseen_entities);
     let seconds = options.interval.iter();
     let mut tokens = quote!(#(.#flags())* #(.interval(#seconds))*);
     if options.private.is_some() {

@@ -183,10 +183,13 @@ impl CallType {
         }
         let mut bytes = Vec::new();
         match (self.encode)(value, &mut bytes, bounds, map) {
-Ok(()) => Ok(bytes),
-Err(ValueError::NotFinite) => Err(ValueError::Other("it holds NaN or infinity; if that is meant, add `#[sync(non_finite)]` to the type".into())),
-Err(error) => Err(error),
-}
+            Ok(()) => Ok(bytes),
+            Err(ValueError::NotFinite) => Err(ValueError::Other(
+                "it holds NaN or infinity; if that is meant, add `#[sync(non_finite)]` to the type"
+                    .into(),
+            )),
+            Err(error) => Err(error),
+        }
     }
 }
 
@@ -196,14 +199,23 @@ impl Registered for CallType {
     }
 
     fn parts(&self) -> Vec<String> {
-        let CallOptions { on, any_client, unreliable, timed, non_finite, unseen_entities, rate, answers } = &self.options;
+        let CallOptions {
+            on,
+            any_client,
+            unreliable,
+            timed,
+            non_finite,
+            unseen_entities,
+            rate,
+            answers,
+        } = &self.options;
         let flags = [
             ("on", on.is_some()),
             ("any_client", *any_client),
             ("unreliable", *unreliable),
             ("timed", *timed),
-("non_finite", *non_finite),
-("unseen_entities", *unseen_entities),
+            ("non_finite", *non_finite),
+            ("unseen_entities", *unseen_entities),
         ];
         let mut parts = self.layout.clone();
         for (flag, is_set) in flags {

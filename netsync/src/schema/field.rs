@@ -35,7 +35,7 @@ impl FieldOptions {
         self.interval = self.interval.or(outer.interval);
         self.unreliable |= outer.unreliable;
         self.from_owner |= outer.from_owner;
-self.unseen_entities |= outer.unseen_entities;
+        self.unseen_entities |= outer.unseen_entities;
     }
 }
 
@@ -61,13 +61,14 @@ pub(super) struct Spec {
 impl Spec {
     /// Everything about the field that both sides must agree on, as lines of text.
     fn parts(&self, component: &str) -> Vec<String> {
-        let FieldOptions { interval, unreliable, interpolate, from_owner, unseen_entities, diff } = self.options;
+        let FieldOptions { interval, unreliable, interpolate, from_owner, unseen_entities, diff } =
+            self.options;
         let flags = [
             ("unreliable", unreliable && !interpolate),
             ("interpolate", interpolate),
             ("from_owner", from_owner),
             ("unseen_entities", unseen_entities),
-("diff", diff),
+            ("diff", diff),
             ("private", self.initial.is_some()),
         ];
         let mut options = Vec::new();

@@ -28,6 +28,7 @@ use self::{
     connections::{
         conduct::FormerOwners,
         handshake::Handshakes,
+        naming::UnseenWarnings,
         peers,
         peers::{Dismissal, Peers},
     },
@@ -131,7 +132,7 @@ impl Server {
             handshakes: Handshakes::default(),
             peers: Peers::new(settings.first_count()),
             former_owners: FormerOwners::default(),
-unseen_warnings: UnseenWarnings::default(),
+            unseen_warnings: UnseenWarnings::default(),
             groups: Groups::new(replicated),
             published: Published::new(world, schema.clone(), &settings),
             settings,
@@ -287,7 +288,6 @@ unseen_warnings: UnseenWarnings::default(),
         }
     }
 }
-
 
 /// The entities that match the filter, disabled ones included.
 fn all_entities<F: QueryFilter>(world: &mut World) -> Vec<Entity> {

@@ -3,27 +3,27 @@
 use std::any::TypeId;
 
 use bevy_app::App;
-use bevy_ecs::prelude::*;
-use bevy_ecs::world::DeferredWorld;
+use bevy_ecs::{prelude::*, world::DeferredWorld};
 
-use super::Server;
-use super::groups::LastValues;
-use super::motion::meta::Force;
-use crate::base::bandwidth::Bandwidth;
-use crate::base::compat::OnDiscard;
-use crate::base::compat::OnInsert;
-use crate::base::compat::OnRemove;
-use crate::base::dirty;
-use crate::base::dirty::Dirty;
-use crate::base::ids::ClientId;
-use crate::base::report;
-use crate::base::running::Running;
-use crate::world::components::OwnedBy;
-use crate::world::components::Owner;
-use crate::world::components::refresh_locally_owned;
-use crate::world::lifecycle::LocalServer;
-use crate::world::sight::rooms::InRoom;
-use crate::world::transform::SyncTransform;
+use super::{
+    Server, connections::belongings::despawn_owned, groups::LastValues, motion::meta::Force,
+};
+use crate::{
+    base::{
+        bandwidth::Bandwidth,
+        compat::{OnDiscard, OnInsert, OnRemove},
+        dirty,
+        dirty::Dirty,
+        report,
+        running::Running,
+    },
+    world::{
+        components::{OwnedBy, Owner, id_of_client, refresh_locally_owned},
+        lifecycle::LocalServer,
+        sight::rooms::InRoom,
+        transform::SyncTransform,
+    },
+};
 
 /// Adds the server's observers.
 pub(crate) fn plugin(app: &mut App) {
@@ -108,7 +108,9 @@ fn component_removed(world: &mut DeferredWorld, entity: Entity, component: TypeI
 fn owner_inserted(inserted: OnInsert<OwnedBy>, mut world: DeferredWorld) {
     let entity = inserted.entity;
     // A client can leave at any moment, and what it was about to get leaves with it.
-    if let Some(&OwnedBy(client)) = world.get(entity) && world.get_entity(client).is_err() {
+    if let Some(&OwnedBy(client)) = world.get(entity)
+        && world.get_entity(client).is_err()
+    {
         world.commands().queue(move |world: &mut World| despawn_owned(world, client, vec![entity]));
     }
     owner_changed(world, entity);

@@ -38,10 +38,10 @@ impl SignIn {
             return Err(ValueError::Other(format!("it is a `{}`", self.name)));
         }
         let data = codec().within(bounds).decode_all(&self.bytes, &mut |_| None)?;
-// A forged sign-in may hold what an honest client refuses to encode.
-codec().encode(&data, &mut Vec::new(), &mut |_| None)?;
-Ok(data)
-}
+        // A forged sign-in may hold what an honest client refuses to encode.
+        codec().encode(&data, &mut Vec::new(), &mut |_| None)?;
+        Ok(data)
+    }
 }
 
 fn codec<T: Serialize + DeserializeOwned>() -> Codec<T> {

@@ -2,7 +2,10 @@
 
 use bevy_ecs::{prelude::*, resource::IsResource};
 
-use crate::world::{components::{KeepOnLeave, OwnedBy, Owns}, hierarchy};
+use crate::world::{
+    components::{KeepOnLeave, OwnedBy, Owns},
+    hierarchy,
+};
 
 pub(super) fn owned_entities(world: &World, client: Entity) -> Vec<Entity> {
     world.get::<Owns>(client).map(|owns| owns.iter().collect()).unwrap_or_default()

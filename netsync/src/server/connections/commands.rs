@@ -4,22 +4,20 @@ use std::fmt::Display;
 
 use bevy_ecs::prelude::*;
 
-use super::conduct;
-use super::conduct::Excess;
-use crate::base::call_meter::MeteredCall;
-use crate::base::malformed::Malformed;
-use crate::base::markers::Networked;
-use crate::base::report;
-use crate::base::running::Running;
-use crate::base::session::Deferred;
-use crate::base::strike::Offence;
-use crate::schema::call_type::CallType;
-use crate::schema::call_type::CommandSender;
-use crate::schema::call_type::Envelope;
-use crate::schema::requests::Ticket;
-use crate::server::Server;
-use crate::wire::message::CommandMessage;
-use crate::world::components::OwnedBy;
+use super::{conduct, conduct::Excess, naming::Naming};
+use crate::{
+    base::{
+        call_meter::MeteredCall, malformed::Malformed, markers::Networked, report,
+        running::Running, session::Deferred, strike::Offence,
+    },
+    schema::{
+        call_type::{CallType, CommandSender, Envelope},
+        requests::Ticket,
+    },
+    server::Server,
+    wire::message::CommandMessage,
+    world::components::OwnedBy,
+};
 
 /// What is to be done about a command, once the server has let go of its own state.
 enum CheckedCommand {
@@ -96,11 +94,14 @@ impl Server {
             // The target of any command may be despawned while the command is on its way. One that
             // is hidden must look the same to the client, by its answer and by its strikes.
             let is_owned = world.get(target) == Some(&OwnedBy(client));
-            let is_visible = world.get::<Networked>(target).is_some() && (is_owned || peer.frames.sees(&self.groups, target));
+            let is_visible = world.get::<Networked>(target).is_some()
+                && (is_owned || peer.frames.sees(&self.groups, target));
             if !is_visible {
                 fail_request("its target is gone");
                 if world.get_entity(target).is_ok() {
-                    let problem = format_args!("refused `{name}` from client {id}: {target} is out of their scope");
+                    let problem = format_args!(
+                        "refused `{name}` from client {id}: {target} is out of their scope"
+                    );
                     report::warn(world, name, problem);
                 }
                 return Ok(CheckedCommand::Refused);
@@ -131,9 +132,9 @@ impl Server {
             ticket: ticket.clone(),
             bounds: limits.value,
         };
-let decoded = handler(call.payload, &mut map, envelope);
-naming.explain(name, &mut self.unseen_warnings);
-match decoded {
+        let decoded = handler(call.payload, &mut map, envelope);
+        naming.explain(name, &mut self.unseen_warnings);
+        match decoded {
             Ok(run) => Ok(CheckedCommand::Accepted(run)),
             Err(error) => {
                 refuse(&error);

@@ -9,7 +9,7 @@ use bevy_ecs::prelude::*;
 
 use super::peers;
 use crate::{
-    base::{ids::LinkId, lock::lock, running::Running},
+    base::{ids::LinkId, lock::lock, reason::DisconnectReason, running::Running},
     link::endpoint::LONGEST_STEP,
     schema::admission::{Admission, Decision},
     server::Server,
@@ -143,9 +143,12 @@ pub(super) fn receive(world: &mut World, link: LinkId, message: ToServer) {
 /// crash. The game's admission system can have freed that by a kick, and an account proves it.
 fn seat(world: &mut World, link: LinkId, hello: Hello) {
     let needs_seat = |world: &World| {
-        hello.resume.is_none() && Running::<Server>::get(world).is_some_and(|server| server.is_full(link))
+        hello.resume.is_none()
+            && Running::<Server>::get(world).is_some_and(|server| server.is_full(link))
     };
-    if needs_seat(world) && let Some(former) = client_of_same_account(world, link) {
+    if needs_seat(world)
+        && let Some(former) = client_of_same_account(world, link)
+    {
         peers::remove(world, former, Some(&Farewell::Replaced), DisconnectReason::Replaced);
     }
     if !needs_seat(world) {
@@ -194,7 +197,7 @@ pub(super) fn update(world: &mut World, elapsed: Duration) {
         // An admission runs game code, which may stop the server.
         let Some(server) = Running::<Server>::get_mut(world) else { return };
         match handshake.conclude() {
-Ok(hello) => seat(world, link, hello),
+            Ok(hello) => seat(world, link, hello),
             Err(farewell) => server.endpoint.close(link, &farewell),
         }
     }

@@ -9,7 +9,12 @@ use bevy_ecs::prelude::*;
 use bevy_platform::collections::HashSet;
 
 use super::peers::Peer;
-use crate::{base::report, server::groups::{Groups, audience::Audience}};
+use crate::{
+    base::{markers::Networked, report},
+    link::endpoint::Endpoint,
+    server::groups::{Groups, audience::Audience},
+    world::{components::OwnedBy, sight::view::View},
+};
 
 /// Maps the entities in one message of one client.
 pub(crate) struct Naming<'a> {
@@ -23,8 +28,21 @@ pub(crate) struct Naming<'a> {
 }
 
 impl<'a> Naming<'a> {
-    pub(crate) fn new(world: &'a World, groups: &'a Groups, peer: &'a Peer, endpoint: &Endpoint, now: Duration) -> Self {
-        Self { world, groups, peer, is_host_player: endpoint.is_in_process(peer.link), now, has_hidden_any: false }
+    pub(crate) fn new(
+        world: &'a World,
+        groups: &'a Groups,
+        peer: &'a Peer,
+        endpoint: &Endpoint,
+        now: Duration,
+    ) -> Self {
+        Self {
+            world,
+            groups,
+            peer,
+            is_host_player: endpoint.is_in_process(peer.link),
+            now,
+            has_hidden_any: false,
+        }
     }
 
     /// Whether the client has reason to know of the entity.
@@ -62,11 +80,15 @@ impl<'a> Naming<'a> {
     pub(crate) fn explain(&self, name: &str, warnings: &mut UnseenWarnings) {
         if self.has_hidden_any && !warnings.0.contains(name) {
             warnings.0.insert(name.into());
-            report::warn(self.world, name, format_args!(
-                "`{name}` from client {} names an entity that the client doesn't see, which arrives as \
+            report::warn(
+                self.world,
+                name,
+                format_args!(
+                    "`{name}` from client {} names an entity that the client doesn't see, which arrives as \
                  `Entity::PLACEHOLDER`; to allow that, add `#[sync(unseen_entities)]` to it",
-                self.peer.id,
-            ));
+                    self.peer.id,
+                ),
+            );
         }
     }
 }

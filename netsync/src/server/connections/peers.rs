@@ -5,9 +5,12 @@
 
 use std::{collections::BTreeMap, ops::Bound, time::Duration};
 
-use bevy_ecs::{lifecycle::HookContext, prelude::*, resource::IsResource, world::DeferredWorld};
+use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
 
-use super::conduct::Conduct;
+use super::{
+    belongings::{despawn_owned, owned_entities},
+    conduct::Conduct,
+};
 use crate::{
     base::{
         bandwidth::Bandwidth,
@@ -24,7 +27,7 @@ use crate::{
     },
     wire::message::{Farewell, Hello, Message, ResumeOffer, ToClient, Welcome},
     world::{
-        components::{KeepOnLeave, LocalClient, OwnedBy, Owns},
+        components::LocalClient,
         lifecycle::{Away, ClientJoined, ClientLeft},
         sight::{
             view,
@@ -391,6 +394,3 @@ fn despawned_by_game(mut world: DeferredWorld, context: HookContext) {
         world.commands().trigger(HostPlayerRemoved);
     }
 }
-
-
-

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     base::{time::Tick, token_bucket::TokenBucket},
     link::lanes::Lanes,
-    server::{groups::Groups, published::Published},
+    server::{clock::ServerClock, groups::Groups, published::Published},
     wire::{
         frame::{Frame, Lists, Notice, RoomNotice, RoomStage, Stamp},
         message::Message,
@@ -124,7 +124,7 @@ impl FrameSender {
             .collect();
         self.sees_ended_room = !ended_rooms.is_empty();
         view.rooms.extend(ended_rooms);
-groups.recent_sight.replace_view(self.client, self.view.clone(), clock);
+        groups.recent_sight.replace_view(self.client, self.view.clone(), clock);
         self.old_view = Some(std::mem::replace(&mut self.view, view));
 
         // Whether an owner is a guest of its entity's audience depends on its view.

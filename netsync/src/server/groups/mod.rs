@@ -10,7 +10,7 @@ mod private;
 mod recent_sight;
 mod registry;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 
@@ -18,7 +18,7 @@ use self::{
     audience::Audience,
     encode::{SectionsIndex, TickSections},
     private::PrivateGroups,
-recent_sight::{Present, RecentSight},
+    recent_sight::{Present, RecentSight},
 };
 pub(crate) use self::{
     encode::{Arrivals, GroupSections, Transfer},
@@ -136,13 +136,24 @@ impl Groups {
     }
 
     /// Whether the client, whose view this is, sees the entity or did a moment ago.
-    pub(crate) fn was_seen_lately(&self, client: Entity, view: &View, entity: Entity, now: Duration) -> bool {
+    pub(crate) fn was_seen_lately(
+        &self,
+        client: Entity,
+        view: &View,
+        entity: Entity,
+        now: Duration,
+    ) -> bool {
         Self::present(&self.records, &self.registry, entity).is_some_and(|present| {
-            present.audience.includes(client, view) || self.recent_sight.saw(client, view, entity, present, now)
+            present.audience.includes(client, view)
+                || self.recent_sight.saw(client, view, entity, present, now)
         })
     }
 
-    fn present<'a>(records: &EntityHashMap<Record>, registry: &'a GroupRegistry, entity: Entity) -> Option<Present<'a>> {
+    fn present<'a>(
+        records: &EntityHashMap<Record>,
+        registry: &'a GroupRegistry,
+        entity: Entity,
+    ) -> Option<Present<'a>> {
         let record = records.get(&entity)?;
         // An entity's changes are quiet up to the tick at which it joined its group.
         Some(Present { audience: &registry.get(record.group)?.audience, since: record.quiet_until })
@@ -214,8 +225,8 @@ impl Groups {
         clock: &ServerClock,
         published: &mut Published,
     ) {
-self.recent_sight.sweep(clock.now);
-for MoveCandidate { entity, may_wait } in self.take_candidates(world) {
+        self.recent_sight.sweep(clock.now);
+        for MoveCandidate { entity, may_wait } in self.take_candidates(world) {
             let audience = Audience::of(world, entity);
             let stays = self.audience(entity) == audience.as_ref();
             if audience.is_some() && !(stays && may_wait) {
@@ -224,9 +235,11 @@ for MoveCandidate { entity, may_wait } in self.take_candidates(world) {
             }
             self.private.recheck(entity);
             if !stays {
-if audience.is_some() && let Some(old) = Self::present(&self.records, &self.registry, entity) {
-self.recent_sight.replace_audience(entity, old, clock);
-}
+                if audience.is_some()
+                    && let Some(old) = Self::present(&self.records, &self.registry, entity)
+                {
+                    self.recent_sight.replace_audience(entity, old, clock);
+                }
                 self.move_entity(world, clock.tick, published, entity, audience);
             }
         }

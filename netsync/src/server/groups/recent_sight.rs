@@ -10,6 +10,7 @@ use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use smallvec::SmallVec;
 
 use super::audience::Audience;
+use crate::{base::time::Tick, server::clock::ServerClock, world::sight::view::View};
 
 /// How long an entity that a client has lost sight of still counts as seen.
 const MEMORY: Duration = Duration::from_secs(2);
@@ -42,7 +43,11 @@ pub(crate) struct RecentSight {
 impl RecentSight {
     /// Notes that an entity loses its audience in this tick.
     pub(super) fn replace_audience(&mut self, entity: Entity, old: Present, clock: &ServerClock) {
-        let past = Past { value: old.audience.clone(), ticks: old.since..clock.tick, expires: clock.now + MEMORY };
+        let past = Past {
+            value: old.audience.clone(),
+            ticks: old.since..clock.tick,
+            expires: clock.now + MEMORY,
+        };
         self.audiences.entry(entity).or_default().push(past);
     }
 
@@ -70,15 +75,26 @@ impl RecentSight {
     }
 
     /// Whether the client saw the entity at any tick of the last moments. `view` is its present one.
-    pub(super) fn saw(&self, client: Entity, view: &View, entity: Entity, present: Present, now: Duration) -> bool {
+    pub(super) fn saw(
+        &self,
+        client: Entity,
+        view: &View,
+        entity: Entity,
+        present: Present,
+        now: Duration,
+    ) -> bool {
         const FOR_NOW: Tick = Tick(u64::MAX);
         let past_audiences = self.audiences.get(&entity).map_or(&[][..], |audiences| audiences);
         let past_views = self.views.get(&client).map_or(&[][..], |views| views);
-        let mut audiences = unexpired(past_audiences, now).chain([(present.audience, present.since..FOR_NOW)]);
+        let mut audiences =
+            unexpired(past_audiences, now).chain([(present.audience, present.since..FOR_NOW)]);
         audiences.any(|(audience, audience_ticks)| {
-            let mut views = unexpired(past_views, now).chain([(view, held_since(past_views)..FOR_NOW)]);
+            let mut views =
+                unexpired(past_views, now).chain([(view, held_since(past_views)..FOR_NOW)]);
             views.any(|(view, view_ticks)| {
-                view_ticks.start < audience_ticks.end && audience_ticks.start < view_ticks.end && audience.includes(client, view)
+                view_ticks.start < audience_ticks.end
+                    && audience_ticks.start < view_ticks.end
+                    && audience.includes(client, view)
             })
         })
     }
@@ -90,5 +106,8 @@ fn held_since(views: &[Past<View>]) -> Tick {
 }
 
 fn unexpired<T>(pasts: &[Past<T>], now: Duration) -> impl Iterator<Item = (&T, Range<Tick>)> {
-    pasts.iter().filter(move |past| now < past.expires).map(|past| (&past.value, past.ticks.clone()))
+    pasts
+        .iter()
+        .filter(move |past| now < past.expires)
+        .map(|past| (&past.value, past.ticks.clone()))
 }

@@ -22,7 +22,7 @@ use crate::{
         motion_meta::MotionMeta,
         slot::{SlotField, SlotPosition},
     },
-    world::components::{LocalClient, OwnedBy},
+    world::components::{LocalClient, OwnedBy, id_of_client},
 };
 
 /// Why a component is sent whole on the reliable lane, from the weakest reason to the strongest.

@@ -3,43 +3,45 @@
 //! An accepted value enters the published copy at once. It is thus relayed with the next tick, not
 //! after a second interval, and whatever differs from the copy later is the server's own doing.
 
-use std::any::Any;
-use std::cell::LazyCell;
-use bevy_ecs::entity::EntityHashSet;
-use std::time::Duration;
+use std::{any::Any, cell::LazyCell, time::Duration};
 
-use bevy_ecs::prelude::*;
+use bevy_ecs::{entity::EntityHashSet, prelude::*};
 
-use super::blocks::SendEdit;
-use super::meta;
-use crate::base::ids::ClientId;
-use crate::base::index::FieldIndex;
-use crate::base::index::RowIndex;
-use crate::base::malformed::Malformed;
-use crate::base::report;
-use crate::base::running::Running;
-use crate::base::session::Current;
-use crate::base::strike::Offence;
-use crate::base::time::Millis;
-use crate::link::lane::Lane;
-use crate::schema::access::AnyAccess;
-use crate::schema::access::Boxed;
-use crate::schema::authority::Proposal;
-use crate::schema::authority::Verdict;
-use crate::schema::component::ComponentType;
-use crate::schema::hook::HookQueue;
-use crate::server::Server;
-use crate::server::connections::conduct;
-use crate::wire::Reader;
-use crate::wire::component::ComponentHead;
-use crate::wire::component::Part;
-use crate::wire::mask::Mask;
-use crate::wire::message::Message;
-use crate::wire::message::WriteHead;
-use crate::wire::motion_meta::Roles;
-use crate::wire::motion_meta::Timing;
-use crate::wire::value;
-use crate::wire::value::ValueError;
+use super::{blocks::SendEdit, meta};
+use crate::{
+    base::{
+        ids::ClientId,
+        index::{FieldIndex, RowIndex},
+        limits::Bounds,
+        malformed::Malformed,
+        report,
+        running::Running,
+        session::Current,
+        strike::Offence,
+        time::Millis,
+    },
+    link::lane::Lane,
+    schema::{
+        access::Boxed,
+        authority::{Proposal, Verdict},
+        component::ComponentType,
+        field::FieldType,
+        hook::HookQueue,
+    },
+    server::{
+        Server,
+        connections::{conduct, naming::Naming},
+    },
+    wire::{
+        Reader,
+        component::{ComponentHead, Part},
+        mask::Mask,
+        message::{Message, WriteHead},
+        motion_meta::{Roles, Timing},
+        value,
+        value::ValueError,
+    },
+};
 
 /// How far an owner's estimate of the clock may be ahead of the server's.
 const MAX_AHEAD: Millis = Millis(250);
@@ -162,7 +164,10 @@ impl Server {
 
     fn decode_write(
         &mut self,
-world: &World, client: Entity, id: ClientId, mut reader: Reader,
+        world: &World,
+        client: Entity,
+        id: ClientId,
+        mut reader: Reader,
     ) -> Result<DecodedWrite, Malformed> {
         let schema = self.schema.clone();
         let mut head = WriteHead::read(&mut reader)?;
@@ -183,19 +188,19 @@ world: &World, client: Entity, id: ClientId, mut reader: Reader,
         head.timing = timing;
 
         let bounds = self.settings.limits.shared.value;
-let Some(peer) = self.peers.get(client) else { return Ok(DecodedWrite::Void) };
-let mut fields = Vec::new();
-let mut is_overruled = false;
-for field in written.iter() {
-let access = &ty.fields[field].access;
-let old = self.published.store.tables[head.table].columns[field].boxed(row);
-let mut naming = Naming::new(world, &self.groups, peer, &self.endpoint, self.clock.now);
-let new = match read_value(&ty.fields[field], &*old, bounds, &mut naming, &mut reader) {
-Ok(ReadValue { value, has_placeholders }) => {
-    is_overruled |= has_placeholders;
-    naming.explain(&ty.fields[field].label, &mut self.unseen_warnings);
-    value
-}
+        let Some(peer) = self.peers.get(client) else { return Ok(DecodedWrite::Void) };
+        let mut fields = Vec::new();
+        let mut is_overruled = false;
+        for field in written.iter() {
+            let access = &ty.fields[field].access;
+            let old = self.published.store.tables[head.table].columns[field].boxed(row);
+            let mut naming = Naming::new(world, &self.groups, peer, &self.endpoint, self.clock.now);
+            let new = match read_value(&ty.fields[field], &*old, bounds, &mut naming, &mut reader) {
+                Ok(ReadValue { value, has_placeholders }) => {
+                    is_overruled |= has_placeholders;
+                    naming.explain(&ty.fields[field].label, &mut self.unseen_warnings);
+                    value
+                }
                 Err(error) => {
                     let label = &ty.fields[field].label;
                     report::warn(
@@ -304,7 +309,6 @@ fn plausible_timing(stated: Timing, published: Timing, previous: Millis, now: Mi
     Timing { time, still_until, ..published }
 }
 
-
 /// A value from an owner.
 struct ReadValue {
     value: Boxed,
@@ -313,7 +317,13 @@ struct ReadValue {
 }
 
 /// Decodes the value that is to replace `old`, and refuses one that the server could not send on.
-fn read_value(field: &FieldType, old: &dyn Any, bounds: Bounds, naming: &mut Naming, reader: &mut Reader) -> Result<ReadValue, ValueError> {
+fn read_value(
+    field: &FieldType,
+    old: &dyn Any,
+    bounds: Bounds,
+    naming: &mut Naming,
+    reader: &mut Reader,
+) -> Result<ReadValue, ValueError> {
     // An entity that the field holds already may stay, even if the owner has lost sight of it.
     let held = LazyCell::new(|| {
         let mut held = EntityHashSet::default();

@@ -14,8 +14,11 @@ use bevy_ecs::{
     world::DeferredWorld,
 };
 
-pub(crate) use self::{inherit::{follow_parent, inherits_room}, spare::{despawn_sparing, put_down}};
 use self::{inherit::Inherited, order::Rank};
+pub(crate) use self::{
+    inherit::{follow_parent, inherits_room},
+    spare::{despawn_sparing, put_down},
+};
 use super::lifecycle::LocalServer;
 use crate::{
     base::{

@@ -7,7 +7,11 @@ use super::{children, cut_loose, lineage};
 
 /// Despawns `entity` and its descendants, except for those that `stays` chooses and what is below
 /// them. Those keep their place in the world, and become children of the entity's own parent.
-pub(crate) fn despawn_sparing(world: &mut World, entity: Entity, stays: impl Fn(&World, Entity) -> bool) {
+pub(crate) fn despawn_sparing(
+    world: &mut World,
+    entity: Entity,
+    stays: impl Fn(&World, Entity) -> bool,
+) {
     let mut spared = Vec::new();
     let mut open = children(world, entity);
     let mut seen = EntityHashSet::from_iter([entity]);
@@ -49,7 +53,8 @@ fn lift_out(world: &mut World, entity: Entity, doomed: &EntityHashSet) {
     }
 
     cut_loose(world, entity);
-    let new_parent = parent.filter(|&parent| !doomed.contains(&parent) && world.get_entity(parent).is_ok());
+    let new_parent =
+        parent.filter(|&parent| !doomed.contains(&parent) && world.get_entity(parent).is_ok());
     let Ok(mut found) = world.get_entity_mut(entity) else { return };
     if let (Some(mut own), Some(transform)) = (found.get_mut::<Transform>(), transform) {
         own.set_if_neq(transform);

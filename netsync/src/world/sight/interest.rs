@@ -17,9 +17,11 @@ use crate::{
     base::{
         compat::OnRemove,
         dirty,
+        dirty::Dirty,
         grid::{Cell, Eye, InterestGrid},
         markers::Networked,
         report,
+        running::Running,
     },
     world::{components::OwnedBy, hierarchy},
 };

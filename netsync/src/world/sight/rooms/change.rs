@@ -2,11 +2,11 @@
 
 use bevy_ecs::prelude::*;
 
-use super::{InRoom, Room, RoomIndex, RoomRef, RoomTarget, Temporary};
+use super::{InRoom, KeepOnMove, Room, RoomContents, RoomIndex, RoomRef, RoomTarget, Temporary};
 use crate::{
     base::{ids::JoinId, markers::Networked, report},
     world::{
-        components::Owns,
+        components::{OwnedBy, Owns},
         hierarchy,
         lifecycle::LocalServer,
         sight::{
@@ -113,7 +113,9 @@ fn change_memberships(world: &mut World, client: Entity, change: RoomChange, roo
     let join = JoinId(index.join_count);
 
     let Some(view) = world.get::<View>(client) else { return };
-    let is_left = |&old: &Entity| old == room || change.is_exclusive() && world.get::<KeepOnMove>(old).is_none();
+    let is_left = |&old: &Entity| {
+        old == room || change.is_exclusive() && world.get::<KeepOnMove>(old).is_none()
+    };
     let left_rooms: Vec<_> = view.room_ids().filter(is_left).collect();
     let Some(view) = view::edit(world, client) else { return };
     view.rooms.retain(|membership| !left_rooms.contains(&membership.room));
@@ -161,7 +163,9 @@ pub(super) fn send_contents_after_owners(world: &mut World, room: Entity) -> boo
         };
         // A parent that the player owns too takes the entity along. Any other is about to be
         // despawned with the room.
-        let has_owned_ancestor = hierarchy::lineage(world, entity).skip(1).any(|ancestor| world.get(ancestor) == Some(&OwnedBy(owner)));
+        let has_owned_ancestor = hierarchy::lineage(world, entity)
+            .skip(1)
+            .any(|ancestor| world.get(ancestor) == Some(&OwnedBy(owner)));
         if has_owned_ancestor && hierarchy::inherits_room(world, entity) {
             continue;
         }

@@ -221,7 +221,10 @@ pub(crate) fn despawn_deserted(world: &mut World) {
 }
 
 fn has_clients(world: &mut World, room: Entity) -> bool {
-    world.query_filtered::<&View, Allow<Disabled>>().iter(world).any(|view| view.membership(room).is_some())
+    world
+        .query_filtered::<&View, Allow<Disabled>>()
+        .iter(world)
+        .any(|view| view.membership(room).is_some())
 }
 
 /// The hook for an inserted [`Room`]: records its name, and has it replicated.
