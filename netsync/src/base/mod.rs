@@ -5,6 +5,7 @@ pub(crate) mod call_meter;
 pub(crate) mod clock;
 pub(crate) mod compat;
 pub(crate) mod dirty;
+pub(crate) mod fingerprint;
 pub(crate) mod grid;
 pub(crate) mod ids;
 pub(crate) mod index;

@@ -89,6 +89,13 @@ pub(crate) trait AnyAccess: Send + Sync {
     /// Whether the two values would arrive as the same value.
     fn same(&self, a: &dyn Any, b: &dyn Any) -> bool;
     fn encode(&self, value: &dyn Any, out: &mut Vec<u8>, map: EntityMap) -> Result<(), ValueError>;
+    /// A quicker `encode` for a value that has been encoded before, or was decoded.
+    fn encode_again(
+        &self,
+        value: &dyn Any,
+        out: &mut Vec<u8>,
+        map: EntityMap,
+    ) -> Result<(), ValueError>;
     fn decode(&self, reader: &mut Reader, map: EntityMap) -> Result<Boxed, ValueError>;
     /// Returns a copy that encodes and decodes within `bounds`.
     fn within(&self, bounds: Bounds) -> Box<dyn AnyAccess>;
@@ -116,6 +123,15 @@ impl<C: 'static, T: Send + Sync + 'static> AnyAccess for Access<C, T> {
 
     fn encode(&self, value: &dyn Any, out: &mut Vec<u8>, map: EntityMap) -> Result<(), ValueError> {
         self.format.encode(typed(value), out, map)
+    }
+
+    fn encode_again(
+        &self,
+        value: &dyn Any,
+        out: &mut Vec<u8>,
+        map: EntityMap,
+    ) -> Result<(), ValueError> {
+        self.format.without_read_back().encode(typed(value), out, map)
     }
 
     fn decode(&self, reader: &mut Reader, map: EntityMap) -> Result<Boxed, ValueError> {

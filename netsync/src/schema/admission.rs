@@ -8,10 +8,10 @@ use std::{
 use bevy_ecs::{prelude::*, system::SystemId};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::hook;
+use super::{examine, hook};
 use crate::{
     base::{ids::AccountId, limits::Bounds, lock::lock, name::short_name},
-    wire::sign_in::SignIn,
+    wire::{sign_in::SignIn, value::Codec},
 };
 
 /// The game's answer to an applicant. It is `None` until the game has decided, and a refusal holds
@@ -96,6 +96,7 @@ impl Admission {
     pub(crate) fn new<T: Serialize + DeserializeOwned + 'static>(
         system: SystemId<Applicant<T>>,
     ) -> Self {
+        examine(&Codec::<T>::plain(), &short_name::<T>());
         Self(Arc::new(move |world, sign_in, bounds, account, decision| {
             match read_sign_in::<T>(sign_in, bounds) {
                 Ok(data) => {

@@ -63,7 +63,8 @@ pub trait Comparable: Sized {
 #[diagnostic::do_not_recommend]
 impl<T: Clone + PartialEq> Comparable for T {
     fn value<W: With<Self, N>, const N: usize>() -> Value<Self> {
-        let format = Format::Serde { same: value::same::<T, W, N>, codec: Codec::new::<W, N>() };
+        let format =
+            Format::Serde { same: value::comparison::<T, W, N>(), codec: Codec::new::<W, N>() };
         Value { clone: T::clone, format }
     }
 }

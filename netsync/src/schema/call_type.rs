@@ -11,6 +11,7 @@ use disqualified::ShortName;
 use super::{
     Identity, Registered,
     access::Boxed,
+    examine,
     requests::{Request, Ticket},
 };
 use crate::{
@@ -50,13 +51,21 @@ pub struct Call<C> {
     /// The call's variants and fields, which both sides must agree on.
     layout: Vec<String>,
     pub(crate) codec: Codec<C>,
+    /// Examines the reply and the refusal of the request with this name.
+    examine_answers: fn(&str) -> Vec<String>,
     options: CallOptions,
 }
 
 impl<C> Call<C> {
     /// A call with no options yet.
     pub fn new(name: String, layout: Vec<String>, codec: Codec<C>) -> Self {
-        Self { name, layout, codec, options: CallOptions::default() }
+        Self {
+            name,
+            layout,
+            codec,
+            examine_answers: |_| Vec::new(),
+            options: CallOptions::default(),
+        }
     }
 
     /// `on = Component`.
@@ -116,6 +125,14 @@ impl<C> Call<C> {
         let reply = short_name::<C::Reply>();
         let refusal = short_name::<C::Refusal>();
         self.options.answers = Some(format!("reply = {reply}, refusal = {refusal}"));
+        self.examine_answers = |name| {
+            let (reply, refusal) = C::codecs();
+            [
+                examine(&reply, &format!("{name}.reply")),
+                examine(&refusal, &format!("{name}.refusal")),
+            ]
+            .concat()
+        };
         self
     }
 }
@@ -154,17 +171,20 @@ pub(crate) struct CallType {
     /// `None` in a build that only declares the call.
     pub(crate) handler: Option<Handler>,
     layout: Vec<String>,
+    shape: Vec<String>,
     encode: Arc<Encode>,
 }
 
 impl CallType {
     pub(crate) fn new<C: 'static>(call: Call<C>) -> Self {
-        let Call { name, layout, codec, options } = call;
+        let Call { name, layout, codec, examine_answers, options } = call;
+        let shape = [examine(&codec, &name), examine_answers(&name)].concat();
         Self {
             identity: Identity::of::<C>(name),
             options,
             handler: None,
             layout,
+            shape,
             encode: Arc::new(move |value, out, bounds, map| {
                 let value = value.downcast_ref().expect("a call is looked up by its own type");
                 codec.within(bounds).encode(value, out, map)
@@ -196,6 +216,10 @@ impl CallType {
 impl Registered for CallType {
     fn identity(&self) -> &Identity {
         &self.identity
+    }
+
+    fn shape(&self) -> Vec<String> {
+        self.shape.clone()
     }
 
     fn parts(&self) -> Vec<String> {

@@ -121,7 +121,9 @@ impl<C: ServerCommand> FromClient<C> {
         Arc::new(move |bytes, map, Envelope { sender, target, ticket, bounds }| {
             let command = codec.within(bounds).decode_all(bytes, map)?;
             // Encoding it again finds NaN too.
-            value::refuse_unmapped(map, |map| codec.encode(&command, &mut Vec::new(), map))?;
+            value::refuse_unmapped(map, |map| {
+                codec.without_read_back().encode(&command, &mut Vec::new(), map)
+            })?;
             let sender = sender.expect("a command has a sender");
             let input = Self { command, sender, target, ticket: ticket.clone() };
             let name = name.clone();

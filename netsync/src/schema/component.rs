@@ -348,6 +348,10 @@ impl Registered for ComponentType {
         &self.identity
     }
 
+    fn shape(&self) -> Vec<String> {
+        self.fields.iter().flat_map(|field| field.shape.clone()).collect()
+    }
+
     fn parts(&self) -> Vec<String> {
         let mut parts = Vec::new();
         for field in &self.fields {

@@ -12,6 +12,7 @@ use super::{
     bounds::{Hook, Validate, Value},
     column::{Column, TypedColumn},
     diff::Differ,
+    examine,
     format::Format,
     hook::{AnyHook, Hooks},
     quantize::Quantizer,
@@ -239,11 +240,13 @@ impl<C: 'static, T: Send + Sync + 'static> Field<C, T> {
         let Spec { name, path, options, initial, .. } = self.spec;
         let label = if name.is_empty() { component.into() } else { format!("{component}.{name}") };
         self.access.path = path;
+        let mut shape = Vec::new();
         let codes = match &mut self.access.format {
             Format::Quantized(quantizer) => quantizer.len,
             Format::Serde { codec, .. } => {
                 // NaN would spread through interpolation, or from an owner into the server's game.
                 codec.finite_only = options.interpolate || options.from_owner;
+                shape = examine(codec, &label);
                 0
             }
         };
@@ -267,6 +270,7 @@ impl<C: 'static, T: Send + Sync + 'static> Field<C, T> {
             initial,
             codes,
             parts,
+            shape,
             access: Arc::new(self.access.clone()),
             validators,
             column: Box::new(TypedColumn::new(self.access, self.differ, hooks)),
@@ -297,8 +301,10 @@ pub(crate) struct FieldType {
     pub(crate) initial: Option<Initial>,
     /// How many codes it is quantized to, which is zero if it is not quantized.
     pub(crate) codes: usize,
-    /// Everything about it that both sides must agree on.
+    /// Its type and options, which both sides must agree on.
     pub(crate) parts: Vec<String>,
+    /// What its values consist of, unless it is quantized.
+    pub(crate) shape: Vec<String>,
     pub(crate) access: Arc<dyn AnyAccess>,
     pub(crate) validators: Vec<Validator>,
     /// An empty column with the field's hooks, which each session copies.

@@ -95,7 +95,7 @@ pub(crate) fn register_stand_in<C: Component<Mutability: InPlace<C>>, S: StandIn
 /// Describes a type as one field, which is compared by its bytes as it may lack `PartialEq`.
 pub(crate) fn whole<C: Serialize + DeserializeOwned + Clone + Send + Sync + 'static>()
 -> Description<C> {
-    let format = Format::Serde { same: value::same_bytes::<C, Plain, 0>, codec: Codec::plain() };
+    let format = Format::Serde { same: value::same::<C, Plain, 0>, codec: Codec::plain() };
     let mut description = Description::new(short_name::<C>());
     description.add(Field::whole(Vec::new(), Value { clone: C::clone, format }));
     description
@@ -109,6 +109,5 @@ where
     let storage = Storage::with_insert::<C>(|entity, mut values| {
         entity.insert(values.take::<C>());
     });
-    // Only bytes can be compared, and equal values need not have equal bytes.
-    component::register::<C, C>(world, whole(), Storage { exact: false, ..storage });
+    component::register::<C, C>(world, whole(), storage);
 }

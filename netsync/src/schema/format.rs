@@ -30,6 +30,14 @@ impl<T> Format<T> {
         }
     }
 
+    /// The same format for values that have been encoded before, or were decoded.
+    pub(crate) fn without_read_back(self) -> Self {
+        match self {
+            Self::Serde { same, codec } => Self::Serde { same, codec: codec.without_read_back() },
+            Self::Quantized(_) => self,
+        }
+    }
+
     pub(crate) fn encode(
         &self,
         value: &T,

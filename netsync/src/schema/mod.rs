@@ -41,12 +41,13 @@ use self::{
 };
 use crate::{
     base::{
+        fingerprint::fingerprint,
         index::{CallIndex, TableIndex},
         name::short_name,
         report,
         session::ConnectionState,
     },
-    wire::message::TypeSummary,
+    wire::{message::TypeSummary, value::Codec},
 };
 
 /// The schema as it is registered so far. A session keeps the one that it started with.
@@ -96,8 +97,10 @@ impl Identity {
 /// A component or a call in the schema.
 pub(crate) trait Registered {
     fn identity(&self) -> &Identity;
-    /// Everything about the type that both sides must agree on, as lines of text.
+    /// The type's fields and options, which both sides must agree on, as lines of text.
     fn parts(&self) -> Vec<String>;
+    /// What its values consist of, which both sides must agree on too.
+    fn shape(&self) -> Vec<String>;
 }
 
 /// Types sorted by name, so that an index means the same whatever the order of registration.
@@ -157,6 +160,7 @@ impl<I: Copy + From<usize> + Into<usize>, T: Registered> Types<I, T> {
         self.types.iter().map(move |known| TypeSummary {
             name: format!("{kind} `{}`", known.identity().name),
             parts: known.parts(),
+            shape: known.shape(),
         })
     }
 }
@@ -176,21 +180,12 @@ impl Schema {
         self.components.summaries("component").chain(calls).collect()
     }
 
-    /// Hashes the summary with FNV-1a. Unlike the standard hashers, it is the same in every build.
+    /// A hash of the summary.
     pub(crate) fn fingerprint(&self) -> u64 {
-        const OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
-        const PRIME: u64 = 0x0100_0000_01b3;
-
-        let mut hash = OFFSET_BASIS;
-        for ty in self.summary() {
-            for line in std::iter::once(&ty.name).chain(&ty.parts) {
-                // A zero ends each line, so that it matters where the lines break.
-                for byte in line.bytes().chain([0]) {
-                    hash = (hash ^ u64::from(byte)).wrapping_mul(PRIME);
-                }
-            }
-        }
-        hash
+        let summary = self.summary();
+        fingerprint(
+            summary.iter().flat_map(|ty| [&ty.name].into_iter().chain(&ty.parts).chain(&ty.shape)),
+        )
     }
 
     /// Names the first way in which the server's types differ from these.
@@ -201,12 +196,10 @@ impl Schema {
             let Some(ours) = client.iter().find(|ours| ours.name == *name) else {
                 return format!("{name} is registered only on the server");
             };
-            for index in 0..ours.parts.len().max(theirs.parts.len()) {
-                if ours.parts.get(index) != theirs.parts.get(index) {
-                    let theirs = quote_part(theirs, index);
-                    let ours = quote_part(ours, index);
-                    return format!("{name} has {theirs} on the server and {ours} on the client");
-                }
+            let difference = first_difference(&theirs.parts, &ours.parts)
+                .or_else(|| first_difference(&theirs.shape, &ours.shape));
+            if let Some(difference) = difference {
+                return format!("{name} has {difference}");
             }
         }
         match client.iter().find(|ours| !server.contains(ours)) {
@@ -216,12 +209,23 @@ impl Schema {
     }
 }
 
-/// One part of a type as a message shows it.
-fn quote_part(ty: &TypeSummary, index: usize) -> String {
-    match ty.parts.get(index) {
-        Some(part) => format!("`{part}`"),
-        None => "nothing".into(),
+/// Quotes the first line in which two descriptions of a type differ.
+fn first_difference(server: &[String], client: &[String]) -> Option<String> {
+    let index = (0..server.len().max(client.len()))
+        .find(|&index| server.get(index) != client.get(index))?;
+    let quote =
+        |lines: &[String]| lines.get(index).map_or("nothing".into(), |line| format!("`{line}`"));
+    Some(format!("{} on the server and {} on the client", quote(server), quote(client)))
+}
+
+/// Traces a type as it is registered under `label`, and returns its lines for the handshake. If
+/// that shows that some values can't be sent, it says so now and not in mid-game.
+pub(crate) fn examine<T>(codec: &Codec<T>, label: &str) -> Vec<String> {
+    let shape = codec.shape();
+    if let Some(flaw) = &shape.flaw {
+        log::error!(target: "netsync", "`{label}` has values that will be refused: {flaw}");
     }
+    shape.lines(label)
 }
 
 /// A name from `#[sync(name = "...")]`, with the type's arguments if it has any.

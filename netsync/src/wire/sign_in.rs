@@ -5,12 +5,15 @@ use std::fmt;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::value::{Codec, ValueError};
-use crate::base::{limits::Bounds, name::short_name};
+use crate::base::{fingerprint::fingerprint, limits::Bounds, name::short_name};
 
 /// An encoded sign-in, with the name of its type.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct SignIn {
     name: String,
+    /// A short hash of each line of the type's shape. The lines themselves might outweigh the limit
+    /// on a message, and the reader can name a difference from its own.
+    shape: Vec<u16>,
     bytes: Vec<u8>,
 }
 
@@ -22,7 +25,8 @@ impl SignIn {
         let mut bytes = Vec::new();
         let encoded = codec().encode(data, &mut bytes, &mut |_| None);
         encoded.map_err(|error| format!("the sign-in `{name}` can't be sent: {error}"))?;
-        Ok(Self { name, bytes })
+        let shape = codec::<T>().shape().lines(&name).iter().map(short_hash).collect();
+        Ok(Self { name, shape, bytes })
     }
 
     /// The bytes that the encoded value takes.
@@ -37,11 +41,30 @@ impl SignIn {
         if self.name != short_name::<T>() {
             return Err(ValueError::Other(format!("it is a `{}`", self.name)));
         }
+        self.check_shape(&codec::<T>().shape().lines(&self.name))?;
         let data = codec().within(bounds).decode_all(&self.bytes, &mut |_| None)?;
         // A forged sign-in may hold what an honest client refuses to encode.
         codec().encode(&data, &mut Vec::new(), &mut |_| None)?;
         Ok(data)
     }
+
+    /// Fails unless the sender's type has these lines.
+    fn check_shape(&self, lines: &[String]) -> Result<(), ValueError> {
+        let differs =
+            |&(index, line): &(usize, &String)| self.shape.get(index) != Some(&short_hash(line));
+        let problem = match lines.iter().enumerate().find(differs) {
+            Some((_, line)) => format!("the client's has no `{line}`"),
+            None if self.shape.len() > lines.len() => {
+                "the client's has more members or variants at its end".into()
+            }
+            None => return Ok(()),
+        };
+        Err(ValueError::Other(problem))
+    }
+}
+
+fn short_hash(line: &String) -> u16 {
+    (fingerprint([line]) >> 32) as u16
 }
 
 fn codec<T: Serialize + DeserializeOwned>() -> Codec<T> {

@@ -173,7 +173,11 @@ impl Decoder<'_> {
         let Replicas { schema, store, ids, .. } = &*self.replicas;
         let value = store.tables[table].columns[field].get(row);
         let mut to_server = |local| Some(ids.server_id(local).unwrap_or(Entity::PLACEHOLDER));
-        Ok(schema.components[table].fields[field].access.encode(value, out, &mut to_server)?)
+        Ok(schema.components[table].fields[field].access.encode_again(
+            value,
+            out,
+            &mut to_server,
+        )?)
     }
 
     /// Has a new, empty entity stand for the server's.

@@ -247,7 +247,7 @@ impl Decoder<'_> {
         let value = store.tables[table].columns[field].get(row);
         let access = &schema.components[table].fields[field].access;
         // Only the check of the size can fail, and by then the whole value has been gone through.
-        let _ = access.encode(value, &mut Vec::new(), &mut list);
+        let _ = access.encode_again(value, &mut Vec::new(), &mut list);
         references.set(component.field_key(field), &self.named);
     }
 

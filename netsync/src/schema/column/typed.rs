@@ -172,12 +172,16 @@ impl<C: 'static, T: Send + Sync + 'static> TypedColumn<C, T> {
             return Ok(Stored::Unchanged);
         };
         scratch.clear();
-        self.access.format.encode(live, scratch, &mut Some)?;
+        self.access.format.without_read_back().encode(live, scratch, &mut Some)?;
         let whole_len = scratch.len();
         // An owner can make a second change in one tick. This patch then lacks the first one.
         let is_second_change = self.edits.contains_key(&row);
         let mut edits = Vec::new();
-        if is_second_change || patch.encode(&mut edits).is_err() || edits.len() >= whole_len {
+        if patch.encode(&mut edits).is_err() {
+            // Either a new element is at fault, or only the patch is past a limit.
+            self.access.format.encode(live, scratch, &mut Some)?;
+        }
+        if is_second_change || edits.len() >= whole_len {
             edits.clear();
         }
         self.edits.insert(row, edits);
@@ -317,7 +321,9 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
     fn encode(&self, row: RowIndex, out: &mut Vec<u8>) {
         if let Format::Quantized(_) = self.access.format {
             write_codes(self.codes(row), out);
-        } else if let Err(error) = self.access.format.encode(self.stored(row), out, &mut Some) {
+        } else if let Err(error) =
+            self.access.format.without_read_back().encode(self.stored(row), out, &mut Some)
+        {
             log::error!("`{}` no longer serializes: {error}", self.hooks.label());
         }
     }
@@ -345,7 +351,7 @@ impl<C: 'static, T: Send + Sync + 'static> Column for TypedColumn<C, T> {
         };
         // The received patch can't be reused, since the game may have written to its replica.
         if let Some(patch) = (differ.find)(live, self.stored(row)) {
-            patch.apply(live);
+            patch.merge(live);
         }
     }
 

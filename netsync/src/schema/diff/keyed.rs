@@ -8,13 +8,14 @@ use std::{
 use bevy_ecs::entity::{Entity, EntityHashMap, EntityHashSet};
 use bevy_platform::collections as bevy;
 
-use super::{Diff, Differ, Edit, Element, Patch};
+use super::{Diff, Differ, Edit, Element, Patch, comparison};
 use crate::{schema::access::Boxed, wire::value::ValueError};
 
 /// What maps and sets have in common. A set counts as a map whose values are `()`.
 trait Keyed: Diff<Key: Element, Value: Element> {
     fn entries(&self) -> impl Iterator<Item = (&Self::Key, &Self::Value)>;
-    fn value(&self, key: &Self::Key) -> Option<&Self::Value>;
+    /// Finds the entry whose key is equal to `key`, by the game's own equality.
+    fn find_entry(&self, key: &Self::Key) -> Option<(&Self::Key, &Self::Value)>;
     /// Inserts the value, or removes the key if there is no value.
     fn set(&mut self, key: Self::Key, value: Option<Self::Value>);
 }
@@ -24,17 +25,24 @@ trait Keyed: Diff<Key: Element, Value: Element> {
 struct Entries<K, V>(Vec<(K, Option<V>)>);
 
 fn find<T: Keyed>(old: &T, new: &T) -> Option<Box<dyn Patch<T>>> {
+    let is_same_key = comparison();
+    let is_same_value = comparison();
     let mut entries = Vec::new();
     for (key, _) in old.entries() {
-        if new.value(key).is_none() {
+        if new.find_entry(key).is_none() {
             entries.push((key.clone(), None));
         }
     }
     for (key, value) in new.entries() {
-        let is_unchanged = old.value(key).is_some_and(|old_value| old_value.is(value));
-        if !is_unchanged {
-            entries.push((key.clone(), Some(value.clone())));
+        match old.find_entry(key) {
+            // Inserting would keep the old key, which differs in a member that equality ignores.
+            Some((old_key, _)) if !is_same_key(old_key, key) => {
+                entries.push((old_key.clone(), None))
+            }
+            Some((_, old_value)) if is_same_value(old_value, value) => continue,
+            _ => {}
         }
+        entries.push((key.clone(), Some(value.clone())));
     }
     if entries.is_empty() { None } else { Some(Box::new(Entries(entries))) }
 }
@@ -51,7 +59,15 @@ impl<T: Keyed> Patch<T> for Entries<T::Key, T::Value> {
     fn describe(&self, before: &T) -> Boxed {
         let mut edits = Vec::new();
         for (key, new) in self.0.iter().cloned() {
-            match (before.value(&key).cloned(), new) {
+            // A key that is replaced by an equal one has been removed just before.
+            let is_replaced =
+                matches!(edits.last(), Some(Edit::Removed { key: removed, .. }) if *removed == key);
+            let old = if is_replaced {
+                None
+            } else {
+                before.find_entry(&key).map(|(_, old)| old.clone())
+            };
+            match (old, new) {
                 (None, Some(value)) => edits.push(Edit::Added { key, value }),
                 (Some(old), Some(new)) => edits.push(Edit::Changed { key, old, new }),
                 (Some(value), None) => edits.push(Edit::Removed { key, value }),
@@ -89,8 +105,8 @@ macro_rules! keyed {
                 self.iter()
             }
 
-            fn value(&self, key: &$key) -> Option<&V> {
-                self.get(key)
+            fn find_entry(&self, key: &$key) -> Option<(&$key, &V)> {
+                self.get_key_value(key)
             }
 
             fn set(&mut self, key: $key, value: Option<V>) {
@@ -107,8 +123,8 @@ macro_rules! keyed {
                 self.iter().map(|key| (key, &()))
             }
 
-            fn value(&self, key: &$key) -> Option<&()> {
-                self.contains(key).then_some(&())
+            fn find_entry(&self, key: &$key) -> Option<(&$key, &())> {
+                self.get(key).map(|key| (key, &()))
             }
 
             fn set(&mut self, key: $key, value: Option<()>) {

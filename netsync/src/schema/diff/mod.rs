@@ -156,15 +156,14 @@ impl<T: 'static> SystemInput for Edits<'_, T> {
 pub trait Element:
     Serialize + DeserializeOwned + Clone + PartialEq + Send + Sync + 'static
 {
-    /// Compares like `==`, except that a NaN which stays a NaN is no change.
-    #[inline]
-    #[expect(clippy::eq_op, reason = "only a value with a NaN differs from itself")]
-    fn is(&self, other: &Self) -> bool {
-        self == other || (self != self && value::same::<Self, Plain, 0>(self, other))
-    }
 }
 
 impl<T: Serialize + DeserializeOwned + Clone + PartialEq + Send + Sync + 'static> Element for T {}
+
+/// Returns the test of whether two elements would arrive as the same value.
+fn comparison<T: Element>() -> fn(&T, &T) -> bool {
+    value::comparison::<T, Plain, 0>()
+}
 
 /// What turns one `T` into another.
 pub(crate) trait Patch<T>: Send {
@@ -175,6 +174,12 @@ pub(crate) trait Patch<T>: Send {
     /// Returns the [`EditsOf`] that applying the patch to `old` would make.
     fn describe(&self, old: &T) -> Boxed;
     fn apply(self: Box<Self>, old: &mut T);
+
+    /// As `apply`, for the collection in a replica. Its elements may hold the client's own data in
+    /// members that are not sent, so one that has not changed must not be replaced.
+    fn merge(self: Box<Self>, old: &mut T) {
+        self.apply(old);
+    }
 }
 
 fn encode<P: Element>(patch: &P, out: &mut Vec<u8>) -> Result<(), ValueError> {

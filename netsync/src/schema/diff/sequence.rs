@@ -15,7 +15,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Diff, Differ, Edit, Element, Patch};
+use super::{Diff, Differ, Edit, Element, Patch, comparison};
 use crate::{schema::access::Boxed, wire::value::ValueError};
 
 /// How many elements the search skips at most when it skips some in both lists.
@@ -112,7 +112,8 @@ fn find<S: Sequence>(old: &S, new: &S) -> Option<Box<dyn Patch<S>>> {
 
 /// Returns the splices that turn `old` into `new`.
 fn find_splices<S: Sequence>(old: &S, new: &S) -> Vec<Splice<S::Value>> {
-    let same = |at: Pair| old[at.old].is(&new[at.new]);
+    let is_same = comparison();
+    let same = |at: Pair| is_same(&old[at.old], &new[at.new]);
     let lengths = Pair { old: old.length(), new: new.length() };
     let replacements = find_replacements(same, lengths);
     let mut splices = Vec::with_capacity(replacements.len());
@@ -243,6 +244,7 @@ impl<S: Sequence> Patch<S> for Splices<S::Value> {
 
     fn describe(&self, before: &S) -> Boxed {
         let mut edits = Vec::new();
+        let is_same = comparison();
         let mut old_index = 0;
         // The index in the list as the edits so far have left it.
         let mut key = 0;
@@ -258,7 +260,7 @@ impl<S: Sequence> Patch<S> for Splices<S::Value> {
                     edits.push(Edit::Removed { key, value: old });
                     continue;
                 };
-                if !old.is(&new) {
+                if !is_same(&old, &new) {
                     edits.push(Edit::Changed { key, old, new });
                 }
                 key += 1;
@@ -272,14 +274,36 @@ impl<S: Sequence> Patch<S> for Splices<S::Value> {
     }
 
     fn apply(self: Box<Self>, list: &mut S) {
+        self.rebuild(list, |_, _| {});
+    }
+
+    /// A splice can span a few unchanged elements, when they are too few to count as agreement.
+    fn merge(self: Box<Self>, list: &mut S) {
+        let is_same = comparison();
+        self.rebuild(list, |removed, added| {
+            let mut unused_from = 0;
+            for (index, new) in added.iter_mut().enumerate() {
+                let mut near = index.saturating_sub(NEAR).max(unused_from)
+                    ..removed.len().min(index + NEAR + 1);
+                if let Some(found) = near.find(|&at| is_same(&removed[at], new)) {
+                    std::mem::swap(&mut removed[found], new);
+                    unused_from = found + 1;
+                }
+            }
+        });
+    }
+}
+
+impl<T: Element> Splices<T> {
+    /// Applies the splices. `exchange` gets the removed and the added elements of each.
+    fn rebuild<S: Sequence<Value = T>>(self, list: &mut S, exchange: impl Fn(&mut [T], &mut [T])) {
         let added: usize = self.0.iter().map(|splice| splice.added.len()).sum();
         let mut new = Vec::with_capacity(list.length() + added);
         let mut old = std::mem::take(list).into_iter();
-        for Splice { kept, removed, added } in self.0 {
+        for Splice { kept, removed, mut added } in self.0 {
             new.extend(old.by_ref().take(kept as usize));
-            for element in old.by_ref().take(removed as usize) {
-                drop(element);
-            }
+            let mut removed: Vec<_> = old.by_ref().take(removed as usize).collect();
+            exchange(&mut removed, &mut added);
             new.extend(added);
         }
         new.extend(old);

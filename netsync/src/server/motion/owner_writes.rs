@@ -327,7 +327,7 @@ fn read_value(
     // An entity that the field holds already may stay, even if the owner has lost sight of it.
     let held = LazyCell::new(|| {
         let mut held = EntityHashSet::default();
-        let _ = field.access.encode(old, &mut Vec::new(), &mut |entity| {
+        let _ = field.access.encode_again(old, &mut Vec::new(), &mut |entity| {
             held.insert(entity);
             Some(entity)
         });

@@ -102,6 +102,8 @@ pub(crate) struct TypeSummary {
     pub(crate) name: String,
     /// Its fields and options, in order.
     pub(crate) parts: Vec<String>,
+    /// What its values consist of, as [`Shape::lines`](crate::wire::value::Shape::lines) gives it.
+    pub(crate) shape: Vec<String>,
 }
 
 macro_rules! serde_messages {

@@ -19,7 +19,7 @@ use super::{Reader, tags::tags};
 use crate::base::malformed::Malformed;
 
 /// The number of the wire format. Raise it whenever the format changes.
-pub(crate) const PROTOCOL: u32 = 1;
+pub(crate) const PROTOCOL: u32 = 2;
 
 tags! {
     /// The first byte of a message. Some kinds have one type for each direction.

@@ -48,11 +48,12 @@ fn secret() -> ResumeSecret {
 
 #[test]
 fn farewell() {
-    let summary = TypeSummary { name: "a".into(), parts: vec!["b".into()] };
+    let summary =
+        TypeSummary { name: "a".into(), parts: vec!["b".into()], shape: vec!["c".into()] };
     let cases: [(Farewell, &[u8]); 14] = [
         (Farewell::Protocol(300), &[0, 0, 251, 44, 1]),
         (Farewell::Version("a".into()), &[0, 1, 1, b'a']),
-        (Farewell::Schema(vec![summary]), &[0, 2, 1, 1, b'a', 1, 1, b'b']),
+        (Farewell::Schema(vec![summary]), &[0, 2, 1, 1, b'a', 1, 1, b'b', 1, 1, b'c']),
         (Farewell::Full, &[0, 3]),
         (Farewell::Kicked("a".into()), &[0, 4, 1, b'a']),
         (Farewell::Shutdown, &[0, 5]),

@@ -83,8 +83,34 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Checked<'_, '_, D> {
         deserialize_newtype_struct(name: Name);
         deserialize_tuple(len: usize);
         deserialize_tuple_struct(name: Name, len: usize);
-        deserialize_struct(name: Name, fields: &'static [Name]);
-        deserialize_enum(name: Name, variants: &'static [Name]);
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        name: Name,
+        fields: &'static [Name],
+        inner: V,
+    ) -> Result<V::Value, D::Error> {
+        self.position.walk.note_names(fields);
+        self.inner.deserialize_struct(
+            name,
+            fields,
+            Visiting { inner, position: self.position, counted: false },
+        )
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        name: Name,
+        variants: &'static [Name],
+        inner: V,
+    ) -> Result<V::Value, D::Error> {
+        self.position.walk.note_names(variants);
+        self.inner.deserialize_enum(
+            name,
+            variants,
+            Visiting { inner, position: self.position, counted: false },
+        )
     }
 
     // The borrowing forms check the claimed length before anything is allocated.
@@ -223,6 +249,7 @@ impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Checked<'_, '_, A> {
         fields: &'static [Name],
         inner: V,
     ) -> Result<V::Value, A::Error> {
+        self.position.walk.note_names(fields);
         self.inner
             .struct_variant(fields, Visiting { inner, position: self.position, counted: false })
     }

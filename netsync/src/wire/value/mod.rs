@@ -1,11 +1,16 @@
 //! Turns a game's values into bytes and back. This is the only module that knows bincode.
 //!
 //! Both directions run through a serde adapter, which maps each `Entity` and bounds the nesting
-//! and the element count. The sender applies the same bounds, so that a bad value is reported
-//! where it was made.
+//! and the element count. The sender applies the same bounds, and reads a value back before it
+//! sends it, so that a bad value is reported where it was made.
 
+mod compare;
 mod de;
+mod origin;
+mod read_back;
 mod ser;
+mod shape;
+mod trace;
 mod walk;
 
 use std::{any::type_name, marker::PhantomData};
@@ -16,9 +21,12 @@ use serde::{
     Deserializer, Serialize, Serializer,
     de::{DeserializeOwned, DeserializeSeed},
 };
-use smallvec::SmallVec;
 
 use self::walk::Walk;
+pub(crate) use self::{
+    compare::{comparison, same},
+    shape::Shape,
+};
 use super::Reader;
 use crate::base::limits::{Bounds, MAX_VALUE};
 
@@ -52,8 +60,30 @@ pub(crate) enum ValueError {
          `skip_serializing_if`"
     )]
     SelfDescribing,
+    #[error(
+        "it can't be read back ({0}); its `Deserialize` must accept what its `Serialize` writes, \
+         and a variant with `#[serde(skip)]` must come after the others"
+    )]
+    Unreadable(Box<Self>),
+    #[error(
+        "its `{0}` would arrive as something else; a variant with `#[serde(skip)]` must come after \
+         the others, and a member must be skipped in both directions or in neither"
+    )]
+    Altered(&'static str),
+    #[error("`skip_serializing_if` on `{0}` is not supported; remove it")]
+    SkippedMember(&'static str),
     #[error("{0}")]
     Other(String),
+}
+
+impl ValueError {
+    /// Whether the fault lies in the type's serde impls, and not in one value or in a limit.
+    fn is_flaw_of_type(&self) -> bool {
+        matches!(
+            self,
+            Self::SelfDescribing | Self::Unreadable(_) | Self::Altered(_) | Self::SkippedMember(_)
+        )
+    }
 }
 
 impl From<EncodeError> for ValueError {
@@ -147,6 +177,9 @@ pub struct Codec<T> {
     bounds: Bounds,
     encode: fn(&T, &mut Vec<u8>, &Bounds, EntityMap) -> Result<Encoded, ValueError>,
     decode: fn(&[u8], &Bounds, EntityMap) -> Result<Decoded<T>, ValueError>,
+    /// Checks that a value's bytes give that value again. It is `None` if they always do.
+    read_back: Option<fn(&T, &[u8], &Bounds) -> Result<(), ValueError>>,
+    trace: fn() -> Shape,
 }
 
 impl<T> Clone for Codec<T> {
@@ -164,6 +197,9 @@ impl<T> Codec<T> {
             bounds: Bounds::WIDEST,
             encode: encode::<T, W, N>,
             decode: decode::<T, W, N>,
+            read_back: (!origin::always_reads_back::<T, W>())
+                .then_some(read_back::check::<T, W, N>),
+            trace: trace::shape::<T, W, N>,
         }
     }
 
@@ -180,7 +216,17 @@ impl<T> Codec<T> {
         Self { bounds, ..self }
     }
 
-    /// Appends the value, or on an error nothing.
+    /// Finds out what the type's values consist of. This is slow, and meant for start-up.
+    pub(crate) fn shape(&self) -> Shape {
+        (self.trace)()
+    }
+
+    /// The same codec for values that have passed [`encode`](Self::encode) before, or were decoded.
+    pub(crate) fn without_read_back(self) -> Self {
+        Self { read_back: None, ..self }
+    }
+
+    /// Appends the value if a receiver would get exactly that value, and otherwise nothing.
     pub(crate) fn encode(
         &self,
         value: &T,
@@ -189,23 +235,24 @@ impl<T> Codec<T> {
     ) -> Result<(), ValueError> {
         let start = out.len();
         let result = (self.encode)(value, out, &self.bounds, map)
-            .and_then(|encoded| self.check(encoded, out.len() - start));
+            .and_then(|encoded| self.check(value, encoded, &out[start..]));
         if result.is_err() {
             out.truncate(start);
         }
         result
     }
 
-    /// Checks a value that was encoded in `size` bytes.
+    /// Checks a value that was encoded as `bytes`.
     #[inline]
-    fn check(&self, encoded: Encoded, size: usize) -> Result<(), ValueError> {
+    fn check(&self, value: &T, encoded: Encoded, bytes: &[u8]) -> Result<(), ValueError> {
+        let size = bytes.len();
         if self.finite_only && !encoded.is_finite {
             return Err(ValueError::NotFinite);
         }
         if size > self.bounds.size {
             return Err(ValueError::TooLarge { size, limit: self.bounds.size });
         }
-        Ok(())
+        self.read_back.map_or(Ok(()), |read_back| read_back(value, bytes, &self.bounds))
     }
 
     /// Reads a value and moves `reader` past it.
@@ -236,12 +283,7 @@ fn encode<T, W: With<T, N>, const N: usize>(
 ) -> Result<Encoded, ValueError> {
     let start = out.len();
     let walk = Walk::new(map, bounds, usize::MAX);
-    let value = ser::Typed {
-        value: Via::<_, W, N>::new(value),
-        position: walk.start(),
-        type_name: type_name::<T>(),
-    };
-    bincode::serde::encode_into_writer(value, Append(out), config::standard())?;
+    write::<T, W, N>(value, out, &walk)?;
     let elements = bounds.elements - walk.elements_left.get();
     if elements > out.len() - start + SPARE_ELEMENTS {
         return Err(ValueError::TooManyEmpty);
@@ -255,6 +297,38 @@ fn decode<T, W: With<T, N>, const N: usize>(
     map: EntityMap,
 ) -> Result<Decoded<T>, ValueError> {
     let walk = Walk::new(map, bounds, bytes.len() + SPARE_ELEMENTS);
+    read::<T, W, N>(bytes, &walk)
+}
+
+/// Runs a value through the serializing adapter into bincode.
+#[inline]
+fn write<T, W: With<T, N>, const N: usize>(
+    value: &T,
+    out: &mut Vec<u8>,
+    walk: &Walk,
+) -> Result<(), ValueError> {
+    let value = ser::Typed {
+        value: Via::<_, W, N>::new(value),
+        position: walk.start(),
+        type_name: type_name::<T>(),
+    };
+    append(value, out).map_err(|error| match walk.skipped_member.get() {
+        Some(member) => ValueError::SkippedMember(member),
+        None => error.into(),
+    })
+}
+
+#[inline]
+fn append(value: impl Serialize, out: &mut impl std::io::Write) -> Result<(), EncodeError> {
+    bincode::serde::encode_into_writer(value, Append(out), config::standard())
+}
+
+/// Runs bytes through bincode and the deserializing adapter.
+#[inline]
+fn read<T, W: With<T, N>, const N: usize>(
+    bytes: &[u8],
+    walk: &Walk,
+) -> Result<Decoded<T>, ValueError> {
     let seed = de::Checked { inner: Via::<_, W, N>::new(PhantomData), position: walk.start() };
     let config = config::standard().with_limit::<DECODE_LIMIT>();
     let (value, len) = bincode::serde::seed_decode_from_slice(seed, bytes, config)?;
@@ -270,25 +344,6 @@ pub(crate) fn refuse_unmapped(
     encode: impl FnOnce(EntityMap) -> Result<(), ValueError>,
 ) -> Result<(), ValueError> {
     encode(&mut |entity| map(entity).filter(|&mapped| mapped == entity))
-}
-
-/// Whether a receiver that holds `a` has nothing to learn from `b`.
-pub(crate) fn same<T: PartialEq, W: With<T, N>, const N: usize>(a: &T, b: &T) -> bool {
-    // Equal hash maps may encode differently, so `==` settles it for a value that owns memory.
-    // For plain data only the bytes do, which tells -0.0 from 0.0. Either way NaN equals NaN.
-    (std::mem::needs_drop::<T>() && a == b) || same_bytes::<T, W, N>(a, b)
-}
-
-/// Whether both values can be encoded, and give the same bytes.
-#[inline]
-pub(crate) fn same_bytes<T, W: With<T, N>, const N: usize>(a: &T, b: &T) -> bool {
-    let write = |value, out: &mut SmallVec<[u8; 32]>| {
-        let value = Via::<&T, W, N>::new(value);
-        bincode::serde::encode_into_writer(value, Append(out), config::standard()).is_ok()
-    };
-    let mut first = SmallVec::new();
-    let mut second = SmallVec::new();
-    write(a, &mut first) && write(b, &mut second) && first == second
 }
 
 /// Lets bincode append to a buffer.

@@ -1,12 +1,12 @@
 //! The serializing adapter. It stands between a value and bincode, and wraps each nested value in
 //! turn, so that it sees every level, element, float and entity.
 
-use std::any::type_name;
+use std::{any::type_name, panic::Location};
 
 use bevy_ecs::entity::Entity;
 use serde::{Serialize, Serializer, ser, ser::Error};
 
-use super::walk::Position;
+use super::{append, origin, walk::Position};
 
 /// A value or a serializer's compound state, seen through the adapter.
 struct Checked<'w, 'm, T> {
@@ -43,15 +43,30 @@ impl<T: Serialize + ?Sized> Serialize for Checked<'_, '_, &T> {
     }
 }
 
-/// `Entity` serializes as a bare `u64`, so only the Rust type gives it away.
-fn is_entity(name: Name) -> bool {
-    // serde sees through references and the standard library's pointers and cells.
-    let mut name = name.trim_start_matches('&').trim_end_matches('>');
-    while name.starts_with("alloc::") || name.starts_with("core::") {
-        let Some((_, inner)) = name.split_once('<') else { break };
-        name = inner;
+impl<S: Serializer> Adapter<'_, '_, S> {
+    /// Writes a collection's elements or pairs in the order of their bytes.
+    fn sorted<T: Serialize>(self, entries: impl Iterator<Item = T>) -> Result<S::Ok, S::Error> {
+        let mut encoded = Vec::new();
+        for entry in entries {
+            let mut bytes = Vec::new();
+            append(Checked { inner: &entry, position: self.position }, &mut bytes)
+                .map_err(S::Error::custom)?;
+            encoded.push(bytes);
+        }
+        encoded.sort_unstable();
+        encoded.serialize(self.inner)
     }
-    name == type_name::<Entity>()
+
+    /// Whether the entries of a collection of type `C` are to be [`sorted`](Self::sorted).
+    fn sorts<C>(&self) -> bool {
+        self.position.walk.sorts_entries && origin::is_hashed::<C>()
+    }
+}
+
+/// The length of a collection, if its iterator knows it.
+fn exact_len(entries: &impl Iterator) -> Option<usize> {
+    let (least, most) = entries.size_hint();
+    most.filter(|&most| most == least)
 }
 
 /// Implements methods for values that hold no other, which pass straight through.
@@ -75,10 +90,11 @@ macro_rules! forward_wrapper {
 
 /// Implements methods that begin a value of many parts, whose state is wrapped.
 macro_rules! forward_compound {
-    ($($method:ident($($arg:ident: $ty:ty),*) -> $state:ident;)*) => {$(
+    ($($method:ident($($arg:ident: $ty:ty),*) -> $state:ident $(, noting $name:ident)?;)*) => {$(
         type $state = Checked<'w, 'm, S::$state>;
 
         fn $method(self $(, $arg: $ty)*) -> Result<Self::$state, S::Error> {
+            $(self.position.walk.note_names(&[$name]);)?
             Ok(Checked { inner: self.inner.$method($($arg),*)?, position: self.position })
         }
     )*};
@@ -97,13 +113,11 @@ impl<'w, 'm, S: Serializer> Serializer for Adapter<'w, 'm, S> {
         serialize_i128(v: i128); serialize_u128(v: u128);
         serialize_bytes(v: &[u8]);
         serialize_none(); serialize_unit(); serialize_unit_struct(name: Name);
-        serialize_unit_variant(name: Name, index: u32, variant: Name);
     }
 
     forward_wrapper! {
         serialize_some();
         serialize_newtype_struct(name: Name);
-        serialize_newtype_variant(name: Name, index: u32, variant: Name);
     }
 
     forward_compound! {
@@ -112,8 +126,60 @@ impl<'w, 'm, S: Serializer> Serializer for Adapter<'w, 'm, S> {
         serialize_tuple(len: usize) -> SerializeTuple;
         serialize_struct(name: Name, len: usize) -> SerializeStruct;
         serialize_tuple_struct(name: Name, len: usize) -> SerializeTupleStruct;
-        serialize_tuple_variant(name: Name, i: u32, variant: Name, len: usize) -> SerializeTupleVariant;
-        serialize_struct_variant(name: Name, i: u32, variant: Name, len: usize) -> SerializeStructVariant;
+        serialize_tuple_variant(name: Name, i: u32, variant: Name, len: usize) -> SerializeTupleVariant, noting variant;
+        serialize_struct_variant(name: Name, i: u32, variant: Name, len: usize) -> SerializeStructVariant, noting variant;
+    }
+
+    fn serialize_unit_variant(
+        self,
+        name: Name,
+        index: u32,
+        variant: Name,
+    ) -> Result<S::Ok, S::Error> {
+        self.position.walk.note_names(&[variant]);
+        self.inner.serialize_unit_variant(name, index, variant)
+    }
+
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        name: Name,
+        index: u32,
+        variant: Name,
+        value: &T,
+    ) -> Result<S::Ok, S::Error> {
+        self.position.walk.note_names(&[variant]);
+        let value = Checked { inner: value, position: self.position };
+        self.inner.serialize_newtype_variant(name, index, variant, &value)
+    }
+
+    fn collect_seq<C: IntoIterator<Item: Serialize>>(
+        self,
+        collection: C,
+    ) -> Result<S::Ok, S::Error> {
+        let elements = collection.into_iter();
+        if self.sorts::<C>() {
+            return self.sorted(elements);
+        }
+        let mut sequence = self.serialize_seq(exact_len(&elements))?;
+        for element in elements {
+            ser::SerializeSeq::serialize_element(&mut sequence, &element)?;
+        }
+        ser::SerializeSeq::end(sequence)
+    }
+
+    fn collect_map<K: Serialize, V: Serialize, C: IntoIterator<Item = (K, V)>>(
+        self,
+        collection: C,
+    ) -> Result<S::Ok, S::Error> {
+        let pairs = collection.into_iter();
+        if self.sorts::<C>() {
+            return self.sorted(pairs);
+        }
+        let mut map = self.serialize_map(exact_len(&pairs))?;
+        for (key, value) in pairs {
+            ser::SerializeMap::serialize_entry(&mut map, &key, &value)?;
+        }
+        ser::SerializeMap::end(map)
     }
 
     fn serialize_f32(self, value: f32) -> Result<S::Ok, S::Error> {
@@ -128,8 +194,9 @@ impl<'w, 'm, S: Serializer> Serializer for Adapter<'w, 'm, S> {
 
     // The reader can't see a type through a newtype, so a zero tells it that an entity follows.
     // A plain number is written as one more than it is.
+    #[track_caller]
     fn serialize_u64(self, value: u64) -> Result<S::Ok, S::Error> {
-        if !is_entity(self.type_name) {
+        if !origin::is_entity(self.type_name, Location::caller()) {
             return self.inner.serialize_u128(u128::from(value) + 1);
         }
         let entity = Entity::try_from_bits(value).unwrap_or(Entity::PLACEHOLDER);
@@ -155,6 +222,7 @@ macro_rules! compound {
                 $($key: Name,)?
                 value: &T,
             ) -> Result<(), S::Error> {
+                $(self.position.walk.note_names(&[$key]);)?
                 $(self.position.$count().map_err(S::Error::custom)?;)?
                 self.inner.$method($($key,)? &Checked { inner: value, position: self.position })
             })*
@@ -171,7 +239,8 @@ macro_rules! compound {
             $state { serialize_field(key); }
             // The reader can't tell that a field is missing, and would take the next for it.
             fn skip_field(&mut self, key: Name) -> Result<(), S::Error> {
-                Err(S::Error::custom(format!("`skip_serializing_if` on `{key}` is not supported")))
+                self.position.walk.skipped_member.set(Some(key));
+                    Err(S::Error::custom(key))
             }
         }
     };

@@ -17,6 +17,13 @@ pub(super) struct Walk<'m> {
     max_depth: u32,
     /// Whether every float that has been written so far is finite.
     pub(super) is_finite: Cell<bool>,
+    /// The member that `skip_serializing_if` has left out, which ends the walk.
+    pub(super) skipped_member: Cell<Option<&'static str>>,
+    /// Whether the entries of hash maps and hash sets are written in the order of their bytes. Such
+    /// bytes serve only for comparing.
+    pub(super) sorts_entries: bool,
+    /// If this is present, it collects the names of the variants and members that the walk meets.
+    pub(super) names: Option<RefCell<Vec<&'static str>>>,
 }
 
 impl<'m> Walk<'m> {
@@ -28,6 +35,16 @@ impl<'m> Walk<'m> {
             max_elements: (bounds.elements <= plausible_elements).then_some(bounds.elements),
             max_depth: bounds.depth,
             is_finite: Cell::new(true),
+            skipped_member: Cell::new(None),
+            sorts_entries: false,
+            names: None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn note_names(&self, names: &[&'static str]) {
+        if let Some(noted) = &self.names {
+            noted.borrow_mut().extend(names);
         }
     }
 
