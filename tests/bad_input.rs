@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use netsync::transport::{PeerId, Transport, TransportEvent};
 
-use crate::support::*;
+use crate::{forgery::Forged, support::*};
 
 /// The server's idea of a command, which the forgeries below share only its name with.
 #[derive(ServerCommand, Serialize, Deserialize, Debug)]
@@ -23,23 +23,16 @@ enum Payload {
 struct Handle(Entity);
 
 mod forged {
-    use serde::ser::SerializeTuple;
-
     use super::*;
 
     #[derive(ServerCommand, Serialize, Deserialize)]
-    pub struct Order(pub Payload);
+    pub struct Order(Payload);
 
-    /// Goes on the wire as exactly these bytes.
-    #[derive(Deserialize)]
-    pub struct Payload(pub Vec<u8>);
+    #[derive(Serialize, Deserialize)]
+    struct Payload(Forged<super::Payload>);
 
-    impl Serialize for Payload {
-        fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            let mut tuple = serializer.serialize_tuple(self.0.len())?;
-            self.0.iter().try_for_each(|byte| tuple.serialize_element(byte))?;
-            tuple.end()
-        }
+    pub fn order(bytes: Vec<u8>) -> Order {
+        Order(Payload(Forged::new(bytes)))
     }
 }
 
@@ -67,13 +60,11 @@ fn a_command_that_lies_about_itself_is_refused_and_the_server_plays_on() {
     net.connect(forger);
     for (bytes, error) in forgeries {
         let before = logged(error);
-        net.client(forger).commands().send_command(forged::Order(forged::Payload(bytes)));
+        net.client(forger).commands().send_command(forged::order(bytes));
         net.run_for(secs(6));
         assert_eq!(logged(error), before + 1, "{error}");
     }
-    net.client(forger)
-        .commands()
-        .send_command(forged::Order(forged::Payload(vec![1, 2, b'o', b'k'])));
+    net.client(forger).commands().send_command(forged::order(vec![1, 2, b'o', b'k']));
     net.settle();
     assert_eq!(take_journal(net.server()), [r#"Text("ok")"#]);
 }
@@ -89,25 +80,6 @@ fn the_sender_hears_of_a_value_that_the_receiver_would_refuse() {
     }
     assert_logged_once("can't send `Order`: it is nested over 128 levels deep");
     assert_logged_once("can't send `Order`: it holds over 4096 zero-sized elements");
-}
-
-#[test]
-fn a_field_that_needs_a_self_describing_format_is_named() {
-    #[derive(Serialize, Deserialize, Clone, PartialEq)]
-    #[serde(untagged)]
-    enum Loose {
-        Number(u8),
-    }
-
-    #[derive(Component, NetSync)]
-    struct Holder(#[sync] Loose);
-
-    let (mut net, [a]) = serve(game(|app| app.sync_component::<Holder>()));
-    net.spawn(Holder(Loose::Number(1)));
-    net.settle();
-    let reason = net.endings(a)[0].to_string();
-    assert!(reason.contains("can't read `Holder.0`") && reason.contains("`untagged`"), "{reason}");
-    assert_eq!(count::<InScope>(net.client(a)), 0);
 }
 
 type Queue = Arc<Mutex<Vec<Vec<u8>>>>;

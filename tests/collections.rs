@@ -159,17 +159,17 @@ fn edits_that_outweigh_the_value_are_sent_as_the_value() {
 }
 
 thread_local! {
-    /// Comparisons and clones.
+    /// Encodings, of which each comparison takes two, and clones.
     static WORK: std::cell::Cell<(usize, usize)> = const { std::cell::Cell::new((0, 0)) };
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize, PartialEq)]
 struct Counted(u32);
 
-impl PartialEq for Counted {
-    fn eq(&self, other: &Self) -> bool {
+impl Serialize for Counted {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         WORK.set((WORK.get().0 + 1, WORK.get().1));
-        self.0 == other.0
+        self.0.serialize(serializer)
     }
 }
 
@@ -210,7 +210,7 @@ fn finding_edits_takes_linear_work_whatever_the_contents() {
         net.server().entity_mut(watched).insert(random(len + 1));
         WORK.take();
         net.step();
-        assert!((len..100 * len).contains(&WORK.get().0), "{} comparisons for {len}", WORK.get().0);
+        assert!((len..200 * len).contains(&WORK.get().0), "{} encodings for {len}", WORK.get().0);
     }
 }
 

@@ -137,3 +137,69 @@ fn registering_after_the_start_is_named_as_a_mistake() {
     });
     assert_logged_once("is registered while netsync runs");
 }
+
+/// Two builds whose types have the same names, and differ only deep inside.
+macro_rules! loot_build {
+    ($build:ident, $($rarity:ident),*; $weight:ty) => {
+        mod $build {
+            use super::*;
+
+            #[derive(Serialize, Deserialize, Clone, PartialEq)]
+            pub enum Rarity { $($rarity),* }
+
+            #[derive(Serialize, Deserialize, Clone, PartialEq)]
+            pub struct Item {
+                pub rarity: Option<Rarity>,
+            }
+
+            #[derive(Serialize, Deserialize)]
+            pub struct Quote {
+                pub weight: $weight,
+            }
+
+            #[derive(Component, NetSync)]
+            pub struct Chest {
+                #[sync]
+                pub items: Vec<Item>,
+            }
+
+            #[derive(ServerCommand, Serialize, Deserialize)]
+            #[sync(reply = Quote)]
+            pub struct Weigh;
+        }
+    };
+}
+
+loot_build!(before_patch, Common, Rare; u8);
+loot_build!(after_patch, Common, Fine, Rare; i8);
+
+#[test]
+fn a_difference_inside_a_fields_or_a_replys_type_is_refused_with_its_path() {
+    let in_field = refusal(
+        |app| app.sync_component::<before_patch::Chest>(),
+        |app| app.sync_component::<after_patch::Chest>(),
+    );
+    assert_eq!(
+        in_field.unwrap(),
+        "The server runs a different build: component `Chest` has \
+         `Chest.items[].rarity::Some::Rare: unit` on the server and \
+         `Chest.items[].rarity::Some::Fine: unit` on the client."
+    );
+    let in_reply = refusal(
+        |app| app.declare_server_command::<before_patch::Weigh>(),
+        |app| app.declare_server_command::<after_patch::Weigh>(),
+    );
+    assert!(in_reply.unwrap().contains("`Weigh.reply.weight: u8` on the server"));
+}
+
+#[test]
+fn a_sign_in_that_differs_inside_is_refused_with_its_path() {
+    let admitting = game(|app| app.add_admission(Applicant::<before_patch::Quote>::accept));
+    let mut net = TestNet::new(admitting);
+    let a = net.add_app(base);
+    let config = net.client_config(a).with_sign_in(after_patch::Quote { weight: -1 });
+    net.client(a).commands().connect(config);
+    net.settle();
+    let reason = net.endings(a)[0].to_string();
+    assert!(reason.contains("the client's has no `Quote.weight: u8`"), "{reason}");
+}

@@ -1,7 +1,7 @@
 //! A command or an owner's write holds only what an honest client could send, and a client learns
 //! nothing of what it doesn't see.
 
-use crate::support::*;
+use crate::{forgery::Forged, support::*};
 
 #[derive(ServerCommand, Serialize, Deserialize)]
 struct Attack(Vec<Entity>);
@@ -218,7 +218,11 @@ mod forged {
     pub struct Throw(pub Power);
 
     #[derive(Serialize, Deserialize)]
-    pub struct Power(pub [u8; 4]);
+    pub struct Power(Forged<f32>);
+
+    pub fn power(power: f32) -> Power {
+        Power(Forged::new(power.to_le_bytes()))
+    }
 }
 
 #[derive(ServerCommand, Serialize, Deserialize)]
@@ -241,7 +245,7 @@ fn the_server_refuses_a_nan_that_a_changed_client_sends() {
             shooter(app);
             app.declare_server_command::<forged::Throw>();
         });
-        let config = net.client_config(cheat).with_sign_in(forged::Power(power.to_le_bytes()));
+        let config = net.client_config(cheat).with_sign_in(forged::power(power));
         net.client(cheat).commands().connect(config);
         net.settle();
         cheat
@@ -249,9 +253,7 @@ fn the_server_refuses_a_nan_that_a_changed_client_sends() {
     let (refused, cheat) = (join(f32::NAN), join(1.0));
     assert!(net.endings(refused)[0].to_string().contains("NaN"));
     for power in [2.5, f32::NAN] {
-        net.client(cheat)
-            .commands()
-            .send_command(forged::Throw(forged::Power(power.to_le_bytes())));
+        net.client(cheat).commands().send_command(forged::Throw(forged::power(power)));
     }
     net.settle();
     let journal = take_journal(net.server());

@@ -77,7 +77,7 @@ fn a_door_that_both_sides_load_is_matched_and_takes_the_servers_state() {
 }
 
 #[test]
-fn a_door_that_the_server_removed_goes_before_the_world_is_ready() {
+fn a_door_that_the_server_removed_is_out_of_play_before_the_world_is_ready() {
     for ticks_before_removal in [0, 3] {
         let (mut net, []) = serve(castle);
         let [front, back] = load(net.server(), None);
@@ -253,7 +253,7 @@ fn children_of_a_room_have_its_keys() {
 }
 
 #[test]
-fn a_hidden_object_outlives_a_parent_that_it_has_left_meanwhile_and_no_other() {
+fn the_end_of_its_parent_does_not_tell_whether_a_hidden_object_has_left_in_time() {
     for has_left in [true, false] {
         let (mut net, [a]) = serve(castle);
         let ([front, back], [_, own]) = (load(net.server(), None), load(net.client(a), None));
@@ -266,7 +266,66 @@ fn a_hidden_object_outlives_a_parent_that_it_has_left_meanwhile_and_no_other() {
             net.server().entity_mut(back).remove::<ChildOf>();
         }
         net.server().despawn(front);
-        assert_eq!(doors(&mut net, a), usize::from(has_left));
-        assert_eq!(net.client(a).get_entity(own).is_ok(), has_left);
+        assert_eq!(doors(&mut net, a), 1);
+        assert!(!net.client(a).entity(own).contains::<InScope>());
+    }
+}
+
+#[test]
+fn an_object_that_is_absent_and_one_that_is_hidden_look_alike_until_the_server_shows_one() {
+    let (mut net, [a]) = serve(castle);
+    let hidden = HiddenFrom(vec![net.client_entity(a)]);
+    let front = net.spawn((LevelKey::new("front"), Door::default(), hidden));
+    let own = load(net.client(a), None);
+    assert_eq!(doors(&mut net, a), 0);
+    let [hidden, absent] = own.map(|door| net.client(a).entity(door).archetype().id());
+    assert_eq!(hidden, absent);
+
+    net.server().entity_mut(front).remove::<HiddenFrom>();
+    assert_eq!((doors(&mut net, a), net.replica(a, front)), (1, Some(own[0])));
+    net.client(a).commands().disconnect();
+    net.step();
+    assert_eq!(count::<Door>(net.client(a)), 2);
+}
+
+#[test]
+fn the_end_of_a_hidden_object_costs_those_who_may_not_see_it_no_byte() {
+    let (mut net, [a]) = serve(castle);
+    let [front, _] = load(net.server(), None);
+    net.server().entity_mut(front).insert(OnlyVisibleTo(Vec::new()));
+    load(net.client(a), None);
+    net.settle();
+    let before = net.bytes_received(a);
+    net.server().despawn(front);
+    assert_eq!((doors(&mut net, a), net.bytes_received(a)), (1, before));
+}
+
+#[test]
+fn a_level_that_is_loaded_anew_keeps_its_meshes_whichever_side_is_first() {
+    #[derive(Component)]
+    struct Mesh;
+
+    for (client_frame, server_frame) in [(0, 3), (0, 90), (3, 0), (90, 0)] {
+        let (mut net, [a]) = serve(castle);
+        let (mut originals, mut own) = (load(net.server(), None), load(net.client(a), None));
+        net.settle();
+        for frame in 0..100 {
+            let reload = |world: &mut World, doors: [Entity; 2]| {
+                for door in doors {
+                    let _ = world.try_despawn(door);
+                }
+                load(world, None)
+            };
+            if frame == client_frame {
+                own = reload(net.client(a), own);
+                net.client(a).entity_mut(own[0]).insert(Mesh);
+            }
+            if frame == server_frame {
+                originals = reload(net.server(), originals);
+            }
+            net.step();
+        }
+        assert_eq!(doors(&mut net, a), 2);
+        assert!(net.seen::<Mesh>(a, originals[0]).is_some(), "{client_frame} {server_frame}");
     }
 }

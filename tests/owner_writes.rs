@@ -214,7 +214,11 @@ fn the_server_refuses_nan_from_a_client_that_does_not_check() {
     }
     mod forged {
         #[derive(super::Serialize, super::Deserialize, Clone, PartialEq)]
-        pub struct Angle(pub [u8; 4]);
+        pub struct Angle(#[serde(serialize_with = "as_bytes")] pub f32);
+
+        fn as_bytes<S: serde::Serializer>(angle: &f32, serializer: S) -> Result<S::Ok, S::Error> {
+            super::Serialize::serialize(&angle.to_le_bytes(), serializer)
+        }
     }
     #[derive(Component, NetSync)]
     struct Turret<T: Send + Sync + 'static>(#[sync(from_owner)] T);
@@ -225,11 +229,11 @@ fn the_server_refuses_nan_from_a_client_that_does_not_check() {
     net.settle();
     let turret = net.spawn_for(a, Turret(honest::Angle(0.0)));
     net.settle();
-    net.edit_on::<Turret<forged::Angle>>(a, turret).0.0 = f32::NAN.to_le_bytes();
+    net.edit_on::<Turret<forged::Angle>>(a, turret).0.0 = f32::NAN;
     net.settle();
     assert_logged_once("from client 1: it holds NaN or infinity");
     assert_eq!(net.edit::<Turret<honest::Angle>>(turret).0.0, 0.0);
-    assert_eq!(net.edit_on::<Turret<forged::Angle>>(a, turret).0.0, [0; 4]);
+    assert_eq!(net.edit_on::<Turret<forged::Angle>>(a, turret).0.0, 0.0);
 }
 
 #[test]

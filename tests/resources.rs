@@ -128,3 +128,21 @@ fn a_forgotten_resource_is_named() {
 fn a_resource_registered_as_a_component_fails_at_start_up() {
     App::new().sync_component::<Match>();
 }
+
+#[test]
+fn a_joiner_loses_a_resource_that_the_server_lacks_and_gets_it_back_at_the_end() {
+    let (mut net, []) = serve(matches);
+    let a = net.add_app(matches);
+    net.client(a).insert_resource(Match { font: 4, ..on("menu") });
+    net.client(a).add_observer(
+        |_: On<WorldReady>, state: Option<Res<Match>>, mut journal: ResMut<Journal>| {
+            journal.note(state.is_some());
+        },
+    );
+    net.connect(a);
+    net.settle();
+    assert_eq!(net.journal(a), ["false"]);
+    net.client(a).commands().disconnect();
+    net.step();
+    assert_eq!(net.client(a).resource::<Match>(), &Match { font: 4, ..on("menu") });
+}

@@ -20,6 +20,19 @@ struct Ask;
 #[sync(reply = u8)]
 struct Slow(u8);
 
+#[derive(ServerCommand, Serialize, Deserialize)]
+struct Up(u32);
+
+#[derive(ClientRpc, Serialize, Deserialize)]
+struct Down(u32);
+
+#[derive(ClientRpc, Serialize, Deserialize)]
+struct Bulk(Vec<u8>);
+
+/// The numbers in the calls that a machine has handled.
+#[derive(Resource, Default)]
+struct Numbers(Vec<u32>);
+
 #[derive(Resource, Default)]
 struct Open(Vec<(u8, Responder<Slow>)>);
 
@@ -29,6 +42,13 @@ fn patient(app: &mut App) {
     app.add_plugins(NetSyncPlugin::default().with_timeout(secs(2)).with_grace_period(secs(20)))
         .sync_component::<Hero>()
         .init_resource::<Open>()
+        .init_resource::<Numbers>()
+        .add_server_command(|up: FromClient<Up>, mut numbers: ResMut<Numbers>| numbers.0.push(up.0))
+        .add_client_rpc(|down: FromServer<Down>, mut numbers: ResMut<Numbers>| {
+            numbers.0.push(down.0)
+        })
+        .add_client_rpc(|_: FromServer<Bulk>| {})
+        .add_observer(move |_: On<LoadRoom>, journal: ResMut<Journal>| note("load")(journal))
         .add_server_command(|slow: FromClient<Slow>, mut open: ResMut<Open>| {
             open.0.push((slow.0, slow.responder()))
         })
@@ -85,7 +105,7 @@ fn a_client_that_reconnects_has_its_place_its_replicas_and_the_present_world() {
     net.set_link(a, Link::wan());
     net.settle();
     net.assert_in_sync();
-    assert_eq!(net.journal(a), ["ready", "room", "Err(Disconnected)", "resumed"]);
+    assert_eq!(net.journal(a), ["ready", "room", "resumed", "Ok(())"]);
     assert_eq!((net.client_entity(a), net.replica(a, hero)), (client, replica));
     assert!(net.replica(a, torch).is_some() && net.server().get::<Away>(client).is_none());
     assert_eq!((take_journal(net.server()), net.endings(a)), (vec!["joined".into()], vec![]));
@@ -213,4 +233,87 @@ fn a_new_process_gets_no_answer_that_was_meant_for_the_old() {
     net.server().resource_mut::<Open>().0.drain(..).for_each(|(number, open)| open.reply(number));
     net.settle();
     assert_eq!(net.journal(new), ["ready", "Ok(2)"]);
+}
+
+#[test]
+fn calls_in_both_directions_arrive_once_and_in_order_across_outages() {
+    for seed in 0..5 {
+        let mut net = TestNet::new(patient);
+        let a = join(&mut net, ClientConfig::with_reconnect);
+        for number in 0..600 {
+            match number % 200 {
+                0 => net.set_link(a, Link::wan().with_loss(0.2).with_seed(seed)),
+                80 => net.set_link(a, dead_link()),
+                _ => {}
+            }
+            net.client(a).commands().send_command(Up(number));
+            net.server().commands().send_rpc(To::All, Down(number));
+            net.step();
+        }
+        net.set_link(a, Link::ideal());
+        net.settle();
+        assert!(net.journal(a).contains(&"resumed".into()));
+        let all = Vec::from_iter(0..600);
+        assert_eq!(net.server().resource::<Numbers>().0, all);
+        assert_eq!(net.client(a).resource::<Numbers>().0, all);
+    }
+}
+
+#[test]
+fn an_answer_that_is_given_during_an_outage_arrives_after_it() {
+    let mut net = TestNet::new(patient);
+    let a = join(&mut net, ClientConfig::with_reconnect);
+    net.client(a).commands().send_command(Slow(4));
+    net.settle();
+    net.set_link(a, dead_link());
+    net.run_for(secs(15));
+    let (number, open) = net.server().resource_mut::<Open>().0.remove(0);
+    open.reply(number);
+    net.set_link(a, Link::ideal());
+    net.settle();
+    assert_eq!(net.journal(a), ["ready", "resumed", "Ok(4)"]);
+}
+
+#[test]
+fn one_who_is_away_and_is_owed_more_than_the_backlog_limit_leaves_as_too_slow() {
+    let (mut net, _, [client, _]) = dropped(ClientConfig::with_reconnect);
+    for _ in 0..5 {
+        net.server().commands().send_rpc(To::Client(client), Bulk(vec![0; 1_000_000]));
+    }
+    net.run_for(secs(1));
+    assert_eq!(net.server().resource::<Endings>().clients, [DisconnectReason::TooSlow]);
+}
+
+#[test]
+fn a_new_process_loads_the_room_again_and_gets_the_rpcs_that_the_old_one_missed() {
+    let mut net = TestNet::new(patient);
+    let old = join(&mut net, |config| config);
+    let room = net.server().spawn(Room::default()).id();
+    let torch = net.spawn(InRoom(room));
+    let finish_loading = |net: &mut TestNet, client| {
+        let room = net.replica(client, room).unwrap();
+        net.client(client).commands().room_loaded(room);
+        net.settle();
+    };
+    net.on_client(old, |client| _ = client.load_room(room));
+    net.server().commands().send_rpc(To::Room(room), Down(1));
+    net.settle();
+    finish_loading(&mut net, old);
+    let secret = *net.client(old).resource::<ResumeSecret>();
+    net.set_frozen(old, true);
+    net.server().commands().send_rpc(To::Room(room), Down(2));
+    net.run_for(secs(5));
+
+    let new = net.add_app(patient);
+    let config = net.client_config(new).with_resume(secret);
+    net.client(new).commands().connect(config);
+    net.run_for(secs(1));
+    assert_eq!(
+        (net.journal(new), net.replica(new, torch)),
+        (vec!["ready".into(), "load".into()], None)
+    );
+    net.set_frozen(old, false);
+    finish_loading(&mut net, new);
+    assert_eq!(net.journal(new), ["room"]);
+    assert_eq!(net.client(new).resource::<Numbers>().0, [2]);
 }

@@ -93,13 +93,50 @@ fn a_tick_runs_hooks_then_rpcs_then_despawns() {
 }
 
 #[test]
-fn an_entity_spawned_called_and_despawned_between_ticks_leaves_no_trace() {
-    let (mut net, [a]) = serve(called);
-    let before = (net.bytes_received(a), entity_count(net.client(a)));
-    net.server().commands().spawn((Networked, health(1))).send_rpc(To::All, RoundOver).despawn();
+fn an_rpc_about_an_entity_that_lives_for_less_than_a_tick_is_heard_by_those_who_could_see_it() {
+    let (mut net, [host, guest]) = host_and_guest(called);
+    let blind = net.add_client();
     net.settle();
-    assert_eq!((net.bytes_received(a), entity_count(net.client(a))), before);
+    let hidden = HiddenFrom(vec![net.client_entity(blind)]);
+    let (bytes, entities) = (net.bytes_received(blind), entity_count(net.client(guest)));
+    let grenade = net.spawn((health(3), SyncTransform::default(), hidden));
+    net.server().commands().entity(grenade).send_rpc(To::All, RoundOver).despawn();
+    net.settle();
+    assert_eq!(net.journal(guest), ["over Some(3)"]);
+    assert_eq!(net.journal(host), ["over None"]);
+    assert_eq!((net.bytes_received(blind), entity_count(net.client(guest))), (bytes, entities));
     assert_nothing_logged();
+}
+
+#[test]
+fn an_entity_that_lives_for_less_than_a_tick_is_sent_only_if_a_call_names_it() {
+    let (mut net, [a]) = serve(called);
+    let before = net.bytes_received(a);
+    net.server().commands().spawn((Networked, health(1))).despawn();
+    net.settle();
+    assert_eq!(net.bytes_received(a), before);
+
+    let unit = net.spawn(health(2));
+    net.server().commands().send_rpc(To::All, Winner(unit));
+    net.server().commands().entity(unit).despawn();
+    net.settle();
+    assert_eq!(net.journal(a), ["winner 2"]);
+}
+
+#[test]
+fn chat_reaches_a_player_who_is_loading_and_a_call_about_the_room_waits() {
+    let (mut net, [a]) = serve(called);
+    let room = net.server().spawn(Room::default()).id();
+    net.on_client(a, |client| _ = client.load_room(room));
+    net.settle();
+    net.server().commands().send_rpc(To::All, Notice("hello".into()));
+    net.server().commands().send_rpc(To::Room(room), Notice("go".into()));
+    net.settle();
+    assert_eq!(net.journal(a), ["hello"]);
+    let room = net.replica(a, room).unwrap();
+    net.client(a).commands().room_loaded(room);
+    net.settle();
+    assert_eq!(net.journal(a), ["go"]);
 }
 
 #[test]

@@ -211,3 +211,19 @@ fn a_client_that_spawns_a_networked_entity_is_warned_once() {
     net.settle();
     assert_logged_once("which sends it to nobody");
 }
+
+#[test]
+fn a_synced_component_without_networked_stays_local_and_gets_one_warning() {
+    let (mut net, [a]) = serve(base);
+    let hidden = net.spawn(Shield);
+    net.step();
+    net.server().entity_mut(hidden).remove::<Networked>();
+    net.step();
+    assert_nothing_logged();
+    for _ in 0..3 {
+        net.server().spawn(health(1));
+        net.run_for(secs(6));
+    }
+    assert_eq!(count::<Health>(net.client(a)), 0);
+    assert_logged_once("stays on the server; to sync it, give that entity `Networked`");
+}

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 pub use std::time::Duration;
 
 pub use bevy_app::prelude::*;
-pub use bevy_ecs::{component::Mutable, prelude::*};
+pub use bevy_ecs::{component::Mutable, entity_disabling::Disabled, prelude::*};
 pub use bevy_math::prelude::*;
 pub use bevy_transform::prelude::*;
 pub use netsync::{prelude::*, testing::*};
@@ -112,6 +112,12 @@ pub fn dead_link() -> Link {
 
 pub fn count<C: Component>(world: &mut World) -> usize {
     world.query::<&C>().iter(world).count()
+}
+
+/// The entities that have a `C`, disabled ones included.
+pub fn all_with<C: Component>(world: &World) -> Vec<Entity> {
+    let found = world.iter_entities().filter(|entity| entity.contains::<C>());
+    found.map(|entity| entity.id()).collect()
 }
 
 pub fn entity_count(world: &mut World) -> usize {
@@ -245,7 +251,17 @@ fn capture_logs() {
 
 /// How many of this test's warnings and errors hold `text`.
 pub fn logged(text: &str) -> usize {
-    LOGS.with_borrow(|logs| logs.iter().filter(|line| line.contains(text)).count())
+    logged_together(&[text])
+}
+
+/// How many of them hold all the `texts`.
+pub fn logged_together(texts: &[&str]) -> usize {
+    let has_all = |line: &&String| texts.iter().all(|text| line.contains(text));
+    LOGS.with_borrow(|logs| logs.iter().filter(has_all).count())
+}
+
+pub fn clear_logs() {
+    LOGS.take();
 }
 
 #[track_caller]

@@ -99,3 +99,74 @@ fn a_slow_field_that_is_written_with_its_own_value_settles() {
     net.settle();
     assert_eq!(net.seen::<Slow>(a, entity).unwrap().0, 2);
 }
+
+#[test]
+#[should_panic = "the place in the world differs"]
+fn assert_in_sync_notices_an_entity_in_the_wrong_place() {
+    let (mut net, [_]) = serve(base);
+    let farm = net.server().spawn(Transform::IDENTITY).id();
+    net.spawn((SyncTransform::default(), ChildOf(farm)));
+    net.settle();
+    net.edit::<Transform>(farm).translation.x = 500.0;
+    net.assert_in_sync();
+}
+
+#[test]
+#[should_panic = "`Disabled` differs"]
+fn assert_in_sync_notices_a_live_replica_of_a_disabled_entity() {
+    let (mut net, _, unit) = one_unit();
+    net.server().entity_mut(unit).insert(Disabled);
+    net.assert_in_sync();
+}
+
+#[test]
+#[should_panic = "`Purse.0` differs"]
+fn assert_in_sync_does_not_trust_the_games_equality() {
+    #[derive(Serialize, Deserialize, Clone)]
+    struct Coins(u8);
+
+    impl PartialEq for Coins {
+        fn eq(&self, _: &Self) -> bool {
+            true
+        }
+    }
+
+    #[derive(Component, NetSync)]
+    struct Purse(#[sync] Coins);
+
+    let (mut net, [_]) = serve(game(|app| app.sync_component::<Purse>()));
+    let purse = net.spawn(Purse(Coins(1)));
+    net.settle();
+    net.edit::<Purse>(purse).0 = Coins(2);
+    net.assert_in_sync();
+}
+
+#[test]
+#[should_panic = "is live, and the server has none like it"]
+fn assert_in_sync_notices_a_live_level_object_that_the_server_lacks() {
+    let (mut net, a, _) = one_unit();
+    let gate = net.client(a).spawn(LevelKey::new("gate")).id();
+    net.settle();
+    net.client(a).entity_mut(gate).remove::<Disabled>();
+    net.assert_in_sync();
+}
+
+#[test]
+#[should_panic = "nothing to check. Kicked from the server: bye"]
+fn assert_in_sync_does_not_pass_on_a_host_whose_guests_are_gone() {
+    let (mut net, [_, guest]) = host_and_guest(base);
+    let guest = net.client_entity(guest);
+    net.server().commands().kick(guest, "bye");
+    net.settle();
+    net.assert_in_sync();
+}
+
+#[test]
+#[should_panic = "it lacks the server's entity"]
+fn a_replica_that_the_client_has_despawned_is_none() {
+    let (mut net, a, unit) = one_unit();
+    let replica = net.replica(a, unit).unwrap();
+    net.client(a).despawn(replica);
+    assert_eq!(net.replica(a, unit), None);
+    net.assert_in_sync();
+}

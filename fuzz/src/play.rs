@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bevy_ecs::prelude::*;
+use bevy_ecs::{entity_disabling::Disabled, prelude::*};
 use bevy_math::{Quat, Vec2};
 use bevy_transform::components::Transform;
 use fastrand::Rng;
@@ -39,7 +39,7 @@ pub(crate) fn server(world: &mut World, rng: &mut Rng) {
     let is_root = world.get::<ChildOf>(other).is_none();
     let mut found = world.entity_mut(entity);
     let mut bag = found.get_mut::<Bag>().expect("it was found by it");
-    match rng.u8(..24) {
+    match rng.u8(..27) {
         0 => bag.list.extend([300; 6]),
         1 => bag.list.push_front(number.into()),
         2 => _ = bag.friends.insert(other, number),
@@ -72,6 +72,15 @@ pub(crate) fn server(world: &mut World, rng: &mut Rng) {
         20 => _ = world.commands().entity(client).join_room(room),
         21 => _ = world.commands().entity(client).leave_room(room),
         22 => _ = world.get_resource_or_init::<Board>().0.insert(number),
+        23 if other != entity => _ = found.insert(Disabled),
+        24 => {
+            let ground = world.spawn(Transform::from_xyz(number.into(), 0.0, 0.0)).id();
+            world.spawn((Networked, Transform::IDENTITY, AlwaysInRange, ChildOf(ground)));
+        }
+        25 => {
+            let grenade = world.spawn((Networked, Bag::default(), Drift::default())).id();
+            world.commands().entity(grenade).send_rpc(To::All, Bang(other)).despawn();
+        }
         _ => world.get_resource_or_init::<Board>().1 = number,
     }
     world.flush();

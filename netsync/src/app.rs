@@ -121,7 +121,9 @@ impl NetSyncAppExt for App {
             "`{name}` is a resource; call `sync_resource::<{name}>()`",
             name = short_name::<C>(),
         );
-        component::register::<C, C>(self.world_mut(), C::describe(), Storage::of::<C>());
+        let mut description = C::describe();
+        description.expects_networked = true;
+        component::register::<C, C>(self.world_mut(), description, Storage::of::<C>());
         self
     }
 

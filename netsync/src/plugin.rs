@@ -21,7 +21,7 @@ use crate::{
     server, session,
     world::{
         components::Owner,
-        hierarchy, level,
+        disabling, hierarchy, level,
         lifecycle::{JoinProgress, is_client, is_server},
         sight::{interest, rooms, rooms::Room},
         transform,
@@ -161,9 +161,11 @@ impl Plugin for NetSyncPlugin {
             .sync_component::<Owner>()
             .sync_component::<Room>()
             .sync_component::<SendInterval>()
+            .add_client_rpc(client::replicas::level_objects::note_vacated)
             .add_plugins((
                 server::watch::plugin,
                 rooms::plugin,
+                disabling::plugin,
                 hierarchy::plugin,
                 level::plugin,
                 transform::plugin,

@@ -48,6 +48,17 @@ pub struct Numbered {
     pub frame: usize,
 }
 
+/// It is despawned in the frame of its spawn, and has the number of its [`Bang`].
+#[derive(Component, NetSync)]
+pub struct Grenade(#[sync] pub u32);
+
+/// It counts among its receiver's [`Numbered`] RPCs.
+#[derive(ClientRpc, Serialize, Deserialize)]
+#[sync(on = Grenade)]
+pub struct Bang {
+    pub number: u32,
+}
+
 #[derive(ClientRpc, Serialize, Deserialize)]
 #[sync(on = Slow)]
 pub struct About {
@@ -77,7 +88,7 @@ struct State {
 struct Record {
     frames: Vec<BTreeMap<u32, State>>,
     commands: HashMap<usize, u32>,
-    /// Connections drop and resume, which may lose calls.
+    /// Connections drop and resume.
     has_outages: bool,
 }
 
@@ -92,15 +103,6 @@ impl History {
 
     pub fn has_outages(&self) -> bool {
         self.lock().has_outages
-    }
-
-    /// For the number of a call, or the count of them all.
-    #[track_caller]
-    pub fn assert_follows(&self, number: u32, handled: u32) {
-        assert!(
-            number == handled || number > handled && self.has_outages(),
-            "{number} came after {handled}"
-        );
     }
 
     fn lock(&self) -> MutexGuard<'_, Record> {
@@ -139,14 +141,16 @@ fn states<F: QueryFilter>(units: &Query<Unit, F>) -> BTreeMap<u32, State> {
 pub fn build(app: &mut App, history: &History) {
     base(app);
     app.insert_resource(history.clone())
-        .add_plugins(super::movers::plugin)
+        .add_plugins((super::scenery::plugin, super::movers::plugin))
         .init_resource::<Seen>()
         .sync_component::<Frame>()
         .sync_component::<Tag>()
         .sync_component::<Stats>()
         .sync_component::<Slow>()
         .sync_component::<Links>()
+        .sync_component::<Grenade>()
         .add_client_rpc(check_numbered)
+        .add_client_rpc(check_bang)
         .add_client_rpc(check_about)
         .add_client_rpc(|loose: FromServer<Loose>, frame: Single<&Frame>| {
             assert!(frame.0 >= loose.frame)
@@ -194,15 +198,21 @@ fn check_hook<const FIELD: usize>(change: FieldChange<u32>, mut seen: ResMut<See
     seen.hooks += 1;
 }
 
-fn check_numbered(
-    rpc: FromServer<Numbered>,
-    frame: Single<&Frame>,
-    history: Res<History>,
+fn check_numbered(rpc: FromServer<Numbered>, frame: Single<&Frame>, mut seen: ResMut<Seen>) {
+    assert!(frame.0 >= rpc.frame, "an RPC overtook its state");
+    assert_eq!(rpc.number, seen.rpcs, "an RPC is lost, repeated or out of order");
+    seen.rpcs += 1;
+}
+
+fn check_bang(
+    rpc: FromServer<Bang>,
+    grenades: Query<&Grenade>,
+    server: Option<Res<LocalServer>>,
     mut seen: ResMut<Seen>,
 ) {
-    assert!(frame.0 >= rpc.frame, "an RPC overtook its state");
-    history.assert_follows(rpc.number, seen.rpcs);
-    seen.rpcs = rpc.number + 1;
+    assert!(server.is_some() || grenades.get(rpc.target()).unwrap().0 == rpc.number);
+    assert_eq!(rpc.number, seen.rpcs, "an RPC is lost, repeated or out of order");
+    seen.rpcs += 1;
 }
 
 fn check_about(rpc: FromServer<About>, units: Query<&Slow>) {
@@ -213,7 +223,11 @@ fn check_about(rpc: FromServer<About>, units: Query<&Slow>) {
 }
 
 fn check_counted(command: FromClient<Counted>, history: Res<History>) {
-    history.assert_follows(command.number, history.commands_from(command.player));
+    assert_eq!(
+        command.number,
+        history.commands_from(command.player),
+        "a command is lost, repeated or out of order"
+    );
     history.lock().commands.insert(command.player, command.number + 1);
 }
 
@@ -221,7 +235,7 @@ fn check_counted(command: FromClient<Counted>, history: Res<History>) {
 pub fn assert_final(world: &mut World, rpcs: u32) {
     let mut units = world.query_filtered::<(Entity, &Stats), With<InScope>>();
     let seen = world.resource::<Seen>();
-    world.resource::<History>().assert_follows(rpcs, seen.rpcs);
+    assert_eq!(seen.rpcs, rpcs, "the last RPCs are lost");
     for (entity, stats) in units.iter(world) {
         assert_eq!([0, 1].map(|field| seen.values[&(entity, field)]), [stats.a, stats.b]);
     }

@@ -104,6 +104,7 @@ fn check_secret(change: FieldChange<u64>, me: Res<LocalClient>, entitled: Res<En
 pub fn build(app: &mut App, entitled: &Entitled) {
     app.insert_resource(entitled.clone())
         .init_resource::<Mirrors>()
+        .init_resource::<SecretKeys>()
         .add_observer(|on: OnInsert<InRoom>, mut commands: Commands| {
             _ = commands.entity(on.entity).try_insert(Roamed)
         })
@@ -115,18 +116,41 @@ pub fn build(app: &mut App, entitled: &Entitled) {
         .sync_component_as::<Weight, NetWeight>();
 }
 
-/// Once for each machine.
+/// Loads the objects of the level that this machine lacks.
 pub fn load_level(world: &mut World) {
-    if world.get_resource::<Loaded>().is_none() {
-        world.insert_resource(Loaded);
-        (0..LEVEL_OBJECTS).for_each(|key| {
-            _ = world.spawn((LevelKey::new(key.to_string()), Bag::default(), Weight(1)))
-        });
+    let loaded = all_with::<LevelKey>(world);
+    for key in (0..LEVEL_OBJECTS).map(|key| LevelKey::new(key.to_string())) {
+        if loaded.iter().all(|&object| world.get(object) != Some(&key)) {
+            world.spawn((key, Bag::default(), Weight(1)));
+        }
     }
 }
 
-#[derive(Resource)]
-struct Loaded;
+pub fn reload_level(world: &mut World) {
+    for object in all_with::<LevelKey>(world) {
+        let _ = world.try_despawn(object);
+    }
+    load_level(world);
+}
+
+/// On the server: the keys of the objects that have ever been kept from some client. Such a client
+/// may not hear of the object's end.
+#[derive(Resource, Default)]
+struct SecretKeys(HashSet<LevelKey>);
+
+fn note_secret_keys(
+    objects: Query<(Entity, &LevelKey, Has<Networked>)>,
+    parents: Query<&ChildOf>,
+    ruled: Query<(), Or<(With<HiddenFrom>, With<OnlyVisibleTo>, With<InRoom>)>>,
+    mut secret: ResMut<SecretKeys>,
+) {
+    for (object, key, is_networked) in &objects {
+        let mut lineage = parents.iter_ancestors(object).chain([object]);
+        if !is_networked || lineage.any(|entity| ruled.contains(entity)) {
+            secret.0.insert(key.clone());
+        }
+    }
+}
 
 /// A level object that has left its place comes back as an ordinary replica.
 #[derive(Component)]
@@ -159,6 +183,7 @@ pub fn note_entitlements(world: &mut World) {
         }
     };
     world.run_system_cached(system).unwrap();
+    world.run_system_cached(note_secret_keys).unwrap();
 }
 
 fn edit_list<T>(list: &mut Vec<T>, rng: &mut Rng, new: impl Fn(&mut Rng) -> T) {
@@ -229,6 +254,20 @@ pub fn edit(world: &mut World, rng: &mut Rng, rooms: &[Entity], clients: &[Entit
     note_entitlements(world);
 }
 
+/// One of a client's doings to its own copy.
+pub fn damage(world: &mut World, entity: Entity, rng: &mut Rng) {
+    let mut found = world.entity_mut(entity);
+    match (rng.u8(..8), found.get_mut::<Bag>()) {
+        (0, Some(mut bag)) => edit_list(&mut bag.list, rng, |rng| rng.u8(..)),
+        (1, Some(mut bag)) => (bag.secret, bag.pocket) = (1, Pocket(1, 2)),
+        (2, _) => _ = found.remove::<(Bag, Role, Follows)>(),
+        (3, _) => _ = found.insert((Bag::default(), Role(1))),
+        (4, _) => _ = found.insert(Name::new("vandal")),
+        (5, _) => _ = world.remove_resource::<Board>(),
+        _ => world.get_resource_or_init::<Board>().1 = rng.u8(..),
+    }
+}
+
 /// What `assert_in_sync` doesn't check, or takes netsync's word for.
 pub fn assert_final(net: &mut TestNet, player: TestClient) {
     let mut bags = net.client(player).query_filtered::<(Entity, &Bag), With<InScope>>();
@@ -270,10 +309,8 @@ pub fn assert_final(net: &mut TestNet, player: TestClient) {
     let keys = |world: &mut World| -> HashSet<_> {
         world.query::<&LevelKey>().iter(world).cloned().collect()
     };
-    assert!(
-        keys(net.client(player)).is_subset(&keys(net.server())),
-        "a removed level object is still there"
-    );
+    let allowed = &keys(net.server()) | &net.server().resource::<SecretKeys>().0;
+    assert!(keys(net.client(player)).is_subset(&allowed), "a removed level object is still live");
 }
 
 fn assert_order<T: RelationshipTarget>(

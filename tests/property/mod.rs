@@ -5,8 +5,10 @@
 mod game;
 mod holdings;
 mod movers;
+mod scenery;
 mod script;
 mod sight;
+mod vandal;
 
 use crate::support::*;
 use game::{History, Seen};
@@ -43,6 +45,12 @@ fn run(seed: u64) -> usize {
     script.calm_down();
     let Script { mut net, players, has_grid, .. } = script;
 
+    // The last despawns may take away level objects that the server has since loaded again.
+    net.settle();
+    for player in &players {
+        holdings::load_level(net.client(player.client));
+    }
+
     // Convergence and privacy.
     net.settle();
     net.assert_in_sync();
@@ -62,9 +70,10 @@ fn run(seed: u64) -> usize {
             );
             seen += usize::from(is_seen);
         }
-        assert_eq!(count::<InScope>(net.client(player.client)), seen);
+        assert_eq!(all_with::<InScope>(net.client(player.client)).len(), seen);
+        scenery::assert_final(&mut net, player.client);
         holdings::assert_final(&mut net, player.client);
-        history.assert_follows(player.commands, history.commands_from(player.number));
+        assert_eq!(history.commands_from(player.number), player.commands);
     }
 
     // Only changes.

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 
-use super::{game::*, holdings, movers, sight};
+use super::{game::*, holdings, movers, scenery, sight, vandal};
 use crate::support::*;
 
 pub struct Player {
@@ -31,6 +31,8 @@ pub struct Script {
     pub has_grid: bool,
     /// Backlogs, budgets and links may be too small for what the server sends.
     is_tight: bool,
+    /// Clients damage their replicas.
+    has_vandals: bool,
 }
 
 /// Mostly a moment before a counter of ticks or of milliseconds would wrap, if it were narrower.
@@ -69,6 +71,7 @@ impl Script {
         // Its keys get their room at the next tick.
         net.run_for(millis(200));
         let rooms = [(); 3].map(|()| net.server().spawn(Room::default()).id());
+        let has_vandals = rng.bool();
         let mut script = Self {
             net,
             players: Vec::new(),
@@ -83,6 +86,7 @@ impl Script {
             ids_that_left: Vec::new(),
             has_grid,
             is_tight,
+            has_vandals,
         };
         if on_host {
             script.add_player(script.net.host_player());
@@ -165,11 +169,21 @@ impl Script {
         for _ in 0..self.rng.usize(..8) {
             holdings::edit(server, &mut self.rng, &self.rooms, &clients);
         }
+        for _ in 0..self.rng.usize(..6) {
+            scenery::edit(server, &mut self.rng, &self.rooms, &clients);
+        }
+        if self.rng.u8(..100) == 0 {
+            holdings::reload_level(server);
+        }
         for _ in 0..self.rng.usize(..4) {
             sight::edit(server, &mut self.rng, &self.rooms, &clients, self.has_grid);
+            holdings::note_entitlements(server);
         }
         for player in &self.players {
             movers::steer(self.net.client(player.client), &mut self.rng);
+            if self.has_vandals && player.client != self.net.host_player() && self.rng.bool() {
+                vandal::damage(self.net.client(player.client), &mut self.rng);
+            }
         }
         self.disturb_player();
         self.net.server().flush();
@@ -179,18 +193,18 @@ impl Script {
         self.net.step();
     }
 
+    fn remote_players(&self) -> Vec<TestClient> {
+        let clients = self.players.iter().map(|player| player.client);
+        clients.filter(|&client| client != self.net.host_player()).collect()
+    }
+
     pub fn calm_down(&mut self) {
         self.net.set_frame_time(secs(1) / 30);
         for player in &self.players {
             self.net.set_frozen(player.client, false);
             holdings::load_level(self.net.client(player.client));
         }
-        let remote: Vec<_> = self
-            .players
-            .iter()
-            .map(|of| of.client)
-            .filter(|&of| of != self.net.host_player())
-            .collect();
+        let remote = self.remote_players();
         for client in std::mem::take(&mut self.gone) {
             self.net.client(client).commands().disconnect();
         }
@@ -268,10 +282,12 @@ impl Script {
         let remote = client != self.net.host_player();
         let frame = self.history.next_frame();
         let id = self.net.client(client).get_resource::<LocalClient>().map(LocalClient::id);
-        let mut present = self.net.server().query_filtered::<&ClientId, Without<Away>>();
-        let admitted = present.iter(self.net.server()).any(|&present| Some(present) == id);
-        match self.rng.u8(..46) {
-            44 if remote && admitted && self.players.len() > 1 => self.leave(at),
+        let mut clients = self.net.server().query::<(Entity, &ClientId, Has<Away>)>();
+        let seat = clients.iter(self.net.server()).find(|&(_, &other, _)| Some(other) == id);
+        let admitted = seat.is_some_and(|(_, _, is_away)| !is_away);
+        let to = seat.map(|(client, ..)| To::Client(client));
+        match self.rng.u8(..47) {
+            44 if remote && admitted && self.remote_players().len() > 1 => self.leave(at),
             40..=41 if remote && self.history.has_outages() => {
                 self.net.set_link(client, dead_link())
             }
@@ -280,13 +296,24 @@ impl Script {
             1 if remote => self.spoil_link(client),
             2 if remote => self.net.set_frozen(client, true),
             3..=5 => self.net.set_frozen(client, false),
-            6..=15 => {
+            // Commands wait for the welcome, and are lost if the client gives up before it.
+            6..=15 if id.is_some() || !self.history.has_outages() => {
                 let command = Counted { player: number, number: self.players[at].commands };
                 self.net.client(client).commands().send_command(command);
                 self.players[at].commands += 1;
             }
-            16..=25 if admitted => {
-                let to = To::Client(self.net.client_entity(client));
+            16..=17 if let Some(to) = to => {
+                let number = self.players[at].rpcs;
+                let grenade = self.net.spawn(Grenade(number));
+                self.net
+                    .server()
+                    .commands()
+                    .entity(grenade)
+                    .send_rpc(to, Bang { number })
+                    .despawn();
+                self.players[at].rpcs += 1;
+            }
+            18..=25 if let Some(to) = to => {
                 self.net
                     .server()
                     .commands()
@@ -302,6 +329,7 @@ impl Script {
                 self.net.server().entity_mut(unit).insert((OwnedBy(owner), KeepOnLeave));
             }
             37 => holdings::load_level(self.net.client(client)),
+            46 if remote => holdings::reload_level(self.net.client(client)),
             38..=39 if admitted && self.is_tight => {
                 let budget = Bandwidth::bytes_per_second(self.rng.u32(4000..40_000));
                 self.net.on_client(client, |client| _ = client.insert(budget));

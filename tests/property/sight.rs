@@ -41,8 +41,9 @@ pub fn edit(
     world.flush();
 }
 
-fn lineage(world: &World, entity: Entity) -> impl Iterator<Item = Entity> {
-    std::iter::successors(Some(entity), |&of| Some(world.get::<ChildOf>(of)?.0))
+/// It ends even in a ring, which a parent from a vandal can form with one from the server.
+pub fn lineage(world: &World, entity: Entity) -> impl Iterator<Item = Entity> {
+    std::iter::successors(Some(entity), |&of| Some(world.get::<ChildOf>(of)?.0)).take(100)
 }
 
 fn position(world: &World, entity: Entity) -> Vec2 {
@@ -54,17 +55,23 @@ fn position(world: &World, entity: Entity) -> Vec2 {
 pub fn expected(
     In((client, has_grid)): In<(Entity, bool)>,
     rooms: Rooms,
-    all: Query<Entity, With<Networked>>,
-    viewpoints: Query<Entity, With<Viewpoint>>,
     world: &World,
 ) -> Vec<(Entity, Option<bool>)> {
+    let all = all_with::<Networked>(world);
     let is_in = |room| rooms.of_client(client).any(|own| own == room);
     let is_among = |list: &[Entity]| list.iter().any(|&named| named == client || is_in(named));
     let is_mine = |&viewpoint: &Entity| {
         viewpoint == client
             || lineage(world, viewpoint).find_map(|of| world.get(of)) == Some(&OwnedBy(client))
     };
-    let eyes: Vec<_> = viewpoints.iter().filter(is_mine).map(|eye| position(world, eye)).collect();
+    let viewpoints = all_with::<Viewpoint>(world).into_iter().filter(is_mine);
+    let eyes: Vec<_> = viewpoints.map(|eye| position(world, eye)).collect();
+    let top = |entity| lineage(world, entity).filter(|of| all.contains(of)).last();
+    let owned = all_with::<OwnedBy>(world).into_iter();
+    let owned = owned.filter(|&entity| world.get(entity) == Some(&OwnedBy(client)));
+    let ridden: Vec<_> = owned
+        .filter_map(|entity| top(entity).filter(|&top| world.get(top) != Some(&OwnedBy(client))))
+        .collect();
     let sees = |entity| {
         let room = world.get::<InRoom>(entity);
         let (mut same_room, mut in_range) = (true, !has_grid);
@@ -78,7 +85,8 @@ pub fn expected(
             {
                 return Some(false);
             }
-            in_range |= world.get::<AlwaysInRange>(of).is_some()
+            in_range |= ridden.contains(&of)
+                || world.get::<AlwaysInRange>(of).is_some()
                 || world.get(of).is_some_and(|InRangeOf(list)| is_among(list));
         }
         if world
@@ -88,12 +96,12 @@ pub fn expected(
             return Some(false);
         }
         let root = lineage(world, entity)
-            .filter(|&of| all.contains(of) && world.get::<Transform>(of).is_some())
+            .filter(|&of| all.contains(&of) && world.get::<Transform>(of).is_some())
             .last();
         let Some(root) = root.filter(|_| !in_range) else { return Some(true) };
         let distance =
             eyes.iter().map(|eye| eye.distance(position(world, root))).fold(f32::MAX, f32::min);
         (!(RADIUS..RADIUS + 2.2 * CELL).contains(&distance)).then_some(distance < RADIUS)
     };
-    all.iter().map(|entity| (entity, sees(entity))).collect()
+    all.iter().map(|&entity| (entity, sees(entity))).collect()
 }

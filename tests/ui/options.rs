@@ -28,6 +28,9 @@ struct Negative(#[sync(interval = -1)] u32); // wrong
 #[derive(Component, NetSync)]
 struct Unit(#[sync(interval = 100ms)] u32); // wrong
 
+#[derive(Component, NetSync)]
+struct NotTheOwners(#[sync(unseen_entities)] Entity); // wrong
+
 #[derive(ServerCommand, Serialize, Deserialize)]
 #[sync(any_client)] // wrong
 struct NoTarget;

@@ -7,7 +7,7 @@ use std::any::TypeId;
 
 use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
 
-use super::{compat::OnRemove, running::Running};
+use super::{compat::OnRemove, running::Running, stripped};
 
 /// The changes recorded so far, and the server's functions for those that can't wait for the tick.
 /// It exists, as `Running<Dirty>`, for as long as a server runs.
@@ -46,5 +46,7 @@ pub(crate) fn despawned(mut world: DeferredWorld, context: HookContext) {
 pub(crate) fn component_removed<C: Component>(removed: OnRemove<C>, mut world: DeferredWorld) {
     if let Some(&Dirty { on_remove, .. }) = Running::get(&world) {
         on_remove(&mut world, removed.entity, TypeId::of::<C>());
+    } else {
+        stripped::note(&mut world, removed.entity);
     }
 }

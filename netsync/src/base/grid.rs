@@ -65,6 +65,18 @@ impl InterestGrid {
         cell_at(point)
     }
 
+    /// The length of a cell's side, in world units.
+    #[cfg(feature = "testing")]
+    pub(crate) fn cell_size(self) -> f32 {
+        self.scale.max_element().recip()
+    }
+
+    /// The distance between two positions along the axes that count, in world units.
+    #[cfg(feature = "testing")]
+    pub(crate) fn distance(self, a: Vec3, b: Vec3) -> f32 {
+        ((a - b) * self.scale).length() * self.cell_size()
+    }
+
     /// The largest radius that a viewpoint may have, in world units.
     pub(crate) fn max_radius(self) -> f32 {
         let axes = self.scale.cmpgt(Vec3::ZERO).bitmask().count_ones();

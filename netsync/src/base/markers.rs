@@ -3,7 +3,7 @@
 use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 
-use super::dirty;
+use super::{dirty, stripped};
 
 /// Makes the server replicate this entity: its synced components, and its despawn.
 ///
@@ -38,7 +38,7 @@ fn networked_added(mut world: DeferredWorld, context: HookContext) {
 /// `Add` for it is the place to attach meshes and labels.
 #[derive(Component, Debug, Reflect)]
 #[reflect(Component, Debug)]
-#[component(clone_behavior = Ignore)]
+#[component(clone_behavior = Ignore, on_remove = stripped::marker_removed)]
 #[non_exhaustive]
 #[type_path = "netsync::components"]
 pub struct InScope;

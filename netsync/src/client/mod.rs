@@ -20,7 +20,7 @@ use self::{
     decode::Schedule,
     owner::SendCause,
     receive::EarlyRpc,
-    replicas::{Replicas, local_writes::LocalWrites},
+    replicas::{Replicas, damage::DamageWatch, mistakes::Mistakes},
 };
 use crate::{
     base::{
@@ -31,6 +31,7 @@ use crate::{
         running::Running,
         session::Deferred,
         settings::Settings,
+        stripped::Stripped,
     },
     link::{
         endpoint::{Endpoint, Flush, Medium},
@@ -38,7 +39,7 @@ use crate::{
     },
     schema::{Registry, Schema},
     wire::frame::Stamp,
-    world::config::ClientConfig,
+    world::{config::ClientConfig, level::Level},
 };
 
 /// How often the timelines and blocks that nothing uses are dropped.
@@ -62,8 +63,10 @@ pub(crate) struct Client {
     sweep: Ticker,
     early_rpcs: Vec<EarlyRpc>,
     pub(crate) replicas: Replicas,
+    /// Only a remote client has this.
+    pub(crate) damage: Option<DamageWatch>,
     /// Only a remote client in a debug build has this.
-    local_writes: Option<LocalWrites>,
+    mistakes: Option<Mistakes>,
 }
 
 impl Client {
@@ -76,9 +79,13 @@ impl Client {
         let schema = world.resource::<Registry>().0.clone();
         let settings = world.resource::<Settings>().clone();
         let on_host = medium == Medium::InProcess;
-        let checks_local_writes = cfg!(debug_assertions) && !on_host;
+        let connection = Connection::new(config, &settings, medium)?;
+        if !on_host {
+            Running::put(world, Box::<Stripped>::default());
+            world.resource_mut::<Level>().await_all();
+        }
         Ok(Self {
-            connection: Connection::new(config, &settings, medium)?,
+            connection,
             was_ready: false,
             frame: Stamp::default(),
             clock: ClockSync::default(),
@@ -87,8 +94,9 @@ impl Client {
             pending: PendingRequests::new(RequestId(settings.first_count())),
             sweep: Ticker::new(SWEEP_INTERVAL),
             early_rpcs: Vec::new(),
-            replicas: Replicas::new(schema.clone(), on_host, &settings),
-            local_writes: checks_local_writes.then(|| LocalWrites::new(world, &schema)),
+            replicas: Replicas::new(world, schema.clone(), on_host, &settings),
+            damage: (!on_host).then(|| DamageWatch::new(world, &schema)),
+            mistakes: (cfg!(debug_assertions) && !on_host).then(|| Mistakes::new(world)),
             settings,
             schema,
         })
@@ -136,12 +144,12 @@ impl Client {
     }
 }
 
-/// Sends the player's writes that are due in `span`, and warns of those that it may not make.
+/// Sends the player's writes that are due in `span`, and warns of what it may not spawn.
 pub(crate) fn tick(world: &mut World, span: Span) {
     Running::<Client>::with(world, |client, world| {
         client.send_writes(world, SendCause::Tick(span));
-        if let Some(local_writes) = &mut client.local_writes {
-            local_writes.check(world, &client.replicas);
+        if let Some(mistakes) = &mut client.mistakes {
+            mistakes.check_spawns(world, &client.replicas.ids);
         }
     });
 }
@@ -181,6 +189,7 @@ pub(crate) fn stop(world: &mut World, reason: &DisconnectReason) -> Stopped {
     }
     let Some(client) = Running::<Client>::take(world) else { return Stopped::default() };
     let Client { connection, replicas, mut pending, .. } = *client;
+    Running::<Stripped>::take(world);
     let request_endings = pending.abandon();
     let on_host = replicas.on_host;
     replicas.clear_away(world);

@@ -9,6 +9,7 @@ use super::{
     Client,
     connection::{farewell, handshake},
     decode::apply,
+    replicas::level_objects,
 };
 use crate::{
     base::{
@@ -34,6 +35,8 @@ use crate::{
 
 /// This many unreliable RPCs may wait for a late frame. Further ones are dropped.
 const MAX_EARLY_RPCS: usize = 4096;
+
+const OUT_OF_TURN: Malformed = Malformed::new("a message came out of turn");
 
 /// An unreliable RPC that waits for the frame that it follows.
 pub(super) struct EarlyRpc {
@@ -75,6 +78,8 @@ fn try_receive(
     Running::<Client>::with(world, |client, world| client.keep_time(world, elapsed));
 
     // From here on game code runs, which may end the session.
+    level_objects::disable_unshown(world);
+    apply::heal(world, elapsed, current)?;
     apply::due_rpcs(world, current)?;
     for message in inbox.reliable {
         if current.holds(world) {
@@ -142,9 +147,10 @@ impl Client {
     }
 
     /// Lets time pass for the open requests of a player who has joined, and returns the endings of
-    /// those that time out. Answers wait while the player joins or loads, and so do the deadlines.
+    /// those that time out. Answers wait while the player joins, loads or reconnects, and so do the deadlines.
     fn expire_requests(&mut self, elapsed: Duration) -> Vec<Deferred> {
-        if elapsed.is_zero() || !self.replicas.loading.is_empty() {
+        if elapsed.is_zero() || !self.replicas.loading.is_empty() || !self.connection.is_admitted()
+        {
             return Vec::new();
         }
         self.pending.expire(elapsed.min(LONGEST_STEP))
@@ -157,13 +163,18 @@ fn read_reliable(world: &mut World, message: &[u8], current: Current) -> Result<
     let is_admitted = client.connection.is_admitted();
     let mut reader = Reader::new(message);
     match Kind::read(&mut reader)? {
-        Kind::Control if !is_admitted => match ToClient::read(&mut reader)? {
-            ToClient::Wait(time) => {
+        Kind::Control => match ToClient::read(&mut reader)? {
+            ToClient::Wait(time) if !is_admitted => {
                 let patience = time.saturating_add(client.settings.connect_timeout);
                 client.connection.wait_for_welcome(patience);
                 Ok(())
             }
-            ToClient::Welcome(welcome) => handshake::accept_welcome(world, welcome),
+            ToClient::Welcome(welcome) if !is_admitted => handshake::accept_welcome(world, welcome),
+            ToClient::CommandsReceived(count) if is_admitted => {
+                client.connection.confirm_commands(count);
+                Ok(())
+            }
+            _ => Err(OUT_OF_TURN),
         },
         Kind::Frame if is_admitted => {
             // The hooks of the frame before may have loaded a level.
@@ -174,7 +185,7 @@ fn read_reliable(world: &mut World, message: &[u8], current: Current) -> Result<
             decoder.read_motion(Motion::read(&mut reader)?, Lane::Reliable)?;
             Ok(())
         }),
-        _ => Err(Malformed::new("a message came out of turn")),
+        _ => Err(OUT_OF_TURN),
     }
 }
 

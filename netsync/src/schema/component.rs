@@ -72,6 +72,8 @@ pub(crate) struct ComponentType {
     /// Present if the component holds an entity's position among the sources of a relationship's
     /// target, such as a child's among its siblings.
     pub(crate) orders: Option<Relation>,
+    /// Whether it is likely a mistake if a server has it on an entity without `Networked`.
+    pub(crate) expects_networked: bool,
     /// The entity that holds it, if it is a resource.
     pub(crate) resource: Option<Entity>,
 }
@@ -83,8 +85,9 @@ pub(crate) fn register<C: Component, S>(
     description: Description<S>,
     storage: Storage,
 ) {
-    let Description { name, private, relation, insert, leaves, branches, .. } = description;
-    let storage = Storage { insert: insert.unwrap_or(storage.insert), ..storage };
+    let Description { name, private, relation, build, expects_networked, leaves, branches, .. } =
+        description;
+    let storage = Storage { build: build.unwrap_or(storage.build), ..storage };
     if let Some(known) = Registry::edit(world).components.find_mut(TypeId::of::<C>()) {
         let component = short_name::<C>();
         let known = &known.identity.name;
@@ -117,6 +120,7 @@ pub(crate) fn register<C: Component, S>(
         ComponentType::new(identity, id, privacy, main_fields, storage.clone(), resource);
     main.nested = branches.into_iter().map(|branch| branch.register(world, &name)).collect();
     main.relation = relation;
+    main.expects_networked = expects_networked;
     Registry::edit(world).components.insert(main);
     if !private_fields.is_empty() {
         let identity = Identity::of::<PrivateHalf<C>>(format!("{name} (private)"));
@@ -193,6 +197,7 @@ impl ComponentType {
             storage,
             relation: None,
             orders: None,
+            expects_networked: false,
             resource,
         }
     }

@@ -14,6 +14,7 @@ use super::{
     hook::{AnyHook, Hooks},
     nested::{AnyNested, NestedHooks, NestedType},
     relation::Relation,
+    storage::Build,
 };
 use crate::base::side::Side;
 
@@ -88,8 +89,10 @@ pub struct Description<C> {
     /// Whether the whole type is `private`.
     pub(crate) private: bool,
     pub(crate) relation: Option<Relation>,
-    /// Replaces the `insert` function of the type's storage.
-    pub(crate) insert: Option<fn(&mut EntityWorldMut, Values)>,
+    /// Replaces the `build` function of the type's storage.
+    pub(crate) build: Option<Build>,
+    /// Whether it is likely a mistake if a server has it on an entity without `Networked`.
+    pub(crate) expects_networked: bool,
     pub(super) leaves: Vec<Leaf>,
     pub(super) branches: Vec<Branch>,
     described: PhantomData<C>,
@@ -102,7 +105,8 @@ impl<C: 'static> Description<C> {
             name,
             private: false,
             relation: None,
-            insert: None,
+            build: None,
+            expects_networked: false,
             leaves: Vec::new(),
             branches: Vec::new(),
             described: PhantomData,

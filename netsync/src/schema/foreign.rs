@@ -1,11 +1,14 @@
 //! Syncing other crates' components, which can't take the derive. Such a component is either sent
 //! whole, or through a *stand-in*: a struct of the game's that holds the fields to send.
 
+use std::any::Any;
+
 use bevy_ecs::prelude::*;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     bounds::{InPlace, Value},
+    bundle::Part,
     component,
     description::{Description, NetSync},
     field::Field,
@@ -77,19 +80,27 @@ pub(crate) fn register_stand_in<C: Component<Mutability: InPlace<C>>, S: StandIn
         },
         write: |world, entity, write| {
             if let Some(mut component) = C::Mutability::get_mut(world, entity) {
-                let mut stand_in = S::from_component(&component);
-                write(&mut stand_in);
-                stand_in.apply(&mut component);
+                edit_through::<C, S>(&mut component, write);
             }
         },
-        insert: |entity, mut values| {
-            entity.insert(S::construct(&mut values).into_component());
+        modify: |entity, modify| {
+            entity.modify_component(|component: &mut C| edit_through::<C, S>(component, modify));
         },
+        build: |mut values, parts| {
+            parts.push(Part::new(S::construct(&mut values).into_component()))
+        },
+        take: None,
         scanner: scanner::<Changed<C>>,
         overrides: None,
         exact: false,
     };
     component::register::<C, S>(world, S::describe(), storage);
+}
+
+fn edit_through<C, S: StandIn<C>>(component: &mut C, edit: &mut dyn FnMut(&mut dyn Any)) {
+    let mut stand_in = S::from_component(component);
+    edit(&mut stand_in);
+    stand_in.apply(component);
 }
 
 /// Describes a type as one field, which is compared by its bytes as it may lack `PartialEq`.
@@ -106,8 +117,7 @@ pub(crate) fn register_whole<C>(world: &mut World)
 where
     C: Component<Mutability: InPlace<C>> + Serialize + DeserializeOwned + Clone,
 {
-    let storage = Storage::with_insert::<C>(|entity, mut values| {
-        entity.insert(values.take::<C>());
-    });
+    let storage =
+        Storage::with_build::<C>(|mut values, parts| parts.push(Part::new(values.take::<C>())));
     component::register::<C, C>(world, whole(), storage);
 }

@@ -8,6 +8,7 @@ pub(crate) mod access;
 pub(crate) mod admission;
 pub(crate) mod authority;
 pub(crate) mod bounds;
+pub(crate) mod bundle;
 pub(crate) mod call_type;
 pub(crate) mod calls;
 pub(crate) mod column;

@@ -94,7 +94,7 @@ impl Clone for NestedType {
 }
 
 /// One nested struct of one entity.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct NestedKey {
     /// The entity as the server knows it.
     server: Entity,
@@ -133,15 +133,39 @@ impl NestedChanges {
 
     /// Queues the hooks of the recorded structs with their stored values, and forgets the records.
     pub(crate) fn call(&mut self, schema: &Schema, store: &mut Store, hooks: &mut HookQueue) {
-        while let Some((NestedKey { server, table, nested }, occasion)) = self.0.pop_first() {
-            let Some(row) = store.row(occasion.entity, table) else { continue };
-            let leaves = store.tables[table].nested[nested.0].leaves.clone();
-            let values = Values::new(store.values(schema, occasion.entity, table, leaves));
-            let table = &mut store.tables[table];
-            let old = table.assembled.remove(&(row, nested));
-            let (new, call) = table.nested[nested.0].hooks.call(old, values, occasion);
-            table.assembled.insert((row, nested), new);
-            hooks.push(server, Some(call));
+        while let Some((key, occasion)) = self.0.pop_first() {
+            key.call(occasion, schema, store, hooks);
         }
+    }
+
+    /// As [`call`](Self::call), for one of the server's entities, whose values are about to go.
+    pub(crate) fn call_for(
+        &mut self,
+        server: Entity,
+        schema: &Schema,
+        store: &mut Store,
+        hooks: &mut HookQueue,
+    ) {
+        let first = NestedKey { server, table: TableIndex(0), nested: NestedIndex(0) };
+        while let Some((&key, &occasion)) = self.0.range(first..).next()
+            && key.server == server
+        {
+            self.0.remove(&key);
+            key.call(occasion, schema, store, hooks);
+        }
+    }
+}
+
+impl NestedKey {
+    fn call(self, occasion: Occasion, schema: &Schema, store: &mut Store, hooks: &mut HookQueue) {
+        let Self { server, table, nested } = self;
+        let Some(row) = store.row(occasion.entity, table) else { return };
+        let leaves = store.tables[table].nested[nested.0].leaves.clone();
+        let values = Values::new(store.values(schema, occasion.entity, table, leaves));
+        let table = &mut store.tables[table];
+        let old = table.assembled.remove(&(row, nested));
+        let (new, call) = table.nested[nested.0].hooks.call(old, values, occasion);
+        table.assembled.insert((row, nested), new);
+        hooks.push(server, Some(call));
     }
 }

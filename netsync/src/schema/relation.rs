@@ -2,7 +2,8 @@
 
 use bevy_ecs::prelude::*;
 
-use crate::base::markers::Networked;
+use super::storage::Scanner;
+use crate::base::{markers::Networked, side::Side};
 
 /// A relationship of any type. `world::hierarchy` supplies these functions.
 #[derive(Clone, Copy)]
@@ -17,6 +18,10 @@ pub(crate) struct Relation {
     pub(crate) cut: fn(&mut EntityWorldMut),
     /// Puts a target's sources in the server's order, on a client.
     pub(crate) sort: fn(&mut World, Entity),
+    /// Whether they are in that order.
+    pub(crate) is_sorted: fn(&World, Entity) -> bool,
+    /// Makes a scanner of the targets whose list of sources has changed.
+    pub(crate) target_scanner: fn(&mut World, Side) -> Scanner,
     /// Starts to follow the relationship, given its name on the network and whether it is private.
     pub(crate) install: fn(&mut World, &str, bool),
 }

@@ -13,12 +13,7 @@ use bevy_ecs::prelude::*;
 use super::{access::Boxed, bounds::WithEntity, calls::ServerCommand};
 use crate::{
     base::{
-        ids::{LinkId, RequestId},
-        lock::lock,
-        name::short_name,
-        report,
-        report::printable,
-        session::Deferred,
+        ids::RequestId, lock::lock, name::short_name, report, report::printable, session::Deferred,
     },
     wire::{
         frame::Outcome,
@@ -147,9 +142,18 @@ impl<C: Request> Responder<C> {
     }
 }
 
+/// The client that sent a request.
+#[derive(Clone, Copy)]
+pub(crate) struct Requester {
+    pub(crate) client: Entity,
+    /// As in `ResumeOffer`. A client that takes over a player's place numbers its requests anew, and
+    /// must not get the answers to the earlier ones.
+    pub(crate) takeovers: u64,
+}
+
 /// An encoded answer that waits for the server to send it.
 pub(crate) struct Answer {
-    pub(crate) link: LinkId,
+    pub(crate) requester: Requester,
     pub(crate) request: RequestId,
     pub(crate) outcome: Outcome,
     pub(crate) payload: Vec<u8>,
@@ -172,9 +176,7 @@ pub(crate) type Answers = Arc<Mutex<Vec<Answer>>>;
 /// A request on the server, which is answered exactly once.
 pub(crate) struct Ticket {
     answers: Answers,
-    /// The answer is addressed to a link and not to a client, because a client that resumes may
-    /// number its requests anew.
-    link: LinkId,
+    requester: Requester,
     request: RequestId,
     /// Whether the request has had its answer.
     closed: AtomicBool,
@@ -186,13 +188,13 @@ pub(crate) struct Ticket {
 impl Ticket {
     pub(crate) fn new(
         answers: &Answers,
-        link: LinkId,
+        requester: Requester,
         request: RequestId,
         open: Arc<()>,
     ) -> Arc<Self> {
         Arc::new(Self {
             answers: answers.clone(),
-            link,
+            requester,
             request,
             closed: AtomicBool::new(false),
             answered_twice: AtomicBool::new(false),
@@ -232,8 +234,15 @@ impl Ticket {
         if self.closed.swap(true, Ordering::Relaxed) {
             self.answered_twice.store(true, Ordering::Relaxed);
         } else {
-            let Self { link, request, .. } = *self;
-            lock(&self.answers).push(Answer { link, request, outcome, payload, named, mistake });
+            let Self { requester, request, .. } = *self;
+            lock(&self.answers).push(Answer {
+                requester,
+                request,
+                outcome,
+                payload,
+                named,
+                mistake,
+            });
         }
     }
 }

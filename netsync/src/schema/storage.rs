@@ -2,24 +2,24 @@
 
 use std::{any::Any, time::Duration};
 
-use bevy_ecs::{
-    entity_disabling::Disabled,
-    prelude::*,
-    query::{Allow, QueryFilter},
-    system::SystemState,
-};
+use bevy_ecs::{prelude::*, query::QueryFilter, system::SystemState};
 
 use super::{
     bounds::InPlace,
+    bundle::{Part, Parts},
     description::{NetSync, Values},
 };
 use crate::base::{
+    filters::including_disabled,
     markers::{InScope, Networked},
     side::Side,
 };
 
 /// Appends the entities whose component was written since the last call.
 pub(crate) type Scanner = Box<dyn FnMut(&World, &mut Vec<Entity>) + Send + Sync>;
+
+/// Builds a component from the values of its fields.
+pub(crate) type Build = fn(Values, &mut Parts);
 
 /// Options that an entity sets for itself.
 pub(crate) struct Overrides {
@@ -36,8 +36,12 @@ pub(crate) struct Storage {
     /// Lets the closure change the entity's value. It must not run the game's observers or
     /// component hooks, so it does nothing for an immutable component.
     pub(crate) write: fn(&mut World, Entity, &mut dyn FnMut(&mut dyn Any)),
-    /// Builds the component from the values of its fields, and inserts it.
-    pub(crate) insert: fn(&mut EntityWorldMut, Values),
+    /// Lets the closure change an immutable component, which runs the game's observers and hooks as
+    /// inserting it again would.
+    pub(crate) modify: fn(&mut EntityWorldMut, &mut dyn FnMut(&mut dyn Any)),
+    pub(crate) build: Build,
+    /// Removes a resource from its entity, and returns it.
+    pub(crate) take: Option<fn(&mut EntityWorldMut) -> Option<Part>>,
     pub(crate) scanner: fn(&mut World, Side) -> Scanner,
     /// Reads an entity's own options, if the type can have any.
     pub(crate) overrides: Option<fn(&World, Entity) -> Option<Overrides>>,
@@ -48,15 +52,11 @@ pub(crate) struct Storage {
 impl Storage {
     /// The storage of a component that derives `NetSync` itself.
     pub(crate) fn of<C: Component<Mutability: InPlace<C>> + NetSync>() -> Self {
-        Self::with_insert::<C>(|entity, mut values| {
-            entity.insert(C::construct(&mut values));
-        })
+        Self::with_build::<C>(|mut values, parts| parts.push(Part::new(C::construct(&mut values))))
     }
 
-    /// The storage of a component that is read and written directly, and is built by `insert`.
-    pub(crate) fn with_insert<C: Component<Mutability: InPlace<C>>>(
-        insert: fn(&mut EntityWorldMut, Values),
-    ) -> Self {
+    /// The storage of a component that is read and written directly, and is built by `build`.
+    pub(crate) fn with_build<C: Component<Mutability: InPlace<C>>>(build: Build) -> Self {
         Self {
             read: |world, entity, read| {
                 if let Some(component) = world.get::<C>(entity) {
@@ -68,7 +68,11 @@ impl Storage {
                     write(component.into_inner());
                 }
             },
-            insert,
+            modify: |entity, modify| {
+                entity.modify_component(|component: &mut C| modify(component));
+            },
+            build,
+            take: None,
             scanner: scanner::<Changed<C>>,
             overrides: None,
             exact: true,
@@ -86,8 +90,8 @@ pub(crate) fn scanner<F: QueryFilter + 'static>(world: &mut World, side: Side) -
 
 /// Makes a scanner of all the entities that match `F`.
 pub(crate) fn scan<F: QueryFilter + 'static>(world: &mut World) -> Scanner {
-    // Without `Allow`, a write to a disabled entity would be missed for good.
-    let mut state = SystemState::<Query<Entity, (F, Allow<Disabled>)>>::new(world);
+    // A write to a disabled entity would otherwise be missed for good.
+    let mut state = including_disabled(world, SystemState::<Query<Entity, F>>::new);
     Box::new(move |world, out| {
         if let Ok(changed) = state.get(world) {
             // Bevy's `for_each` is faster than a `for` loop over a query.

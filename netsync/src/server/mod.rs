@@ -7,20 +7,17 @@
 
 mod clock;
 pub(crate) mod connections;
+mod footing;
 pub(crate) mod frames;
 pub(crate) mod groups;
 pub(crate) mod motion;
 mod published;
+mod vacancies;
 pub(crate) mod watch;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use bevy_ecs::{
-    entity_disabling::Disabled,
-    prelude::*,
-    query::{Allow, QueryFilter},
-    resource::IsResource,
-};
+use bevy_ecs::{prelude::*, resource::IsResource, world::CommandQueue};
 use bytes::Bytes;
 
 use self::{
@@ -32,16 +29,18 @@ use self::{
         peers,
         peers::{Dismissal, Peers},
     },
-    frames::{budget::SendBudget, sender::FrameContext},
+    footing::FootingWatch,
+    frames::{budget::SendBudget, remains::NamedEntities, sender::FrameContext},
     groups::Groups,
     motion::{meta::Force, sender::MotionContext},
     published::Published,
+    vacancies::Vacancies,
 };
 use crate::{
     base::{
-        clock::NetClock, dirty::Dirty, ids::LinkId, markers::Networked, pace::Span,
-        reason::DisconnectReason, report, running::Running, session::Current, settings::Settings,
-        time::Millis,
+        clock::NetClock, dirty::Dirty, filters::all_entities, ids::LinkId, markers::Networked,
+        pace::Span, reason::DisconnectReason, report, running::Running, session::Current,
+        settings::Settings, time::Millis,
     },
     link::{
         endpoint::{Endpoint, Flush},
@@ -59,6 +58,7 @@ use crate::{
         message::{Farewell, Message, Pong},
     },
     world::{
+        disabling::DisablingWatch,
         hierarchy, level,
         resources::SyncedResource,
         sight::{interest, rooms, view::ChangedViews, visibility, visibility::AnyRuleChanged},
@@ -81,6 +81,10 @@ pub(crate) struct Server {
     unseen_warnings: UnseenWarnings,
     pub(crate) groups: Groups,
     published: Published,
+    named_entities: NamedEntities,
+    vacancies: Vacancies,
+    disabling: DisablingWatch,
+    footings: FootingWatch,
     forgotten: Forgotten,
     /// Finds the entities whose rules of visibility were written.
     audience_scanner: Scanner,
@@ -111,7 +115,8 @@ impl Server {
     ) {
         let server = Self::new(world, schema, settings, endpoint, max_clients);
         Running::put(world, Box::new(server));
-        Running::put(world, Box::new(watch::dirty()));
+        let existing = all_entities::<Or<(With<Networked>, With<SyncedResource>)>>(world);
+        Running::put(world, Box::new(watch::dirty(existing)));
     }
 
     fn new(
@@ -123,7 +128,6 @@ impl Server {
     ) -> Self {
         let clock = ServerClock::start(&settings);
         world.resource_mut::<NetClock>().run = clock.run;
-        let replicated = all_entities::<Or<(With<Networked>, With<SyncedResource>)>>(world);
         Self {
             endpoint,
             clock,
@@ -133,12 +137,16 @@ impl Server {
             peers: Peers::new(settings.first_count()),
             former_owners: FormerOwners::default(),
             unseen_warnings: UnseenWarnings::default(),
-            groups: Groups::new(replicated),
+            groups: Groups::default(),
             published: Published::new(world, schema.clone(), &settings),
             settings,
             audience_scanner: scan::<AnyRuleChanged>(world),
             answers: Answers::default(),
             pings: BTreeMap::new(),
+            named_entities: NamedEntities::default(),
+            vacancies: Vacancies::default(),
+            disabling: DisablingWatch::new(world, &schema),
+            footings: FootingWatch::new(world),
             forgotten: Forgotten::new(&schema),
             schema,
             frame: Vec::new(),
@@ -170,7 +178,7 @@ impl Server {
     fn publish(&mut self, world: &mut World, span: Span) -> HookQueue {
         self.clock.begin_tick();
         let tick = self.clock.tick;
-        self.forgotten.check(world);
+        self.forgotten.check(world, |entity| self.groups.group_of(entity).is_some());
         if let Some(dirty) = Running::<Dirty>::get_mut(world) {
             for entity in std::mem::take(&mut dirty.marked) {
                 self.groups.mark(entity);
@@ -191,7 +199,8 @@ impl Server {
             peer.frames.subscribe(&mut self.groups, tick, backlog);
         }
         self.groups.encode(tick, &mut self.published);
-        self.send_frames();
+        self.send_frames(world);
+        self.hold_calls_of_absent(world);
         self.send_motion();
 
         self.clock.end_tick();
@@ -223,7 +232,7 @@ impl Server {
         }
     }
 
-    fn send_frames(&mut self) {
+    fn send_frames(&mut self, world: &World) {
         let stamp = Stamp { tick: self.clock.tick, time: self.clock.millis() };
         let joiners = self
             .peers
@@ -239,6 +248,7 @@ impl Server {
                 motion_is_short: peer.motion.is_short(),
                 groups: &self.groups,
                 published: &self.published,
+                world,
             };
             if peer.frames.send(&context, link, &mut self.frame, &mut last_sent).is_err() {
                 peer.dismiss(Dismissal {
@@ -273,6 +283,7 @@ impl Server {
     pub(crate) fn flush(&mut self, flush: Flush) {
         if flush == Flush::All {
             self.answer_pings();
+            self.confirm_commands();
         }
         self.endpoint.flush(flush);
     }
@@ -289,22 +300,23 @@ impl Server {
     }
 }
 
-/// The entities that match the filter, disabled ones included.
-fn all_entities<F: QueryFilter>(world: &mut World) -> Vec<Entity> {
-    world.query_filtered::<Entity, (F, Allow<Disabled>)>().iter(world).collect()
-}
-
 /// The part of a tick that inserts and despawns, and so runs game code.
 fn prepare_tick(world: &mut World) {
     rooms::despawn_deserted(world);
-    level::list_missing(world);
+    level::settle(world);
+    vacancies::announce(world);
     hierarchy::rank_sources(world);
     let changed_cells = interest::update(world);
-    if let Some(server) = Running::<Server>::get_mut(world) {
+    let mut derived = CommandQueue::default();
+    Running::<Server>::with(world, |server, world| {
         for entity in changed_cells {
             server.groups.recheck(entity);
         }
-    }
+        let mut commands = Commands::new(&mut derived, world);
+        server.disabling.update(world, &mut commands);
+        server.footings.update(world, &mut commands);
+    });
+    derived.apply(world);
 }
 
 /// Runs the tick that covers `span`, and then its server hooks.
@@ -369,7 +381,5 @@ pub(crate) fn stop(world: &mut World) -> Option<Endpoint> {
             let _ = world.try_despawn(entity);
         }
     }
-    level::list_missing(world);
-    level::unlist_missing(world);
     Some(endpoint)
 }

@@ -42,9 +42,10 @@ pub(crate) fn plugin(app: &mut App) {
     });
 }
 
-/// What the hooks of lower layers report to while a server runs.
-pub(super) fn dirty() -> Dirty {
-    Dirty { marked: Vec::new(), on_despawn: despawned, on_remove: component_removed }
+/// What the hooks of lower layers report to while a server runs. The first tick takes in the
+/// `existing` entities.
+pub(super) fn dirty(existing: Vec<Entity>) -> Dirty {
+    Dirty { marked: existing, on_despawn: despawned, on_remove: component_removed }
 }
 
 fn room_changed(mut world: DeferredWorld, entity: Entity) {
@@ -81,12 +82,16 @@ fn reparented(mut world: DeferredWorld, entity: Entity) {
 /// Captures the last values of an entity that is despawned, while its components are still there.
 fn despawned(world: &mut DeferredWorld, entity: Entity) {
     Running::<Server>::with_deferred(world, |server, world| {
+        if !server.groups.is_despawned(entity) {
+            server.named_entities.note_audiences(world, entity);
+        }
         let views = || server.peers.iter().map(|peer| (peer.client, &peer.frames.view));
         let last_values = server.groups.note_despawn(world, entity, views, &mut server.published);
         if last_values == LastValues::Sent {
             server.published.force(entity, Force::Despawn);
             server.published.capture_entity(world, &server.clock, entity);
         }
+        server.keep_remains(world, entity);
     });
 }
 

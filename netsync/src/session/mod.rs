@@ -19,6 +19,7 @@ use crate::{
         session::SessionState,
         settings::Settings,
         side::Side,
+        stripped::Stripped,
     },
     client::Client,
     link::endpoint::Endpoint,
@@ -73,6 +74,7 @@ pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<Running<Server>>()
         .init_resource::<Running<Dirty>>()
         .init_resource::<Running<Client>>()
+        .init_resource::<Running<Stripped>>()
         .init_resource::<SessionState>()
         .init_resource::<Session>()
         .add_observer(end_without_host_player);

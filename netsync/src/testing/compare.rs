@@ -2,19 +2,31 @@
 
 use std::any::Any;
 
-use bevy_ecs::{prelude::*, resource::IsResource};
+use bevy_ecs::{
+    entity_disabling::{DefaultQueryFilters, Disabled},
+    prelude::*,
+    resource::IsResource,
+};
+use bevy_math::Affine3A;
+use bevy_transform::components::Transform;
 
+use super::sight::{Player, Sight, world_affine};
 use crate::{
     base::{markers::InScope, running::Running},
     client::{Client, replicas::Ids},
     schema::{
+        Schema,
         access::AnyAccess,
         component::{ComponentType, Privacy},
         field::FieldType,
     },
-    server::{Server, groups::audience::Audience},
+    server::Server,
     wire::{Reader, value::EntityMap},
-    world::sight::view::View,
+    world::{
+        disabling::DisabledByNetsync,
+        hierarchy::footing::StandInParent,
+        level::{Home, Level, LevelKey, LevelParent},
+    },
 };
 
 /// Describes the first way in which a player's `world` differs from what it should see of the
@@ -23,39 +35,64 @@ pub(super) fn difference(server_world: &World, client: Entity, world: &World) ->
     let schema = &Running::<Server>::get(server_world)?.schema;
     let Client { replicas, schema: client_schema, .. } = Running::<Client>::get(world)?;
     let ids = &replicas.ids;
-    let view = server_world.get::<View>(client)?;
-    let sees = |entity| {
-        Audience::of(server_world, entity).is_some_and(|audience| audience.includes(client, view))
-    };
+    let player = Player::new(server_world, client)?;
+    // A host's player has the server's own components.
+    let is_remote = !std::ptr::eq(server_world, world);
 
-    if let Some(extra) = ids.all_received().find(|&entity| !sees(entity)) {
+    let is_hidden = |&entity: &Entity| {
+        !server_world
+            .get_entity(entity)
+            .is_ok_and(|entity| player.sight_of(entity) != Sight::Hidden)
+    };
+    if let Some(extra) = ids.all_received().find(is_hidden) {
         return Some(format!("it still has the server's entity {extra}"));
     }
-    let entities = server_world.iter_entities().map(|entity| entity.id());
-    for entity in entities.filter(|&entity| sees(entity)) {
+    for found in server_world.iter_entities() {
+        let entity = found.id();
+        match player.sight_of(found) {
+            Sight::Hidden => continue,
+            Sight::Open if ids.in_scope(entity).is_none() => continue,
+            Sight::Open | Sight::Seen => {}
+        }
         let Some(replica) = ids.in_scope(entity).filter(|&replica| is_shown(world, replica)) else {
             return Some(format!("it lacks the server's entity {entity}"));
         };
-        // A host's player has the server's own components.
-        if std::ptr::eq(server_world, world) {
-            continue;
-        }
-        let is_insider = Audience::of(server_world, entity)
-            .is_some_and(|audience| audience.is_insider(server_world, entity, client));
-        let pair =
-            EntityPair { server_world, entity, client_world: world, replica, ids, is_insider };
-        for (ty, client_ty) in schema.components.iter().zip(client_schema.components.iter()) {
-            if let Some(difference) = pair.component_difference(ty, client_ty) {
-                return Some(format!("{difference} on the server's entity {entity}"));
-            }
+        let pair = EntityPair {
+            server_world,
+            entity,
+            client_world: world,
+            replica,
+            ids,
+            is_insider: player.is_insider(entity),
+        };
+        if is_remote && let Some(difference) = pair.difference(schema, client_schema) {
+            return Some(format!("{difference} on the server's entity {entity}"));
         }
     }
-    None
+    let extra = world
+        .iter_entities()
+        .find(|&entity| is_remote && is_unfounded(server_world, client, entity, ids))?;
+    Some(format!("its entity {} is live, and the server has none like it", extra.id()))
 }
 
 /// Whether the player's game can tell that it has this replica.
 fn is_shown(world: &World, replica: Entity) -> bool {
     world.get::<InScope>(replica).is_some() || world.get::<IsResource>(replica).is_some()
+}
+
+/// Whether a client's entity passes for one of the server's, although the server has no such thing.
+fn is_unfounded(server_world: &World, client: Entity, entity: EntityRef, ids: &Ids) -> bool {
+    if entity.contains::<InScope>() {
+        return ids.server_id(entity.id()).is_none();
+    }
+    let Some(Home((room, key))) = entity.get() else { return false };
+    if entity.contains::<Disabled>() || !entity.contains::<LevelKey>() {
+        return false;
+    }
+    let spot = (room.map(|room| ids.server_id(room).unwrap_or(Entity::PLACEHOLDER)), key.clone());
+    let is_secret = Running::<Server>::get(server_world)
+        .is_some_and(|server| server.withholds_vacancy(&spot, client));
+    server_world.resource::<Level>().object(&spot).is_none() && !is_secret
 }
 
 /// One of the server's entities, and a remote client's replica of it.
@@ -70,6 +107,80 @@ struct EntityPair<'a> {
 }
 
 impl EntityPair<'_> {
+    fn difference(&self, schema: &Schema, client_schema: &Schema) -> Option<String> {
+        if self.is_misplaced() {
+            return Some("the place in the world differs".into());
+        }
+        if self.is_wrongly_enabled_or_disabled(schema) {
+            return Some("`Disabled` differs".into());
+        }
+        let mut types = schema.components.iter().zip(client_schema.components.iter());
+        types.find_map(|(ty, client_ty)| self.component_difference(ty, client_ty))
+    }
+
+    /// Whether the replica's `Transform` counts from another place than the server's does. An
+    /// ancestor that is a replica is taken to be where the server has it, as it is compared too.
+    fn is_misplaced(&self) -> bool {
+        let parent_in = |world: &World, entity| world.get(entity).map(ChildOf::parent);
+        if self.server_world.get::<Transform>(self.entity).is_none() {
+            return false;
+        }
+        let expected = parent_in(self.server_world, self.entity)
+            .map_or(Affine3A::IDENTITY, |parent| world_affine(self.server_world, parent));
+
+        let mut actual = Affine3A::IDENTITY;
+        let mut child = self.replica;
+        while let Some(parent) = parent_in(self.client_world, child) {
+            if self.client_world.get::<StandInParent>(parent).is_some() {
+                actual = self
+                    .client_world
+                    .get(parent)
+                    .map_or(Affine3A::IDENTITY, Transform::compute_affine)
+                    * actual;
+                child = parent;
+                continue;
+            }
+            let Some(on_server) =
+                self.ids.server_id(parent).filter(|_| is_shown(self.client_world, parent))
+            else {
+                return !self.may_have_own_parent(parent);
+            };
+            actual = world_affine(self.server_world, on_server) * actual;
+            break;
+        }
+        let size = expected.to_cols_array().into_iter().map(f32::abs).fold(1.0, f32::max);
+        expected.is_finite() && !actual.abs_diff_eq(expected, size * 1e-4)
+    }
+
+    /// A client may give a replica a parent of its own, but must not leave a level object under
+    /// the one that the server has taken it from.
+    fn may_have_own_parent(&self, parent: Entity) -> bool {
+        let is_under_level_parent = |world: &World, entity| {
+            world
+                .get::<LevelParent>(entity)
+                .map(|loaded| world.get(entity) == Some(&ChildOf(loaded.0)))
+        };
+        let is_left_behind = is_under_level_parent(self.client_world, self.replica) == Some(true)
+            && is_under_level_parent(self.server_world, self.entity) == Some(false);
+        let is_placeholder = self.ids.server_id(parent).is_some()
+            && self.client_world.get::<LevelKey>(parent).is_none();
+        !is_left_behind && !is_placeholder
+    }
+
+    /// A replica may be disabled by the client's own game, or by a synced component.
+    fn is_wrongly_enabled_or_disabled(&self, schema: &Schema) -> bool {
+        let original = self.server_world.entity(self.entity);
+        let mut disabling = self.server_world.resource::<DefaultQueryFilters>().disabling_ids();
+        let is_disabled = disabling
+            .any(|id| original.contains_id(id) && schema.components.iter().all(|ty| ty.id != id));
+        let replica = self.client_world.entity(self.replica);
+        if is_disabled {
+            !replica.contains::<Disabled>()
+        } else {
+            replica.contains::<DisabledByNetsync>()
+        }
+    }
+
     /// Compares one component, which is `ty` in the server's schema and `client_ty` in the client's.
     fn component_difference(
         &self,
@@ -77,6 +188,10 @@ impl EntityPair<'_> {
         client_ty: &ComponentType,
     ) -> Option<String> {
         let name = &ty.identity.name;
+        // A stand-in takes the place of a parent that the player doesn't see.
+        if ty.is::<ChildOf>() && self.has_hidden_parent() && self.has_local_target(client_ty) {
+            return None;
+        }
         let is_sent = ty.is_shareable(self.server_world, self.entity)
             && (self.is_insider || ty.privacy != Privacy::Private);
         if is_sent
@@ -121,6 +236,12 @@ impl EntityPair<'_> {
             Some(initial) if !self.is_insider => !access.same(&*initial(), copy),
             _ => !has_arrived(access, access.get(original), copy, self.ids),
         }
+    }
+
+    fn has_hidden_parent(&self) -> bool {
+        self.server_world
+            .get(self.entity)
+            .is_some_and(|&ChildOf(parent)| self.ids.in_scope(parent).is_none())
     }
 
     /// Whether the component is a relationship to an entity that is no replica, such as a parent

@@ -27,6 +27,7 @@
 
 mod compare;
 mod network;
+mod sight;
 
 use std::{rc::Rc, time::Duration};
 
@@ -54,6 +55,9 @@ use crate::{
 
 /// How long [`TestNet::settle`] tries, in virtual time.
 const SETTLE_LIMIT: Duration = Duration::from_secs(120);
+/// For how long [`TestNet::settle`] waits for replicas to be repaired. A game may damage them without
+/// end, and that keeps nothing else from settling.
+const HEALING_LIMIT: Duration = Duration::from_secs(10);
 /// For how many ticks in a row nothing must happen before a net counts as settled.
 const QUIET_TICKS: u32 = 3;
 /// The server's machine, which is also that of a host's player.
@@ -220,8 +224,9 @@ impl TestNet {
         }
     }
 
-    /// Steps until everyone has joined, and nothing is waiting or on its way. It doesn't wait for
-    /// the game's timers, or for a [`Tween`](crate::Tween) to arrive.
+    /// Steps until everyone has joined, nothing is waiting or on its way, and what clients have done
+    /// to their replicas is undone. It doesn't wait for the game's timers, or for a
+    /// [`Tween`](crate::Tween) to arrive.
     ///
     /// # Panics
     /// If that takes over two minutes of virtual time, as when the game never stops changing things.
@@ -232,6 +237,7 @@ impl TestNet {
         let mut quiet = Duration::ZERO;
         while quiet < QUIET_TICKS * tick {
             let before = self.traffic();
+            let is_healing = self.watch_for_damage();
             self.step();
             total += self.frame_time;
             quiet += self.frame_time;
@@ -241,8 +247,25 @@ impl TestNet {
                     "the net did not settle in {SETTLE_LIMIT:?}: {cause}"
                 );
                 quiet = Duration::ZERO;
+            } else if is_healing && total < HEALING_LIMIT {
+                quiet = Duration::ZERO;
             }
         }
+    }
+
+    /// Has each client look for damage to its replicas in the next step, and returns whether any
+    /// has found some before.
+    fn watch_for_damage(&mut self) -> bool {
+        let mut is_damaged = false;
+        for machine in &mut self.machines {
+            if let Some(Client { damage: Some(damage), .. }) =
+                Running::<Client>::get_mut(machine.app.world_mut())
+            {
+                damage.scan_soon();
+                is_damaged |= damage.is_busy();
+            }
+        }
+        is_damaged
     }
 
     /// The bytes that all clients have sent and received so far.
@@ -275,9 +298,12 @@ impl TestNet {
         }
     }
 
-    /// The client's entity for one of the server's, if that is in its scope.
+    /// The client's entity for one of the server's, if that is in its scope and the client's
+    /// game has not despawned it.
     pub fn replica(&self, client: TestClient, entity: Entity) -> Option<Entity> {
-        Running::<Client>::get(self.world(client))?.replicas.ids.in_scope(entity)
+        let world = self.world(client);
+        let replica = Running::<Client>::get(world)?.replicas.ids.in_scope(entity)?;
+        world.get_entity(replica).is_ok().then_some(replica)
     }
 
     /// The entity that stands for a client on the server.
@@ -307,20 +333,20 @@ impl TestNet {
     }
 
     /// Checks that each client that is not offline has exactly the server's entities and values,
-    /// as far as it may see them.
+    /// as far as it may see them, at the same places in the world.
     ///
     /// # Panics
     /// If one doesn't, naming the entity, component and field. Also if no client is connected,
-    /// with the reasons.
+    /// or a host has lost all its guests, with the reasons.
     #[track_caller]
     pub fn assert_in_sync(&self) {
         let (online, offline): (Vec<_>, Vec<_>) = (0..self.machines.len())
             .map(TestClient)
             .partition(|&machine| Running::<Client>::get(self.world(machine)).is_some());
-        if online.is_empty() {
-            let endings =
-                offline.iter().filter_map(|&machine| self.world(machine).get_resource::<Ended>());
-            let reasons: String = endings.map(|Ended(reason)| format!(" {reason}")).collect();
+        let endings =
+            offline.iter().filter_map(|&machine| self.world(machine).get_resource::<Ended>());
+        let reasons: String = endings.map(|Ended(reason)| format!(" {reason}")).collect();
+        if online.is_empty() || (online == [SERVER] && !reasons.is_empty()) {
             panic!("No client is connected, so there is nothing to check.{reasons}");
         }
         for machine in online {

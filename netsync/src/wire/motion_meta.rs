@@ -101,6 +101,9 @@ impl Timing {
     }
 }
 
+/// Stands for the block of a component that has no slot. Blocks count from 1.
+const NO_BLOCK: u64 = 0;
+
 /// A component's place in the motion lane.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Slot {
@@ -128,10 +131,11 @@ impl MotionMeta {
             out.varint(self.epoch);
         }
         if !roles.unreliable.is_empty() {
-            let slot = self.slot.expect("a component is placed before it is sent");
-            out.varint(slot.block.0);
-            out.varint(slot.index as u64);
-            out.varint(slot.generation.0 as u64);
+            out.varint(self.slot.map_or(NO_BLOCK, |slot| slot.block.0));
+            if let Some(slot) = self.slot {
+                out.varint(slot.index as u64);
+                out.varint(slot.generation.0 as u64);
+            }
         }
         if !roles.interpolated.is_empty() {
             self.timing.write(out);
@@ -147,9 +151,12 @@ impl MotionMeta {
             };
             meta.epoch = reader.varint()?;
         }
-        if !roles.unreliable.is_empty() {
+        if !roles.unreliable.is_empty()
+            && let block = reader.varint()?
+            && block != NO_BLOCK
+        {
             meta.slot = Some(Slot {
-                block: BlockId(reader.varint()?),
+                block: BlockId(block),
                 index: reader.varint::<u8>()?.into(),
                 generation: SlotGeneration(reader.varint()?),
             });

@@ -5,7 +5,7 @@ use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 use netsync_derive::NetSync;
 
 use super::sight::view::View;
-use crate::base::{ids::ClientId, markers::Networked};
+use crate::base::{ids::ClientId, markers::Networked, stripped};
 
 /// On the server: looks up client entities, including those of clients that are
 /// [`Away`](crate::Away).
@@ -64,7 +64,7 @@ impl Owner {
 /// Marks the entities that this machine's player owns.
 #[derive(Component, Debug, Reflect)]
 #[reflect(Component, Debug)]
-#[component(clone_behavior = Ignore)]
+#[component(clone_behavior = Ignore, on_remove = stripped::marker_removed)]
 #[non_exhaustive]
 #[type_path = "netsync::components"]
 pub struct LocallyOwned;

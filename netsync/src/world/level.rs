@@ -2,23 +2,22 @@
 //!
 //! An object's *spot* is the room that it starts in, together with its key. The server replicates the
 //! spot as the object's [`Home`], by which a client finds its own copy. A *stray* is a replica that
-//! arrived before the client had loaded that copy. A spot is *missing* if its object has been
-//! despawned or moved to another room; the server lists those, so that clients despawn their copies.
+//! arrived before the client had loaded that copy. A spot is *vacated* when its object is despawned
+//! or moved to another room. A copy that the server has yet to show is disabled, so that a client
+//! can't tell an object that is hidden from one that is gone.
 //!
 //! The names of the synced types here, and those of their fields and the fields' types, are part of
 //! the handshake.
 
-use std::collections::BTreeSet;
-
 use bevy_app::App;
 use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
-use bevy_platform::collections::{HashMap, HashSet};
+use bevy_platform::collections::HashMap;
 use bevy_reflect::Reflect;
-use netsync_derive::NetSync;
+use netsync_derive::{ClientRpc, NetSync};
+use serde::{Deserialize, Serialize};
 
 use super::{
-    lifecycle::LocalServer,
-    resources,
+    lifecycle::{LocalServer, is_remote_client},
     sight::rooms::{InRoom, Room},
 };
 use crate::{
@@ -28,7 +27,7 @@ use crate::{
         report,
         side::Side,
     },
-    schema::{component, description::NetSync, diff::Edits, storage::Storage},
+    schema::{component, description::NetSync, storage::Storage},
 };
 
 /// Marks an entity that the server and its clients each load from the level. The client's entity
@@ -44,9 +43,9 @@ use crate::{
 /// }
 /// ```
 ///
-/// A key belongs to the room that its entity starts in, so rooms can share a map. If the server has
-/// despawned the object, a client's copy is despawned too. While a client merely may not see the
-/// object, its copy stays, without [`InScope`](crate::InScope).
+/// A key belongs to the room that its entity starts in, so rooms can share a map. A client's copy is
+/// `Disabled` until the server first shows the object, and is despawned with it from then on. While
+/// the client merely may not see the object, its copy stays, without [`InScope`](crate::InScope).
 #[derive(Component, Clone, Debug, PartialEq, Eq, Hash, Reflect)]
 #[reflect(Component, Debug)]
 #[component(immutable, on_insert = note_loaded, on_discard = note_unloaded)]
@@ -70,17 +69,31 @@ pub(crate) type Spot = (Option<Entity>, String);
 #[derive(Component, NetSync)]
 #[component(immutable, on_insert = index_home, on_discard = unindex_home)]
 #[sync(name = "netsync::LevelKey")]
-pub(crate) struct Home(#[sync] Spot);
+pub(crate) struct Home(#[sync] pub(crate) Spot);
 
-/// On a room: the keys whose objects have been despawned, or taken to another room.
-#[derive(Component, NetSync, Default)]
-#[sync(name = "netsync::MissingKeys")]
-struct Missing(#[sync(diff, hook = check_newly_missing)] BTreeSet<String>);
+/// On a level object that is not in the room of its spot.
+#[derive(Component, NetSync)]
+#[sync(name = "netsync::Displaced")]
+struct Displaced;
 
-/// Like [`Missing`], for the objects that start in no room.
-#[derive(Resource, NetSync, Default)]
-#[sync(name = "netsync::MissingGlobalKeys")]
-struct MissingGlobal(#[sync(diff, hook = check_newly_missing)] BTreeSet<String>);
+/// The parent that a level object had when it got its [`Home`].
+#[derive(Component, PartialEq)]
+pub(crate) struct LevelParent(pub(crate) Entity);
+
+/// On a client: a level object that waits, disabled, for the server to show it.
+#[derive(Component)]
+pub(crate) struct Unshown;
+
+/// Tells a client of spots whose objects it may have seen, and may have missed the end of.
+#[derive(ClientRpc, Serialize, Deserialize)]
+#[sync(name = "netsync::VacatedSpots")]
+pub(crate) struct VacatedSpots(pub(crate) Vec<Spot>);
+
+/// On the server: a spot, and the object that has just left it.
+pub(crate) struct Vacancy {
+    pub(crate) spot: Spot,
+    pub(crate) object: Entity,
+}
 
 /// This machine's level objects, and the work that is waiting on them.
 #[derive(Resource, Default)]
@@ -90,12 +103,18 @@ pub(crate) struct Level {
     strays: HashMap<Spot, Entity>,
     /// The objects that have been loaded, and have no [`Home`] yet.
     newly_loaded: Vec<Entity>,
-    /// On a client: objects that may have a stray, or be missing on the server.
+    /// On a client: objects that may have a stray, or have lost their place.
     pub(crate) unchecked: Vec<Entity>,
     /// On a client: objects that have gone, and may still be referred to.
     pub(crate) unloaded: Vec<Entity>,
-    /// The spots that a server may have to add to its lists of missing keys, or remove from them.
-    changed: HashSet<Spot>,
+    /// On a client: objects that are to be disabled, unless the server shows them first.
+    pub(crate) awaited: Vec<Entity>,
+    /// On a client: objects whose spot the server has just reported as vacated.
+    pub(crate) vacated: Vec<Entity>,
+    /// On the server: objects that have changed rooms since the last tick.
+    moved: Vec<Entity>,
+    /// On the server: the spots of the objects that were despawned since the last tick.
+    vacancies: Vec<Vacancy>,
 }
 
 impl Level {
@@ -105,6 +124,11 @@ impl Level {
 
     pub(crate) fn object(&self, spot: &Spot) -> Option<Entity> {
         self.objects.get(spot).copied()
+    }
+
+    /// Has a client that begins a session wait for the server to show each object.
+    pub(crate) fn await_all(&mut self) {
+        self.awaited = self.objects.values().copied().collect();
     }
 
     /// Has a client check the object of this spot, if it has loaded one.
@@ -119,20 +143,15 @@ pub(crate) fn plugin(app: &mut App) {
     let world = app.world_mut();
     world.init_resource::<Level>();
     component::register::<Home, _>(world, Home::describe(), Storage::of::<Home>());
-    component::register::<Missing, _>(world, Missing::describe(), Storage::of::<Missing>());
-    resources::register::<MissingGlobal>(world);
-    app.add_observer(|inserted: OnInsert<InRoom>, homes: Query<&Home>, level: ResMut<Level>| {
-        note_room_change(inserted.entity, homes, level);
-    });
-    app.add_observer(|removed: OnRemove<InRoom>, homes: Query<&Home>, level: ResMut<Level>| {
-        note_room_change(removed.entity, homes, level);
-    });
+    component::register::<Displaced, _>(world, Displaced::describe(), Storage::of::<Displaced>());
+    app.add_observer(|on: OnInsert<InRoom>, world: DeferredWorld| note_move(world, on.entity));
+    app.add_observer(|on: OnRemove<InRoom>, world: DeferredWorld| note_move(world, on.entity));
 }
 
 /// An object that changes rooms may have left its spot, or returned to it.
-fn note_room_change(entity: Entity, homes: Query<&Home>, mut level: ResMut<Level>) {
-    if let Ok(Home(spot)) = homes.get(entity) {
-        level.changed.insert(spot.clone());
+fn note_move(mut world: DeferredWorld, entity: Entity) {
+    if world.get::<Home>(entity).is_some() && world.contains_resource::<LocalServer>() {
+        world.resource_mut::<Level>().moved.push(entity);
     }
 }
 
@@ -144,15 +163,8 @@ fn note_loaded(mut world: DeferredWorld, context: HookContext) {
 }
 
 /// The hook for a [`LevelKey`] that is replaced or removed.
-fn note_unloaded(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
-    // An object that goes before it has a home is missing all the same.
-    if world.get::<Home>(entity).is_none()
-        && let Some(spot) = current_spot(&world, entity)
-        && let Some(mut level) = world.get_resource_mut::<Level>()
-    {
-        level.changed.insert(spot);
-    }
-    world.commands().entity(entity).try_remove::<Home>();
+fn note_unloaded(mut world: DeferredWorld, context: HookContext) {
+    world.commands().entity(context.entity).try_remove::<Home>();
 }
 
 /// The spot that the object would have if it started where it is now.
@@ -171,7 +183,6 @@ fn index_home(mut world: DeferredWorld, HookContext { entity, .. }: HookContext)
     let is_object = world.get::<LevelKey>(entity).is_some();
     let mut level = world.resource_mut::<Level>();
     if is_object {
-        level.changed.insert(spot.clone());
         level.objects.insert(spot, entity);
     } else {
         level.check_object_at(&spot);
@@ -182,26 +193,18 @@ fn index_home(mut world: DeferredWorld, HookContext { entity, .. }: HookContext)
 /// The hook for a [`Home`] that is replaced or removed.
 fn unindex_home(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
     let Some(spot) = world.get::<Home>(entity).map(|home| home.0.clone()) else { return };
+    let is_server = world.contains_resource::<LocalServer>();
+    let is_client = is_remote_client(&world);
     let level = world.resource_mut::<Level>().into_inner();
     if level.strays.get(&spot) == Some(&entity) {
         level.strays.remove(&spot);
     } else if level.object(&spot) == Some(entity) {
         level.objects.remove(&spot);
-        level.unloaded.push(entity);
-        level.changed.insert(spot);
-    }
-}
-
-/// The field hook of both lists of missing keys: has a client check the objects of the added keys.
-fn check_newly_missing(
-    edits: Edits<BTreeSet<String>>,
-    rooms: Query<(), With<Room>>,
-    mut level: ResMut<Level>,
-) {
-    // The list is either on a room or on the entity of `MissingGlobal`.
-    let room = rooms.contains(edits.entity).then_some(edits.entity);
-    for (key, ()) in edits.added() {
-        level.check_object_at(&(room, key.clone()));
+        if is_server {
+            level.vacancies.push(Vacancy { spot, object: entity });
+        } else if is_client {
+            level.unloaded.push(entity);
+        }
     }
 }
 
@@ -211,29 +214,28 @@ pub(crate) fn settle(world: &mut World) {
     for entity in std::mem::take(&mut world.resource_mut::<Level>().newly_loaded) {
         give_home(world, entity, side);
     }
-    let mut level = world.resource_mut::<Level>();
-    if side == Side::Server {
-        level.unchecked.clear();
-        level.unloaded.clear();
-    } else if level.changed.len() > 2 * level.objects.len() {
-        // A client never works through this set, so it is pruned once it outgrows the level. What
-        // this machine has lost outside any room is kept, since that matters if it hosts later.
-        level.changed.retain(|(room, _)| room.is_none());
-    }
 }
 
 /// Gives a new object its [`Home`], unless another object has the same spot.
 fn give_home(world: &mut World, entity: Entity, side: Side) {
     let Some(spot) = current_spot(world, entity) else { return };
     let Some(first) = world.resource::<Level>().object(&spot) else {
-        world.entity_mut(entity).insert(Home(spot));
-        world.resource_mut::<Level>().unchecked.push(entity);
+        let mut object = world.entity_mut(entity);
+        if let Some(&ChildOf(parent)) = object.get() {
+            object.insert(LevelParent(parent));
+        }
+        object.insert(Home(spot));
+        if side == Side::Client {
+            let mut level = world.resource_mut::<Level>();
+            level.unchecked.push(entity);
+            level.awaited.push(entity);
+        }
         return;
     };
     if first == entity {
         return;
     }
-    if side == Side::Client && is_listed_missing(world, &spot) {
+    if side == Side::Client && world.get::<Displaced>(first).is_some() {
         // The player has carried the first object away, and is loading its room again.
         world.despawn(entity);
     } else {
@@ -245,65 +247,43 @@ fn give_home(world: &mut World, entity: Entity, side: Side) {
     }
 }
 
-/// Brings the lists of missing keys up to date. The server calls this before a tick.
-pub(crate) fn list_missing(world: &mut World) {
-    settle(world);
-    for spot in std::mem::take(&mut world.resource_mut::<Level>().changed) {
-        let object = world.resource::<Level>().object(&spot);
-        let was_missing = is_listed_missing(world, &spot);
-        let (room, key) = spot;
-        let is_missing = object.is_none_or(|object| current_room(world, object) != room);
-        if is_missing == was_missing {
-            continue;
-        }
-        edit_missing_keys(world, room, |keys| {
-            if is_missing {
-                keys.insert(key);
-            } else {
-                keys.remove(&key);
-            }
-        });
-    }
-}
-
-/// Edits a room's list of missing keys, or the global list for `None`. It creates the list if need
-/// be, and does nothing if the room has been despawned.
-fn edit_missing_keys(
-    world: &mut World,
-    room: Option<Entity>,
-    edit: impl FnOnce(&mut BTreeSet<String>),
-) {
-    match room {
-        None => edit(&mut world.get_resource_or_init::<MissingGlobal>().0),
-        Some(room) => {
-            if let Ok(mut room) = world.get_entity_mut(room) {
-                edit(&mut room.entry::<Missing>().or_default().get_mut().0);
-            }
+/// On the server: marks the objects that have left their spot's room, and returns the spots that
+/// have been vacated since the last call.
+pub(crate) fn take_vacancies(world: &mut World) -> Vec<Vacancy> {
+    let mut vacancies = std::mem::take(&mut world.resource_mut::<Level>().vacancies);
+    for object in std::mem::take(&mut world.resource_mut::<Level>().moved) {
+        let Some(spot) = world.get::<Home>(object).map(|home| home.0.clone()) else { continue };
+        let is_displaced = current_room(world, object) != spot.0;
+        let mut found = world.entity_mut(object);
+        if !is_displaced {
+            found.remove::<Displaced>();
+        } else if !found.contains::<Displaced>() {
+            found.insert(Displaced);
+            vacancies.push(Vacancy { spot, object });
         }
     }
+    vacancies
 }
 
-/// Withdraws the global list when the server stops, since it would pass for the list of the next
-/// server that this machine joins. Its keys are listed again if this machine hosts again.
-pub(crate) fn unlist_missing(world: &mut World) {
-    let keys = world.remove_resource::<MissingGlobal>().unwrap_or_default().0;
-    world.resource_mut::<Level>().changed.extend(keys.into_iter().map(|key| (None, key)));
+/// On the server: whether no object is at this spot now.
+pub(crate) fn is_vacant(world: &World, spot: &Spot) -> bool {
+    let object = world.resource::<Level>().object(spot);
+    object.is_none_or(|object| world.get::<Displaced>(object).is_some())
 }
 
-fn is_listed_missing(world: &World, (room, key): &Spot) -> bool {
-    match *room {
-        None => {
-            world.get_resource::<MissingGlobal>().is_some_and(|missing| missing.0.contains(key))
-        }
-        Some(room) => world.get::<Missing>(room).is_some_and(|missing| missing.0.contains(key)),
-    }
+/// Whether the entity is a level object that no longer has the parent that it was loaded with.
+pub(crate) fn has_left_its_parent(world: &World, entity: Entity) -> bool {
+    let parent = world.get::<ChildOf>(entity).map(ChildOf::parent);
+    world.get::<LevelParent>(entity).is_some_and(|loaded| Some(loaded.0) != parent)
 }
 
-/// On a client: whether the server lacks the object where it belongs, or its room has ended here.
-pub(crate) fn is_missing(world: &World, object: Entity) -> bool {
-    let Some(Home(spot)) = world.get(object) else { return false };
-    let (room, _) = spot;
-    is_listed_missing(world, spot) || room.is_some_and(|room| world.get::<Room>(room).is_none())
+/// On a client: whether the object was last seen outside its spot's room, or that room has ended
+/// here. Out of sight, such an object has no place to stay in.
+pub(crate) fn has_lost_its_place(world: &World, object: Entity) -> bool {
+    let Some(Home((room, _))) = world.get(object) else { return false };
+    let is_displaced =
+        world.get::<Displaced>(object).is_some() && world.get::<Unshown>(object).is_none();
+    is_displaced || room.is_some_and(|room| world.get::<Room>(room).is_none())
 }
 
 /// On a client: the replica that arrived before this object was loaded.

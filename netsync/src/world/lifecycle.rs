@@ -6,7 +6,12 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::components::LocalClient;
 use crate::{
-    base::{ids::ClientId, limits::Bounds, reason::DisconnectReason},
+    base::{
+        ids::ClientId,
+        limits::Bounds,
+        reason::DisconnectReason,
+        session::{ConnectionState, SessionState},
+    },
     wire::sign_in::SignIn,
 };
 
@@ -79,7 +84,7 @@ impl ClientJoined {
 
 /// On a client's entity on the server: its connection has dropped, and it may resume until the
 /// [grace period](crate::NetSyncPlugin::with_grace_period) is over. It keeps its rooms and what it
-/// owns. RPCs to it are dropped.
+/// owns. Reliable RPCs to it wait for its return.
 #[derive(Component, Debug, Reflect)]
 #[reflect(Component, Debug)]
 #[component(clone_behavior = Ignore)]
@@ -117,4 +122,11 @@ pub struct WorldReady;
 pub struct Disconnected {
     /// Why the session ended, or failed to start.
     pub reason: DisconnectReason,
+}
+
+/// Whether this machine is in a session whose server runs elsewhere.
+pub(crate) fn is_remote_client(world: &World) -> bool {
+    world.get_resource::<ConnectionState>().is_some_and(|&state| state != ConnectionState::Offline)
+        && !world.resource::<SessionState>().is_ending
+        && !world.contains_resource::<LocalServer>()
 }

@@ -5,18 +5,20 @@ use std::any::TypeId;
 use bevy_ecs::{prelude::*, resource::IsResource};
 
 use crate::{
-    base::{compat::OnAdd, dirty},
+    base::dirty,
     schema::{
         Registry,
         bounds::InPlace,
+        bundle::Part,
         component,
         description::NetSync,
         storage::{Storage, scan},
     },
 };
 
-/// Marks a resource's entity for replication, from when it first holds the resource. It takes the
-/// place of `Networked`, so that a game which despawns all its networked entities spares this one.
+/// Marks a resource's entity for replication, even while it lacks the resource, since a client has
+/// to hear that too. It takes the place of `Networked`, so that a game which despawns all its
+/// networked entities spares this one.
 #[derive(Component)]
 #[component(on_add = dirty::audience_changed)]
 pub(crate) struct SyncedResource;
@@ -30,12 +32,11 @@ pub(crate) fn register<R: Component<Mutability: InPlace<R>> + NetSync>(world: &m
     let id = world.register_component::<R>();
     let entity =
         world.resource_entities().get(id).unwrap_or_else(|| world.spawn(IsResource::new(id)).id());
-    if world.get::<R>(entity).is_some() {
-        world.entity_mut(entity).insert(SyncedResource);
-    }
-    world.add_observer(|added: OnAdd<R>, mut commands: Commands| {
-        commands.entity(added.entity).try_insert(SyncedResource);
-    });
-    let storage = Storage { scanner: |world, _| scan::<Changed<R>>(world), ..Storage::of::<R>() };
+    world.entity_mut(entity).insert(SyncedResource);
+    let storage = Storage {
+        scanner: |world, _| scan::<Changed<R>>(world),
+        take: Some(|entity| entity.take::<R>().map(Part::new)),
+        ..Storage::of::<R>()
+    };
     component::register::<R, R>(world, R::describe(), storage);
 }

@@ -23,6 +23,7 @@ use crate::{
         Registry, authority,
         authority::{OwnerWrite, Verdict},
         bounds::{SyncedField, Value},
+        bundle::{Part, Parts},
         component,
         description::{Description, Values},
         field::Field,
@@ -258,7 +259,10 @@ impl Synced {
         Storage {
             read: Self::read,
             write: Self::write,
-            insert: Self::insert,
+            // Both components are mutable.
+            modify: |_, _| {},
+            build: Self::build,
+            take: None,
             exact: true,
             scanner: scanner::<(With<SyncTransform>, EitherChanged)>,
             overrides: Some(Self::overrides),
@@ -282,10 +286,11 @@ impl Synced {
         }
     }
 
-    fn insert(entity: &mut EntityWorldMut, mut values: Values) {
+    fn build(mut values: Values, parts: &mut Parts) {
         let settings = values.take::<Settings>();
         let pose = values.take::<Pose>();
-        entity.insert((SyncTransform { settings, ..SyncTransform::default() }, pose.transform));
+        parts.push(Part::new(pose.transform));
+        parts.push(Part::new(SyncTransform { settings, ..SyncTransform::default() }));
     }
 
     fn overrides(world: &World, entity: Entity) -> Option<Overrides> {
@@ -311,6 +316,7 @@ pub(crate) fn plugin(app: &mut App) {
         pose_value,
     );
     let mut description = Description::<Synced>::new("netsync::SyncTransform".into());
+    description.expects_networked = true;
     description.add(settings);
     description.add(pose.from_owner().interpolate(Pose::interpolate));
     component::register::<SyncTransform, _>(app.world_mut(), description, Synced::storage());

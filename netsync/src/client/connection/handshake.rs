@@ -8,7 +8,7 @@ use bevy_ecs::prelude::*;
 use crate::{
     base::{
         bandwidth::Bandwidth, clock::NetClock, ids::ResumeSecret, malformed::Malformed,
-        reason::DisconnectReason, running::Running, session, session::ConnectionState,
+        reason::DisconnectReason, running::Running, session::ConnectionState,
     },
     client::{
         Client,
@@ -68,16 +68,11 @@ pub(crate) fn reconnect(
     reason: DisconnectReason,
 ) -> Result<(), DisconnectReason> {
     let Some(client) = Running::<Client>::get_mut(world) else { return Err(reason) };
-    let is_first_attempt = !client.connection.is_in_outage();
     client.connection.redial(reason, &client.settings)?;
     // These mean nothing on a new link.
     client.frame = Stamp::default();
     client.early_rpcs.clear();
     client.replicas.blocks.acknowledgements = Acknowledgements::default();
-    if is_first_attempt {
-        let endings = client.pending.abandon();
-        world.insert_resource(ConnectionState::Reconnecting);
-        session::run_all(world, endings);
-    }
+    world.resource_mut::<ConnectionState>().set_if_neq(ConnectionState::Reconnecting);
     Ok(())
 }

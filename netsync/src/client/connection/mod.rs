@@ -5,6 +5,7 @@
 //! admits it or the grace period is over.
 
 pub(super) mod clock;
+mod commands;
 pub(super) mod farewell;
 pub(super) mod handshake;
 pub(super) mod pending;
@@ -12,6 +13,7 @@ pub(crate) mod send;
 
 use std::time::Duration;
 
+use self::commands::KeptCommands;
 use crate::{
     base::{
         call_meter::{CallMeter, MeteredCall, Slack},
@@ -28,7 +30,7 @@ use crate::{
     },
     schema::Schema,
     transport::simulator::Simulated,
-    wire::message::{Farewell, Hello, Message, PROTOCOL, ResumeOffer, ToServer},
+    wire::message::{Continuation, Farewell, Hello, Message, PROTOCOL, ResumeOffer, ToServer},
     world::config::ClientConfig,
 };
 
@@ -49,14 +51,18 @@ pub(super) struct Connection {
     /// This is kept up to date for the next hello: it has the latest resume secret, and knows
     /// whether the snapshot has been released.
     config: ClientConfig,
-    /// How long the server keeps the place of a client that has dropped.
-    grace_period: Duration,
+    /// The server's terms for resuming, if it has offered any.
+    offer: Option<ResumeOffer>,
     outage: Option<Outage>,
     /// How much longer to wait for the server's welcome, or `None` once that has come.
     patience: Option<Duration>,
-    /// The reliable messages that wait for the welcome.
+    /// The control messages that wait for the welcome.
     unsent: Vec<Vec<u8>>,
-    unsent_bytes: usize,
+    commands: KeptCommands,
+    /// Counts the reliable RPCs and answers of the whole session.
+    pub(super) calls_received: u64,
+    /// The count that the server was last told.
+    calls_confirmed: u64,
     /// Keeps the player's calls within the server's limits.
     calls: CallMeter,
     /// The clock of `calls`. It stands still while calls can only queue, since they would otherwise
@@ -76,11 +82,13 @@ impl Connection {
             endpoint: dial(&mut config, settings, medium)?,
             link: None,
             config,
-            grace_period: Duration::ZERO,
+            offer: None,
             outage: None,
             patience: Some(settings.connect_timeout),
             unsent: Vec::new(),
-            unsent_bytes: 0,
+            commands: KeptCommands::default(),
+            calls_received: 0,
+            calls_confirmed: 0,
             calls: CallMeter::default(),
             time_admitted: Duration::ZERO,
         })
@@ -120,7 +128,7 @@ impl Connection {
 
     /// The reliable bytes that wait for the welcome, or for the server's acknowledgement.
     pub(super) fn backlog(&mut self) -> usize {
-        self.unsent_bytes + self.link().map_or(0, |link| link.backlog())
+        self.commands.bytes().max(self.link().map_or(0, |link| link.backlog()))
     }
 
     /// Whether anything that was sent has yet to be acknowledged.
@@ -141,13 +149,37 @@ impl Connection {
         }
     }
 
-    /// Sends a reliable message, or keeps it until the welcome.
+    /// Sends a control message, or keeps it until the welcome.
     fn send(&mut self, message: Vec<u8>) {
         if let Some(link) = self.admitted_link() {
             link.send(&message);
         } else {
-            self.unsent_bytes += message.len();
             self.unsent.push(message);
+        }
+    }
+
+    /// Sends a reliable command. It is kept until the welcome, and for as long as a resume may have
+    /// to send it again.
+    fn send_command(&mut self, message: Vec<u8>) {
+        if let Some(link) = self.admitted_link() {
+            link.send(&message);
+        }
+        if !self.is_admitted() || self.offer.is_some() {
+            self.commands.push(message);
+        }
+    }
+
+    /// Notes that the server has had this many reliable commands.
+    pub(super) fn confirm_commands(&mut self, received: u64) {
+        self.commands.confirm(received);
+    }
+
+    /// Tells a server that keeps its calls for a resume how many have arrived.
+    fn confirm_calls(&mut self) {
+        if self.offer.is_some() && self.is_admitted() && self.calls_confirmed != self.calls_received
+        {
+            self.calls_confirmed = self.calls_received;
+            self.send(ToServer::CallsReceived(self.calls_received).to_bytes());
         }
     }
 
@@ -187,6 +219,10 @@ impl Connection {
             hold: self.config.hold_snapshot,
             sign_in,
             resume: self.config.resume,
+            continues: self.offer.map(|offer| Continuation {
+                takeovers: offer.takeovers,
+                calls_received: self.calls_received,
+            }),
         }
     }
 
@@ -204,15 +240,23 @@ impl Connection {
     fn admit(&mut self, resume: Option<ResumeOffer>) {
         self.patience = None;
         self.config.resume = resume.map(|offer| offer.secret);
-        self.grace_period = resume.map_or(Duration::ZERO, |offer| offer.grace_period);
+        self.offer = resume;
     }
 
-    /// Sends the messages that have waited for the welcome.
+    /// Sends the messages that have waited for the welcome, and the commands that were lost.
     fn send_unsent(&mut self) {
         for message in std::mem::take(&mut self.unsent) {
             self.send(message);
         }
-        self.unsent_bytes = 0;
+        self.commands.confirm(self.offer.map_or(0, |offer| offer.commands_received));
+        if let Some(link) = self.link.and_then(|link| self.endpoint.link(link)) {
+            for message in self.commands.iter() {
+                link.send(message);
+            }
+        }
+        if self.offer.is_none() {
+            self.commands = KeptCommands::default();
+        }
     }
 
     /// Dials again after the link has ended for `reason`, or returns why the session has to end.
@@ -222,11 +266,11 @@ impl Connection {
         settings: &Settings,
     ) -> Result<(), DisconnectReason> {
         let may_pass = reason.is_outage() || (self.is_in_outage() && reason.is_unreachable());
-        if !may_pass || !self.config.reconnect || self.grace_period.is_zero() {
+        let Some(offer) = self.offer.filter(|_| may_pass && self.config.reconnect) else {
             return Err(reason);
-        }
+        };
         // The grace period begins when the server notices, which may be a timeout later.
-        let time_left = self.grace_period.saturating_add(settings.timeout);
+        let time_left = offer.grace_period.saturating_add(settings.timeout);
         let outage = self.outage.get_or_insert(Outage { time_left, reason });
         if outage.time_left.is_zero() {
             return Err(outage.reason.clone());

@@ -110,7 +110,7 @@ impl Client {
         if !command.options.unreliable {
             // A reliable command comes after its sender's earlier writes.
             self.send_writes(world, SendCause::BeforeMessage);
-            self.connection.send(message);
+            self.connection.send_command(message);
         } else if let Some(link) = self.connection.admitted_link() {
             link.send_unreliable(message.into());
         }
@@ -131,11 +131,12 @@ impl Client {
         self.replicas.owner_writes.send(world, sender);
     }
 
-    /// Repeats any `RoomLoaded` that was lost, acknowledges motion, and asks the server's time.
+    /// Repeats any `RoomLoaded` that was lost, acknowledges calls and motion, and asks the server's time.
     pub(crate) fn send_upkeep(&mut self) {
         while let Some(join) = self.replicas.loaded_already.pop() {
             self.connection.send(ToServer::RoomLoaded(join).to_bytes());
         }
+        self.connection.confirm_calls();
         let Some(link) = self.connection.link() else { return };
         for lane in [Lane::Unreliable, Lane::Reliable] {
             let acknowledgements = self.replicas.blocks.acknowledgements.on(lane);

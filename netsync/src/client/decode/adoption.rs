@@ -3,27 +3,26 @@
 //! To *adopt* a level object is to make it the replica, in place of the entity that netsync had
 //! spawned. An empty entity in turn replaces a local one that the game has despawned.
 
-use std::any::TypeId;
-
 use bevy_ecs::prelude::*;
 
-use super::{Decoder, Liveness, values::StoredComponent};
+use super::{Decoder, Liveness, RoomEvent, values::StoredComponent};
 use crate::{
     base::{
         index::{FieldIndex, RowIndex, TableIndex},
         malformed::Malformed,
     },
-    client::replicas::{Presence, Replica, Replicas, insertion::Insertion, queue_removal},
-    schema::{access::typed, hook::FieldKey},
+    client::replicas::{ComponentKey, Presence, Replica, Replicas, insertion::Insertion},
+    schema::hook::FieldKey,
     wire::{
         Reader,
         component::{ComponentHead, Part},
+        frame::RoomStage,
         mask::Mask,
     },
     world::{
         hierarchy::Detached,
         level,
-        level::{Home, Level, LevelKey, Spot},
+        level::{Level, LevelKey},
     },
 };
 
@@ -38,25 +37,11 @@ struct Referrer {
 impl Decoder<'_> {
     /// Adopts the level object for an entity that has just arrived, if the game has loaded one.
     pub(super) fn match_level_object(&mut self, server: Entity) -> Result<(), Malformed> {
-        match self.level_object(server) {
+        let replica = self.replicas.ids.received(server);
+        match replica.and_then(|replica| self.replicas.level_object(self.world, replica.local)) {
             Some(object) => self.adopt(server, object),
             None => Ok(()),
         }
-    }
-
-    /// The object of a client's level that has the same `Home` as the server's entity.
-    fn level_object(&self, server: Entity) -> Option<Entity> {
-        /// The only synced field of `Home`.
-        const SPOT: FieldIndex = FieldIndex(0);
-        let Replicas { schema, store, ids, on_host, .. } = &*self.replicas;
-        let level = self.world.resource::<Level>();
-        if *on_host || level.is_empty() {
-            return None;
-        }
-        let replica = ids.received(server)?;
-        let table = schema.components.index_of(TypeId::of::<Home>())?;
-        let row = store.row(replica.local, table)?;
-        level.object(typed::<Spot>(store.tables[table].columns[SPOT].get(row)))
     }
 
     /// Replaces the level objects that have gone while out of sight, and adopts those that were
@@ -106,7 +91,11 @@ impl Decoder<'_> {
             let Insertion { replica, table } = self.insertions[at];
             let Replicas { schema, references, ids, .. } = &*self.replicas;
             if schema.components[table].relation.is_some()
-                && let Some(target) = references.first_target(replica.local, table)
+                && let Some(target) = references.first_target(
+                    replica.local,
+                    table,
+                    schema.components[table].all_fields(),
+                )
                 && self.world.get_entity(target).is_err()
                 && ids.presence(target) == Presence::Absent
                 && let Some(server) = ids.server_id(target)
@@ -134,19 +123,40 @@ impl Decoder<'_> {
         self.replicas.borrowed.add_level_object(object);
         let Some(superseded) = self.replicas.ids.local(server) else { return Ok(()) };
 
+        self.replicas.superseded.push(superseded);
+        self.move_replica(Replica { server, local: superseded }, object)
+    }
+
+    /// Makes `local` the replica in place of `old`. It is veiled afterwards.
+    pub(super) fn move_replica(&mut self, old: Replica, local: Entity) -> Result<(), Malformed> {
         // All that is kept about an entity goes by its local id, so it is simply received again.
         let mut components = Vec::new();
-        for (table, row) in self.replicas.store.rows(superseded) {
-            components.push((table, self.encode_component(table, row)?));
+        for (table, row) in self.replicas.store.rows(old.local) {
+            let grant = self.replicas.owner_writes.take(ComponentKey { entity: old.local, table });
+            components.push((table, self.encode_component(table, row)?, grant));
         }
-        self.rebind(server, object)?;
-        let (replica, _) = self.replicas.enter(self.world, server);
-        self.replicas.superseded.push(superseded);
-        for (table, bytes) in components {
+        self.move_room_state(old.local, local);
+        self.rebind(old.server, local)?;
+        let (replica, _) = self.replicas.enter(self.world, old.server);
+        for (table, bytes, grant) in components {
             let mut reader = Reader::new(&bytes);
             self.read_component(replica, table, Part::Whole, Liveness::CatchUp, &mut reader)?;
+            if let Some(grant) = grant {
+                self.replicas.owner_writes.carry_on(replica, table, grant);
+            }
         }
         Ok(())
+    }
+
+    /// If the entity is a room that the game was loading, the game is asked again for the new one.
+    fn move_room_state(&mut self, old: Entity, new: Entity) {
+        if let Some(notice) = self.replicas.announced.remove(&old) {
+            self.replicas.announced.insert(new, notice);
+        }
+        if let Some(join) = self.replicas.loading.remove(&old) {
+            self.replicas.loading.insert(new, join);
+            self.effects.rooms.push(RoomEvent { stage: RoomStage::Load, room: new });
+        }
     }
 
     /// Encodes a stored component as the server would send it whole.
@@ -191,6 +201,8 @@ impl Decoder<'_> {
     /// entities' fields too.
     fn rebind(&mut self, server: Entity, local: Entity) -> Result<(), Malformed> {
         let Some(old) = self.replicas.ids.local(server) else { return Ok(()) };
+        let Replicas { schema, store, .. } = &mut *self.replicas;
+        self.nested.call_for(server, schema, store, &mut self.effects.hooks);
         self.replicas.drop_values(old);
         // The fields are encoded under the old binding, and decoded again under the new one.
         let referrers = self.encode_referrers(old)?;
@@ -227,12 +239,11 @@ impl Decoder<'_> {
             // A parent that only groups the level is this machine's own business, and stays.
             let target = ty.relation.and_then(|relation| (relation.target)(self.world, entity));
             let is_local = |target| {
-                ids.presence(target) == Presence::Absent
-                    && self.world.get::<LevelKey>(target).is_none()
+                ids.server_id(target).is_none() && self.world.get::<LevelKey>(target).is_none()
             };
             let is_main = store.tables[table].main == table;
             if is_main && store.row(entity, table).is_none() && !target.is_some_and(is_local) {
-                queue_removal(&mut self.effects.structure, entity, ty.id);
+                self.removals.push(ComponentKey { entity, table });
             }
         }
     }

@@ -2,6 +2,8 @@
 //!
 //! Any game code may end the session, so each part first checks that `current` still holds.
 
+use std::time::Duration;
+
 use bevy_ecs::{prelude::*, resource::IsResource};
 
 use super::{Decoder, Effects, ReceivedCall, RoomEvent};
@@ -12,18 +14,22 @@ use crate::{
         running::Running,
         session,
         session::{ConnectionState, Current},
+        stripped::Stripped,
     },
     client::{
         Client,
         receive::EarlyRpc,
-        replicas::{departure, departure::Departure},
+        replicas::{departure::Departure, level_objects, stand_ins},
     },
+    link::lane::Lane,
     wire::frame::{Frame, RoomStage},
     world::{
         components::{LocallyOwned, is_locally_owned, refresh_locally_owned},
+        disabling,
+        disabling::DisabledOnServer,
         hierarchy::Detached,
         level,
-        level::Level,
+        level::{Level, Unshown},
         lifecycle::{Resumed, WorldReady},
         sight::rooms::{LoadRoom, RoomReady},
     },
@@ -37,7 +43,7 @@ pub(crate) fn frame(world: &mut World, frame: Frame, current: Current) -> Result
     if let Some(client) = Running::<Client>::get_mut(world) {
         client.frame = frame.stamp(client.frame);
     }
-    step(world, current, |decoder| decoder.read_sections(frame.sections))
+    step(world, current, |decoder| decoder.read_sections(frame.sections, Lane::Reliable))
 }
 
 /// Runs the unreliable RPCs whose frame has been shown already.
@@ -53,6 +59,7 @@ pub(crate) fn due_rpcs(world: &mut World, current: Current) -> Result<(), Malfor
 /// the relationships that have been cut.
 pub(crate) fn local_changes(world: &mut World, current: Current) -> Result<(), Malformed> {
     level::settle(world);
+    stand_ins::place(world);
     let level = world.resource::<Level>();
     if level.unchecked.is_empty()
         && level.unloaded.is_empty()
@@ -63,6 +70,25 @@ pub(crate) fn local_changes(world: &mut World, current: Current) -> Result<(), M
     step(world, current, |decoder| {
         decoder.check_level()?;
         decoder.reattach();
+        Ok(())
+    })
+}
+
+/// Undoes what the game has done to its replicas, as far as that is due.
+pub(crate) fn heal(
+    world: &mut World,
+    elapsed: Duration,
+    current: Current,
+) -> Result<(), Malformed> {
+    let stripped = Running::<Stripped>::get_mut(world).map(std::mem::take).unwrap_or_default();
+    let repairs = Running::<Client>::with(world, |client, world| {
+        client.due_repairs(world, stripped.0, elapsed)
+    });
+    let Some(repairs) = repairs.filter(|repairs| !repairs.is_empty()) else { return Ok(()) };
+    step(world, current, |decoder| {
+        for repair in repairs {
+            decoder.repair(repair)?;
+        }
         Ok(())
     })
 }
@@ -97,29 +123,37 @@ fn decode_with_rpcs(
 ) -> Result<(), Malformed> {
     decode(decoder)?;
     for rpc in rpcs {
-        decoder.read_sections(&rpc.section)?;
+        decoder.read_sections(&rpc.section, Lane::Unreliable)?;
     }
     decoder.revive_targets()
 }
 
 fn show(world: &mut World, mut effects: Effects, current: Current) {
+    for entity in effects.enabled {
+        enable(world, entity);
+    }
     effects.structure.apply(world);
-    for entity in effects.entered {
+    stand_ins::place(world);
+    for &entity in effects.entered.iter().chain(&effects.unmarked) {
         current.run(world, [|world: &mut World| mark_in_scope(world, entity)]);
     }
     for entity in effects.new_owners {
         current.run(world, [|world: &mut World| refresh_locally_owned(world, entity)]);
     }
     current.run(world, effects.hooks.into_calls());
-    current.run(world, [departure::drop_missing_objects]);
+    current.run(world, [level_objects::despawn_placeless]);
     if effects.caught_up {
-        current.run(world, [announce_world]);
+        current.run(world, [level_objects::disable_unshown, announce_world]);
     }
     for call in effects.calls {
         match call {
             ReceivedCall::Rpc(handler) => current.run(world, [handler]),
             ReceivedCall::Answer(ending) => session::run_all(world, [ending]),
         }
+    }
+    // This comes as late as a despawn, so that the game's queries have found the entity until now.
+    for entity in effects.disabled {
+        current.run(world, [|world: &mut World| disable_if_due(world, entity)]);
     }
     current.run(world, [|world: &mut World| depart(world, &effects.departures)]);
     for event in effects.rooms {
@@ -137,6 +171,19 @@ fn mark_in_scope(world: &mut World, id: Entity) {
         entity.insert_if_new((InScope, LocallyOwned));
     } else {
         entity.insert(InScope);
+    }
+}
+
+fn enable(world: &mut World, entity: Entity) {
+    if let Ok(mut entity) = world.get_entity_mut(entity) {
+        entity.remove::<Unshown>();
+    }
+    disabling::enable(world, entity);
+}
+
+fn disable_if_due(world: &mut World, entity: Entity) {
+    if world.get::<DisabledOnServer>(entity).is_some() {
+        disabling::disable(world, entity);
     }
 }
 
@@ -163,12 +210,17 @@ fn depart(world: &mut World, departures: &[Departure]) {
     if let Some(mut queue) = queue {
         queue.apply(world);
     }
-    departure::drop_missing_objects(world);
+    level_objects::despawn_vacated(world);
+    level_objects::despawn_placeless(world);
+    stand_ins::place(world);
 }
 
 fn announce_room(world: &mut World, RoomEvent { stage, room }: RoomEvent) {
     match stage {
         RoomStage::Load => world.trigger(LoadRoom { room }),
-        RoomStage::Ready => world.trigger(RoomReady { room }),
+        RoomStage::Ready => {
+            level_objects::disable_unshown(world);
+            world.trigger(RoomReady { room });
+        }
     }
 }

@@ -12,7 +12,7 @@ use crate::{
         smoothing::timeline::Sampler,
     },
     wire::mask::Mask,
-    world::{components::Owner, transform},
+    world::{components::Owner, disabling::DisabledOnServer, transform},
 };
 
 impl Decoder<'_> {
@@ -25,6 +25,9 @@ impl Decoder<'_> {
         }
         let ty = &self.replicas.schema.components[table];
         let is_owner = ty.is::<Owner>();
+        if ty.is::<DisabledOnServer>() && self.game_has(replica.local) {
+            self.effects.disabled.push(replica.local);
+        }
         let all_fields = ty.all_fields();
         if update.new_epoch && direct.meets(ty.roles.interpolated) {
             transform::note_jump(self.world, replica.local);

@@ -7,6 +7,7 @@ mod adoption;
 pub(crate) mod apply;
 mod calls;
 mod delivery;
+mod healing;
 mod motion;
 mod schedule;
 mod structure;
@@ -29,15 +30,16 @@ use super::{
 };
 use crate::{
     base::{index::TableIndex, malformed::Malformed, session::Deferred},
+    link::lane::Lane,
     schema::{
         hook::{FieldKey, HookQueue, Occasion},
         nested::NestedChanges,
     },
     wire::{
-        frame::{Entry, Notice, RoomNotice, RoomStage, SectionReader, Stamp},
+        frame::{ArrivalKind, Entry, Notice, RoomNotice, RoomStage, SectionReader, Stamp},
         mask::Mask,
     },
-    world::lifecycle::JoinProgress,
+    world::{hierarchy::footing::Unplaced, lifecycle::JoinProgress},
 };
 
 /// What a hook is told about a change, through `FieldChange::is_live`.
@@ -73,16 +75,22 @@ struct RoomEvent {
 /// What one step does to the game, in the order in which it is to happen.
 #[derive(Default)]
 struct Effects {
-    /// The insertions and removals of components.
+    /// The local entities that may have to be enabled.
+    enabled: Vec<Entity>,
+    /// The removals and insertions of components.
     structure: CommandQueue,
-    /// The local entities that come into scope.
+    /// The local entities that come into scope, each after its parent.
     entered: Vec<Entity>,
+    /// Those that are in scope, and whose markers the game has removed.
+    unmarked: Vec<Entity>,
     /// The local entities whose `Owner` has changed or gone.
     new_owners: Vec<Entity>,
     hooks: HookQueue,
     /// Whether a snapshot has been completed.
     caught_up: bool,
     calls: Vec<ReceivedCall>,
+    /// The local entities that may have to be disabled.
+    disabled: Vec<Entity>,
     /// An entity that has arrived again by the end of the step stays.
     departures: Vec<Departure>,
     rooms: Vec<RoomEvent>,
@@ -93,6 +101,8 @@ pub(super) struct Decoder<'a> {
     replicas: &'a mut Replicas,
     schedule: &'a mut Schedule,
     pending: &'a mut PendingRequests,
+    /// Counts the reliable RPCs and answers.
+    calls_received: &'a mut u64,
     world: &'a mut World,
     /// The stamp of the latest frame.
     frame: Stamp,
@@ -108,6 +118,8 @@ pub(super) struct Decoder<'a> {
     concealed: BTreeSet<ComponentKey>,
     /// These are made at the end, when both halves of a type are known.
     insertions: Vec<Insertion>,
+    /// The main tables of the components that are to be removed, together for each entity.
+    removals: Vec<ComponentKey>,
     nested: NestedChanges,
     /// The local entities whose parent has changed. A new parent is not delayed, so neither is the
     /// `Transform` that goes with it.
@@ -122,6 +134,7 @@ impl<'a> Decoder<'a> {
             replicas: &mut client.replicas,
             schedule: &mut client.schedule,
             pending: &mut client.pending,
+            calls_received: &mut client.connection.calls_received,
             world,
             frame: client.frame,
             effects: Effects::default(),
@@ -130,6 +143,7 @@ impl<'a> Decoder<'a> {
             arrivals: Vec::new(),
             concealed: BTreeSet::new(),
             insertions: Vec::new(),
+            removals: Vec::new(),
             nested: NestedChanges::default(),
             reparented: Vec::new(),
             in_snapshot: false,
@@ -137,7 +151,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// Reads the sections of a frame, or the one section of an unreliable RPC.
-    fn read_sections(&mut self, bytes: &[u8]) -> Result<(), Malformed> {
+    fn read_sections(&mut self, bytes: &[u8], lane: Lane) -> Result<(), Malformed> {
         let mut sections = SectionReader::new(bytes);
         while let Some(entry) = sections.next_entry()? {
             match entry {
@@ -162,13 +176,23 @@ impl<'a> Decoder<'a> {
                 Entry::Conceal(entity) => self.note_concealment(entity),
                 Entry::Despawn(entity) => self.note_departure(entity, DepartureCause::Despawned),
                 Entry::Leave(entity) => self.note_departure(entity, DepartureCause::Hidden),
-                Entry::Arrival { entity, is_spawned } => {
-                    let liveness = if is_spawned { Liveness::Live } else { Liveness::CatchUp };
-                    let arrival = Arrival { server: entity, liveness };
+                Entry::Arrival { entity, kind } => {
                     let (tables, values) = sections.arrival_values();
-                    self.read_arrival(arrival, tables, values)?;
+                    let arrival = Arrival { server: entity, kind };
+                    if kind == ArrivalKind::Remains {
+                        self.read_remains(arrival, tables, values)?;
+                    } else {
+                        self.read_arrival(arrival, tables, values)?;
+                    }
                 }
-                Entry::Notice(notice) => self.handle_notice(notice)?,
+                Entry::Notice(notice) => {
+                    if lane == Lane::Reliable
+                        && matches!(notice, Notice::Rpc(_) | Notice::Answer(_))
+                    {
+                        *self.calls_received += 1;
+                    }
+                    self.handle_notice(notice)?;
+                }
             }
         }
         self.complete_state()
@@ -229,7 +253,9 @@ impl<'a> Decoder<'a> {
         }
         self.play_last_calls();
         let insertions = std::mem::take(&mut self.insertions);
-        self.replicas.queue_insertions(insertions, &mut self.effects.structure);
+        self.queue_removals();
+        let arrivals = if self.replicas.on_host { &[][..] } else { &self.effects.entered };
+        self.replicas.queue_insertions(arrivals, insertions, &mut self.effects.structure);
         self.queue_referrer_hooks();
         self.nested.call(&self.replicas.schema, &mut self.replicas.store, &mut self.effects.hooks);
         self.effects
@@ -256,6 +282,10 @@ impl<'a> Decoder<'a> {
                     && let Some(server) = ids.server_id(entity)
                     && ids.presence(entity) == Presence::InScope
                 {
+                    if !self.replicas.on_host && schema.components[table].is::<ChildOf>() {
+                        // The child may have been on a stand-in until now.
+                        self.world.resource_mut::<Unplaced>().0.push(entity);
+                    }
                     let occasion = Liveness::CatchUp.occasion(entity);
                     let call = store.tables[table].columns[field].announce(row, false, occasion);
                     self.effects.hooks.push_unless_called(server, call);

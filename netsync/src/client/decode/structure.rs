@@ -5,23 +5,24 @@ use smallvec::SmallVec;
 
 use super::{Decoder, Liveness, schedule::Action, values::StoredComponent};
 use crate::{
-    base::{index::TableIndex, malformed::Malformed},
-    client::replicas::{
-        ComponentKey, Presence, Replica, Replicas,
-        departure::{Departure, DepartureCause},
-        insertion::Insertion,
-        queue_removal,
+    base::{index::TableIndex, malformed::Malformed, running::Running},
+    client::{
+        Client,
+        replicas::{
+            ComponentKey, Presence, Replica, Replicas,
+            departure::{Departure, DepartureCause},
+        },
     },
-    wire::{Reader, component::Part},
-    world::components::Owner,
+    schema::bundle,
+    wire::{Reader, component::Part, frame::ArrivalKind},
+    world::{components::Owner, disabling::DisabledOnServer},
 };
 
 /// An entity that a frame brings whole.
 #[derive(Clone, Copy)]
 pub(super) struct Arrival {
     pub(super) server: Entity,
-    /// It is live if the server has just spawned it, and not if it is new only to this player.
-    pub(super) liveness: Liveness,
+    pub(super) kind: ArrivalKind,
 }
 
 impl Decoder<'_> {
@@ -86,8 +87,30 @@ impl Decoder<'_> {
         if is_new || self.replicas.has_stale {
             self.arrivals.push(arrival);
         }
-        if self.in_snapshot && !self.replicas.borrowed.is_resource(replica.local) {
+        if self.in_snapshot
+            && arrival.kind != ArrivalKind::Remains
+            && !self.replicas.borrowed.is_resource(replica.local)
+        {
             self.progress().received += 1;
+        }
+        Ok(())
+    }
+
+    /// Reads an entity that has been despawned, and has it depart after the frame's calls.
+    pub(super) fn read_remains(
+        &mut self,
+        arrival: Arrival,
+        tables: &[TableIndex],
+        reader: &mut Reader,
+    ) -> Result<(), Malformed> {
+        let index = arrival.server.index();
+        // Bevy may have given the index to another entity by now.
+        let successor =
+            self.replicas.current.remove(&index).filter(|other| other.server != arrival.server);
+        self.read_arrival(arrival, tables, reader)?;
+        self.note_departure(index, DepartureCause::Despawned);
+        if let Some(successor) = successor {
+            self.replicas.current.insert(index, successor);
         }
         Ok(())
     }
@@ -99,14 +122,17 @@ impl Decoder<'_> {
                 self.conceal(replica, table);
             }
         }
-        for entity in self.reparented.drain(..) {
-            self.replicas.smoothing.skip_to_jump(entity);
-        }
-        let arrivals = std::mem::take(&mut self.arrivals);
+        let mut arrivals = std::mem::take(&mut self.arrivals);
+        // A parent is unveiled along with its child, and must not seem new because the child is.
+        arrivals.sort_by_key(|arrival| arrival.kind != ArrivalKind::Entered);
         for arrival in &arrivals {
-            self.match_level_object(arrival.server)?;
+            if arrival.kind != ArrivalKind::Remains {
+                self.match_level_object(arrival.server)?;
+            }
         }
-        for Arrival { server, liveness } in arrivals {
+        for Arrival { server, kind } in arrivals {
+            let liveness =
+                if kind == ArrivalKind::Entered { Liveness::CatchUp } else { Liveness::Live };
             let Some(replica) = self.replicas.ids.received(server) else { continue };
             if self.replicas.ids.presence(replica.local) != Presence::Veiled {
                 continue;
@@ -115,6 +141,14 @@ impl Decoder<'_> {
                 self.plan(self.frame.time, Action::Appear(replica));
             } else {
                 self.unveil(replica, liveness);
+            }
+        }
+        for entity in std::mem::take(&mut self.reparented) {
+            self.replicas.smoothing.skip_to_jump(entity);
+            if self.replicas.ids.presence(entity) == Presence::InScope
+                && let Some(parent) = self.veiled_parent(entity)
+            {
+                self.unveil(parent, Liveness::Live);
             }
         }
         Ok(())
@@ -126,14 +160,35 @@ impl Decoder<'_> {
         !self.replicas.on_host && self.replicas.timeline(entity).is_some()
     }
 
-    /// Shows the game an entity with all that it has by now, if it has been veiled.
+    /// Shows the game an entity with all that it has by now, if it has been veiled. Its veiled
+    /// ancestors are shown before it.
     pub(super) fn unveil(&mut self, replica: Replica, liveness: Liveness) {
-        if self.replicas.ids.presence(replica.local) != Presence::Veiled {
-            return;
+        let mut lineage = SmallVec::<[Replica; 4]>::new();
+        let mut next =
+            (self.replicas.ids.presence(replica.local) == Presence::Veiled).then_some(replica);
+        while let Some(replica) = next {
+            self.replicas.ids.set_presence(replica, Presence::InScope);
+            lineage.push(replica);
+            next = self.veiled_parent(replica.local);
         }
-        self.replicas.ids.set_presence(replica, Presence::InScope);
+        for replica in lineage.into_iter().rev() {
+            self.bring_into_scope(replica, liveness);
+        }
+    }
+
+    fn veiled_parent(&self, entity: Entity) -> Option<Replica> {
+        let ids = &self.replicas.ids;
+        let local = self
+            .replicas
+            .parents(entity)
+            .find(|&parent| ids.presence(parent) == Presence::Veiled)?;
+        Some(Replica { server: ids.server_id(local)?, local })
+    }
+
+    fn bring_into_scope(&mut self, replica: Replica, liveness: Liveness) {
         self.effects.entered.push(replica.local);
         if !self.replicas.on_host && self.replicas.borrowed.contains(replica.local) {
+            self.effects.enabled.push(replica.local);
             self.take_over(replica.local);
         }
         let occasion = liveness.occasion(replica.local);
@@ -146,8 +201,8 @@ impl Decoder<'_> {
                 let all_fields = schema.components[table].all_fields();
                 self.nested.note(schema, store, replica.server, table, all_fields, occasion);
             }
-            if !on_host {
-                self.insertions.push(Insertion { replica, table });
+            if !on_host && schema.components[table].is::<DisabledOnServer>() {
+                self.effects.disabled.push(replica.local);
             }
         }
     }
@@ -175,6 +230,30 @@ impl Decoder<'_> {
         self.replicas.drop_component(replica.local, table);
     }
 
+    /// Queues the step's removals, each entity's as one bundle.
+    pub(super) fn queue_removals(&mut self) {
+        self.removals.sort_unstable();
+        self.removals.dedup();
+        for same_entity in self.removals.chunk_by(|a, b| a.entity == b.entity) {
+            let entity = same_entity[0].entity;
+            let types =
+                same_entity.iter().map(|removal| &self.replicas.schema.components[removal.table]);
+            let take = types
+                .clone()
+                .filter(|ty| ty.resource == Some(entity))
+                .find_map(|ty| ty.storage.take);
+            let ids: Vec<_> = types.map(|ty| ty.id).collect();
+            self.effects.structure.push(move |world: &mut World| {
+                if let Some(take) = take {
+                    shelve_resource(world, entity, take);
+                }
+                if let Ok(mut entity) = world.get_entity_mut(entity) {
+                    entity.remove_by_ids(&ids);
+                }
+            });
+        }
+    }
+
     /// Removes a component, with its private half, from the received copy and a client's world.
     pub(super) fn remove_component(&mut self, entity: Entity, table: TableIndex) {
         if self.replicas.schema.components[table].is::<ChildOf>() {
@@ -187,10 +266,27 @@ impl Decoder<'_> {
         let is_main = self.replicas.store.tables[table].main == table;
         if had_it && is_main && !self.replicas.on_host {
             let ty = &self.replicas.schema.components[table];
-            queue_removal(&mut self.effects.structure, entity, ty.id);
+            self.removals.push(ComponentKey { entity, table });
+            if ty.is::<DisabledOnServer>() {
+                self.effects.enabled.push(entity);
+            }
             if ty.is::<Owner>() {
                 self.effects.new_owners.push(entity);
             }
         }
+    }
+}
+
+/// Removes a resource, and keeps it for when the session ends.
+fn shelve_resource(
+    world: &mut World,
+    entity: Entity,
+    take: fn(&mut EntityWorldMut) -> Option<bundle::Part>,
+) {
+    if let Ok(mut found) = world.get_entity_mut(entity)
+        && let Some(resource) = take(&mut found)
+        && let Some(client) = Running::<Client>::get_mut(world)
+    {
+        client.replicas.borrowed.shelve(entity, resource);
     }
 }

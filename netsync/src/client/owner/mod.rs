@@ -91,6 +91,20 @@ impl OwnerWrites {
         self.components.remove(&component);
     }
 
+    /// Takes out a component's grant, for another local entity to go on with.
+    pub(crate) fn take(&mut self, component: ComponentKey) -> Option<OwnedComponent> {
+        self.components.remove(&component)
+    }
+
+    /// Has `replica` go on with a grant. Its values differ from those that were last sent if the
+    /// server has yet to echo them, and so are sent in turn.
+    pub(crate) fn carry_on(&mut self, replica: Replica, table: TableIndex, owned: OwnedComponent) {
+        self.components.insert(
+            ComponentKey { entity: replica.local, table },
+            OwnedComponent { replica, ..owned },
+        );
+    }
+
     pub(crate) fn is_granted(&self, component: ComponentKey) -> bool {
         self.components.contains_key(&component)
     }
@@ -142,7 +156,7 @@ impl OwnerWrites {
 }
 
 /// One component that this player writes.
-struct OwnedComponent {
+pub(crate) struct OwnedComponent {
     replica: Replica,
     /// The epoch in which the server granted it. The server ignores writes from an earlier one.
     epoch: u64,

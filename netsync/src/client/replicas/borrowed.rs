@@ -8,7 +8,12 @@ use bevy_ecs::{
 use super::insertion::WholeComponent;
 use crate::{
     base::{index::TableIndex, markers::InScope},
-    schema::{Schema, access::Boxed, store::Store},
+    schema::{
+        Schema,
+        access::Boxed,
+        bundle::{Inserter, Part, Parts},
+        store::Store,
+    },
     world::components::{LocallyOwned, Owner},
 };
 
@@ -20,6 +25,12 @@ pub(crate) struct Borrowed {
     resources: EntityHashMap<TableIndex>,
     /// What each resource held before the server's values came, or `None` if it did not exist.
     put_aside: EntityHashMap<Option<Vec<Boxed>>>,
+    /// The game's own resources that were removed since the server has none, with their local
+    /// fields.
+    shelved: EntityHashMap<Part>,
+    /// The server's ids of the level objects that the game has despawned while they were in scope.
+    /// It may be loading the level anew, ahead of the server.
+    pub(crate) unloaded: EntityHashSet,
 }
 
 impl Borrowed {
@@ -66,13 +77,24 @@ impl Borrowed {
         });
     }
 
+    /// Keeps the first resource that is removed from this entity, which is the game's own if it
+    /// had one.
+    pub(crate) fn shelve(&mut self, entity: Entity, resource: Part) {
+        self.shelved.entry(entity).or_insert(resource);
+    }
+
     /// Restores the game's resources and removes netsync's markers, for when the session ends.
-    pub(crate) fn give_back(self, world: &mut World, schema: &Schema, store: &Store) {
+    pub(crate) fn give_back(mut self, world: &mut World, schema: &Schema, store: &Store) {
         for (entity, values) in self.put_aside {
             let main = self.resources[&entity];
             if let Some(values) = values {
                 let tables = store.halves(main).collect();
-                WholeComponent { tables, values, in_place: true }.put(world, entity, schema);
+                if let Some(resource) = self.shelved.remove(&entity) {
+                    resource.insert(world, entity);
+                }
+                let mut parts = Parts::new();
+                WholeComponent { tables, values }.put(world, entity, schema, &mut parts);
+                Inserter::default().insert(world, entity, parts);
             } else if let Ok(mut entity) = world.get_entity_mut(entity) {
                 entity.remove_by_id(schema.components[main].id);
             }

@@ -2,14 +2,19 @@
 
 use bevy_ecs::{entity::EntityHashSet, prelude::*, world::CommandQueue};
 
-use super::{Presence, Replica, Replicas, insertion::Insertion, queue_on_entity, queue_removal};
+use super::{
+    Presence, Replica, Replicas, insertion::Insertion, level_objects, queue_on_entity,
+    queue_removal,
+};
 use crate::{
-    base::{markers::InScope, running::Running},
+    base::{filters::all_entities, markers::InScope, running::Running},
     client::Client,
     world::{
         components::{LocallyOwned, Owner},
-        hierarchy, level,
-        level::{Level, LevelKey},
+        disabling, hierarchy,
+        hierarchy::footing::Unplaced,
+        level,
+        level::{Level, LevelKey, Unshown},
         sight::rooms::{InRoom, Room, RoomContents},
     },
 };
@@ -37,6 +42,8 @@ enum Fate {
     Emptied,
     /// It only loses its markers, because it is a level object, a resource, or in a host's world.
     Stays,
+    /// It is a level object that the game has loaded anew, and that waits for the server to do so.
+    Awaits,
 }
 
 /// A local entity that leaves, and what becomes of it.
@@ -57,12 +64,17 @@ impl Replicas {
                 && !self.is_current(server)
             {
                 self.make_absent(replica, &mut queue);
-                dropped.push((replica.local, cause));
+                let is_reloaded =
+                    self.borrowed.unloaded.remove(&server) && self.borrowed.contains(replica.local);
+                dropped.push((replica.local, cause, is_reloaded));
             }
         }
 
         // The fates are decided only now, when the references among the leavers are gone.
-        let to_leaver = |(local, cause)| Leaver { local, fate: self.fate(local, cause) };
+        let to_leaver = |(local, cause, is_reloaded)| Leaver {
+            local,
+            fate: if is_reloaded { Fate::Awaits } else { self.fate(local, cause) },
+        };
         let mut leavers: Vec<_> = dropped.into_iter().map(to_leaver).collect();
         for local in self.superseded.drain(..) {
             leavers.push(Leaver { local, fate: Fate::Despawned });
@@ -75,7 +87,7 @@ impl Replicas {
             if fate == Fate::Despawned {
                 self.borrowed.forget(local);
             }
-            if fate != Fate::Stays {
+            if matches!(fate, Fate::Despawned | Fate::Emptied) {
                 queue.push(move |world: &mut World| spare_descendants(world, local));
             }
             queue_on_entity(&mut queue, local, move |entity| meet_fate(entity, fate, on_host));
@@ -118,7 +130,7 @@ impl Replicas {
             {
                 // Inserting the public half again puts the private fields at their defaults.
                 let insertion = Insertion { replica: Replica { server, local }, table: main };
-                self.queue_insertions(vec![insertion], queue);
+                self.queue_insertions(&[], vec![insertion], queue);
             } else {
                 queue_removal(queue, local, self.schema.components[table].id);
             }
@@ -146,7 +158,7 @@ impl Replicas {
     }
 
     /// Whether the server still has the entity in the player's sight, as far as is known.
-    fn is_staying(&self, local: Entity) -> bool {
+    pub(super) fn is_staying(&self, local: Entity) -> bool {
         let may_be_stale = self.has_stale && self.ids.presence(local) != Presence::Absent;
         may_be_stale || self.current_replica(local).is_some()
     }
@@ -189,6 +201,10 @@ impl Replicas {
                 let _ = world.try_despawn(object);
             }
         }
+        for object in all_entities::<With<Unshown>>(world) {
+            world.entity_mut(object).remove::<Unshown>();
+        }
+        disabling::enable_all(world);
         self.borrowed.give_back(world, &self.schema, &self.store);
     }
 }
@@ -207,10 +223,17 @@ fn meet_fate(mut entity: EntityWorldMut, fate: Fate, on_host: bool) {
         Fate::Stays if on_host => {
             entity.remove::<InScope>();
         }
-        Fate::Stays => {
+        Fate::Stays | Fate::Awaits => {
             let id = entity.id();
             entity.resource_mut::<Level>().unchecked.push(id);
+            // A child that is still seen can't stand on the object's last known place.
+            let children =
+                entity.get::<Children>().map(|children| children.to_vec()).unwrap_or_default();
+            entity.resource_mut::<Unplaced>().0.extend(children);
             entity.remove::<(InScope, LocallyOwned, Owner)>();
+            if fate == Fate::Awaits {
+                level_objects::await_server(entity.into_world_mut(), id);
+            }
         }
     }
 }
@@ -218,8 +241,8 @@ fn meet_fate(mut entity: EntityWorldMut, fate: Fate, on_host: bool) {
 /// Keeps the replicas below `root` from being despawned with it.
 ///
 /// A level object that is out of sight is spared too, since it may have another parent by now. If
-/// it has gone as well, the server will list its key as missing.
-fn spare_descendants(world: &mut World, root: Entity) {
+/// it has gone as well, the server tells of that on its own.
+pub(super) fn spare_descendants(world: &mut World, root: Entity) {
     let root_is_room = world.get::<Room>(root).is_some();
     let mut to_visit = contents_and_children(world, root);
     let mut visited = EntityHashSet::default();
@@ -231,7 +254,7 @@ fn spare_descendants(world: &mut World, root: Entity) {
             }
         } else if !root_is_room
             && world.get::<LevelKey>(entity).is_some()
-            && !level::is_missing(world, entity)
+            && !level::has_lost_its_place(world, entity)
         {
             hierarchy::cut_loose(world, entity);
         } else if visited.insert(entity) {
@@ -248,23 +271,4 @@ fn contents_and_children(world: &World, entity: Entity) -> Vec<Entity> {
     }
     below.extend(hierarchy::children(world, entity));
     below
-}
-
-/// Despawns the level objects that the server lacks.
-pub(crate) fn drop_missing_objects(world: &mut World) {
-    for object in std::mem::take(&mut world.resource_mut::<Level>().unchecked) {
-        let is_unmatched = |client: &Client| {
-            !client.replicas.on_host && client.replicas.ids.presence(object) == Presence::Absent
-        };
-        if !Running::<Client>::get(world).is_some_and(is_unmatched) {
-            continue;
-        }
-        if level::stray_of(world, object).is_some() {
-            // Its replica arrived first, and the next check of the level matches the two.
-            world.resource_mut::<Level>().unchecked.push(object);
-        } else if level::is_missing(world, object) {
-            spare_descendants(world, object);
-            let _ = world.try_despawn(object);
-        }
-    }
 }

@@ -9,13 +9,16 @@
 
 pub(crate) mod blocks;
 mod borrowed;
+pub(crate) mod damage;
 pub(crate) mod departure;
 mod ids;
 pub(crate) mod insertion;
-pub(crate) mod local_writes;
+pub(crate) mod level_objects;
+pub(crate) mod mistakes;
 mod references;
+pub(crate) mod stand_ins;
 
-use std::sync::Arc;
+use std::{any::TypeId, sync::Arc};
 
 use bevy_ecs::{
     component::ComponentId,
@@ -43,6 +46,7 @@ use crate::{
     },
     schema::{Schema, hook::FieldKey, store::Store},
     wire::{frame::RoomNotice, motion_meta::MotionMeta},
+    world::hierarchy::footing::Footing,
 };
 
 /// One table of one entity. The entity is the local one, unless its holder says otherwise.
@@ -77,6 +81,8 @@ pub(crate) struct Replicas {
     pub(crate) store: Store,
     /// The meta for each row of `store`. It is empty for a table whose roles need none.
     pub(crate) metas: TiVec<TableIndex, TiVec<RowIndex, ReceivedMeta>>,
+    /// For each table, the synced components that Bevy inserts along with its own.
+    required: TiVec<TableIndex, Vec<TableIndex>>,
     pub(crate) references: References,
     pub(crate) borrowed: Borrowed,
     /// Local entities that a level object has replaced, and that are yet to be despawned.
@@ -93,9 +99,16 @@ pub(crate) struct Replicas {
 }
 
 impl Replicas {
-    pub(crate) fn new(schema: Arc<Schema>, on_host: bool, settings: &Settings) -> Self {
+    pub(crate) fn new(
+        world: &World,
+        schema: Arc<Schema>,
+        on_host: bool,
+        settings: &Settings,
+    ) -> Self {
+        let store = Store::new(&schema, Side::Client);
         Self {
-            store: Store::new(&schema, Side::Client),
+            required: insertion::required_tables(world, &schema, &store),
+            store,
             metas: vec![TiVec::new(); schema.components.len()].into(),
             borrowed: Borrowed::new(&schema),
             superseded: Vec::new(),
@@ -169,17 +182,30 @@ impl Replicas {
     pub(crate) fn timeline(&self, entity: Entity) -> Option<Source> {
         /// The search needs a limit, since a server could send a cycle of parents.
         const MAX_DEPTH: usize = 64;
-        std::iter::successors(Some(entity), |&entity| self.parent(entity))
+        std::iter::successors(Some(entity), |&entity| self.parents(entity).next())
             .take(MAX_DEPTH)
             .find_map(|entity| self.smoothing.source(entity))
     }
 
-    /// The target of the entity's first relationship that would despawn it with that target.
-    fn parent(&self, entity: Entity) -> Option<Entity> {
-        let (table, _) = self.store.rows(entity).find(|&(table, _)| {
-            self.schema.components[table].relation.is_some_and(|relation| relation.linked)
-        })?;
-        self.references.first_target(entity, table)
+    /// The entities that would despawn this one with them: the targets of its linked relationships,
+    /// and the base of its footing.
+    pub(crate) fn parents(&self, entity: Entity) -> impl Iterator<Item = Entity> {
+        self.store.rows(entity).filter_map(move |(table, _)| {
+            let ty = &self.schema.components[table];
+            let is_parent =
+                ty.relation.is_some_and(|relation| relation.linked) || ty.is::<Footing>();
+            if is_parent {
+                self.references.first_target(entity, table, ty.all_fields())
+            } else {
+                None
+            }
+        })
+    }
+
+    /// The parent that the server has sent for the entity, as its `ChildOf`.
+    fn received_parent(&self, entity: Entity) -> Option<Entity> {
+        let table = self.schema.components.index_of(TypeId::of::<ChildOf>())?;
+        self.references.first_target(entity, table, self.schema.components[table].all_fields())
     }
 
     /// Drops the timelines and the blocks that nothing uses any more.

@@ -48,8 +48,13 @@ impl References {
     }
 
     /// The first entity that any field of a component names. For a relationship that is its target.
-    pub(crate) fn first_target(&self, entity: Entity, table: TableIndex) -> Option<Entity> {
-        Mask::all(Mask::BITS).iter().find_map(|field| {
+    pub(crate) fn first_target(
+        &self,
+        entity: Entity,
+        table: TableIndex,
+        fields: Mask,
+    ) -> Option<Entity> {
+        fields.iter().find_map(|field| {
             self.targets.get(&FieldKey { entity, table, field })?.first().copied()
         })
     }

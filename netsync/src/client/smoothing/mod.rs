@@ -114,6 +114,11 @@ impl Smoothing {
         self.active.insert(component);
     }
 
+    /// Whether the component's interpolated fields are still written in every frame.
+    pub(crate) fn is_active(&self, component: ComponentKey) -> bool {
+        self.active.contains(&component)
+    }
+
     /// Shows the entity's latest teleport at once.
     pub(crate) fn skip_to_jump(&mut self, entity: Entity) {
         if let Some(playbacks) = self.playbacks.get_mut(&entity) {

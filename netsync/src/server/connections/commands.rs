@@ -12,7 +12,7 @@ use crate::{
     },
     schema::{
         call_type::{CallType, CommandSender, Envelope},
-        requests::Ticket,
+        requests::{Requester, Ticket},
     },
     server::Server,
     wire::message::CommandMessage,
@@ -65,10 +65,21 @@ impl Server {
         // The call is counted before it has a ticket, which would count as an open request.
         let metered = MeteredCall { index: call.index, rate: command.options.rate };
         let is_request = call.request.is_some();
-        let counted =
-            peer.conduct.count_call(metered, is_request, limits, now, self.settings.timeout);
+        let counted = peer.standing.conduct.count_call(
+            metered,
+            is_request,
+            limits,
+            now,
+            self.settings.timeout,
+        );
         let ticket = call.request.map(|request| {
-            Ticket::new(&self.answers, peer.link, request, peer.conduct.open_requests.clone())
+            let requester = Requester { client, takeovers: peer.standing.takeovers };
+            Ticket::new(
+                &self.answers,
+                requester,
+                request,
+                peer.standing.conduct.open_requests.clone(),
+            )
         });
         let fail_request = |problem: &str| {
             if let Some(ticket) = &ticket {

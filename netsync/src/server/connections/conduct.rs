@@ -34,6 +34,8 @@ pub(super) struct Conduct {
     /// All calls that the client has sent, which after an outage come all at once.
     sent: CallMeter,
     strikes: RateLimiter,
+    /// When the client last came back after an outage.
+    pub(super) resumed_at: Option<Duration>,
     /// Each request that waits for its answer holds a clone, so the reference count counts them.
     pub(super) open_requests: Arc<()>,
 }
@@ -56,7 +58,12 @@ impl Conduct {
         now: Duration,
         timeout: Duration,
     ) -> Result<(), Excess> {
-        let outage = timeout.saturating_add(JITTER);
+        let mut outage = timeout.saturating_add(JITTER);
+        // A client that resumes repeats its lost commands. It may have gone on sending until the
+        // server timed out, and then until it timed out itself.
+        if self.resumed_at.is_some_and(|resumed_at| now.saturating_sub(resumed_at) < outage) {
+            outage = outage.saturating_mul(2);
+        }
         self.sent
             .count(command, limits, now, Slack { each: outage, all: outage })
             .map_err(|problem| Excess { problem, is_flood: true })?;
@@ -128,7 +135,7 @@ pub(crate) fn strike(world: &mut World, client: Entity, offence: Offence) {
         return;
     }
     let id = peer.id;
-    let count = peer.conduct.add_strike(server.clock.now);
+    let count = peer.standing.conduct.add_strike(server.clock.now);
     if count > server.settings.limits.strikes && !server.endpoint.is_in_process(peer.link) {
         let last = offence.to_string();
         peer.dismiss(Dismissal {

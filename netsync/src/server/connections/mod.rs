@@ -7,3 +7,4 @@ pub(crate) mod handshake;
 pub(crate) mod naming;
 pub(crate) mod peers;
 pub(crate) mod receive;
+mod resume;

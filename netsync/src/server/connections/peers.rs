@@ -3,36 +3,34 @@
 //! A client is either connected, and then has a [`Peer`], or *absent*: its connection was lost, and
 //! it may resume within the grace period. It keeps its entity and what it owns meanwhile.
 
-use std::{collections::BTreeMap, ops::Bound, time::Duration};
+use std::{collections::BTreeMap, ops::Bound};
 
 use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
 
 use super::{
     belongings::{despawn_owned, owned_entities},
-    conduct::Conduct,
+    resume,
+    resume::{Absence, Seat, Standing},
 };
 use crate::{
     base::{
-        bandwidth::Bandwidth,
-        ids::{AccountId, ClientId, LinkId, ResumeSecret},
+        ids::{ClientId, LinkId, ResumeSecret},
         reason::DisconnectReason,
         report,
         running::Running,
     },
     link::reading::ClientDelays,
+    schema::requests::Requester,
     server::{
         Server,
-        frames::sender::FrameSender,
-        motion::{meta::Force, sender::MotionSender},
+        frames::{outbox::Outbox, sender::FrameSender},
+        motion::sender::MotionSender,
     },
-    wire::message::{Farewell, Hello, Message, ResumeOffer, ToClient, Welcome},
+    wire::message::{Farewell, Hello, Message, ToClient, Welcome},
     world::{
         components::LocalClient,
-        lifecycle::{Away, ClientJoined, ClientLeft},
-        sight::{
-            view,
-            view::{ChangedViews, View},
-        },
+        lifecycle::{ClientJoined, ClientLeft},
+        sight::view::{ChangedViews, View},
     },
 };
 
@@ -53,11 +51,9 @@ pub(crate) struct Peer {
     pub(crate) link: LinkId,
     pub(crate) frames: FrameSender,
     pub(crate) motion: MotionSender,
-    pub(super) conduct: Box<Conduct>,
+    pub(super) standing: Box<Standing>,
     /// The client's round trip and its delay of interpolation, as it reports them.
     pub(crate) delays: ClientDelays,
-    /// What the client must present to resume, if it may.
-    secret: Option<ResumeSecret>,
     /// This is set when the client is to be dropped after this tick's frame.
     pub(super) dismissal: Option<Dismissal>,
 }
@@ -77,20 +73,12 @@ pub(crate) struct Dismissal {
     pub(crate) reason: DisconnectReason,
 }
 
-/// What a client keeps from one connection to the next.
-struct Standing {
-    id: ClientId,
-    conduct: Box<Conduct>,
-}
-
-/// A client whose connection was lost, and which may come back.
-struct Absence {
-    standing: Standing,
-    secret: ResumeSecret,
-    /// When the grace period ends.
-    until: Duration,
-    /// Why the connection ended, which the game is told if the client doesn't come back.
-    reason: DisconnectReason,
+/// A client to which calls can be sent.
+pub(crate) struct Recipient<'a> {
+    pub(crate) client: Entity,
+    /// The view for which it was last sent anything.
+    pub(crate) last_view: &'a View,
+    pub(crate) outbox: &'a mut Outbox,
 }
 
 /// All clients, by their entities.
@@ -100,7 +88,7 @@ pub(crate) struct Peers {
     last_id: u64,
     by_link: BTreeMap<LinkId, Entity>,
     connected: BTreeMap<Entity, Peer>,
-    absent: BTreeMap<Entity, Absence>,
+    pub(super) absent: BTreeMap<Entity, Absence>,
 }
 
 impl Peers {
@@ -128,10 +116,34 @@ impl Peers {
         self.connected.keys().chain(self.absent.keys()).copied().collect()
     }
 
-    /// The peer of the client `only`, or all peers if that is `None`.
-    pub(crate) fn one_or_all(&mut self, only: Option<Entity>) -> impl Iterator<Item = &mut Peer> {
+    /// The client `only`, or all clients if that is `None`, whether connected or absent.
+    pub(crate) fn recipients(
+        &mut self,
+        only: Option<Entity>,
+    ) -> impl Iterator<Item = Recipient<'_>> {
         let bound = only.map_or(Bound::Unbounded, Bound::Included);
-        self.connected.range_mut((bound, bound)).map(|(_, peer)| peer)
+        let connected = self.connected.range_mut((bound, bound)).map(|(&client, peer)| Recipient {
+            client,
+            last_view: &peer.frames.view,
+            outbox: &mut peer.frames.outbox,
+        });
+        let absent =
+            self.absent.range_mut((bound, bound)).map(|(&client, Absence { seat, .. })| {
+                Recipient { client, last_view: &seat.last_view, outbox: &mut seat.outbox }
+            });
+        connected.chain(absent)
+    }
+
+    /// The outbox for the answer to a request, unless its sender has gone.
+    pub(crate) fn outbox_of(&mut self, requester: Requester) -> Option<&mut Outbox> {
+        let (standing, outbox) = match self.connected.get_mut(&requester.client) {
+            Some(peer) => (&peer.standing, &mut peer.frames.outbox),
+            None => {
+                let seat = &mut self.absent.get_mut(&requester.client)?.seat;
+                (&seat.standing, &mut seat.outbox)
+            }
+        };
+        (standing.takeovers == requester.takeovers).then_some(outbox)
     }
 
     pub(crate) fn get(&self, client: Entity) -> Option<&Peer> {
@@ -149,96 +161,61 @@ impl Peers {
     pub(crate) fn on_link_mut(&mut self, link: LinkId) -> Option<&mut Peer> {
         self.connected.get_mut(self.by_link.get(&link)?)
     }
-
-    /// The client that may resume with this secret. It may still count as connected, since a client
-    /// can notice that its connection is lost before the server does.
-    fn holder_of(&self, secret: ResumeSecret) -> Option<Entity> {
-        let holds_it = |peer: &&Peer| peer.secret == Some(secret) && peer.dismissal.is_none();
-        if let Some(peer) = self.iter().find(holds_it) {
-            return Some(peer.client);
-        }
-        let (&client, _) = self.absent.iter().find(|(_, absence)| absence.secret == secret)?;
-        Some(client)
-    }
 }
 
 impl Server {
     /// Takes a connected or absent client out of [`Peers`]. With no `farewell`, its connection has
     /// ended already.
-    fn detach(&mut self, client: Entity, farewell: Option<&Farewell>) -> Option<Standing> {
+    pub(super) fn detach(&mut self, client: Entity, farewell: Option<&Farewell>) -> Option<Seat> {
         let Some(peer) = self.peers.connected.remove(&client) else {
-            return self.peers.absent.remove(&client).map(|absence| absence.standing);
+            return self.peers.absent.remove(&client).map(|absence| absence.seat);
         };
         self.peers.by_link.remove(&peer.link);
         if let Some(farewell) = farewell {
             self.endpoint.close(peer.link, farewell);
         }
-        Some(Standing { id: peer.id, conduct: peer.conduct })
+        Some(Seat {
+            id: peer.id,
+            standing: peer.standing,
+            last_view: peer.frames.view,
+            outbox: peer.frames.outbox,
+        })
     }
 
     /// Makes `link` the client's connection, and sends the welcome.
-    fn attach(
-        &mut self,
-        client: Entity,
-        link: LinkId,
-        standing: Standing,
-        secret: Option<ResumeSecret>,
-    ) {
-        let Standing { id, conduct } = standing;
-        let peer = Peer {
-            client,
-            id,
-            link,
-            frames: FrameSender::new(client),
-            motion: MotionSender::default(),
-            conduct,
-            delays: ClientDelays::default(),
-            secret,
-            dismissal: None,
-        };
-        self.peers.connected.insert(client, peer);
-        self.peers.by_link.insert(link, client);
-
-        let grace_period = self.settings.grace_period;
+    pub(super) fn attach(&mut self, client: Entity, link: LinkId, seat: Seat) {
+        let Seat { id, standing, last_view, outbox } = seat;
         let welcome = Welcome {
             id,
             time: self.clock.now,
             resources: self.schema.resources().map(|(_, entity)| entity).collect(),
             limits: self.settings.limits.shared,
-            resume: secret.map(|secret| ResumeOffer { secret, grace_period }),
+            resume: standing.offer(self.settings.grace_period),
             run: self.clock.run,
         };
         if let Some(lanes) = self.endpoint.link(link) {
             lanes.send(&ToClient::Welcome(welcome).to_bytes());
         }
-    }
 
-    /// Moves the client that holds `secret` to a new connection, and returns its entity. The
-    /// connection must be of the same account as the client's first one.
-    fn reattach(&mut self, world: &World, link: LinkId, secret: ResumeSecret) -> Option<Entity> {
-        let client = self.peers.holder_of(secret)?;
-        if world.get::<AccountId>(client).copied() != self.endpoint.account(link) {
-            return None;
-        }
-        let standing = self.detach(client, Some(&Farewell::Replaced))?;
-        self.attach(client, link, standing, Some(secret));
-        if let Some(&budget) = world.get::<Bandwidth>(client)
-            && let Some(lanes) = self.endpoint.link(link)
-        {
-            lanes.set_budget(budget);
-        }
-        // Writes that never arrived are lost, so the client starts from the server's values.
-        for entity in owned_entities(world, client) {
-            self.published.force(entity, Force::Overrule);
-        }
-        Some(client)
+        let peer = Peer {
+            client,
+            id,
+            link,
+            frames: FrameSender::new(client, last_view, outbox),
+            motion: MotionSender::default(),
+            standing,
+            delays: ClientDelays::default(),
+            dismissal: None,
+        };
+        self.peers.connected.insert(client, peer);
+        self.peers.by_link.insert(link, client);
     }
 }
 
 /// Makes a client of a connection whose hello is accepted.
 pub(super) fn admit(world: &mut World, link: LinkId, hello: Hello) {
     match hello.resume {
-        Some(secret) => resume(world, link, secret, &hello),
+        Some(secret) => resume::resume(world, link, secret, &hello),
         None => admit_new(world, link, hello),
     }
 }
@@ -260,7 +237,7 @@ fn admit_new(world: &mut World, link: LinkId, hello: Hello) {
     let is_host_player = server.endpoint.is_in_process(link);
     let may_resume = !is_host_player && !server.settings.grace_period.is_zero();
     let secret = if may_resume { ResumeSecret::generate() } else { None };
-    server.attach(client, link, Standing { id, conduct: Box::default() }, secret);
+    server.attach(client, link, Seat::new(id, secret));
     let bounds = server.settings.limits.shared.value;
 
     if is_host_player {
@@ -277,50 +254,6 @@ fn admit_new(world: &mut World, link: LinkId, hello: Hello) {
     if world.get_entity(client).is_ok() {
         world.trigger(ClientJoined { client, id, sign_in: hello.sign_in, bounds });
         world.flush();
-    }
-}
-
-fn resume(world: &mut World, link: LinkId, secret: ResumeSecret, hello: &Hello) {
-    let resumed = Running::<Server>::with(world, |server, world| {
-        let client = server.reattach(world, link, secret);
-        if client.is_none() {
-            server.endpoint.close(link, &Farewell::CannotResume);
-        }
-        client
-    });
-    let Some(client) = resumed.flatten() else { return };
-    if let Some(view) = view::edit(world, client) {
-        view.held = hello.hold;
-    }
-    world.entity_mut(client).remove::<Away>();
-}
-
-/// Handles the end of a connection that was not the server's choice. The client becomes absent if
-/// it may resume, and is removed otherwise.
-pub(super) fn connection_ended(world: &mut World, client: Entity, reason: DisconnectReason) {
-    let Some(server) = Running::<Server>::get_mut(world) else { return };
-    let secret = match server.peers.get(client) {
-        Some(peer) if peer.dismissal.is_none() && reason.is_outage() => peer.secret,
-        _ => None,
-    };
-    let Some(secret) = secret else {
-        remove(world, client, None, reason);
-        return;
-    };
-    if let Some(standing) = server.detach(client, None) {
-        let until = server.clock.now.saturating_add(server.settings.grace_period);
-        server.peers.absent.insert(client, Absence { standing, secret, until, reason });
-        world.entity_mut(client).insert(Away);
-    }
-}
-
-/// Removes the absent clients whose grace period is over.
-pub(super) fn remove_overdue(world: &mut World) {
-    while let Some(server) = Running::<Server>::get(world) {
-        let overdue =
-            server.peers.absent.iter().find(|(_, absence)| absence.until <= server.clock.now);
-        let Some((&client, absence)) = overdue else { return };
-        remove(world, client, None, absence.reason.clone());
     }
 }
 
@@ -367,7 +300,7 @@ pub(crate) fn remove(
     reason: DisconnectReason,
 ) {
     let Some(server) = Running::<Server>::get_mut(world) else { return };
-    let Some(id) = server.detach(client, farewell).map(|standing| standing.id) else { return };
+    let Some(id) = server.detach(client, farewell).map(|seat| seat.id) else { return };
     world.trigger(ClientLeft { client, id, reason });
     world.flush();
     despawn_owned(world, client, owned_entities(world, client));
@@ -383,8 +316,8 @@ fn despawned_by_game(mut world: DeferredWorld, context: HookContext) {
     let detached = Running::<Server>::with_deferred(&mut world, |server, _| {
         let is_host_player =
             server.peers.get(client).is_some_and(|peer| server.endpoint.is_in_process(peer.link));
-        let standing = server.detach(client, Some(&farewell))?;
-        Some((standing.id, is_host_player))
+        let seat = server.detach(client, Some(&farewell))?;
+        Some((seat.id, is_host_player))
     });
     let Some((id, is_host_player)) = detached.flatten() else { return };
     let owned = owned_entities(&world, client);

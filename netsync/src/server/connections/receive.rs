@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bevy_ecs::prelude::*;
 
-use super::{commands, conduct, handshake, peers, peers::Peer};
+use super::{commands, conduct, handshake, peers, peers::Peer, resume};
 use crate::{
     base::{
         clock::NetClock, ids::LinkId, malformed::Malformed, reason::DisconnectReason, report,
@@ -12,6 +12,7 @@ use crate::{
     },
     link::{
         endpoint::{Flush, Incoming, LinkEnd},
+        lane::Lane,
         reading::ClientDelays,
     },
     server::{PendingPing, Server, motion::owner_writes},
@@ -43,7 +44,7 @@ pub(crate) fn run(world: &mut World, elapsed: Duration) -> Result<(), Disconnect
         }
     }
     current.run(world, [|world: &mut World| handshake::update(world, elapsed)]);
-    current.run(world, [peers::remove_overdue]);
+    current.run(world, [resume::remove_overdue]);
     if let Some(server) = Running::<Server>::get_mut(world) {
         // Only links within the process are flushed, so that a host's player is welcomed at once.
         server.endpoint.flush(Flush::InProcessOnly);
@@ -80,9 +81,9 @@ fn handle_event(world: &mut World, event: Incoming) -> Result<(), DisconnectReas
                 LinkEnd::Noticed(DisconnectReason::InvalidData { detail }) => {
                     drop_for_invalid_data(world, link, detail);
                 }
-                LinkEnd::Noticed(reason) => peers::connection_ended(world, client, reason),
+                LinkEnd::Noticed(reason) => resume::connection_ended(world, client, reason),
                 LinkEnd::Told(farewell) => {
-                    peers::connection_ended(world, client, reason_for_leaving(farewell));
+                    resume::connection_ended(world, client, reason_for_leaving(farewell));
                 }
             }
         }
@@ -94,10 +95,9 @@ fn handle_event(world: &mut World, event: Incoming) -> Result<(), DisconnectReas
                 None => server.refuse(link, &Farewell::Malformed(detail)),
             }
         }
-        Incoming::Reliable(link, message) | Incoming::Unreliable(link, message) => {
-            if let Err(error) = handle_message(world, link, Reader::new(&message)) {
-                drop_for_invalid_data(world, link, error.to_string());
-            }
+        Incoming::Reliable(link, message) => handle_message(world, link, Lane::Reliable, &message),
+        Incoming::Unreliable(link, message) => {
+            handle_message(world, link, Lane::Unreliable, &message)
         }
     }
     Ok(())
@@ -126,7 +126,18 @@ fn reason_for_leaving(farewell: Farewell) -> DisconnectReason {
     }
 }
 
-fn handle_message(world: &mut World, link: LinkId, mut reader: Reader) -> Result<(), Malformed> {
+fn handle_message(world: &mut World, link: LinkId, lane: Lane, message: &[u8]) {
+    if let Err(error) = dispatch(world, link, lane, Reader::new(message)) {
+        drop_for_invalid_data(world, link, error.to_string());
+    }
+}
+
+fn dispatch(
+    world: &mut World,
+    link: LinkId,
+    lane: Lane,
+    mut reader: Reader,
+) -> Result<(), Malformed> {
     let Some(server) = Running::<Server>::get_mut(world) else { return Ok(()) };
     match (Kind::read(&mut reader)?, server.peers.on_link_mut(link)) {
         (_, Some(peer)) if peer.dismissal.is_some() => {}
@@ -139,7 +150,11 @@ fn handle_message(world: &mut World, link: LinkId, mut reader: Reader) -> Result
         (Kind::Control, Some(&mut Peer { client, .. })) => {
             handle_control(world, client, ToServer::read(&mut reader)?)?;
         }
-        (Kind::Call, Some(&mut Peer { client, .. })) => {
+        (Kind::Call, Some(peer)) => {
+            if lane == Lane::Reliable {
+                peer.standing.commands_received += 1;
+            }
+            let client = peer.client;
             commands::receive(world, client, CommandMessage::read(&mut reader)?)?;
         }
         (Kind::Write, Some(&mut Peer { client, id, .. })) => {
@@ -168,6 +183,13 @@ fn handle_control(world: &mut World, client: Entity, message: ToServer) -> Resul
             }
         }
         ToServer::RoomLoaded(join) => rooms::mark_loaded(world, client, join),
+        ToServer::CallsReceived(count) => {
+            if let Some(server) = Running::<Server>::get_mut(world)
+                && let Some(peer) = server.peers.get_mut(client)
+            {
+                peer.frames.outbox.confirm(count);
+            }
+        }
         ToServer::Protocol(_) | ToServer::Hello(_) => return Err(Malformed::new("a second hello")),
     }
     Ok(())

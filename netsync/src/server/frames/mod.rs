@@ -1,7 +1,8 @@
 //! What each client is sent on the reliable lane: its frames, its snapshot and its RPCs.
 
 pub(crate) mod budget;
-mod outbox;
+pub(crate) mod outbox;
+pub(crate) mod remains;
 pub(crate) mod rpc;
 pub(crate) mod sender;
 pub(crate) mod subscriptions;

@@ -1,42 +1,157 @@
-//! One client's RPCs and answers, which wait for the state that they follow.
+//! One client's RPCs and answers, from when the game sends them until the client has them.
+//!
+//! The outbox outlasts a connection, so that a client which resumes gets each reliable call once.
 
-use super::rpc::Delivery;
+use std::{collections::VecDeque, sync::Arc};
 
-/// The calls that no frame has carried yet.
+use bevy_ecs::prelude::*;
+
+use super::rpc::Rpc;
+use crate::{server::groups::Groups, world::sight::view::View};
+
+/// An [`Rpc`] on its way to one client.
+#[derive(Clone)]
+pub(crate) struct Delivery {
+    pub(super) rpc: Arc<Rpc>,
+    /// The client has the target until this tick's frame ends, even if it is moving out of sight.
+    in_sight: bool,
+    /// The target was despawned, if at all, only after the client had come to see it. One that is
+    /// still loading the target's room has not.
+    has_met_target: bool,
+}
+
+impl Delivery {
+    pub(super) fn new(rpc: Arc<Rpc>, in_sight: bool) -> Self {
+        Self { rpc, in_sight, has_met_target: true }
+    }
+
+    /// Whether the client may still have the call, which depends on its seeing the target.
+    pub(super) fn is_for(&self, client: Entity, view: &View, groups: &Groups) -> bool {
+        let Some(target) = self.rpc.target() else { return true };
+        match groups.audience(target.entity) {
+            Some(audience) => self.in_sight || audience.will_include(client, view),
+            None => self.has_met_target && target.remains_for(client, view).is_some(),
+        }
+    }
+}
+
+/// Calls in the order in which the game sent them.
 #[derive(Default)]
-pub(super) struct Outbox {
+struct Queue {
+    calls: VecDeque<Delivery>,
+    bytes: usize,
+}
+
+impl Queue {
+    fn push(&mut self, mut delivery: Delivery) {
+        // That the client had the target says nothing about a later tick.
+        delivery.in_sight = false;
+        self.bytes += delivery.rpc.section.len();
+        self.calls.push_back(delivery);
+    }
+
+    fn pop_if(&mut self, is_wanted: impl FnOnce(&Delivery) -> bool) -> Option<Delivery> {
+        let delivery = self.calls.pop_front_if(|delivery| is_wanted(delivery))?;
+        self.bytes -= delivery.rpc.section.len();
+        Some(delivery)
+    }
+}
+
+/// The calls that the client is not known to have.
+#[derive(Default)]
+pub(crate) struct Outbox {
     /// The calls that the game has sent since the last tick.
     fresh: Vec<Delivery>,
     /// The reliable calls that earlier ticks have held back.
-    waiting: Vec<Delivery>,
-    waiting_bytes: usize,
+    waiting: Queue,
+    /// The reliable calls that frames have carried. This is `None` unless the client may resume.
+    unconfirmed: Option<Queue>,
+    /// How many reliable calls came before those.
+    confirmed: u64,
 }
 
 impl Outbox {
+    pub(crate) fn new(may_resume: bool) -> Self {
+        Self { unconfirmed: may_resume.then(Queue::default), ..Self::default() }
+    }
+
     pub(super) fn push(&mut self, delivery: Delivery) {
         self.fresh.push(delivery);
     }
 
     /// The size of the calls that are held back.
-    pub(super) fn waiting_bytes(&self) -> usize {
-        self.waiting_bytes
+    pub(crate) fn waiting_bytes(&self) -> usize {
+        self.waiting.bytes
     }
 
-    /// Keeps this tick's reliable calls for later, as far as they are wanted, and drops the rest.
-    pub(super) fn hold(&mut self, is_wanted: impl Fn(&Delivery) -> bool) {
+    /// The size of the calls that are kept in case the client resumes.
+    pub(super) fn unconfirmed_bytes(&self) -> usize {
+        self.unconfirmed.as_ref().map_or(0, |unconfirmed| unconfirmed.bytes)
+    }
+
+    /// Keeps this tick's reliable calls for later, as far as they are for the client.
+    pub(crate) fn hold(&mut self, client: Entity, view: &View, groups: &Groups) {
         for mut delivery in self.fresh.drain(..) {
-            // That the client had the target says nothing about a later tick.
-            delivery.in_sight = false;
-            if !delivery.rpc.unreliable && is_wanted(&delivery) {
-                self.waiting_bytes += delivery.rpc.section.len();
-                self.waiting.push(delivery);
+            if delivery.rpc.unreliable || !delivery.is_for(client, view, groups) {
+                continue;
             }
+            if let Some(target) = delivery.rpc.target()
+                && let Some(audience) = groups.audience(target.entity)
+            {
+                delivery.has_met_target = audience.includes(client, view);
+            }
+            self.waiting.push(delivery);
         }
     }
 
     /// Takes out all calls, in the order in which the game sent them.
-    pub(super) fn release(&mut self) -> impl Iterator<Item = Delivery> {
-        self.waiting_bytes = 0;
-        std::mem::take(&mut self.waiting).into_iter().chain(self.fresh.drain(..))
+    pub(super) fn release(&mut self) -> impl Iterator<Item = Delivery> + use<> {
+        let waiting = std::mem::take(&mut self.waiting).calls;
+        waiting.into_iter().chain(std::mem::take(&mut self.fresh))
+    }
+
+    /// Takes out the call that has waited longest, if it needs nothing of the client's world.
+    pub(super) fn release_broadcast(&mut self) -> Option<Delivery> {
+        self.waiting.pop_if(|delivery| delivery.rpc.is_plain_broadcast)
+    }
+
+    /// Notes that a frame carries this reliable call.
+    pub(super) fn note_sent(&mut self, delivery: Delivery) {
+        if let Some(unconfirmed) = &mut self.unconfirmed {
+            unconfirmed.push(delivery);
+        }
+    }
+
+    /// Drops the calls that are among the first `received` of all.
+    pub(crate) fn confirm(&mut self, received: u64) {
+        let Some(unconfirmed) = &mut self.unconfirmed else { return };
+        while unconfirmed.pop_if(|_| self.confirmed < received).is_some() {
+            self.confirmed += 1;
+        }
+    }
+
+    /// Has the calls sent again that were lost with a connection, after which the client has had
+    /// `received`.
+    pub(crate) fn continue_from(&mut self, received: u64) {
+        self.confirm(received);
+        self.requeue(|_| true);
+    }
+
+    /// Starts over for a client that has had none of the calls, and sent none of the requests.
+    pub(crate) fn start_over(&mut self) {
+        self.confirmed = 0;
+        self.fresh.retain(|delivery| !delivery.rpc.is_answer);
+        self.requeue(|rpc| !rpc.is_answer);
+    }
+
+    /// Puts the unconfirmed calls in front of the waiting ones, and keeps those that are wanted.
+    fn requeue(&mut self, is_wanted: impl Fn(&Rpc) -> bool) {
+        let unconfirmed = self.unconfirmed.as_mut().map(std::mem::take).unwrap_or_default();
+        for delivery in unconfirmed.calls.into_iter().chain(std::mem::take(&mut self.waiting).calls)
+        {
+            if is_wanted(&delivery.rpc) {
+                self.waiting.push(delivery);
+            }
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bevy_ecs::prelude::*;
 use bytes::Bytes;
 
+use super::{outbox::Delivery, remains::NamedEntity};
 use crate::{
     base::{limits::Bounds, lock::lock, report, running::Running, time::Tick},
     schema::{
@@ -12,10 +13,7 @@ use crate::{
         calls::To,
         requests::{Answer, UnsendableAnswer},
     },
-    server::{
-        Server,
-        groups::{Groups, audience::Audience},
-    },
+    server::{Server, connections::peers::Recipient, groups::audience::Audience},
     wire::{
         frame::{AnswerSection, Notice},
         message::{Message, RpcSection, UnreliableRpc},
@@ -28,34 +26,26 @@ use crate::{
 
 /// An RPC or an answer, encoded once for all who get it.
 pub(super) struct Rpc {
-    target: Option<Entity>,
-    /// The target, and the entities in the call's value.
-    pub(super) named: Vec<Entity>,
+    has_target: bool,
+    /// The target if there is one, and then the entities in the call's value.
+    pub(super) named: Vec<Arc<NamedEntity>>,
     pub(super) unreliable: bool,
+    pub(super) is_answer: bool,
+    /// Whether it is for all clients and names no entity, as chat is. Such a call can't depend on
+    /// the room that one of them is loading.
+    pub(super) is_plain_broadcast: bool,
     /// The call as a section of a frame.
     pub(super) section: Vec<u8>,
 }
 
 impl Rpc {
+    pub(super) fn target(&self) -> Option<&NamedEntity> {
+        if self.has_target { self.named.first().map(Arc::as_ref) } else { None }
+    }
+
     /// Makes an unreliable message of it, which the client holds until it has the frame of `tick`.
     pub(super) fn after_frame(&self, tick: Tick) -> Bytes {
         UnreliableRpc { after: tick, section: &self.section }.to_bytes().into()
-    }
-}
-
-/// An [`Rpc`] on its way to one client.
-pub(super) struct Delivery {
-    pub(super) rpc: Arc<Rpc>,
-    /// The client has the target until this tick's frame ends, even if it is moving out of sight.
-    pub(super) in_sight: bool,
-}
-
-impl Delivery {
-    /// Whether the client may still have the call, which depends on its seeing the target.
-    pub(super) fn is_for(&self, client: Entity, view: &View, groups: &Groups) -> bool {
-        let Some(target) = self.rpc.target else { return true };
-        let Some(audience) = groups.audience(target) else { return false };
-        self.in_sight || audience.will_include(client, view)
     }
 }
 
@@ -76,20 +66,35 @@ pub(crate) fn send(world: &mut World, to: To, call: Outgoing) {
 impl Server {
     /// Queues the answers that the game has given, each for the client that asked.
     pub(crate) fn queue_answers(&mut self, world: &World) {
-        for answer in lock(&self.answers).drain(..) {
-            let Answer { link, request, outcome, payload, named, mistake } = answer;
+        let answers = std::mem::take(&mut *lock(&self.answers));
+        for answer in answers {
+            let Answer { requester, request, outcome, payload, named, mistake } = answer;
             if let Some(UnsendableAnswer { request: name, error }) = mistake {
                 report::error(world, &name, format_args!("can't answer `{name}`: {error}"));
             }
-            let Some(peer) = self.peers.on_link_mut(link) else { continue };
-            for &entity in &named {
-                self.published.make_urgent(entity);
-            }
+            let named = self.name_entities(named);
+            let Some(outbox) = self.peers.outbox_of(requester) else { continue };
             let section =
                 Notice::Answer(AnswerSection { request, outcome, payload: &payload }).to_bytes();
-            let rpc = Arc::new(Rpc { target: None, named, unreliable: false, section });
-            peer.frames.queue_call(Delivery { rpc, in_sight: false });
+            let rpc = Rpc {
+                has_target: false,
+                named,
+                unreliable: false,
+                is_answer: true,
+                is_plain_broadcast: false,
+                section,
+            };
+            outbox.push(Delivery::new(Arc::new(rpc), false));
         }
+    }
+
+    /// What a call names goes out with it, so that its handler reads current values.
+    fn name_entities(&mut self, entities: Vec<Entity>) -> Vec<Arc<NamedEntity>> {
+        let name = |entity| {
+            self.published.make_urgent(entity);
+            self.named_entities.name(entity)
+        };
+        entities.into_iter().map(name).collect()
     }
 
     /// An error is a sentence that tells the programmer what is wrong with the call.
@@ -104,49 +109,53 @@ impl Server {
         check_target(world, ty, target, to)?;
         check_recipients(world, to)?;
 
-        // What an RPC names goes out with it, so that its handler reads current values.
-        let mut named = Vec::new();
+        let mut named = Vec::from_iter(target);
         let mut note_named = |entity| {
             named.push(entity);
-            self.published.make_urgent(entity);
             Some(entity)
         };
-        if let Some(target) = target {
-            note_named(target);
-        }
         let payload = ty
             .encode(&*call.value, Bounds::WIDEST, &mut note_named)
             .map_err(|error| error.to_string())?;
         let time = ty.options.timed.then(|| self.clock.millis());
         let section = Notice::Rpc(RpcSection { index, target, time, payload: &payload }).to_bytes();
-        Ok(Arc::new(Rpc { target, named, unreliable: ty.options.unreliable, section }))
+        Ok(Arc::new(Rpc {
+            has_target: target.is_some(),
+            unreliable: ty.options.unreliable,
+            is_answer: false,
+            is_plain_broadcast: named.is_empty() && matches!(to, To::All | To::AllExcept(_)),
+            named: self.name_entities(named),
+            section,
+        }))
     }
 
     /// Fixes the recipients now, so that a move later in the tick doesn't carry the RPC along.
     fn queue_rpc(&mut self, world: &World, to: To, rpc: Arc<Rpc>) {
-        let audience = rpc.target.and_then(|target| Audience::of(world, target));
+        let target = rpc.target().map(|target| target.entity);
+        let audience = target.and_then(|target| Audience::of(world, target));
         let sole_recipient = match to {
             To::Client(client) => Some(client),
-            To::Owner => rpc.target.and_then(|target| Some(world.get::<OwnedBy>(target)?.0)),
+            To::Owner => target.and_then(|target| Some(world.get::<OwnedBy>(target)?.0)),
             _ => None,
         };
-        for peer in self.peers.one_or_all(sole_recipient) {
-            let Some(view) = world.get::<View>(peer.client) else { continue };
+        for Recipient { client, last_view, outbox } in self.peers.recipients(sole_recipient) {
+            let Some(view) = world.get::<View>(client) else { continue };
             let is_addressed = match to {
                 To::All => true,
-                To::AllExcept(client) => peer.client != client,
+                To::AllExcept(other) => client != other,
                 To::Room(room) => view.membership(room).is_some(),
-                To::RoomExcept { room, client } => {
-                    peer.client != client && view.membership(room).is_some()
+                To::RoomExcept { room, client: other } => {
+                    client != other && view.membership(room).is_some()
                 }
                 To::Client(_) | To::Owner => sole_recipient.is_some(),
             };
             if is_addressed
-                && audience.as_ref().is_none_or(|audience| audience.may_include(peer.client, view))
+                && audience.as_ref().is_none_or(|audience| audience.may_include(client, view))
             {
+                let last_audience = target.and_then(|target| self.groups.audience(target));
                 let in_sight =
-                    rpc.target.is_some_and(|target| peer.frames.sees(&self.groups, target));
-                peer.frames.queue_call(Delivery { rpc: rpc.clone(), in_sight });
+                    last_audience.is_some_and(|audience| audience.includes(client, last_view));
+                outbox.push(Delivery::new(rpc.clone(), in_sight));
             }
         }
     }

@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 use super::{
     budget::{MAX_TICK_BYTES, SendBudget},
     outbox::Outbox,
-    rpc::{Delivery, Rpc},
+    remains::NamedEntity,
+    rpc::Rpc,
     subscriptions::{PreviousView, Subscriptions},
 };
 use crate::{
@@ -34,6 +35,7 @@ pub(crate) struct FrameContext<'a> {
     pub(crate) motion_is_short: bool,
     pub(crate) groups: &'a Groups,
     pub(crate) published: &'a Published,
+    pub(crate) world: &'a World,
 }
 
 /// More RPCs are waiting than the limit allows.
@@ -68,7 +70,7 @@ pub(crate) struct FrameSender {
     catching_up: bool,
     /// The lists that are written for this client alone, on their way into the frame.
     lists: Lists,
-    outbox: Outbox,
+    pub(crate) outbox: Outbox,
     last_frame: Stamp,
     /// How much of the link's backlog may come from the snapshot and the calls that waited for it.
     /// That part is no sign of falling behind.
@@ -76,11 +78,12 @@ pub(crate) struct FrameSender {
 }
 
 impl FrameSender {
-    pub(crate) fn new(client: Entity) -> Self {
+    /// `view` is the one that the client was last sent anything for.
+    pub(crate) fn new(client: Entity, view: View, outbox: Outbox) -> Self {
         Self {
             client,
             phase: Phase::Starting,
-            view: View { held: true, ..View::default() },
+            view,
             old_view: None,
             sees_ended_room: false,
             announced_rooms: SmallVec::new(),
@@ -88,7 +91,7 @@ impl FrameSender {
             snapshot_credit: TokenBucket::default(),
             catching_up: false,
             lists: Lists::default(),
-            outbox: Outbox::default(),
+            outbox,
             last_frame: Stamp::default(),
             excused_backlog: 0,
         }
@@ -103,10 +106,6 @@ impl FrameSender {
     /// Whether the client has been sent the entity, or is being.
     pub(crate) fn sees(&self, groups: &Groups, entity: Entity) -> bool {
         groups.audience(entity).is_some_and(|audience| audience.includes(self.client, &self.view))
-    }
-
-    pub(super) fn queue_call(&mut self, delivery: Delivery) {
-        self.outbox.push(delivery);
     }
 
     /// Takes on the client's present view, and drops the groups that it no longer sees. This
@@ -178,11 +177,7 @@ impl FrameSender {
         self.lists.clear();
 
         let mut unreliable_rpcs = Vec::new();
-        if self.is_ready_for_calls() {
-            self.write_calls(context, frame, &mut unreliable_rpcs);
-        } else {
-            self.outbox.hold(|delivery| delivery.is_for(self.client, &self.view, context.groups));
-        }
+        self.write_due_calls(context, frame, &mut unreliable_rpcs);
         if frame.len() > header_len {
             link.send_shared(frame, last_sent);
             self.last_frame = context.stamp;
@@ -195,7 +190,9 @@ impl FrameSender {
                 link.send_unreliable(message);
             }
         }
-        if self.outbox.waiting_bytes() > context.budget.max_backlog {
+        // What is not in the link's backlog has arrived, and an honest client confirms it at once.
+        let overdue = self.outbox.unconfirmed_bytes().saturating_sub(link.backlog());
+        if self.outbox.waiting_bytes().max(overdue) > context.budget.max_backlog {
             return Err(Overflow);
         }
         Ok(())
@@ -287,40 +284,72 @@ impl FrameSender {
         self.announced_rooms = self.view.rooms.clone();
     }
 
-    /// Calls follow state, so they wait while the client is stalled, joining or loading a room.
-    fn is_ready_for_calls(&self) -> bool {
+    /// Calls follow state, so they wait while the client is stalled or joining. While it loads a
+    /// room, only plain broadcasts go out.
+    fn write_due_calls(
+        &mut self,
+        context: &FrameContext,
+        frame: &mut Vec<u8>,
+        unreliable: &mut Vec<Arc<Rpc>>,
+    ) {
+        let has_state = self.phase == Phase::Live && !self.catching_up;
         let is_loading = self.view.rooms.iter().any(|membership| membership.loading);
-        self.phase == Phase::Live && !self.catching_up && !is_loading
+        if has_state && !is_loading {
+            self.write_calls(context, frame, unreliable);
+            return;
+        }
+        self.outbox.hold(self.client, &self.view, context.groups);
+        while has_state && let Some(delivery) = self.outbox.release_broadcast() {
+            frame.extend_from_slice(&delivery.rpc.section);
+            self.outbox.note_sent(delivery);
+        }
     }
 
-    /// Writes the reliable calls to the frame, and appends the others to `unreliable`. An entity
-    /// that a call names is written before the call, if the snapshot has yet to get to it.
+    /// Writes the reliable calls to the frame, and appends the others to `unreliable`.
     fn write_calls(
         &mut self,
         context: &FrameContext,
         frame: &mut Vec<u8>,
         unreliable: &mut Vec<Arc<Rpc>>,
     ) {
-        let mut written_early = EntityHashSet::default();
+        let mut written = EntityHashSet::default();
         self.excused_backlog += self.outbox.waiting_bytes();
         for delivery in self.outbox.release() {
             if !delivery.is_for(self.client, &self.view, context.groups) {
                 continue;
             }
-            let rpc = delivery.rpc;
-            if self.subscriptions.has_snapshot_to_send() {
-                for &entity in &rpc.named {
-                    if written_early.insert(entity) {
-                        self.subscriptions.write_early(context, entity, &mut self.lists);
-                    }
-                }
-                self.lists.move_to(frame);
+            for named in &delivery.rpc.named {
+                self.write_if_lacking(context, named, &mut written, frame);
             }
-            if rpc.unreliable {
-                unreliable.push(rpc);
+            if delivery.rpc.unreliable {
+                unreliable.push(delivery.rpc);
             } else {
-                frame.extend_from_slice(&rpc.section);
+                frame.extend_from_slice(&delivery.rpc.section);
+                self.outbox.note_sent(delivery);
             }
+        }
+    }
+
+    /// Writes an entity ahead of the call that names it, if the client may lack it: because the
+    /// snapshot has yet to get to it, or because it is despawned. `written` has those of this frame.
+    fn write_if_lacking(
+        &mut self,
+        context: &FrameContext,
+        named: &NamedEntity,
+        written: &mut EntityHashSet,
+        frame: &mut Vec<u8>,
+    ) {
+        let entity = named.entity;
+        if let Some(remains) = named.remains_for(self.client, &self.view) {
+            let group = context.groups.group_of(entity);
+            let has_it =
+                group.is_some_and(|group| self.subscriptions.has_whole(group, context.stamp.tick));
+            if !has_it && written.insert(entity) {
+                frame.extend_from_slice(remains);
+            }
+        } else if self.subscriptions.has_snapshot_to_send() {
+            self.subscriptions.write_early(context, entity, written, &mut self.lists);
+            self.lists.move_to(frame);
         }
     }
 }

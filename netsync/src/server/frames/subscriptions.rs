@@ -4,7 +4,7 @@
 //! doesn't have yet. Each piece of its snapshot is cut from the copy as of that same tick, so what
 //! it has is always current and nothing needs to be kept per entity.
 
-use bevy_ecs::prelude::*;
+use bevy_ecs::{entity::EntityHashSet, prelude::*};
 use smallvec::SmallVec;
 
 use super::sender::FrameContext;
@@ -18,7 +18,7 @@ use crate::{
         entity_order,
         frame::{Lists, Section},
     },
-    world::sight::view::View,
+    world::{hierarchy, sight::view::View},
 };
 
 /// One client's watch of one group.
@@ -234,8 +234,13 @@ impl Subscriptions {
 
     /// Whether the client has all the entities of a transfer, and goes on seeing them.
     fn keeps(&self, transfer: &Transfer, tick: Tick) -> bool {
-        self.get(transfer.from).is_some_and(|from| from.since < tick && from.cursor.is_none())
-            && self.contains(transfer.to)
+        self.has_whole(transfer.from, tick) && self.contains(transfer.to)
+    }
+
+    /// Whether the client has all the entities that were in the group before `tick`.
+    pub(super) fn has_whole(&self, group: GroupId, tick: Tick) -> bool {
+        self.get(group)
+            .is_some_and(|subscription| subscription.since < tick && subscription.cursor.is_none())
     }
 
     /// Writes the changes and then the departures of the entities that the client may have.
@@ -284,6 +289,9 @@ impl Subscriptions {
         let FrameContext { groups, published, stamp, .. } = *context;
         let mut write = |arrivals: &Arrivals| {
             frame.extend_from_slice(arrivals.lists.bytes());
+            if self.has_snapshot_to_send() && published.has_hierarchy() {
+                self.write_ancestors(context, arrivals.entities.iter().copied(), lists);
+            }
             for &entity in &arrivals.with_private_tables {
                 if groups.is_insider(entity, self.client) {
                     published.write_private_tables(entity, lists);
@@ -306,8 +314,39 @@ impl Subscriptions {
         }
     }
 
-    /// Writes the entity ahead of its turn, if the snapshot has yet to get to it.
-    pub(super) fn write_early(&self, context: &FrameContext, entity: Entity, lists: &mut Lists) {
+    /// Writes the entity and its ancestors ahead of their turn, as far as the snapshot has yet to
+    /// get to them. `written` has the entities that this was done for already.
+    pub(super) fn write_early(
+        &self,
+        context: &FrameContext,
+        entity: Entity,
+        written: &mut EntityHashSet,
+        lists: &mut Lists,
+    ) {
+        for entity in hierarchy::lineage(context.world, entity) {
+            if !written.insert(entity) {
+                return;
+            }
+            self.write_if_unsent(context, entity, lists);
+        }
+    }
+
+    /// Writes the ancestors that these entities would otherwise arrive before.
+    fn write_ancestors(
+        &self,
+        context: &FrameContext,
+        children: impl Iterator<Item = Entity>,
+        lists: &mut Lists,
+    ) {
+        let mut written = EntityHashSet::default();
+        for child in children {
+            if let Some(parent) = hierarchy::parent(context.world, child) {
+                self.write_early(context, parent, &mut written, lists);
+            }
+        }
+    }
+
+    fn write_if_unsent(&self, context: &FrameContext, entity: Entity, lists: &mut Lists) {
         let FrameContext { groups, published, .. } = *context;
         let order = entity_order(entity);
         if let Some(id) = groups.group_of(entity)
@@ -343,25 +382,31 @@ impl Subscriptions {
         incomplete.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
 
         let mut remaining = 0;
+        let mut piece = Vec::new();
         for subscription in incomplete {
-            subscription.advance_snapshot(context, self.client, allowance, lists);
+            subscription.advance_snapshot(context, self.client, allowance, lists, &mut piece);
             match subscription.cursor {
                 Some(cursor) => remaining += cursor.remaining,
                 None => self.incomplete -= 1,
             }
+        }
+        if self.has_snapshot_to_send() && context.published.has_hierarchy() {
+            self.write_ancestors(context, piece.into_iter(), lists);
         }
         remaining
     }
 }
 
 impl Subscription {
-    /// Writes the group's entities from the cursor on, until `lists` holds `allowance` bytes.
+    /// Writes the group's entities from the cursor on, until `lists` holds `allowance` bytes, and
+    /// appends them to `piece`.
     fn advance_snapshot(
         &mut self,
         context: &FrameContext,
         client: Entity,
         allowance: usize,
         lists: &mut Lists,
+        piece: &mut Vec<Entity>,
     ) {
         let FrameContext { groups, published, .. } = *context;
         let Some(SnapshotCursor { next, mut remaining }) = self.cursor.take() else { return };
@@ -374,6 +419,7 @@ impl Subscription {
             if self.needs_in_snapshot(member) {
                 let viewer = groups.viewer(member.entity, client);
                 published.write_entity(Section::Enter, member.entity, viewer, lists);
+                piece.push(member.entity);
                 remaining = remaining.saturating_sub(1);
             }
         }

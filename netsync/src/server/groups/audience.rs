@@ -16,6 +16,7 @@ use crate::{
         resources::SyncedResource,
         sight::{
             interest,
+            riders::Riders,
             rooms::{InRoom, Room},
             view::View,
             visibility::{AlwaysInRange, HiddenFrom, InRangeOf, OnlyVisibleTo, RevealTo},
@@ -74,6 +75,9 @@ impl Rules {
             self.hidden_from = sorted(self.hidden_from.iter().chain(list).copied());
         }
         if let Some(InRangeOf(list)) = entity.get() {
+            self.in_range_of = sorted(self.in_range_of.iter().chain(list).copied());
+        }
+        if let Some(Riders(list)) = entity.get() {
             self.in_range_of = sorted(self.in_range_of.iter().chain(list).copied());
         }
     }
@@ -207,8 +211,7 @@ impl Audience {
             }
             Location::Private => None,
         };
-        let in_range_of = self.rules.as_ref().map_or(&[][..], |rules| &rules.in_range_of);
-        self.guests.iter().chain(in_range_of).copied().map(GroupKey::Named).chain(area)
+        self.guests.iter().chain(self.in_range_of()).copied().map(GroupKey::Named).chain(area)
     }
 
     /// Whether the location and the rules let the client see the entity, leaving distance aside.
@@ -252,6 +255,31 @@ impl Audience {
     /// that is not known.
     pub(crate) fn may_include(&self, client: Entity, view: &View) -> bool {
         self.guests.contains(&client) || self.is_allowed(client, view, Loading::Counts)
+    }
+
+    /// Whether every client that sees an entity with this audience also sees its `ancestor`. The
+    /// ancestor's lists of who may see it need no comparing, as its descendants inherit them.
+    pub(crate) fn is_within(&self, ancestor: &Self, world: &World) -> bool {
+        let is_in_its_room = match (self.location, ancestor.location) {
+            // The lists don't apply to a room's own entity.
+            (Location::RoomEntity(_), _) => {
+                ancestor.location == Location::Everywhere && ancestor.rules.is_none()
+            }
+            (_, Location::Everywhere) => true,
+            (Location::Inside(room), Location::Inside(other) | Location::RoomEntity(other)) => {
+                room == other
+            }
+            _ => false,
+        };
+        let is_in_its_range = ancestor.cell.is_none()
+            || (self.cell == ancestor.cell && self.in_range_of() == ancestor.in_range_of());
+        let sees_ancestor =
+            |&guest: &Entity| world.get(guest).is_some_and(|view| ancestor.includes(guest, view));
+        is_in_its_room && is_in_its_range && self.guests.iter().all(sees_ancestor)
+    }
+
+    fn in_range_of(&self) -> &[Entity] {
+        self.rules.as_ref().map_or(&[], |rules| &rules.in_range_of)
     }
 
     /// How much the group's updates matter to a client, by its priority and its distance in cells.

@@ -24,6 +24,7 @@ pub(crate) struct TransferIndex(usize);
 #[derive(Default)]
 pub(crate) struct Arrivals {
     pub(crate) lists: Lists,
+    pub(crate) entities: Vec<Entity>,
     /// Those of them that have private tables, which are written for each insider on its own.
     pub(crate) with_private_tables: Vec<Entity>,
 }
@@ -31,6 +32,7 @@ pub(crate) struct Arrivals {
 impl Arrivals {
     fn add(&mut self, section: Section, entity: Entity, published: &Published) {
         published.write_entity(section, entity, Viewer::Outsider, &mut self.lists);
+        self.entities.push(entity);
         if published.has_private_tables(entity) {
             self.with_private_tables.push(entity);
         }
@@ -147,6 +149,7 @@ impl TickSections {
             if let Some(group) = registry.get_mut(id) {
                 group.sections = None;
             }
+            sections.spawns.entities.clear();
             sections.spawns.with_private_tables.clear();
             sections.transfers_out.clear();
             sections.transfers_in.clear();

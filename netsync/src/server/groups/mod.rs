@@ -111,11 +111,6 @@ pub(crate) struct Groups {
 }
 
 impl Groups {
-    /// The first tick puts the `existing` entities into groups.
-    pub(crate) fn new(existing: Vec<Entity>) -> Self {
-        Self { marked: existing, ..Self::default() }
-    }
-
     /// Has the next tick work out the entity's audience, and send all its waiting changes.
     pub(crate) fn mark(&mut self, entity: Entity) {
         self.marked.push(entity);

@@ -10,7 +10,9 @@ use crate::{
         component::ComponentHead,
         frame::{Lists, Section},
         mask::Mask,
+        motion_meta::MotionMeta,
     },
+    world::hierarchy::footing::Footing,
 };
 
 /// Whom a whole entity is written for.
@@ -64,8 +66,22 @@ impl Published {
             .filter(|&(table, _)| viewer == Viewer::Insider || !self.store.tables[table].private);
         let out = lists.arrival(section, entity, rows.clone().map(|(table, _)| table));
         for (table, row) in rows {
-            self.write_component(table, row, self.schema.components[table].all_fields(), out);
+            let fields = self.schema.components[table].all_fields();
+            let mut meta = self.metas.get(table, row).map(|meta| meta.shared);
+            // Remains may arrive long after their slot has gone to another entity.
+            if section == Section::Remains
+                && let Some(meta) = &mut meta
+            {
+                meta.slot = None;
+            }
+            self.write_with_meta(table, row, meta.as_ref(), fields, out);
         }
+    }
+
+    /// Whether any entity in the copy has a parent.
+    pub(crate) fn has_hierarchy(&self) -> bool {
+        let mut tables = self.schema.components.iter().zip(&self.store.tables);
+        tables.any(|(ty, table)| (ty.relation.is_some() || ty.is::<Footing>()) && !table.is_empty())
     }
 
     pub(crate) fn has_private_tables(&self, entity: Entity) -> bool {
@@ -93,8 +109,21 @@ impl Published {
 
     /// Writes the component's motion meta, if it has one, and the whole values of `fields`.
     fn write_component(&self, table: TableIndex, row: RowIndex, fields: Mask, out: &mut Vec<u8>) {
-        if let Some(meta) = self.metas.get(table, row) {
-            ComponentHead::write_meta(self.schema.components[table].layout(), &meta.shared, out);
+        let meta = self.metas.get(table, row).map(|meta| &meta.shared);
+        self.write_with_meta(table, row, meta, fields, out);
+    }
+
+    #[inline]
+    fn write_with_meta(
+        &self,
+        table: TableIndex,
+        row: RowIndex,
+        meta: Option<&MotionMeta>,
+        fields: Mask,
+        out: &mut Vec<u8>,
+    ) {
+        if let Some(meta) = meta {
+            ComponentHead::write_meta(self.schema.components[table].layout(), meta, out);
         }
         for field in fields.iter() {
             self.store.tables[table].columns[field].encode(row, out);

@@ -14,7 +14,7 @@ mod tests;
 pub(crate) use self::{
     lists::Lists,
     notice::{AnswerSection, Notice, Outcome, RoomNotice, RoomStage},
-    reader::{Entry, SectionReader},
+    reader::{ArrivalKind, Entry, SectionReader},
 };
 use super::{
     Reader, Writer,
@@ -50,7 +50,7 @@ tags! {
         Spawn,
         /// Entities that are new only to this client, written as in `Spawn`.
         Enter,
-        // Each of the rest is a variant of `Notice`.
+        // Each of the next seven is a variant of `Notice`.
         Call,
         Answer,
         Reset,
@@ -58,6 +58,9 @@ tags! {
         CaughtUp,
         LoadRoom,
         RoomReady,
+        /// Entities that are despawned already, written as in `Spawn`. The client has each only
+        /// for the calls of this frame.
+        Remains,
     }
 }
 

@@ -34,10 +34,20 @@ pub(crate) enum Entry<'a> {
     /// The entity's components follow, as [`SectionReader::arrival_values`] gives them.
     Arrival {
         entity: Entity,
-        /// Whether the entity is new on the server, and not only to this client.
-        is_spawned: bool,
+        kind: ArrivalKind,
     },
     Notice(Notice<'a>),
+}
+
+/// Why an entity is sent whole.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ArrivalKind {
+    /// It is new on the server.
+    Spawned,
+    /// It is new only to this client.
+    Entered,
+    /// It has been despawned, and a call of this frame names it.
+    Remains,
 }
 
 /// The kinds of list, each with what its entries share.
@@ -48,7 +58,7 @@ enum List {
     Concealed,
     Despawned,
     Left,
-    Arrivals { is_spawned: bool },
+    Arrivals(ArrivalKind),
 }
 
 /// Yields the entries of some sections. It knows no schema, so it doesn't check their tables, and
@@ -131,8 +141,9 @@ impl<'a> SectionReader<'a> {
             Section::Conceal => List::Concealed,
             Section::Despawn => List::Despawned,
             Section::Leave => List::Left,
-            Section::Spawn => List::Arrivals { is_spawned: true },
-            Section::Enter => List::Arrivals { is_spawned: false },
+            Section::Spawn => List::Arrivals(ArrivalKind::Spawned),
+            Section::Enter => List::Arrivals(ArrivalKind::Entered),
+            Section::Remains => List::Arrivals(ArrivalKind::Remains),
             Section::Call => return notice(Notice::Rpc(RpcSection::read(reader)?)),
             Section::Answer => return notice(Notice::Answer(AnswerSection::read(reader)?)),
             Section::Reset => return notice(Notice::Reset),
@@ -162,9 +173,9 @@ impl<'a> SectionReader<'a> {
             List::Concealed => Entry::Conceal(self.advance(head)?),
             List::Despawned => Entry::Despawn(self.advance(head)?),
             List::Left => Entry::Leave(self.advance(head)?),
-            List::Arrivals { is_spawned } => {
+            List::Arrivals(kind) => {
                 let entity = self.arrival(head)?;
-                Entry::Arrival { entity, is_spawned }
+                Entry::Arrival { entity, kind }
             }
         })
     }

@@ -68,8 +68,12 @@ fn read(bytes: &[u8]) -> Result<Vec<Listed>, Malformed> {
             Entry::Conceal(entity) => listed(Section::Conceal, entity.index(), 0, &[]),
             Entry::Despawn(entity) => listed(Section::Despawn, entity.index(), 0, &[]),
             Entry::Leave(entity) => listed(Section::Leave, entity.index(), 0, &[]),
-            Entry::Arrival { entity, is_spawned } => {
-                let section = if is_spawned { Section::Spawn } else { Section::Enter };
+            Entry::Arrival { entity, kind } => {
+                let section = match kind {
+                    ArrivalKind::Spawned => Section::Spawn,
+                    ArrivalKind::Entered => Section::Enter,
+                    ArrivalKind::Remains => Section::Remains,
+                };
                 Listed { section, entity, tables: sections.arrival_values().0.to_vec() }
             }
             Entry::Notice(_) => panic!("no notice was written"),

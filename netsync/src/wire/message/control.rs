@@ -26,6 +26,8 @@ pub(crate) enum ToServer {
     ReleaseSnapshot,
     /// The client has loaded the room that it was told to for this join.
     RoomLoaded(JoinId),
+    /// The client has had this many reliable RPCs and answers, which need not be kept for a resume.
+    CallsReceived(u64),
 }
 
 /// A client's request to join.
@@ -40,14 +42,27 @@ pub(crate) struct Hello {
     pub(crate) sign_in: Option<SignIn>,
     /// The secret of the player whose place the client wants to take again.
     pub(crate) resume: Option<ResumeSecret>,
+    /// This is present if the client has kept its world, and only connects again.
+    pub(crate) continues: Option<Continuation>,
 }
 
-/// The server's answer to a [`Hello`], unless that is a [`Farewell`].
+/// How far a client got before its connection dropped.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Continuation {
+    /// As in its [`ResumeOffer`].
+    pub(crate) takeovers: u64,
+    /// How many reliable RPCs and answers it has had.
+    pub(crate) calls_received: u64,
+}
+
+/// The server's control message. A [`Hello`] gets one of the first two, or a [`Farewell`].
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToClient {
     /// The game is deciding whether to admit the client, and may take this long.
     Wait(Duration),
     Welcome(Welcome),
+    /// The server has had this many reliable commands, which need not be kept for a resume.
+    CommandsReceived(u64),
 }
 
 /// Tells a client that it is admitted.
@@ -70,6 +85,10 @@ pub(crate) struct Welcome {
 pub(crate) struct ResumeOffer {
     pub(crate) secret: ResumeSecret,
     pub(crate) grace_period: Duration,
+    /// How often a client has taken this player's place without having its world.
+    pub(crate) takeovers: u64,
+    /// How many reliable commands the server has had since then. The client sends the rest again.
+    pub(crate) commands_received: u64,
 }
 
 /// Why the sender ends the connection. The first variant never changes.

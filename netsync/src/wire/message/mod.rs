@@ -11,7 +11,9 @@ mod write;
 pub(crate) use self::{
     call::{CommandMessage, MAX_UNRELIABLE_CALL, RpcSection, UnreliableRpc},
     clock::{Ping, Pong},
-    control::{Farewell, Hello, ResumeOffer, ToClient, ToServer, TypeSummary, Welcome},
+    control::{
+        Continuation, Farewell, Hello, ResumeOffer, ToClient, ToServer, TypeSummary, Welcome,
+    },
     motion::{BlockAck, BlockUpdate, Motion, MotionAcks},
     write::WriteHead,
 };

@@ -80,9 +80,11 @@ fn to_server() {
         hold: true,
         sign_in: Some(SignIn::new(&9_u8).unwrap()),
         resume: Some(secret()),
+        continues: Some(Continuation { takeovers: 2, calls_received: 4 }),
     };
-    let start = [1, 1, 1, b'a', 8, 1, 1, 2, b'u', b'8', 1, 9, 1];
-    assert_bytes(ToServer::Hello(hello), &[&start[..], &SECRET].concat());
+    let start = [1, 1, 1, b'a', 8, 1, 1, 2, b'u', b'8', 1, 251, 16, 186, 1, 9, 1];
+    assert_bytes(ToServer::Hello(hello), &[&start[..], &SECRET, &[1, 3, 5]].concat());
+    assert_bytes(ToServer::CallsReceived(7), &[1, 4, 8]);
     assert_bytes(ToServer::ReleaseSnapshot, &[1, 2]);
     assert_bytes(ToServer::RoomLoaded(JoinId(7)), &[1, 3, 8]);
 }
@@ -100,11 +102,17 @@ fn to_client() {
             bytes_per_second: 50,
             pending_requests: 60,
         },
-        resume: Some(ResumeOffer { secret: secret(), grace_period: Duration::from_secs(70) }),
+        resume: Some(ResumeOffer {
+            secret: secret(),
+            grace_period: Duration::from_secs(70),
+            takeovers: 2,
+            commands_received: 4,
+        }),
         run: 80,
     };
     let start = [1, 1, 3, 8, 9, 1, 0, 5, 1, 11, 20, 31, 40, 50, 61, 1];
-    assert_bytes(ToClient::Welcome(welcome), &[&start[..], &SECRET, &[71, 0, 80]].concat());
+    assert_bytes(ToClient::Welcome(welcome), &[&start[..], &SECRET, &[71, 0, 3, 5, 80]].concat());
+    assert_bytes(ToClient::CommandsReceived(7), &[1, 2, 8]);
 }
 
 #[test]

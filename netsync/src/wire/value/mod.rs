@@ -10,6 +10,8 @@ mod origin;
 mod read_back;
 mod ser;
 mod shape;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod walk;
 

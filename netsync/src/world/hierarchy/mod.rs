@@ -4,6 +4,7 @@
 //! its *target*. A relationship is *linked* if its sources are despawned with their target. Here
 //! *parent* and *child* mean the target and a source of any linked relationship, not only `ChildOf`.
 
+pub(crate) mod footing;
 mod inherit;
 mod order;
 mod spare;
@@ -17,6 +18,7 @@ use bevy_ecs::{
 use self::{inherit::Inherited, order::Rank};
 pub(crate) use self::{
     inherit::{follow_parent, inherits_room},
+    order::sort_sources,
     spare::{despawn_sparing, put_down},
 };
 use super::lifecycle::LocalServer;
@@ -24,14 +26,16 @@ use crate::{
     base::{
         compat::{OnInsert, OnRemove},
         dirty,
+        filters::including_disabled,
         markers::{InScope, Networked},
     },
     schema::{
+        bundle::Part,
         component,
         description::{Description, NetSync},
         foreign,
         relation::Relation,
-        storage::Storage,
+        storage::{Storage, scanner},
     },
 };
 
@@ -49,6 +53,8 @@ fn relation<R: Relationship>() -> Relation {
             entity.remove::<R>();
         },
         sort: order::sort_sources::<R>,
+        is_sorted: order::is_sorted::<R>,
+        target_scanner: scanner::<Changed<R::RelationshipTarget>>,
         install: install::<R>,
     }
 }
@@ -57,7 +63,8 @@ impl<C: Relationship + NetSync> Description<C> {
     /// Marks the type as having Bevy's `#[relationship]`.
     pub fn relationship(&mut self) {
         self.relation = Some(relation::<C>());
-        self.insert = Some(|entity, mut values| attach(entity, C::construct(&mut values)));
+        self.build =
+            Some(|mut values, parts| parts.push(Part::relationship(C::construct(&mut values))));
     }
 }
 
@@ -86,21 +93,13 @@ pub(crate) struct Detached(pub(crate) Vec<Entity>);
 pub(crate) fn plugin(app: &mut App) {
     let mut description = foreign::whole::<ChildOf>();
     description.relation = Some(relation::<ChildOf>());
-    let storage = Storage::with_insert::<ChildOf>(|entity, mut values| {
-        attach(entity, values.take::<ChildOf>())
+    let storage = Storage::with_build::<ChildOf>(|mut values, parts| {
+        parts.push(Part::relationship(values.take::<ChildOf>()))
     });
     component::register::<ChildOf, _>(app.world_mut(), description, storage);
     app.init_resource::<Detached>();
     inherit::plugin(app);
-}
-
-/// Inserts a relationship that was received, if its target is another entity that exists. Bevy warns
-/// of a despawned target, and panics on one that never existed, which a forged value can name.
-pub(crate) fn attach<R: Relationship>(entity: &mut EntityWorldMut, relationship: R) {
-    let target = relationship.get();
-    if target != entity.id() && entity.world().get_entity(target).is_ok() {
-        entity.insert(relationship);
-    }
+    footing::plugin(app);
 }
 
 /// Starts to follow a relationship that has been registered under this name.
@@ -138,6 +137,7 @@ fn note_change<R: Relationship>(mut world: DeferredWorld, entity: Entity, change
     {
         world.resource_mut::<Detached>().0.push(entity);
     }
+    footing::reconsider(&mut world, entity);
     // Most children are meshes and UI, which are not networked and have nothing below them.
     if world.get::<Networked>(entity).is_none() && children(&world, entity).is_empty() {
         return;
@@ -221,6 +221,6 @@ pub(crate) fn append_descendants(world: &World, entities: &mut Vec<Entity>) {
 pub(crate) fn rank_sources(world: &mut World) {
     for index in 0..relations(world).len() {
         let system = world.resource::<Relations>().rank_systems[index];
-        let _ = world.run_system(system);
+        let _ = including_disabled(world, |world| world.run_system(system));
     }
 }

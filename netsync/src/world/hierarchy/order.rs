@@ -6,9 +6,7 @@ use std::{any::TypeId, marker::PhantomData};
 
 use bevy_ecs::{
     entity::EntityHashSet,
-    entity_disabling::Disabled,
     prelude::*,
-    query::Allow,
     relationship::{Relationship, RelationshipSourceCollection},
 };
 use netsync_derive::NetSync;
@@ -52,12 +50,11 @@ pub(super) fn assign_ranks<R: Relationship>(
             With<R::RelationshipTarget>,
             Or<(Changed<R::RelationshipTarget>, Added<Networked>)>,
             With<Networked>,
-            Allow<Disabled>,
         ),
     >,
-    new_sources: Query<&R, (Added<Networked>, Allow<Disabled>)>,
-    targets: Query<&R::RelationshipTarget, (With<Networked>, Allow<Disabled>)>,
-    ranks: Query<Option<&Rank<R>>, (With<Networked>, Allow<Disabled>)>,
+    new_sources: Query<&R, Added<Networked>>,
+    targets: Query<&R::RelationshipTarget, With<Networked>>,
+    ranks: Query<Option<&Rank<R>>, With<Networked>>,
     mut commands: Commands,
 ) {
     let changed: EntityHashSet =
@@ -80,9 +77,15 @@ pub(super) fn assign_ranks<R: Relationship>(
     }
 }
 
+/// On a client: whether a target's sources are in the order of their ranks.
+pub(super) fn is_sorted<R: Relationship>(world: &World, target: Entity) -> bool {
+    let Some(sources) = world.get::<R::RelationshipTarget>(target) else { return true };
+    sources.iter().filter_map(|source| Some(world.get::<Rank<R>>(source)?.0)).is_sorted()
+}
+
 /// On a client: sorts a target's sources by rank. The client's own sources, such as meshes, have no
 /// rank and keep their positions.
-pub(super) fn sort_sources<R: Relationship>(world: &mut World, target: Entity) {
+pub(crate) fn sort_sources<R: Relationship>(world: &mut World, target: Entity) {
     let Some(sources) = world.get::<R::RelationshipTarget>(target) else { return };
     let rank = |source: Entity| world.get::<Rank<R>>(source).map(|rank| rank.0);
     let mut ranked: Vec<_> =

@@ -4,20 +4,18 @@
 //! measured in cells.
 
 use bevy_app::App;
-use bevy_ecs::{
-    entity_disabling::Disabled, lifecycle::HookContext, prelude::*, query::Allow, system::SystemId,
-    world::DeferredWorld,
-};
+use bevy_ecs::{lifecycle::HookContext, prelude::*, system::SystemId, world::DeferredWorld};
 use bevy_math::Vec3;
 use bevy_reflect::Reflect;
 use bevy_transform::components::Transform;
 
-use super::{view, view::View};
+use super::{riders, view, view::View};
 use crate::{
     base::{
         compat::OnRemove,
         dirty,
         dirty::Dirty,
+        filters::including_disabled,
         grid::{Cell, Eye, InterestGrid},
         markers::Networked,
         report,
@@ -46,7 +44,7 @@ use crate::{
 #[require(Transform)]
 #[type_path = "netsync::interest"]
 pub struct Viewpoint {
-    radius: f32,
+    pub(crate) radius: f32,
 }
 
 impl Viewpoint {
@@ -157,7 +155,9 @@ pub(crate) fn update(world: &mut World) -> Vec<Entity> {
         return Vec::new();
     };
     let Moves { mut changed_cells, mut in_hierarchies } =
-        world.run_system_with(follow_entities, grid).unwrap_or_default();
+        including_disabled(world, |world| world.run_system_with(follow_entities, grid))
+            .unwrap_or_default();
+    riders::update(world);
     // A change of parent moves an entity without any write to a `Transform`.
     if let Some(dirty) = Running::<Dirty>::get(world) {
         in_hierarchies.extend(&dirty.marked);
@@ -174,7 +174,9 @@ pub(crate) fn update(world: &mut World) -> Vec<Entity> {
         }
     }
 
-    let stale_views = world.run_system_with(follow_viewpoints, grid).unwrap_or_default();
+    let stale_views =
+        including_disabled(world, |world| world.run_system_with(follow_viewpoints, grid))
+            .unwrap_or_default();
     for ClientEyes { client, eyes } in stale_views {
         update_view(world, grid, client, &eyes);
     }
@@ -204,16 +206,10 @@ fn update_view(world: &mut World, grid: InterestGrid, client: Entity, eyes: &[Ey
 /// Updates the cells of the entities without a parent, and finds the hierarchies that have moved.
 fn follow_entities(
     In(grid): In<InterestGrid>,
-    mut roots: Query<
-        (Entity, &Transform, &mut InCell),
-        (Changed<Transform>, Without<ChildOf>, Allow<Disabled>),
-    >,
-    children: Query<
-        (Entity, &ChildOf),
-        (With<InCell>, Or<(Changed<Transform>, Changed<ChildOf>)>, Allow<Disabled>),
-    >,
+    mut roots: Query<(Entity, &Transform, &mut InCell), (Changed<Transform>, Without<ChildOf>)>,
+    children: Query<(Entity, &ChildOf), (With<InCell>, Or<(Changed<Transform>, Changed<ChildOf>)>)>,
     scene_roots: Query<Entity, (Changed<Transform>, With<Children>, Without<Networked>)>,
-    with_cell: Query<(), (With<Networked>, With<Transform>, Allow<Disabled>)>,
+    with_cell: Query<(), (With<Networked>, With<Transform>)>,
 ) -> Moves {
     let mut moves = Moves::default();
     // This visits everything that moves, and a query's `for_each` is faster than a `for` loop.
@@ -259,7 +255,7 @@ impl Anchor {
 fn follow_viewpoints(
     In(grid): In<InterestGrid>,
     world: &World,
-    viewpoints: Query<(Entity, &Viewpoint), Allow<Disabled>>,
+    viewpoints: Query<(Entity, &Viewpoint)>,
     mut anchors: Local<Vec<Anchor>>,
 ) -> Vec<ClientEyes> {
     let mut current = current_anchors(world, grid, &viewpoints);
@@ -298,7 +294,7 @@ fn follow_viewpoints(
 fn current_anchors(
     world: &World,
     grid: InterestGrid,
-    viewpoints: &Query<(Entity, &Viewpoint), Allow<Disabled>>,
+    viewpoints: &Query<(Entity, &Viewpoint)>,
 ) -> Vec<Anchor> {
     let limit = grid.max_radius();
     let mut anchors = Vec::new();

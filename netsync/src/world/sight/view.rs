@@ -14,6 +14,8 @@ pub(crate) struct Membership {
     pub(crate) room: Entity,
     /// Whether the client has yet to answer `LoadRoom`. Until then it gets none of the contents.
     pub(crate) loading: bool,
+    /// Whether the client entered by `load_room`.
+    pub(crate) needs_level: bool,
     /// Whether the room was despawned. The client then watches it for one more tick.
     pub(crate) ended: bool,
     /// Tells this stay from earlier ones in the same room.

@@ -4,7 +4,7 @@ use bevy_ecs::prelude::*;
 
 use super::{InRoom, KeepOnMove, Room, RoomContents, RoomIndex, RoomRef, RoomTarget, Temporary};
 use crate::{
-    base::{ids::JoinId, markers::Networked, report},
+    base::{markers::Networked, report},
     world::{
         components::{OwnedBy, Owns},
         hierarchy,
@@ -108,9 +108,7 @@ fn find_or_spawn_room(
 
 /// A client that enters a room that it is already in leaves it first, and so joins it anew.
 fn change_memberships(world: &mut World, client: Entity, change: RoomChange, room: Entity) {
-    let mut index = world.resource_mut::<RoomIndex>();
-    index.join_count += 1;
-    let join = JoinId(index.join_count);
+    let join = world.resource_mut::<RoomIndex>().next_join();
 
     let Some(view) = world.get::<View>(client) else { return };
     let is_left = |&old: &Entity| {
@@ -121,7 +119,7 @@ fn change_memberships(world: &mut World, client: Entity, change: RoomChange, roo
     view.rooms.retain(|membership| !left_rooms.contains(&membership.room));
     if change != RoomChange::Leave {
         let loading = change == RoomChange::Load;
-        view.rooms.push(Membership { room, ended: false, loading, join });
+        view.rooms.push(Membership { room, ended: false, loading, needs_level: loading, join });
         if let Some(mut temporary) = world.get_mut::<Temporary>(room) {
             temporary.visited = true;
         }

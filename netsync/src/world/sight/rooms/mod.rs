@@ -25,9 +25,8 @@ use crate::{
         ids::JoinId,
         markers::Networked,
         report, session,
-        session::{ConnectionState, SessionState},
     },
-    world::lifecycle::{LocalServer, is_server},
+    world::lifecycle::{is_remote_client, is_server},
 };
 
 /// A part of the world that only its clients see.
@@ -121,7 +120,8 @@ impl From<&str> for RoomRef {
 }
 
 /// For a player: the server called `load_room`. Load what the room needs, then call
-/// [`room_loaded`](crate::NetSyncCommandsExt::room_loaded). RPCs wait until then.
+/// [`room_loaded`](crate::NetSyncCommandsExt::room_loaded). RPCs wait until then, apart from
+/// those to all clients that name no entity.
 #[derive(Event, Clone, Debug)]
 #[non_exhaustive]
 pub struct LoadRoom {
@@ -176,6 +176,13 @@ struct RoomIndex {
     join_count: u64,
 }
 
+impl RoomIndex {
+    fn next_join(&mut self) -> JoinId {
+        self.join_count += 1;
+        JoinId(self.join_count)
+    }
+}
+
 /// On a room that netsync spawned because a command named it. It is despawned once it is deserted.
 #[derive(Component, Default)]
 struct Temporary {
@@ -198,6 +205,19 @@ pub(crate) fn mark_loaded(world: &mut World, client: Entity, join: JoinId) {
             membership.loading = false;
         }
     }
+}
+
+/// Has a client that has lost its world load each room again that it entered by `load_room`.
+pub(crate) fn load_again(world: &mut World, client: Entity) {
+    let Some(view) = view::edit(world, client) else { return };
+    for membership in &mut view.rooms {
+        membership.loading = membership.needs_level;
+    }
+}
+
+/// Rises whenever a client enters or leaves a room, and when a room ends.
+pub(crate) fn change_count(world: &World) -> u64 {
+    world.resource::<RoomIndex>().join_count
 }
 
 /// Despawns the temporary rooms that are no longer used. It runs once a tick, so that a room
@@ -248,13 +268,6 @@ fn index_room(mut world: DeferredWorld, context: HookContext) {
     dirty::audience_changed(world, context);
 }
 
-/// Whether this machine is in a session whose server runs elsewhere.
-fn is_remote_client(world: &World) -> bool {
-    world.get_resource::<ConnectionState>().is_some_and(|&state| state != ConnectionState::Offline)
-        && !world.resource::<SessionState>().is_ending
-        && !world.contains_resource::<LocalServer>()
-}
-
 /// The hook for a [`Room`] that is replaced or removed: frees its name.
 fn unindex_room(mut world: DeferredWorld, context: HookContext) {
     let name = room_name(&world, context.entity);
@@ -295,6 +308,9 @@ fn end_room(mut world: DeferredWorld, context: HookContext) {
 }
 
 fn remove_all_clients(world: &mut World, room: Entity) {
+    if let Some(mut index) = world.get_resource_mut::<RoomIndex>() {
+        index.join_count += 1;
+    }
     let mut views = world.query_filtered::<(Entity, &View), Allow<Disabled>>();
     let clients: Vec<_> = views
         .iter(world)

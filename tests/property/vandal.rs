@@ -1,0 +1,37 @@
+//! A client whose own code damages its replicas.
+
+use fastrand::Rng;
+
+use super::{
+    holdings,
+    scenery::Paint,
+    sight::{Hideable, lineage},
+};
+use crate::support::*;
+
+/// One of a remote client's doings.
+pub fn damage(world: &mut World, rng: &mut Rng) {
+    let mut replicas = all_with::<Hideable>(world);
+    replicas.retain(|&entity| world.entity(entity).contains::<InScope>());
+    let Some((&entity, &other)) = rng.choice(&replicas).zip(rng.choice(&replicas)) else { return };
+    let is_ancestor = lineage(world, other).any(|ancestor| ancestor == entity);
+    let root = lineage(world, entity).last().unwrap_or(entity);
+    let mut found = world.entity_mut(entity);
+    match rng.u8(..14) {
+        0 => found.despawn(),
+        1 => _ = world.despawn(root),
+        2 => _ = found.insert(Paint(rng.u8(..))),
+        3 => _ = found.remove::<Paint>(),
+        4 => _ = found.remove::<Disabled>(),
+        5 => _ = found.remove::<(InScope, LocallyOwned)>(),
+        6 => _ = found.remove::<SyncTransform>(),
+        7 => _ = found.remove::<ChildOf>(),
+        8 if !is_ancestor => _ = found.insert(ChildOf(other)),
+        9 if let Some(mut transform) = world.get_mut::<Transform>(root) => {
+            transform.translation.x += 1.0;
+        }
+        10..=13 => holdings::damage(world, entity, rng),
+        _ => {}
+    }
+    world.flush();
+}
