@@ -109,3 +109,69 @@ fn disabled_entities_end_with_the_session_on_both_sides() {
     net.settle();
     assert!(net.server().get_entity(unit).is_err() && net.client(a).get_entity(replica).is_err());
 }
+
+#[test]
+fn a_system_finds_an_entity_as_added_once_even_if_it_arrived_disabled() {
+    let note_added = |added: Query<&Health, Added<Health>>, mut journal: ResMut<Journal>| {
+        for health in &added {
+            journal.note(health.hp);
+        }
+    };
+    let (mut net, [a]) = serve(game(move |app| app.add_systems(Update, note_added)));
+    let bullet = net.spawn((health(1), Disabled));
+    for _ in 0..2 {
+        net.server().entity_mut(bullet).insert(Disabled);
+        net.settle();
+        net.server().entity_mut(bullet).remove::<Disabled>();
+        net.settle();
+    }
+    assert_eq!(net.journal(a), ["1"]);
+}
+
+#[test]
+fn a_mesh_is_disabled_for_as_long_as_it_is_the_child_of_a_disabled_replica() {
+    let (mut net, [a]) = serve(pooled);
+    let bullet = net.spawn((health(1), Disabled));
+    net.settle();
+    let replica = net.replica(a, bullet).unwrap();
+    let world = net.client(a);
+    let mesh = world.spawn(ChildOf(replica)).id();
+    world.flush();
+    assert!(world.entity(mesh).contains::<Disabled>());
+    world.entity_mut(mesh).remove::<ChildOf>();
+    world.flush();
+    assert!(!world.entity(mesh).contains::<Disabled>());
+}
+
+#[test]
+fn an_entity_comes_out_of_its_pool_at_its_new_place() {
+    let (mut net, [a]) = serve(pooled);
+    let bullet =
+        net.spawn((SyncTransform::default(), Transform::from_xyz(300.0, 0.0, 0.0), Disabled));
+    net.run_for(secs(1));
+    net.server().entity_mut(bullet).insert(Transform::IDENTITY).remove::<Disabled>();
+    while net.seen::<Disabled>(a, bullet).is_some() {
+        net.step();
+    }
+    assert_eq!(net.seen(a, bullet), Some(&Transform::IDENTITY));
+}
+
+#[test]
+fn a_level_object_that_is_loaded_disabled_is_enabled_with_the_servers() {
+    let (mut net, [a]) = serve(pooled);
+    net.client(a).spawn((LevelKey::new("trap"), Disabled));
+    let trap = net.spawn((LevelKey::new("trap"), Disabled));
+    assert!(is_disabled(&mut net, a, trap));
+    net.server().entity_mut(trap).remove::<Disabled>();
+    assert!(!is_disabled(&mut net, a, trap));
+}
+
+#[test]
+fn an_rpc_finds_the_entity_that_stops_being_networked_with_it() {
+    let (mut net, [a]) = serve(pooled);
+    let bullet = net.spawn(health(1));
+    net.settle();
+    net.server().commands().entity(bullet).send_rpc(To::All, Pop).remove::<Networked>();
+    net.settle();
+    assert_eq!(net.journal(a), ["true"]);
+}

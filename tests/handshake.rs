@@ -85,12 +85,12 @@ fn a_refusal_names_the_first_difference() {
     differs(
         |app| app.sync_component::<first::Phase>(),
         |app| app.sync_component::<second::Phase>(),
-        "component `Phase` has nothing on the server and `Night` on the client",
+        "component `Phase` has `Night` only on the client",
     );
     differs(
         |app| app.declare_server_command::<first::Knock>(),
         |app| app.declare_server_command::<second::Knock>(),
-        "command `Knock` has nothing on the server and `#[sync(unreliable)]` on the client",
+        "command `Knock` has `#[sync(unreliable)]` only on the client",
     );
     differs(
         |app| app.sync_component::<first::Door>(),

@@ -204,3 +204,48 @@ fn children_that_a_client_has_reordered_go_back_to_the_servers_order() {
     net.run_for(secs(2));
     assert_eq!(net.seen::<Children>(a, parent).unwrap().to_vec(), replicas);
 }
+
+#[test]
+fn a_client_that_never_stops_writing_is_warned() {
+    let (mut net, a, cannon) = one_cannon();
+    for _ in 0..300 {
+        let mut copy = net.edit_on::<Cannon>(a, cannon);
+        copy.shells = 10 + (copy.shells + 1) % 100;
+        net.step();
+    }
+    assert_logged_once("this client wrote to `Cannon.shells`");
+}
+
+#[test]
+fn a_despawned_hierarchy_comes_back_parents_first() {
+    let (mut net, a, cannon) = one_cannon();
+    net.spawn((health(1), ChildOf(cannon)));
+    net.settle();
+    net.client(a).add_observer(|on: OnAdd<Health>, world: &World, mut commands: Commands| {
+        let parent = world.get::<ChildOf>(on.entity).unwrap().parent();
+        let is_whole = world.get::<Cannon>(parent).is_some();
+        commands.queue(move |world: &mut World| world.resource_mut::<Journal>().note(is_whole));
+    });
+    net.on_replica(a, cannon, |cannon| cannon.despawn());
+    net.settle();
+    assert!(net.journal(a).contains(&"true".into()));
+}
+
+#[test]
+fn an_rpc_brings_back_its_target_at_once() {
+    #[derive(ClientRpc, Serialize, Deserialize)]
+    #[sync(on = Health)]
+    struct Ouch;
+
+    let note_health =
+        |ouch: FromServer<Ouch>, units: Query<&Health>, mut journal: ResMut<Journal>| {
+            journal.note(units.contains(ouch.target()));
+        };
+    let (mut net, [a]) = serve(game(move |app| app.add_client_rpc(note_health)));
+    let unit = net.spawn(health(1));
+    net.settle();
+    net.on_replica(a, unit, |unit| unit.despawn());
+    net.server().commands().entity(unit).send_rpc(To::All, Ouch);
+    net.settle();
+    assert_eq!(net.journal(a), ["true"]);
+}

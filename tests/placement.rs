@@ -175,3 +175,100 @@ fn a_player_sees_what_its_entities_stand_on_from_any_distance() {
     assert_eq!(shown(&mut net, a, passenger).x, 2200.0);
     assert_eq!(net.replica(a, train), None);
 }
+
+#[test]
+fn an_entity_that_changes_plain_parents_in_place_never_seems_to_move() {
+    let (mut net, a) = one_viewer();
+    let [barn, pen] = [50.0, 100.0].map(|x| net.server().spawn(at(x)).id());
+    let hen = net.spawn(mover(101.0));
+    for (parent, x) in [(Some(barn), 51.0), (Some(pen), 1.0), (None, 101.0)] {
+        net.run_for(secs(1));
+        let mut found = net.server().entity_mut(hen);
+        found.remove::<ChildOf>().insert(at(x));
+        if let Some(parent) = parent {
+            found.insert(ChildOf(parent));
+        }
+        for _ in 0..20 {
+            net.step();
+            assert_eq!(net.seen::<GlobalTransform>(a, hen).unwrap().translation().x, 101.0);
+        }
+    }
+}
+
+#[test]
+fn a_networked_ancestor_without_sync_transform_has_its_place_unless_the_client_gives_it_one() {
+    let (mut net, a) = one_viewer();
+    let island = net.spawn(at(400.0));
+    let farm = net.spawn((at(60.0), ChildOf(island)));
+    let hen = net.spawn((mover(2.0), ChildOf(farm)));
+    assert_eq!(shown(&mut net, a, hen).x, 462.0);
+    net.edit::<Transform>(island).translation.x = 100.0;
+    assert_eq!(shown(&mut net, a, hen).x, 162.0);
+
+    net.edit_on::<Transform>(a, island).translation.x = 7.0;
+    net.edit::<Transform>(island).translation.x = 0.0;
+    assert_eq!(shown(&mut net, a, hen).x, 69.0);
+
+    // With nothing synced below it, its moves cost nothing.
+    net.server().despawn(hen);
+    net.edit::<Transform>(island).translation.x = 1.0;
+    net.settle();
+    let before = net.bytes_received(a);
+    net.edit::<Transform>(island).translation.x = 2.0;
+    net.settle();
+    assert_eq!(net.bytes_received(a), before);
+}
+
+#[test]
+fn a_level_object_leaves_the_clients_parent_if_the_server_has_it_elsewhere() {
+    let (mut net, a) = one_viewer();
+    let hall = net.client(a).spawn(at(70.0)).id();
+    for key in ["saved", "carted"] {
+        net.client(a).spawn((LevelKey::new(key), mover(1.0), ChildOf(hall)));
+    }
+    let saved = net.spawn((LevelKey::new("saved"), mover(5.0)));
+    let cart = net.server().spawn(at(70.0)).id();
+    let carted = net.spawn((LevelKey::new("carted"), mover(1.0), ChildOf(cart)));
+    assert_eq!([saved, carted].map(|vase| shown(&mut net, a, vase).x), [5.0, 71.0]);
+    net.edit::<Transform>(cart).translation.x = 20.0;
+    assert_eq!(shown(&mut net, a, carted).x, 21.0);
+}
+
+#[test]
+fn a_replica_gets_its_place_back_when_the_client_takes_it_away() {
+    let (mut net, a) = one_viewer();
+    let tank = net.spawn(mover(10.0));
+    let socket = net.server().spawn((at(1.0), ChildOf(tank))).id();
+    let gun = net.spawn((mover(0.5), ChildOf(socket)));
+    net.settle();
+    net.on_replica(a, tank, |tank| _ = tank.remove::<Children>());
+    net.on_replica(a, gun, |gun| _ = gun.remove::<Transform>());
+    assert_eq!(shown(&mut net, a, gun).x, 11.5);
+}
+
+#[derive(ClientRpc, Serialize, Deserialize)]
+#[sync(on = Shield)]
+struct Burst;
+
+/// Notes where the target of each [`Burst`] is.
+fn bursting(app: &mut App) {
+    base(app);
+    app.add_client_rpc(
+        |burst: FromServer<Burst>, places: TransformHelper, mut journal: ResMut<Journal>| {
+            journal.note(places.compute_global_transform(burst.target()).unwrap().translation().x);
+        },
+    );
+}
+
+#[test]
+fn a_short_lived_entity_is_in_its_place_and_only_for_those_whom_its_plain_parent_lets_see_it() {
+    let (mut net, [a, b]) = serve(bursting);
+    let rule = OnlyVisibleTo(vec![net.client_entity(a)]);
+    let squad = net.server().spawn((at(500.0), rule)).id();
+    let shell = net.spawn((Shield, mover(3.0), ChildOf(squad)));
+    net.server().commands().entity(shell).send_rpc(To::All, Burst);
+    net.server().commands().entity(squad).despawn();
+    net.settle();
+    assert_eq!(net.journal(a), ["503"]);
+    assert!(net.journal(b).is_empty());
+}

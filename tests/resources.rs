@@ -146,3 +146,15 @@ fn a_joiner_loses_a_resource_that_the_server_lacks_and_gets_it_back_at_the_end()
     net.step();
     assert_eq!(net.client(a).resource::<Match>(), &Match { font: 4, ..on("menu") });
 }
+
+#[test]
+fn a_clients_own_resource_keeps_its_local_fields_if_the_servers_comes_later() {
+    let (mut net, []) = serve(matches);
+    let a = net.add_app(matches);
+    net.client(a).insert_resource(Match { font: 4, ..on("menu") });
+    net.connect(a);
+    net.settle();
+    net.server().insert_resource(on("dune"));
+    net.settle();
+    assert_eq!(net.client(a).resource::<Match>(), &Match { font: 4, ..on("dune") });
+}

@@ -317,3 +317,58 @@ fn a_new_process_loads_the_room_again_and_gets_the_rpcs_that_the_old_one_missed(
     assert_eq!(net.journal(new), ["room"]);
     assert_eq!(net.client(new).resource::<Numbers>().0, [2]);
 }
+
+#[test]
+fn commands_that_kept_to_their_rate_and_an_open_request_outlast_the_default_timeout() {
+    #[derive(ServerCommand, Serialize, Deserialize)]
+    #[sync(rate = 10)]
+    struct Step;
+
+    let mut net = TestNet::new(game(|app| {
+        app.add_plugins(NetSyncPlugin::default().with_grace_period(secs(60)))
+            .init_resource::<Numbers>()
+            .add_server_command(|_: FromClient<Step>, mut numbers: ResMut<Numbers>| {
+                numbers.0.push(0)
+            })
+            .add_server_command(|slow: FromClient<Slow>| slow.reply(slow.0))
+            .add_observer(|on: On<Replied<Slow>>, mut journal: ResMut<Journal>| {
+                journal.note(format!("{:?}", on.result))
+            })
+    }));
+    let a = join(&mut net, ClientConfig::with_reconnect);
+    net.client(a).commands().send_command(Slow(4));
+    net.set_link(a, Link::ideal().with_delay(millis(200)));
+    net.run_for(millis(100));
+    net.set_link(a, dead_link());
+    for _ in 0..80 {
+        net.client(a).commands().send_command(Step);
+        net.run_for(millis(120));
+    }
+    net.run_for(secs(2));
+    net.set_link(a, Link::ideal());
+    net.run_for(secs(10));
+    assert_eq!(net.server().resource::<Numbers>().0.len(), 80);
+    assert_eq!(net.journal(a), ["Ok(4)"]);
+}
+
+#[test]
+fn a_call_that_names_an_entity_of_the_past_does_not_bring_it_back() {
+    #[derive(ClientRpc, Serialize, Deserialize)]
+    struct Blame(Entity);
+
+    let mut net = TestNet::new(|app: &mut App| {
+        patient(app);
+        app.add_client_rpc(|_: FromServer<Blame>| {})
+            .add_observer(|_: OnAdd<Shield>, mut numbers: ResMut<Numbers>| numbers.0.push(0));
+    });
+    let a = join(&mut net, ClientConfig::with_reconnect);
+    net.set_link(a, Link::ideal().with_delay(millis(200)));
+    let mine = net.spawn(Shield);
+    net.settle();
+    net.server().commands().send_rpc(To::All, Blame(mine));
+    net.server().commands().entity(mine).despawn();
+    net.run_for(millis(100));
+    net.server().commands().send_rpc(To::All, Blame(mine));
+    net.settle();
+    assert_eq!(net.client(a).resource::<Numbers>().0.len(), 1);
+}

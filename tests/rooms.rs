@@ -210,7 +210,7 @@ fn any_client_does_not_reach_into_another_room() {
     net.settle();
     net.client(host).commands().entity(unit).send_command(Poke);
     net.settle();
-    assert_logged_once("is out of their scope");
+    assert_logged_once("that client doesn't see");
 }
 
 #[test]

@@ -75,7 +75,9 @@ pub(crate) fn server(world: &mut World, rng: &mut Rng) {
         23 if other != entity => _ = found.insert(Disabled),
         24 => {
             let ground = world.spawn(Transform::from_xyz(number.into(), 0.0, 0.0)).id();
-            world.spawn((Networked, Transform::IDENTITY, AlwaysInRange, ChildOf(ground)));
+            let raised = Transform::from_xyz(0.0, 1.0, 0.0);
+            let tower = world.spawn((Networked, raised, AlwaysInRange, ChildOf(ground))).id();
+            world.spawn((Networked, SyncTransform::default(), ChildOf(tower)));
         }
         25 => {
             let grenade = world.spawn((Networked, Bag::default(), Drift::default())).id();

@@ -166,6 +166,7 @@ impl Plugin for NetSyncPlugin {
                 server::watch::plugin,
                 rooms::plugin,
                 disabling::plugin,
+                client::replicas::disabling::plugin,
                 hierarchy::plugin,
                 level::plugin,
                 transform::plugin,

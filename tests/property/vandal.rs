@@ -17,7 +17,7 @@ pub fn damage(world: &mut World, rng: &mut Rng) {
     let is_ancestor = lineage(world, other).any(|ancestor| ancestor == entity);
     let root = lineage(world, entity).last().unwrap_or(entity);
     let mut found = world.entity_mut(entity);
-    match rng.u8(..14) {
+    match rng.u8(..16) {
         0 => found.despawn(),
         1 => _ = world.despawn(root),
         2 => _ = found.insert(Paint(rng.u8(..))),
@@ -30,7 +30,11 @@ pub fn damage(world: &mut World, rng: &mut Rng) {
         9 if let Some(mut transform) = world.get_mut::<Transform>(root) => {
             transform.translation.x += 1.0;
         }
-        10..=13 => holdings::damage(world, entity, rng),
+        10 if world.get::<SyncTransform>(entity).is_some() => {
+            _ = world.entity_mut(entity).remove::<Transform>()
+        }
+        11 => _ = world.entity_mut(entity).remove::<Children>(),
+        12..=15 => holdings::damage(world, entity, rng),
         _ => {}
     }
     world.flush();

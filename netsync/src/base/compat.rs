@@ -17,4 +17,5 @@ lifecycle! {
     OnInsert: Insert,
     OnDiscard: Discard,
     OnRemove: Remove,
+    OnDespawn: Despawn,
 }

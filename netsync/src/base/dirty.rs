@@ -17,6 +17,8 @@ pub(crate) struct Dirty {
     /// Captures an entity's last values as it is despawned. An observer would not do, since it
     /// could run before one of the game's that still writes to the entity.
     pub(crate) on_despawn: fn(&mut DeferredWorld, Entity),
+    /// Is told of the despawn of an entity with children, networked or not, while they still exist.
+    pub(crate) on_parent_despawn: fn(&mut DeferredWorld, Entity),
     /// Takes note that an entity loses the synced component of this type.
     pub(crate) on_remove: fn(&mut DeferredWorld, Entity, TypeId),
 }
@@ -39,6 +41,12 @@ pub(crate) fn audience_changed(mut world: DeferredWorld, context: HookContext) {
 pub(crate) fn despawned(mut world: DeferredWorld, context: HookContext) {
     if let Some(&Dirty { on_despawn, .. }) = Running::get(&world) {
         on_despawn(&mut world, context.entity);
+    }
+}
+
+pub(crate) fn parent_despawned(world: &mut DeferredWorld, parent: Entity) {
+    if let Some(&Dirty { on_parent_despawn, .. }) = Running::get(world) {
+        on_parent_despawn(world, parent);
     }
 }
 

@@ -9,7 +9,7 @@ use super::{
     Client,
     connection::{farewell, handshake},
     decode::apply,
-    replicas::level_objects,
+    replicas::{disabling, level_objects},
 };
 use crate::{
     base::{
@@ -52,6 +52,8 @@ struct Inbox {
     /// The motion messages from the unreliable lane, without their kind. They are best read after
     /// the frames.
     motion: Vec<Bytes>,
+    /// Whether any message has come.
+    has_news: bool,
     /// Why the connection has ended, if it has.
     ending: Option<DisconnectReason>,
 }
@@ -75,7 +77,12 @@ fn try_receive(
     client.clock.advance(elapsed);
     let inbox = client.poll(elapsed)?;
     client.connection.advance(elapsed);
+    if inbox.has_news {
+        client.connection.silence = Duration::ZERO;
+    }
     Running::<Client>::with(world, |client, world| client.keep_time(world, elapsed));
+
+    disabling::begin_frame(world);
 
     // From here on game code runs, which may end the session.
     level_objects::disable_unshown(world);
@@ -113,6 +120,7 @@ impl Client {
     fn poll(&mut self, elapsed: Duration) -> Result<Inbox, Malformed> {
         let mut inbox = Inbox::default();
         for event in self.connection.endpoint_mut().receive(elapsed) {
+            inbox.has_news |= matches!(event, Incoming::Reliable(..) | Incoming::Unreliable(..));
             match event {
                 Incoming::Opened(link) => self.connection.open(link, &self.settings, &self.schema),
                 Incoming::Reliable(_, message) => inbox.reliable.push(message),
@@ -149,8 +157,8 @@ impl Client {
     /// Lets time pass for the open requests of a player who has joined, and returns the endings of
     /// those that time out. Answers wait while the player joins, loads or reconnects, and so do the deadlines.
     fn expire_requests(&mut self, elapsed: Duration) -> Vec<Deferred> {
-        if elapsed.is_zero() || !self.replicas.loading.is_empty() || !self.connection.is_admitted()
-        {
+        let is_cut_off = !self.connection.is_admitted() || self.connection.expects_outage();
+        if elapsed.is_zero() || !self.replicas.loading.is_empty() || is_cut_off {
             return Vec::new();
         }
         self.pending.expire(elapsed.min(LONGEST_STEP))

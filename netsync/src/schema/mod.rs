@@ -214,9 +214,16 @@ impl Schema {
 fn first_difference(server: &[String], client: &[String]) -> Option<String> {
     let index = (0..server.len().max(client.len()))
         .find(|&index| server.get(index) != client.get(index))?;
-    let quote =
-        |lines: &[String]| lines.get(index).map_or("nothing".into(), |line| format!("`{line}`"));
-    Some(format!("{} on the server and {} on the client", quote(server), quote(client)))
+    Some(match (server.get(index), client.get(index)) {
+        (Some(theirs), Some(ours)) if client.contains(theirs) && server.contains(ours) => {
+            format!("`{theirs}` before `{ours}` on the server, and after it on the client")
+        }
+        (Some(theirs), Some(ours)) => {
+            format!("`{theirs}` on the server and `{ours}` on the client")
+        }
+        (Some(theirs), None) => format!("`{theirs}` only on the server"),
+        (None, ours) => format!("`{}` only on the client", ours?),
+    })
 }
 
 /// Traces a type as it is registered under `label`, and returns its lines for the handshake. If

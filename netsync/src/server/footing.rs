@@ -1,18 +1,24 @@
 //! Works out the [`Footing`] of each entity whose parent some client lacks.
 
-use std::cell::LazyCell;
+use std::{any::TypeId, cell::LazyCell};
 
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
 use bevy_transform::components::Transform;
 
-use super::groups::audience::Audience;
+use super::{anchors, groups::audience::Audience};
 use crate::{
     base::{dirty::Dirty, markers::Networked, running::Running},
-    schema::storage::{Scanner, scan},
+    schema::{
+        Schema,
+        storage::{Scanner, scan},
+    },
     world::{
         components::{OwnedBy, Owns},
         hierarchy,
-        hierarchy::footing::{Footing, InFooting},
+        hierarchy::{
+            anchor::Anchor,
+            footing::{Footing, InFooting},
+        },
         level,
         level::LevelKey,
         sight::{
@@ -27,17 +33,22 @@ use crate::{
 pub(super) struct FootingWatch {
     moved_ancestors: Scanner,
     changed_rules: Scanner,
+    /// A game that syncs `Transform` in a way of its own needs no anchors.
+    sends_anchors: bool,
 }
 
 impl FootingWatch {
-    pub(super) fn new(world: &mut World) -> Self {
+    pub(super) fn new(world: &mut World, schema: &Schema) -> Self {
         Self {
-            moved_ancestors: scan::<(Changed<Transform>, With<InFooting>)>(world),
+            moved_ancestors: scan::<(Changed<Transform>, Or<(With<InFooting>, With<Anchor>)>)>(
+                world,
+            ),
+            sends_anchors: schema.components.index_of(TypeId::of::<Transform>()).is_none(),
             changed_rules: scan::<(AnyRuleChanged, Or<(With<ChildOf>, With<Children>)>)>(world),
         }
     }
 
-    /// Queues the changes of all footings.
+    /// Queues the changes of all footings and anchors.
     pub(super) fn update(&mut self, world: &World, commands: &mut Commands) {
         let mut candidates = Vec::new();
         (self.moved_ancestors)(world, &mut candidates);
@@ -55,26 +66,33 @@ impl FootingWatch {
         hierarchy::append_descendants(world, &mut candidates);
 
         let mut seen = EntityHashSet::default();
+        candidates.retain(|&entity| seen.insert(entity));
+        if self.sends_anchors {
+            anchors::update(world, &candidates, commands);
+        }
         for entity in candidates {
-            if !seen.insert(entity) {
-                continue;
-            }
-            let footing = footing_of(world, entity, commands);
-            if world.get::<Footing>(entity) == footing.as_ref() {
-                continue;
-            }
-            match footing {
-                Some(footing) => commands.entity(entity).try_insert(footing),
-                None => commands.entity(entity).try_remove::<Footing>(),
-            };
+            refresh(world, entity, commands);
         }
     }
+}
+
+/// Queues the change of one entity's footing, if it has changed.
+pub(super) fn refresh(world: &World, entity: Entity, commands: &mut Commands) {
+    let footing = footing_of(world, entity, commands);
+    if world.get::<Footing>(entity) == footing.as_ref() {
+        return;
+    }
+    match footing {
+        Some(footing) => commands.entity(entity).try_insert(footing),
+        None => commands.entity(entity).try_remove::<Footing>(),
+    };
 }
 
 fn has_to_do_with_footings(entity: EntityRef) -> bool {
     entity.contains::<ChildOf>()
         || entity.contains::<Children>()
         || entity.contains::<Footing>()
+        || entity.contains::<Anchor>()
         || entity.contains::<LevelKey>()
 }
 

@@ -5,6 +5,7 @@
 //! client its [`frames`] on the reliable lane and its [`motion`] on the unreliable one. Between
 //! ticks, [`connections`] handles what clients send, and [`watch`] what the game does.
 
+mod anchors;
 mod clock;
 pub(crate) mod connections;
 mod footing;
@@ -146,7 +147,7 @@ impl Server {
             named_entities: NamedEntities::default(),
             vacancies: Vacancies::default(),
             disabling: DisablingWatch::new(world, &schema),
-            footings: FootingWatch::new(world),
+            footings: FootingWatch::new(world, &schema),
             forgotten: Forgotten::new(&schema),
             schema,
             frame: Vec::new(),
@@ -204,6 +205,7 @@ impl Server {
         self.send_motion();
 
         self.clock.end_tick();
+        self.named_entities.end_tick();
         self.groups.end_tick(&mut self.published);
         self.published.take_hooks()
     }
@@ -313,7 +315,10 @@ fn prepare_tick(world: &mut World) {
             server.groups.recheck(entity);
         }
         let mut commands = Commands::new(&mut derived, world);
-        server.disabling.update(world, &mut commands);
+        for entity in server.disabling.update(world, &mut commands) {
+            // What comes out of a pool must not slide from where it went in.
+            server.published.force(entity, Force::Teleport);
+        }
         server.footings.update(world, &mut commands);
     });
     derived.apply(world);

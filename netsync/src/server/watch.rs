@@ -19,6 +19,7 @@ use crate::{
     },
     world::{
         components::{OwnedBy, Owner, id_of_client, refresh_locally_owned},
+        hierarchy,
         lifecycle::LocalServer,
         sight::rooms::InRoom,
         transform::SyncTransform,
@@ -45,7 +46,12 @@ pub(crate) fn plugin(app: &mut App) {
 /// What the hooks of lower layers report to while a server runs. The first tick takes in the
 /// `existing` entities.
 pub(super) fn dirty(existing: Vec<Entity>) -> Dirty {
-    Dirty { marked: existing, on_despawn: despawned, on_remove: component_removed }
+    Dirty {
+        marked: existing,
+        on_despawn: despawned,
+        on_parent_despawn: parent_despawned,
+        on_remove: component_removed,
+    }
 }
 
 fn room_changed(mut world: DeferredWorld, entity: Entity) {
@@ -93,6 +99,16 @@ fn despawned(world: &mut DeferredWorld, entity: Entity) {
         }
         server.keep_remains(world, entity);
     });
+}
+
+/// An ancestor has a say in who sees an entity, and is gone by the time that the entity goes.
+fn parent_despawned(world: &mut DeferredWorld, parent: Entity) {
+    let grandparent = hierarchy::parent(world, parent);
+    let is_first_to_go =
+        grandparent.is_none_or(|grandparent| world.get_entity(grandparent).is_ok());
+    if is_first_to_go && let Some(server) = Running::<Server>::get(world) {
+        server.named_entities.note_audiences(world, parent);
+    }
 }
 
 fn component_removed(world: &mut DeferredWorld, entity: Entity, component: TypeId) {
@@ -148,7 +164,7 @@ fn refresh_owner(world: &mut World, entity: Entity) {
     {
         let is_server = world.contains_resource::<LocalServer>();
         let problem = if is_server {
-            "doesn't name a client's entity"
+            "doesn't name a client's entity; use one from `ClientJoined`, and leave `OwnedBy` out of saves"
         } else {
             "has no effect, as no server is running here"
         };

@@ -13,7 +13,10 @@ use bevy_transform::components::Transform;
 use super::sight::{Player, Sight, world_affine};
 use crate::{
     base::{markers::InScope, running::Running},
-    client::{Client, replicas::Ids},
+    client::{
+        Client,
+        replicas::{Ids, disabling::DisabledByNetsync},
+    },
     schema::{
         Schema,
         access::AnyAccess,
@@ -23,9 +26,9 @@ use crate::{
     server::Server,
     wire::{Reader, value::EntityMap},
     world::{
-        disabling::DisabledByNetsync,
         hierarchy::footing::StandInParent,
         level::{Home, Level, LevelKey, LevelParent},
+        transform::SyncTransform,
     },
 };
 
@@ -128,10 +131,19 @@ impl EntityPair<'_> {
         let expected = parent_in(self.server_world, self.entity)
             .map_or(Affine3A::IDENTITY, |parent| world_affine(self.server_world, parent));
 
+        let is_synced = self.server_world.get::<SyncTransform>(self.entity).is_some();
+        let loaded_under = self.client_world.get(self.replica).map(|&LevelParent(parent)| parent);
+        let follows_level = is_synced
+            && loaded_under.is_some()
+            && loaded_under == parent_in(self.client_world, self.replica);
+
         let mut actual = Affine3A::IDENTITY;
         let mut child = self.replica;
         while let Some(parent) = parent_in(self.client_world, child) {
-            if self.client_world.get::<StandInParent>(parent).is_some() {
+            let is_plain = self.ids.server_id(parent).is_none();
+            if self.client_world.get::<StandInParent>(parent).is_some()
+                || (is_plain && follows_level)
+            {
                 actual = self
                     .client_world
                     .get(parent)
@@ -145,7 +157,10 @@ impl EntityPair<'_> {
             else {
                 return !self.may_have_own_parent(parent);
             };
-            actual = world_affine(self.server_world, on_server) * actual;
+            let has_place = |world: &World, entity| world.get::<Transform>(entity).is_some();
+            if has_place(self.client_world, parent) || !is_synced {
+                actual = world_affine(self.server_world, on_server) * actual;
+            }
             break;
         }
         let size = expected.to_cols_array().into_iter().map(f32::abs).fold(1.0, f32::max);

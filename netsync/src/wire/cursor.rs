@@ -112,7 +112,11 @@ impl<'a> Reader<'a> {
         let mut value = 0;
         for shift in (0..u64::BITS).step_by(VARINT_BITS) {
             let byte = self.byte()?;
-            value |= u64::from(byte & !CONTINUES) << shift;
+            let bits = u64::from(byte & !CONTINUES);
+            if bits.leading_zeros() < shift {
+                return Err(OUT_OF_RANGE);
+            }
+            value |= bits << shift;
             if byte < CONTINUES {
                 return T::try_from(value).map_err(|_| OUT_OF_RANGE);
             }
@@ -162,6 +166,8 @@ mod tests {
         }
         let eleven_bytes = [&[0x80; 10][..], &[0]].concat();
         assert_fails(Reader::new(&eleven_bytes).varint::<u64>(), OUT_OF_RANGE);
+        let sixty_five_bits = [&[0x80; 9][..], &[2]].concat();
+        assert_fails(Reader::new(&sixty_five_bits).varint::<u64>(), OUT_OF_RANGE);
     }
 
     #[test]

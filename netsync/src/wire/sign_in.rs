@@ -44,7 +44,7 @@ impl SignIn {
         self.check_shape(&codec::<T>().shape().lines(&self.name))?;
         let data = codec().within(bounds).decode_all(&self.bytes, &mut |_| None)?;
         // A forged sign-in may hold what an honest client refuses to encode.
-        codec().encode(&data, &mut Vec::new(), &mut |_| None)?;
+        codec().without_read_back().encode(&data, &mut Vec::new(), &mut |_| None)?;
         Ok(data)
     }
 

@@ -1,23 +1,11 @@
-//! Disabled entities: how the server tells of them, and how a client disables its own.
+//! How the server tells clients of its disabled entities.
 
 use bevy_app::App;
-use bevy_ecs::{
-    component::ComponentId,
-    entity::EntityHashSet,
-    entity_disabling::{DefaultQueryFilters, Disabled},
-    prelude::*,
-    world::DeferredWorld,
-};
+use bevy_ecs::{component::ComponentId, entity_disabling::DefaultQueryFilters, prelude::*};
 use netsync_derive::NetSync;
 
-use super::{hierarchy, hierarchy::footing::StandInParent, level::LevelKey};
 use crate::{
-    base::{
-        compat::OnRemove,
-        filters::{all_entities, including_disabled},
-        markers::{InScope, Networked},
-        stripped,
-    },
+    base::{filters::including_disabled, markers::Networked},
     schema::{Schema, component, description::NetSync as _, storage::Storage},
 };
 
@@ -26,10 +14,6 @@ use crate::{
 #[sync(name = "netsync::Disabled")]
 pub(crate) struct DisabledOnServer;
 
-/// On a client: the entity's `Disabled` is netsync's, and not the game's.
-#[derive(Component)]
-pub(crate) struct DisabledByNetsync;
-
 pub(crate) fn plugin(app: &mut App) {
     let storage = Storage::of::<DisabledOnServer>();
     component::register::<DisabledOnServer, _>(
@@ -37,9 +21,6 @@ pub(crate) fn plugin(app: &mut App) {
         DisabledOnServer::describe(),
         storage,
     );
-    app.add_observer(|on: OnRemove<Disabled>, mut world: DeferredWorld| {
-        stripped::note(&mut world, on.entity)
-    });
 }
 
 /// On the server: keeps [`DisabledOnServer`] in step with the components that disable an entity.
@@ -72,71 +53,15 @@ impl DisablingWatch {
         })
     }
 
-    /// Queues the changes of the marker.
-    pub(crate) fn update(&mut self, world: &World, commands: &mut Commands) {
+    /// Queues the changes of the marker, and returns the entities that have been enabled.
+    pub(crate) fn update(&mut self, world: &World, commands: &mut Commands) -> Vec<Entity> {
         for entity in self.newly_disabled.iter(world) {
             commands.entity(entity).try_insert(DisabledOnServer);
         }
-        for entity in self.newly_enabled.iter(world) {
+        let enabled: Vec<_> = self.newly_enabled.iter(world).collect();
+        for &entity in &enabled {
             commands.entity(entity).try_remove::<DisabledOnServer>();
         }
+        enabled
     }
-}
-
-/// The entity, and the descendants that are this machine's own, such as its meshes.
-fn with_local_descendants(world: &World, entity: Entity) -> Vec<Entity> {
-    let is_local = |child: Entity| {
-        world.get::<InScope>(child).is_none()
-            && world.get::<LevelKey>(child).is_none()
-            && world.get::<StandInParent>(child).is_none()
-    };
-    let mut family = vec![entity];
-    let mut seen = EntityHashSet::default();
-    let mut next = 0;
-    while let Some(&parent) = family.get(next) {
-        let children = hierarchy::children(world, parent).into_iter();
-        family.extend(children.filter(|&child| is_local(child) && seen.insert(child)));
-        next += 1;
-    }
-    family
-}
-
-/// On a client: disables an entity and its local descendants.
-pub(crate) fn disable(world: &mut World, entity: Entity) {
-    for entity in with_local_descendants(world, entity) {
-        if let Ok(mut entity) = world.get_entity_mut(entity)
-            && !entity.contains::<Disabled>()
-        {
-            entity.insert((Disabled, DisabledByNetsync));
-        }
-    }
-}
-
-/// On a client: undoes [`disable`], and leaves alone what the game has disabled.
-pub(crate) fn enable(world: &mut World, entity: Entity) {
-    for entity in with_local_descendants(world, entity) {
-        enable_one(world, entity);
-    }
-}
-
-/// On a client: enables all that netsync has disabled, for when the session ends.
-pub(crate) fn enable_all(world: &mut World) {
-    for entity in all_entities::<With<DisabledByNetsync>>(world) {
-        enable_one(world, entity);
-    }
-}
-
-fn enable_one(world: &mut World, entity: Entity) {
-    let Ok(mut entity) = world.get_entity_mut(entity) else { return };
-    if !entity.contains::<DisabledByNetsync>() {
-        return;
-    }
-    // No system has seen what was written meanwhile, not even the propagation of transforms.
-    let components = entity.archetype().components().to_vec();
-    for id in components {
-        if let Ok(mut component) = entity.get_mut_by_id(id) {
-            component.set_changed();
-        }
-    }
-    entity.remove::<(Disabled, DisabledByNetsync)>();
 }

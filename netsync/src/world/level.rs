@@ -10,7 +10,9 @@
 //! the handshake.
 
 use bevy_app::App;
-use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
+use bevy_ecs::{
+    entity_disabling::Disabled, lifecycle::HookContext, prelude::*, world::DeferredWorld,
+};
 use bevy_platform::collections::HashMap;
 use bevy_reflect::Reflect;
 use netsync_derive::{ClientRpc, NetSync};
@@ -83,6 +85,11 @@ pub(crate) struct LevelParent(pub(crate) Entity);
 /// On a client: a level object that waits, disabled, for the server to show it.
 #[derive(Component)]
 pub(crate) struct Unshown;
+
+/// On a client: a level object that the game has loaded with `Disabled`, as the server's game does
+/// too. Whether it stays that way is up to the server.
+#[derive(Component)]
+pub(crate) struct LoadedDisabled;
 
 /// Tells a client of spots whose objects it may have seen, and may have missed the end of.
 #[derive(ClientRpc, Serialize, Deserialize)]
@@ -223,6 +230,9 @@ fn give_home(world: &mut World, entity: Entity, side: Side) {
         let mut object = world.entity_mut(entity);
         if let Some(&ChildOf(parent)) = object.get() {
             object.insert(LevelParent(parent));
+        }
+        if side == Side::Client && object.contains::<Disabled>() {
+            object.insert(LoadedDisabled);
         }
         object.insert(Home(spot));
         if side == Side::Client {

@@ -68,6 +68,8 @@ pub(super) struct Connection {
     /// The clock of `calls`. It stands still while calls can only queue, since they would otherwise
     /// arrive as a flood.
     time_admitted: Duration,
+    /// How long ago the server's last message came.
+    pub(super) silence: Duration,
 }
 
 impl Connection {
@@ -91,6 +93,7 @@ impl Connection {
             calls_confirmed: 0,
             calls: CallMeter::default(),
             time_admitted: Duration::ZERO,
+            silence: Duration::ZERO,
         })
     }
 
@@ -122,6 +125,13 @@ impl Connection {
         self.patience == Some(Duration::ZERO)
     }
 
+    /// Whether the connection seems to be lost, and would then be resumed.
+    pub(super) fn expects_outage(&self) -> bool {
+        /// The server answers a ping twice a second.
+        const SUSPICIOUS_SILENCE: Duration = Duration::from_millis(1500);
+        self.offer.is_some() && self.config.reconnect && self.silence > SUSPICIOUS_SILENCE
+    }
+
     fn is_in_outage(&self) -> bool {
         self.outage.is_some()
     }
@@ -139,6 +149,7 @@ impl Connection {
 
     /// Lets time pass for the deadlines, and for the limits on calls.
     pub(super) fn advance(&mut self, elapsed: Duration) {
+        self.silence += elapsed;
         if let Some(outage) = &mut self.outage {
             outage.time_left = outage.time_left.saturating_sub(elapsed);
         }

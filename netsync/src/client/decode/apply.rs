@@ -19,17 +19,15 @@ use crate::{
     client::{
         Client,
         receive::EarlyRpc,
-        replicas::{departure::Departure, level_objects, stand_ins},
+        replicas::{departure::Departure, disabling, level_objects, stand_ins},
     },
     link::lane::Lane,
     wire::frame::{Frame, RoomStage},
     world::{
         components::{LocallyOwned, is_locally_owned, refresh_locally_owned},
-        disabling,
-        disabling::DisabledOnServer,
         hierarchy::Detached,
         level,
-        level::{Level, Unshown},
+        level::Level,
         lifecycle::{Resumed, WorldReady},
         sight::rooms::{LoadRoom, RoomReady},
     },
@@ -85,12 +83,7 @@ pub(crate) fn heal(
         client.due_repairs(world, stripped.0, elapsed)
     });
     let Some(repairs) = repairs.filter(|repairs| !repairs.is_empty()) else { return Ok(()) };
-    step(world, current, |decoder| {
-        for repair in repairs {
-            decoder.repair(repair)?;
-        }
-        Ok(())
-    })
+    step(world, current, |decoder| decoder.repair_all(&repairs))
 }
 
 /// Runs `decode` and then the unreliable RPCs that are due, and shows the game the result.
@@ -130,7 +123,7 @@ fn decode_with_rpcs(
 
 fn show(world: &mut World, mut effects: Effects, current: Current) {
     for entity in effects.enabled {
-        enable(world, entity);
+        disabling::enable(world, entity);
     }
     effects.structure.apply(world);
     stand_ins::place(world);
@@ -153,7 +146,7 @@ fn show(world: &mut World, mut effects: Effects, current: Current) {
     }
     // This comes as late as a despawn, so that the game's queries have found the entity until now.
     for entity in effects.disabled {
-        current.run(world, [|world: &mut World| disable_if_due(world, entity)]);
+        current.run(world, [|world: &mut World| disabling::follow_server(world, entity)]);
     }
     current.run(world, [|world: &mut World| depart(world, &effects.departures)]);
     for event in effects.rooms {
@@ -171,19 +164,6 @@ fn mark_in_scope(world: &mut World, id: Entity) {
         entity.insert_if_new((InScope, LocallyOwned));
     } else {
         entity.insert(InScope);
-    }
-}
-
-fn enable(world: &mut World, entity: Entity) {
-    if let Ok(mut entity) = world.get_entity_mut(entity) {
-        entity.remove::<Unshown>();
-    }
-    disabling::enable(world, entity);
-}
-
-fn disable_if_due(world: &mut World, entity: Entity) {
-    if world.get::<DisabledOnServer>(entity).is_some() {
-        disabling::disable(world, entity);
     }
 }
 

@@ -21,6 +21,9 @@ impl Decoder<'_> {
         if rpc.is_none_or(|rpc| rpc.options.on.is_some() != target.is_some()) {
             return Err(Malformed::new("an unknown RPC"));
         }
+        if let Some(target) = target {
+            self.ensure_alive(target)?;
+        }
         let replica = target.and_then(|target| self.rpc_target(target));
         // The target may have gone while the RPC waited.
         if target.is_some() && replica.is_none() {

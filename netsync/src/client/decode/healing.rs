@@ -39,7 +39,7 @@ impl Client {
             Delays { round_trip: self.clock.round_trip(), tick: self.settings.send_interval };
         let repairs = damage.update(world, &self.replicas, stripped, elapsed, delays);
         if let Some(mistakes) = &mut self.mistakes {
-            for &repair in &repairs {
+            for repair in repairs.iter().copied().chain(damage.long_lasting()) {
                 mistakes.note_repair(&self.schema, repair);
             }
         }
@@ -48,7 +48,35 @@ impl Client {
 }
 
 impl Decoder<'_> {
-    pub(super) fn repair(&mut self, Repair { entity, fault }: Repair) -> Result<(), Malformed> {
+    pub(super) fn repair_all(&mut self, repairs: &[Repair]) -> Result<(), Malformed> {
+        let despawned = repairs.iter().filter(|repair| repair.fault == Fault::Despawned);
+        let despawned: Vec<_> =
+            despawned.filter_map(|repair| self.replicas.current_replica(repair.entity)).collect();
+        for &repair in repairs {
+            self.repair(repair)?;
+        }
+        // They appear only when all have been replaced, so that a parent can come first.
+        for Replica { server, .. } in despawned {
+            if let Some(replica) = self.replicas.ids.received(server) {
+                self.unveil(replica, Liveness::CatchUp);
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings the server's entity back at once if the game has despawned its replica.
+    pub(super) fn ensure_alive(&mut self, server: Entity) -> Result<(), Malformed> {
+        match self.replicas.ids.received(server) {
+            Some(Replica { local, .. })
+                if !self.replicas.on_host && self.world.get_entity(local).is_err() =>
+            {
+                self.repair_all(&[Repair { entity: local, fault: Fault::Despawned }])
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn repair(&mut self, Repair { entity, fault }: Repair) -> Result<(), Malformed> {
         let Some(replica) = self.replicas.current_replica(entity) else { return Ok(()) };
         match fault {
             Fault::Despawned => self.respawn(replica)?,
@@ -73,7 +101,7 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    /// Has a new entity arrive in place of one that the game has despawned.
+    /// Puts a new, veiled entity in place of one that the game has despawned.
     fn respawn(&mut self, despawned: Replica) -> Result<(), Malformed> {
         let Replica { server, local } = despawned;
         if self.replicas.borrowed.contains(local) {
@@ -84,9 +112,6 @@ impl Decoder<'_> {
         if self.replicas.ids.local(server) == Some(local) {
             let empty = self.world.spawn_empty().id();
             self.move_replica(despawned, empty)?;
-        }
-        if let Some(replica) = self.replicas.ids.received(server) {
-            self.unveil(replica, Liveness::CatchUp);
         }
         Ok(())
     }

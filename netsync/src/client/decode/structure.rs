@@ -13,9 +13,13 @@ use crate::{
             departure::{Departure, DepartureCause},
         },
     },
-    schema::bundle,
+    schema::{bundle, component::ComponentType},
     wire::{Reader, component::Part, frame::ArrivalKind},
-    world::{components::Owner, disabling::DisabledOnServer},
+    world::{
+        components::Owner,
+        disabling::DisabledOnServer,
+        hierarchy::footing::{Footing, Unplaced},
+    },
 };
 
 /// An entity that a frame brings whole.
@@ -190,6 +194,7 @@ impl Decoder<'_> {
         if !self.replicas.on_host && self.replicas.borrowed.contains(replica.local) {
             self.effects.enabled.push(replica.local);
             self.take_over(replica.local);
+            self.world.resource_mut::<Unplaced>().0.push(replica.local);
         }
         let occasion = liveness.occasion(replica.local);
         let Replicas { schema, store, on_host, .. } = &*self.replicas;
@@ -256,7 +261,8 @@ impl Decoder<'_> {
 
     /// Removes a component, with its private half, from the received copy and a client's world.
     pub(super) fn remove_component(&mut self, entity: Entity, table: TableIndex) {
-        if self.replicas.schema.components[table].is::<ChildOf>() {
+        let ty = &self.replicas.schema.components[table];
+        if sets_origin(ty) || ty.is::<DisabledOnServer>() {
             self.reparented.push(entity);
         }
         if let Some(half) = self.replicas.store.tables[table].private_half {
@@ -275,6 +281,11 @@ impl Decoder<'_> {
             }
         }
     }
+}
+
+/// Whether the component decides from where its entity's `Transform` counts.
+pub(super) fn sets_origin(ty: &ComponentType) -> bool {
+    ty.is::<ChildOf>() || ty.is::<Footing>()
 }
 
 /// Removes a resource, and keeps it for when the session ends.

@@ -2,7 +2,7 @@
 
 use bevy_ecs::prelude::*;
 
-use super::{Decoder, Liveness};
+use super::{Decoder, Liveness, structure::sets_origin};
 use crate::{
     base::{
         index::{FieldIndex, RowIndex, TableIndex},
@@ -131,7 +131,7 @@ impl Decoder<'_> {
                 update.changed.insert(field);
             }
         }
-        if !update.changed.is_empty() && self.replicas.schema.components[table].is::<ChildOf>() {
+        if !update.changed.is_empty() && sets_origin(&self.replicas.schema.components[table]) {
             self.reparented.push(replica.local);
         }
         self.deliver(component, update);

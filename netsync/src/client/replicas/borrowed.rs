@@ -83,17 +83,21 @@ impl Borrowed {
         self.shelved.entry(entity).or_insert(resource);
     }
 
+    /// Takes the game's own resource off the shelf, for when the server has one at last.
+    pub(super) fn unshelve(&mut self, entity: Entity) -> Option<Part> {
+        let is_games_own = self.put_aside.get(&entity).is_some_and(Option::is_some);
+        if is_games_own { self.shelved.remove(&entity) } else { None }
+    }
+
     /// Restores the game's resources and removes netsync's markers, for when the session ends.
     pub(crate) fn give_back(mut self, world: &mut World, schema: &Schema, store: &Store) {
         for (entity, values) in self.put_aside {
             let main = self.resources[&entity];
             if let Some(values) = values {
                 let tables = store.halves(main).collect();
-                if let Some(resource) = self.shelved.remove(&entity) {
-                    resource.insert(world, entity);
-                }
+                let shelved = self.shelved.remove(&entity);
                 let mut parts = Parts::new();
-                WholeComponent { tables, values }.put(world, entity, schema, &mut parts);
+                WholeComponent { tables, values, shelved }.put(world, entity, schema, &mut parts);
                 Inserter::default().insert(world, entity, parts);
             } else if let Ok(mut entity) = world.get_entity_mut(entity) {
                 entity.remove_by_id(schema.components[main].id);

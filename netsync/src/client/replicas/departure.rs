@@ -3,7 +3,7 @@
 use bevy_ecs::{entity::EntityHashSet, prelude::*, world::CommandQueue};
 
 use super::{
-    Presence, Replica, Replicas, insertion::Insertion, level_objects, queue_on_entity,
+    Presence, Replica, Replicas, disabling, insertion::Insertion, level_objects, queue_on_entity,
     queue_removal,
 };
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     client::Client,
     world::{
         components::{LocallyOwned, Owner},
-        disabling, hierarchy,
+        hierarchy,
         hierarchy::footing::Unplaced,
         level,
         level::{Level, LevelKey, Unshown},

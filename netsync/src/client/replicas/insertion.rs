@@ -12,7 +12,7 @@ use crate::{
     schema::{
         Schema,
         access::Boxed,
-        bundle::{Inserter, Parts},
+        bundle::{Inserter, Part, Parts},
         component::ComponentType,
         description::Values,
         relation::Relation,
@@ -35,6 +35,8 @@ pub(super) struct WholeComponent {
     pub(super) tables: SmallVec<[TableIndex; 2]>,
     /// The values of all its synced fields, in the order in which they are declared.
     pub(super) values: Vec<Boxed>,
+    /// The game's own resource of this type, if that was removed while the server had none.
+    pub(super) shelved: Option<Part>,
 }
 
 impl WholeComponent {
@@ -42,6 +44,9 @@ impl WholeComponent {
     /// If it has none, the component is built and added to `parts`.
     pub(super) fn put(self, world: &mut World, entity: Entity, schema: &Schema, parts: &mut Parts) {
         let ty = &schema.components[self.tables[0]];
+        if let Some(shelved) = self.shelved {
+            shelved.insert(world, entity);
+        }
         let mut is_written = false;
         let mut write = |live: &mut dyn Any| {
             for &table in &self.tables {
@@ -211,7 +216,13 @@ impl Replicas {
                 self.smoothing.wake(ComponentKey { entity, table });
             }
         }
-        WholeComponent { tables, values: self.store.values(&self.schema, entity, main, ..) }
+        let is_resource = self.schema.components[main].resource.is_some();
+        let shelved = if is_resource { self.borrowed.unshelve(entity) } else { None };
+        WholeComponent {
+            tables,
+            values: self.store.values(&self.schema, entity, main, ..),
+            shelved,
+        }
     }
 }
 

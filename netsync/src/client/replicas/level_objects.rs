@@ -4,13 +4,13 @@ use std::any::TypeId;
 
 use bevy_ecs::prelude::*;
 
-use super::{Presence, Replicas, departure::spare_descendants};
+use super::{Presence, Replicas, departure::spare_descendants, disabling};
 use crate::{
     base::{index::FieldIndex, running::Running},
     client::Client,
     schema::{access::typed, calls::FromServer},
     world::{
-        disabling, level,
+        level,
         level::{Home, Level, Spot, Unshown, VacatedSpots},
     },
 };

@@ -48,7 +48,7 @@ impl Mistakes {
         let ty = &schema.components[table];
         if ty.storage.exact && self.written.insert((table, field)) {
             log::warn!(
-                "this client wrote to `{}` on {entity}, which only the server can change, so it is set back; \
+                "this client wrote to `{}` on {entity}, which only the server can change, so it is set back once left alone; \
                  send a command, mark it `from_owner`, or run that system only if `is_server`",
                 ty.fields[field].label,
             );

@@ -11,6 +11,7 @@ pub(crate) mod blocks;
 mod borrowed;
 pub(crate) mod damage;
 pub(crate) mod departure;
+pub(crate) mod disabling;
 mod ids;
 pub(crate) mod insertion;
 pub(crate) mod level_objects;

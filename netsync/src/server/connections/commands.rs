@@ -111,7 +111,7 @@ impl Server {
                 fail_request("its target is gone");
                 if world.get_entity(target).is_ok() {
                     let problem = format_args!(
-                        "refused `{name}` from client {id}: {target} is out of their scope"
+                        "refused `{name}` from client {id}: that client doesn't see {target}"
                     );
                     report::warn(world, name, problem);
                 }

@@ -61,7 +61,9 @@ impl Conduct {
         let mut outage = timeout.saturating_add(JITTER);
         // A client that resumes repeats its lost commands. It may have gone on sending until the
         // server timed out, and then until it timed out itself.
-        if self.resumed_at.is_some_and(|resumed_at| now.saturating_sub(resumed_at) < outage) {
+        let may_be_repeated =
+            self.resumed_at.is_some_and(|resumed_at| now.saturating_sub(resumed_at) < outage);
+        if may_be_repeated {
             outage = outage.saturating_mul(2);
         }
         self.sent
@@ -74,9 +76,9 @@ impl Conduct {
                 limits.pending_requests
             )));
         }
-        self.granted
-            .count(command, limits, now, Slack { each: JITTER, all: outage })
-            .map_err(excusable)
+        let granted = self.granted.count(command, limits, now, Slack { each: JITTER, all: outage });
+        // Repeated commands come all at once, and `sent` still holds their average to the rate.
+        if may_be_repeated { Ok(()) } else { granted.map_err(excusable) }
     }
 
     /// Adds a strike, and returns how many are not forgiven yet.

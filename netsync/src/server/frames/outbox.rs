@@ -18,11 +18,13 @@ pub(crate) struct Delivery {
     /// The target was despawned, if at all, only after the client had come to see it. One that is
     /// still loading the target's room has not.
     has_met_target: bool,
+    /// What it counts for in the queue that it is in.
+    size: usize,
 }
 
 impl Delivery {
     pub(super) fn new(rpc: Arc<Rpc>, in_sight: bool) -> Self {
-        Self { rpc, in_sight, has_met_target: true }
+        Self { rpc, in_sight, has_met_target: true, size: 0 }
     }
 
     /// Whether the client may still have the call, which depends on its seeing the target.
@@ -30,7 +32,9 @@ impl Delivery {
         let Some(target) = self.rpc.target() else { return true };
         match groups.audience(target.entity) {
             Some(audience) => self.in_sight || audience.will_include(client, view),
-            None => self.has_met_target && target.remains_for(client, view).is_some(),
+            None => {
+                self.in_sight || (self.has_met_target && target.remains_for(client, view).is_some())
+            }
         }
     }
 }
@@ -46,13 +50,14 @@ impl Queue {
     fn push(&mut self, mut delivery: Delivery) {
         // That the client had the target says nothing about a later tick.
         delivery.in_sight = false;
-        self.bytes += delivery.rpc.section.len();
+        delivery.size = delivery.rpc.size();
+        self.bytes += delivery.size;
         self.calls.push_back(delivery);
     }
 
     fn pop_if(&mut self, is_wanted: impl FnOnce(&Delivery) -> bool) -> Option<Delivery> {
         let delivery = self.calls.pop_front_if(|delivery| is_wanted(delivery))?;
-        self.bytes -= delivery.rpc.section.len();
+        self.bytes -= delivery.size;
         Some(delivery)
     }
 }

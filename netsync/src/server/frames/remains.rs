@@ -30,6 +30,13 @@ struct Remains {
 }
 
 impl NamedEntity {
+    /// The size of its remains, if it has any yet.
+    pub(super) fn size(&self) -> usize {
+        self.remains
+            .get()
+            .map_or(0, |remains| remains.for_outsiders.len() + remains.for_insiders.len())
+    }
+
     /// The section that brings the entity to this client, if it is despawned and was in sight.
     pub(super) fn remains_for(&self, client: Entity, view: &View) -> Option<&[u8]> {
         let remains = self.remains.get()?;
@@ -48,6 +55,8 @@ pub(crate) struct NamedEntities {
     by_entity: EntityHashMap<Weak<NamedEntity>>,
     /// The number of entries at which those that no call holds any more are next removed.
     sweep_at: usize,
+    /// The entities that have been despawned in this tick.
+    despawned: Vec<Entity>,
 }
 
 impl NamedEntities {
@@ -69,6 +78,13 @@ impl NamedEntities {
 
     fn get(&self, entity: Entity) -> Option<Arc<NamedEntity>> {
         self.by_entity.get(&entity)?.upgrade()
+    }
+
+    /// Forgets the despawned entities, so that a later call which names one doesn't bring it back.
+    pub(crate) fn end_tick(&mut self) {
+        for entity in self.despawned.drain(..) {
+            self.by_entity.remove(&entity);
+        }
     }
 
     fn sweep(&mut self) {
@@ -100,6 +116,7 @@ impl Server {
     pub(crate) fn keep_remains(&mut self, world: &World, entity: Entity) {
         let Some(named) = self.named_entities.get(entity) else { return };
         let Some(audience) = named.last_audience.get() else { return };
+        self.named_entities.despawned.push(entity);
         self.published.force(entity, Force::Despawn);
         self.published.capture_entity(world, &self.clock, entity);
 

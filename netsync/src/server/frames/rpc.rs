@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bevy_ecs::prelude::*;
+use bevy_ecs::{prelude::*, world::CommandQueue};
 use bytes::Bytes;
 
 use super::{outbox::Delivery, remains::NamedEntity};
@@ -13,7 +13,7 @@ use crate::{
         calls::To,
         requests::{Answer, UnsendableAnswer},
     },
-    server::{Server, connections::peers::Recipient, groups::audience::Audience},
+    server::{Server, connections::peers::Recipient, footing, groups::audience::Audience},
     wire::{
         frame::{AnswerSection, Notice},
         message::{Message, RpcSection, UnreliableRpc},
@@ -43,6 +43,11 @@ impl Rpc {
         if self.has_target { self.named.first().map(Arc::as_ref) } else { None }
     }
 
+    /// The bytes that are kept for it, with those of the despawned entities that it names.
+    pub(super) fn size(&self) -> usize {
+        self.section.len() + self.named.iter().map(|named| named.size()).sum::<usize>()
+    }
+
     /// Makes an unreliable message of it, which the client holds until it has the frame of `tick`.
     pub(super) fn after_frame(&self, tick: Tick) -> Bytes {
         UnreliableRpc { after: tick, section: &self.section }.to_bytes().into()
@@ -51,13 +56,21 @@ impl Rpc {
 
 /// Queues an RPC for the next tick, or reports why it can't be sent.
 pub(crate) fn send(world: &mut World, to: To, call: Outgoing) {
+    let mut footings = CommandQueue::default();
     let sent = Running::<Server>::with(world, |server, world| {
         // The answers that the game gave earlier must arrive earlier.
         server.queue_answers(world);
         let rpc = server.encode_rpc(world, to, &call)?;
+        for named in &rpc.named {
+            // It may be despawned before a tick has worked out where it stands.
+            if server.groups.group_of(named.entity).is_none() {
+                footing::refresh(world, named.entity, &mut Commands::new(&mut footings, world));
+            }
+        }
         server.queue_rpc(world, to, rpc);
         Ok(())
     });
+    footings.apply(world);
     if let Err(problem) = sent.unwrap_or_else(|| Err(String::from("no server is running here"))) {
         report::error(world, call.type_id, format_args!("can't send `{}`: {problem}", call.name));
     }

@@ -91,7 +91,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Checked<'_, '_, D> {
         fields: &'static [Name],
         inner: V,
     ) -> Result<V::Value, D::Error> {
-        self.position.walk.note_names(fields);
+        self.position.walk.note_list(fields);
         self.inner.deserialize_struct(
             name,
             fields,
@@ -105,7 +105,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Checked<'_, '_, D> {
         variants: &'static [Name],
         inner: V,
     ) -> Result<V::Value, D::Error> {
-        self.position.walk.note_names(variants);
+        self.position.walk.note_list(variants);
         self.inner.deserialize_enum(
             name,
             variants,
@@ -249,7 +249,7 @@ impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Checked<'_, '_, A> {
         fields: &'static [Name],
         inner: V,
     ) -> Result<V::Value, A::Error> {
-        self.position.walk.note_names(fields);
+        self.position.walk.note_list(fields);
         self.inner
             .struct_variant(fields, Visiting { inner, position: self.position, counted: false })
     }

@@ -37,7 +37,7 @@ pub(super) fn always_reads_back<T, W>() -> bool {
 }
 
 /// Whether `==` is known to hold for exactly those values of `T` that `W` encodes alike. For floats
-/// it doesn't, because of NaN and -0.0.
+/// it doesn't, because of NaN and -0.0, nor for Bevy's ordered sets and maps, whose `==` ignores the order.
 pub(super) fn has_exact_equality<T, W>() -> bool {
     const MODULES: &[&str] = &[
         "alloc::",
@@ -47,9 +47,10 @@ pub(super) fn has_exact_equality<T, W>() -> bool {
         "std::collections::",
         "std::hash::",
     ];
+    let is_inexact = |path: &str| path == "f32" || path == "f64" || path.contains("EntityIndex");
     is_made_in(type_name::<W>(), &["netsync::"])
         && is_made_in(type_name::<T>(), MODULES)
-        && !paths(type_name::<T>()).any(|path| path == "f32" || path == "f64")
+        && !paths(type_name::<T>()).any(is_inexact)
 }
 
 /// Whether `C` is a hash map or a hash set, whose order means nothing, or a reference to one.

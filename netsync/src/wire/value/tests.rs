@@ -107,3 +107,31 @@ fn the_order_of_hashed_collections_is_no_difference_at_any_depth() {
     let pairs = HashMap::from([(1_u8, 2.0_f32), (2, 1.0)]);
     assert!(!is_same(&pairs, &HashMap::from([(1, 1.0), (2, 2.0)])));
 }
+
+#[test]
+fn a_trace_tells_an_entity_from_a_number_and_reaches_the_value_behind_a_refused_key() {
+    #[derive(Serialize, Deserialize, PartialEq, Eq, Hash)]
+    #[serde(try_from = "String")]
+    struct Key;
+
+    impl TryFrom<String> for Key {
+        type Error = &'static str;
+
+        fn try_from(_: String) -> Result<Self, Self::Error> {
+            Err("no such key")
+        }
+    }
+
+    let lines = lines::<HashMap<Key, (u64, Entity)>>();
+    for expected in ["T[value].0: u64", "T[value].1: entity"] {
+        assert!(lines.contains(&expected.into()), "{lines:?}");
+    }
+}
+
+#[test]
+fn the_order_of_an_ordered_set_of_entities_is_a_difference() {
+    use bevy_ecs::entity::EntityIndexSet;
+
+    assert!(!origin::has_exact_equality::<EntityIndexSet, Plain>());
+    assert!(origin::has_exact_equality::<Vec<Entity>, Plain>());
+}

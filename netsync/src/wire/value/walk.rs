@@ -1,6 +1,9 @@
 //! The state of one pass through a value, in either direction, by which its bounds are enforced.
 
-use std::cell::{Cell, RefCell};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeSet,
+};
 
 use bevy_ecs::entity::Entity;
 
@@ -24,6 +27,8 @@ pub(super) struct Walk<'m> {
     pub(super) sorts_entries: bool,
     /// If this is present, it collects the names of the variants and members that the walk meets.
     pub(super) names: Option<RefCell<Vec<&'static str>>>,
+    /// The lists of variants and members that are in `names`, by their addresses.
+    listed: RefCell<BTreeSet<(usize, usize)>>,
 }
 
 impl<'m> Walk<'m> {
@@ -38,6 +43,7 @@ impl<'m> Walk<'m> {
             skipped_member: Cell::new(None),
             sorts_entries: false,
             names: None,
+            listed: RefCell::default(),
         }
     }
 
@@ -45,6 +51,16 @@ impl<'m> Walk<'m> {
     pub(super) fn note_names(&self, names: &[&'static str]) {
         if let Some(noted) = &self.names {
             noted.borrow_mut().extend(names);
+        }
+    }
+
+    /// Notes all the names that a type can read, once however many of its values there are.
+    #[inline]
+    pub(super) fn note_list(&self, names: &'static [&'static str]) {
+        if self.names.is_some()
+            && self.listed.borrow_mut().insert((names.as_ptr().addr(), names.len()))
+        {
+            self.note_names(names);
         }
     }
 
@@ -89,6 +105,6 @@ impl Position<'_, '_> {
             return Ok(entity);
         }
         (self.walk.map.borrow_mut())(entity)
-            .ok_or_else(|| format!("it names {entity}, which is not a networked entity"))
+            .ok_or_else(|| format!("it names {entity}, which is not a networked entity; only a replica means anything to the other side"))
     }
 }

@@ -15,9 +15,10 @@ use crate::{
         compat::{OnAdd, OnRemove},
         dirty,
         markers::Networked,
+        stripped,
     },
     schema::{component, description::NetSync as _, storage::Storage},
-    world::lifecycle::is_remote_client,
+    world::{lifecycle::is_remote_client, transform::SyncTransform},
 };
 
 /// What stands between an entity and the nearest ancestor that all who see it have.
@@ -96,13 +97,22 @@ pub(super) fn plugin(app: &mut App) {
     app.add_observer(|on: OnAdd<Transform>, world: DeferredWorld| {
         mark_if_affected(world, on.entity)
     });
-    app.add_observer(|on: OnRemove<Transform>, world: DeferredWorld| {
+    app.add_observer(|on: OnRemove<Transform>, mut world: DeferredWorld| {
+        if world.get::<SyncTransform>(on.entity).is_some() {
+            stripped::note(&mut world, on.entity);
+        }
+        mark_if_affected(world, on.entity)
+    });
+    app.add_observer(|on: OnAdd<SyncTransform>, world: DeferredWorld| {
+        mark_if_affected(world, on.entity)
+    });
+    app.add_observer(|on: OnRemove<SyncTransform>, world: DeferredWorld| {
         mark_if_affected(world, on.entity)
     });
     app.add_observer(despawn_if_unused);
 }
 
-/// Has the server look again at an entity whose `Transform` has come or gone, if that matters here.
+/// Has the server look again at an entity that gains or loses a place, if that matters here.
 fn mark_if_affected(mut world: DeferredWorld, entity: Entity) {
     let Ok(found) = world.get_entity(entity) else { return };
     let is_related = found.contains::<ChildOf>() || found.contains::<Children>();
@@ -115,8 +125,16 @@ fn note_unplaced(mut world: DeferredWorld, context: HookContext) {
     reconsider(&mut world, context.entity);
 }
 
-/// Has a client look again at the parent of an entity with a [`Footing`].
-pub(super) fn reconsider(world: &mut DeferredWorld, entity: Entity) {
+/// Has a client look again at the parents of an entity with a [`Footing`], or of the one that a
+/// stand-in is for.
+pub(super) fn reconsider(world: &mut DeferredWorld, mut entity: Entity) {
+    let start = entity;
+    while world.get::<StandInParent>(entity).is_some()
+        && let Some(&child) = world.get::<Children>(entity).and_then(|children| children.first())
+        && child != start
+    {
+        entity = child;
+    }
     if world.get::<Footing>(entity).is_some() && is_remote_client(world) {
         world.resource_mut::<Unplaced>().0.push(entity);
     }

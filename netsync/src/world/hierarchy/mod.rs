@@ -4,6 +4,7 @@
 //! its *target*. A relationship is *linked* if its sources are despawned with their target. Here
 //! *parent* and *child* mean the target and a source of any linked relationship, not only `ChildOf`.
 
+pub(crate) mod anchor;
 pub(crate) mod footing;
 mod inherit;
 mod order;
@@ -24,7 +25,7 @@ pub(crate) use self::{
 use super::lifecycle::LocalServer;
 use crate::{
     base::{
-        compat::{OnInsert, OnRemove},
+        compat::{OnDespawn, OnInsert, OnRemove},
         dirty,
         filters::including_disabled,
         markers::{InScope, Networked},
@@ -100,6 +101,7 @@ pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<Detached>();
     inherit::plugin(app);
     footing::plugin(app);
+    anchor::plugin(app);
 }
 
 /// Starts to follow a relationship that has been registered under this name.
@@ -111,6 +113,13 @@ fn install<R: Relationship>(world: &mut World, name: &str, private: bool) {
     world.add_observer(|removed: OnRemove<R>, world: DeferredWorld| {
         note_change::<R>(world, removed.entity, RelationChange::Detached);
     });
+    if R::RelationshipTarget::LINKED_SPAWN {
+        world.add_observer(
+            |despawned: OnDespawn<R::RelationshipTarget>, mut world: DeferredWorld| {
+                dirty::parent_despawned(&mut world, despawned.entity);
+            },
+        );
+    }
     let rank_system = world.register_system(order::assign_ranks::<R>);
     let mut relations = world.get_resource_or_init::<Relations>();
     if name == "ChildOf" {

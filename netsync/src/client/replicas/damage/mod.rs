@@ -31,6 +31,9 @@ const SCAN_INTERVAL: Duration = Duration::from_millis(250);
 /// A look goes through all replicas, so it is at least this much further apart for each of them.
 const SCAN_INTERVAL_PER_REPLICA: Duration = Duration::from_micros(25);
 
+/// A fault that has lasted this long is no guess, but a system that keeps writing.
+const LONG_LASTING: Duration = Duration::from_secs(5);
+
 /// A fault whose time has come.
 #[derive(Clone, Copy)]
 pub(crate) struct Repair {
@@ -51,6 +54,8 @@ enum Stage {
 struct Damage {
     finding: Finding,
     stage: Stage,
+    /// When the fault was first found, whatever values the game has written since.
+    since: Duration,
 }
 
 /// How long changes take to arrive.
@@ -100,6 +105,14 @@ impl DamageWatch {
     #[cfg(feature = "testing")]
     pub(crate) fn is_busy(&self) -> bool {
         self.damaged.values().flatten().any(|damage| damage.stage != Stage::Accepted)
+    }
+
+    /// The repairs that the game keeps putting off, by never leaving a field alone.
+    pub(crate) fn long_lasting(&self) -> impl Iterator<Item = Repair> {
+        self.damaged.iter().flat_map(move |(&entity, damages)| {
+            let old = damages.iter().filter(|damage| self.now - damage.since > LONG_LASTING);
+            old.map(move |damage| Repair { entity, fault: damage.finding.fault })
+        })
     }
 
     /// Lets time pass, and returns what is to be repaired now. `stripped` has the entities from
@@ -214,7 +227,9 @@ impl DamageWatch {
                     self.now + patience(world, &replicas.schema, entity, fault, delays),
                 ),
             };
-            damages.push(Damage { finding, stage });
+            let first = before.iter().find(|damage| damage.finding.fault == fault);
+            let since = first.map_or(self.now, |damage| damage.since);
+            damages.push(Damage { finding, stage, since });
         }
         if !damages.is_empty() {
             self.damaged.insert(entity, damages);

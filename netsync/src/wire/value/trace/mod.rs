@@ -15,7 +15,14 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
-use serde::de::{Error as _, value::Error};
+use bevy_ecs::entity::Entity;
+use serde::{
+    Deserialize,
+    de::{
+        Error as _,
+        value::{Error, U64Deserializer},
+    },
+};
 
 use self::probe::Probe;
 use super::{
@@ -31,14 +38,16 @@ pub(super) fn shape<T, W: With<T, N>, const N: usize>() -> Shape {
     while let Some(script) = tracer.planned.pop_front() {
         tracer.begin_run(script);
         // A `Deserialize` that is only ever given its own output may panic on a made-up value.
-        let sent = catch_unwind(AssertUnwindSafe(|| {
-            let value = W::deserialize(Probe::root(&mut tracer)).ok()?;
-            codec.encode(&value, &mut Vec::new(), &mut Some).err()
+        let run = catch_unwind(AssertUnwindSafe(|| {
+            let value = W::deserialize(Probe::root(&mut tracer))?;
+            Ok(codec.encode(&value, &mut Vec::new(), &mut Some))
         }));
-        if let Ok(Some(error)) = sent
-            && error.is_flaw_of_type()
-        {
-            tracer.shape.flaw.get_or_insert(error);
+        match run {
+            Ok(Ok(Err(error))) if error.is_flaw_of_type() => {
+                tracer.shape.flaw.get_or_insert(error);
+            }
+            Ok(Err(refusal)) => tracer.note_refusal(&refusal),
+            _ => {}
         }
     }
     tracer.shape
@@ -66,6 +75,8 @@ struct Tracer {
     choices: Vec<usize>,
     /// The enums that it is inside.
     open_enums: Vec<NodeIndex>,
+    /// The last `u64` for which it has made up a zero.
+    zeroed: Option<Slot>,
 }
 
 /// A node that a run has come to.
@@ -86,6 +97,7 @@ impl Tracer {
             script: Vec::new(),
             choices: Vec::new(),
             open_enums: Vec::new(),
+            zeroed: None,
         }
     }
 
@@ -93,6 +105,24 @@ impl Tracer {
         self.script = script;
         self.choices.clear();
         self.open_enums.clear();
+        self.zeroed = None;
+    }
+
+    /// Where the slot's node is recorded, unless its visitor has asked for more than it declared.
+    fn node_in(&mut self, slot: Slot) -> Option<&mut Option<NodeIndex>> {
+        Some(&mut self.shape.nodes[slot.node].members.get_mut(slot.member)?.node)
+    }
+
+    /// Records an `Entity` in place of a `u64`, if that is what has ended the run.
+    fn note_refusal(&mut self, refusal: &Error) {
+        let by_entity = Entity::deserialize(U64Deserializer::<Error>::new(0)).err();
+        if let Some(slot) = self.zeroed
+            && by_entity.as_ref() == Some(refusal)
+            && let Some(node) = self.node_in(slot)
+        {
+            *node = None;
+            self.visit(slot, TypeId::of::<Entity>(), "entity", &mut std::iter::empty());
+        }
     }
 
     /// Records that `slot` holds a value of this kind, whose members have these `steps`.
@@ -110,8 +140,8 @@ impl Tracer {
             let members = steps.map(|step| Member { step, node: None }).collect();
             nodes.push(Node { kind, members });
         }
-        if let Some(member) = nodes[slot.node].members.get_mut(slot.member) {
-            member.node.get_or_insert(node);
+        if let Some(recorded) = self.node_in(slot) {
+            recorded.get_or_insert(node);
         }
         Visit { node, is_first: node == next }
     }

@@ -88,7 +88,6 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         deserialize_u8: "u8", visit_u8(1);
         deserialize_u16: "u16", visit_u16(1);
         deserialize_u32: "u32", visit_u32(1);
-        deserialize_u64: "u64", visit_u64(1);
         deserialize_u128: "u128", visit_u128(1);
         deserialize_f32: "f32", visit_f32(1.0);
         deserialize_f64: "f64", visit_f64(1.0);
@@ -101,6 +100,17 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 
     self_describing!(deserialize_any, deserialize_identifier, deserialize_ignored_any);
+
+    /// An `Entity` asks for a `u64` too. It gives itself away by how it refuses a zero.
+    fn deserialize_u64<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Error> {
+        let is_first = self.tracer.node_in(self.slot).is_some_and(|node| node.is_none());
+        let visit = Visit { is_first, ..self.visit::<V>("u64", [])? };
+        if self.tracer.choose(visit, 2, 0) == 0 {
+            return visitor.visit_u64(1);
+        }
+        self.tracer.zeroed = Some(self.slot);
+        visitor.visit_u64(0)
+    }
 
     fn deserialize_unit_struct<V: Visitor<'de>>(
         self,
@@ -276,6 +286,17 @@ impl<'de> MapAccess<'de> for Members<'_, '_> {
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
         self.next_element_seed(seed)?.ok_or_else(|| Error::custom("a value without a key"))
+    }
+
+    /// The value is traced even if the key refuses what is made up for it.
+    fn next_entry_seed<K: DeserializeSeed<'de>, V: DeserializeSeed<'de>>(
+        &mut self,
+        key: K,
+        value: V,
+    ) -> Result<Option<(K::Value, V::Value)>, Error> {
+        let Some(key) = self.next_key_seed(key).transpose() else { return Ok(None) };
+        let value = self.next_value_seed(value)?;
+        Ok(Some((key?, value)))
     }
 }
 
