@@ -67,7 +67,15 @@ fn patient(app: &mut App) {
 }
 
 fn join(net: &mut TestNet, with: impl FnOnce(ClientConfig) -> ClientConfig) -> TestClient {
-    let client = net.add_app(patient);
+    join_game(net, patient, with)
+}
+
+fn join_game(
+    net: &mut TestNet,
+    game: impl Fn(&mut App),
+    with: impl FnOnce(ClientConfig) -> ClientConfig,
+) -> TestClient {
+    let client = net.add_app(game);
     let config = with(net.client_config(client));
     net.client(client).commands().connect(config);
     net.settle();
@@ -324,7 +332,8 @@ fn commands_that_kept_to_their_rate_and_an_open_request_outlast_the_default_time
     #[sync(rate = 10)]
     struct Step;
 
-    let mut net = TestNet::new(game(|app| {
+    fn stepping(app: &mut App) {
+        base(app);
         app.add_plugins(NetSyncPlugin::default().with_grace_period(secs(60)))
             .init_resource::<Numbers>()
             .add_server_command(|_: FromClient<Step>, mut numbers: ResMut<Numbers>| {
@@ -333,9 +342,11 @@ fn commands_that_kept_to_their_rate_and_an_open_request_outlast_the_default_time
             .add_server_command(|slow: FromClient<Slow>| slow.reply(slow.0))
             .add_observer(|on: On<Replied<Slow>>, mut journal: ResMut<Journal>| {
                 journal.note(format!("{:?}", on.result))
-            })
-    }));
-    let a = join(&mut net, ClientConfig::with_reconnect);
+            });
+    }
+
+    let mut net = TestNet::new(stepping);
+    let a = join_game(&mut net, stepping, ClientConfig::with_reconnect);
     net.client(a).commands().send_command(Slow(4));
     net.set_link(a, Link::ideal().with_delay(millis(200)));
     net.run_for(millis(100));
@@ -356,12 +367,14 @@ fn a_call_that_names_an_entity_of_the_past_does_not_bring_it_back() {
     #[derive(ClientRpc, Serialize, Deserialize)]
     struct Blame(Entity);
 
-    let mut net = TestNet::new(|app: &mut App| {
+    fn blaming(app: &mut App) {
         patient(app);
         app.add_client_rpc(|_: FromServer<Blame>| {})
             .add_observer(|_: OnAdd<Shield>, mut numbers: ResMut<Numbers>| numbers.0.push(0));
-    });
-    let a = join(&mut net, ClientConfig::with_reconnect);
+    }
+
+    let mut net = TestNet::new(blaming);
+    let a = join_game(&mut net, blaming, ClientConfig::with_reconnect);
     net.set_link(a, Link::ideal().with_delay(millis(200)));
     let mine = net.spawn(Shield);
     net.settle();

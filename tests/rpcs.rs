@@ -124,6 +124,16 @@ fn an_entity_that_lives_for_less_than_a_tick_is_sent_only_if_a_call_names_it() {
 }
 
 #[test]
+fn an_rpc_arrives_when_its_target_stops_being_networked_in_the_same_tick() {
+    let (mut net, [a]) = serve(called);
+    let unit = net.spawn(health(1));
+    net.settle();
+    net.server().commands().entity(unit).send_rpc(To::All, RoundOver).remove::<Networked>();
+    net.settle();
+    assert_eq!((net.journal(a), net.replica(a, unit)), (vec!["over Some(1)".into()], None));
+}
+
+#[test]
 fn chat_reaches_a_player_who_is_loading_and_a_call_about_the_room_waits() {
     let (mut net, [a]) = serve(called);
     let room = net.server().spawn(Room::default()).id();

@@ -63,6 +63,7 @@ pub struct Bang {
 #[sync(on = Slow)]
 pub struct About {
     pub slow: u32,
+    pub frame: usize,
 }
 
 #[derive(ClientRpc, Serialize, Deserialize)]
@@ -88,6 +89,8 @@ struct State {
 struct Record {
     frames: Vec<BTreeMap<u32, State>>,
     commands: HashMap<usize, u32>,
+    /// For each tag, the last frame in which its entity lost `Networked`.
+    withdrawals: HashMap<u32, usize>,
     /// Connections drop and resume.
     has_outages: bool,
 }
@@ -111,6 +114,11 @@ impl History {
 
     pub fn next_frame(&self) -> usize {
         self.lock().frames.len()
+    }
+
+    pub fn note_withdrawal(&self, tag: u32) {
+        let frame = self.next_frame();
+        self.lock().withdrawals.insert(tag, frame);
     }
 
     pub fn commands_from(&self, player: usize) -> u32 {
@@ -215,11 +223,12 @@ fn check_bang(
     seen.rpcs += 1;
 }
 
-fn check_about(rpc: FromServer<About>, units: Query<&Slow>) {
+fn check_about(rpc: FromServer<About>, units: Query<(&Tag, &Slow)>, history: Res<History>) {
     // On a host the target may be gone.
-    if let Ok(slow) = units.get(rpc.target()) {
-        assert!(slow.0 >= rpc.slow, "an RPC overtook a slow field of its target");
-    }
+    let Ok((tag, slow)) = units.get(rpc.target()) else { return };
+    // Nobody gets the changes of the tick in which an entity goes out of sight.
+    let was_withdrawn = history.lock().withdrawals.get(&tag.0).is_some_and(|&at| at >= rpc.frame);
+    assert!(was_withdrawn || slow.0 >= rpc.slow, "an RPC overtook a slow field of its target");
 }
 
 fn check_counted(command: FromClient<Counted>, history: Res<History>) {

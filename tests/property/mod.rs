@@ -56,7 +56,8 @@ fn run(seed: u64) -> usize {
     net.assert_in_sync();
     let history = net.server().resource::<History>().clone();
     for player in &players {
-        assert_eq!(net.state(player.client), ConnectionState::Online);
+        let endings = net.client(player.client).resource::<Endings>().own.clone();
+        assert_eq!(net.state(player.client), ConnectionState::Online, "{endings:?}");
         game::assert_final(net.client(player.client), player.rpcs);
         let client = net.client_entity(player.client);
         let mut seen = 0;

@@ -243,7 +243,8 @@ impl Script {
         let mut unit = self.net.server().entity_mut(self.units[at]);
         let stats = unit.get::<Stats>().cloned().unwrap_or_default();
         let slow = unit.get::<Slow>().unwrap().0;
-        let roams = Tag::roams(unit.get::<Tag>().unwrap().0);
+        let tag = unit.get::<Tag>().unwrap().0;
+        let roams = Tag::roams(tag);
         match rng.u8(..22) {
             0..=3 => _ = unit.insert(Stats { a: rng.u32(..3), b: rng.u32(..3), ..stats }),
             4..=5 => _ = unit.insert(Stats { a: rng.u32(..), ..stats }),
@@ -253,7 +254,10 @@ impl Script {
             9 => _ = unit.remove::<Shield>(),
             10..=12 => _ = unit.insert(Slow(slow + 1, if rng.bool() { f32::NAN } else { 1.0 })),
             13..=14 => _ = unit.insert(Links(vec![other; rng.usize(..3)])),
-            15 => _ = unit.remove::<Networked>(),
+            15 => {
+                self.history.note_withdrawal(tag);
+                unit.remove::<Networked>();
+            }
             16..=17 => _ = unit.insert(Networked),
             18 => {
                 // Bevy is slow to reuse an index by itself.
@@ -270,7 +274,7 @@ impl Script {
                     .server()
                     .commands()
                     .entity(self.units[at])
-                    .send_rpc(To::All, About { slow });
+                    .send_rpc(To::All, About { slow, frame: self.history.next_frame() });
             }
             _ => self.net.server().commands().flush_sync(),
         }

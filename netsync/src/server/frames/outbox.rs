@@ -4,7 +4,7 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use bevy_ecs::prelude::*;
+use bevy_ecs::{entity::EntityHashSet, prelude::*};
 
 use super::rpc::Rpc;
 use crate::{server::groups::Groups, world::sight::view::View};
@@ -44,13 +44,20 @@ impl Delivery {
 struct Queue {
     calls: VecDeque<Delivery>,
     bytes: usize,
+    /// The despawned entities whose remains are part of `bytes`. Many calls can share one.
+    counted: EntityHashSet,
 }
 
 impl Queue {
     fn push(&mut self, mut delivery: Delivery) {
         // That the client had the target says nothing about a later tick.
         delivery.in_sight = false;
-        delivery.size = delivery.rpc.size();
+        delivery.size = delivery.rpc.section.len();
+        for named in &delivery.rpc.named {
+            if named.size() > 0 && self.counted.insert(named.entity) {
+                delivery.size += named.size();
+            }
+        }
         self.bytes += delivery.size;
         self.calls.push_back(delivery);
     }
@@ -58,6 +65,9 @@ impl Queue {
     fn pop_if(&mut self, is_wanted: impl FnOnce(&Delivery) -> bool) -> Option<Delivery> {
         let delivery = self.calls.pop_front_if(|delivery| is_wanted(delivery))?;
         self.bytes -= delivery.size;
+        for named in &delivery.rpc.named {
+            self.counted.remove(&named.entity);
+        }
         Some(delivery)
     }
 }

@@ -43,11 +43,6 @@ impl Rpc {
         if self.has_target { self.named.first().map(Arc::as_ref) } else { None }
     }
 
-    /// The bytes that are kept for it, with those of the despawned entities that it names.
-    pub(super) fn size(&self) -> usize {
-        self.section.len() + self.named.iter().map(|named| named.size()).sum::<usize>()
-    }
-
     /// Makes an unreliable message of it, which the client holds until it has the frame of `tick`.
     pub(super) fn after_frame(&self, tick: Tick) -> Bytes {
         UnreliableRpc { after: tick, section: &self.section }.to_bytes().into()
