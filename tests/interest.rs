@@ -259,3 +259,27 @@ fn a_flag_that_is_dropped_and_then_put_back_is_seen_where_it_is() {
     *net.edit(flag) = at(505.0);
     assert_eq!(sees(&mut net, a, [flag]), [true]);
 }
+
+#[test]
+fn an_owner_whose_view_moved_and_came_back_while_it_was_away_sees_what_it_was_given() {
+    let patient = |app: &mut App| {
+        let plugin = NetSyncPlugin::default().with_timeout(secs(1)).with_grace_period(secs(60));
+        base(app.add_plugins(plugin.with_interest_grid(InterestGrid::xz(10.0))));
+    };
+    let mut net = TestNet::new(patient);
+    let a = net.add_app(patient);
+    let config = net.client_config(a).with_reconnect();
+    net.client(a).commands().connect(config);
+    net.settle();
+    let client = stand(&mut net, a, 5.0);
+    net.settle();
+
+    net.set_link(a, dead_link());
+    net.run_for(secs(2));
+    net.server().entity_mut(client).insert(at(505.0));
+    let horse = net.spawn((at(505.0), OwnedBy(client)));
+    net.run_for(secs(1));
+    net.server().entity_mut(client).insert(at(5.0));
+    net.set_link(a, Link::ideal());
+    assert_eq!(sees(&mut net, a, [horse]), [true]);
+}

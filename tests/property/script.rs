@@ -245,6 +245,7 @@ impl Script {
         let slow = unit.get::<Slow>().unwrap().0;
         let tag = unit.get::<Tag>().unwrap().0;
         let roams = Tag::roams(tag);
+        let has_ballast = unit.get::<Blob>().is_some_and(|blob| !blob.0.is_empty());
         match rng.u8(..22) {
             0..=3 => _ = unit.insert(Stats { a: rng.u32(..3), b: rng.u32(..3), ..stats }),
             4..=5 => _ = unit.insert(Stats { a: rng.u32(..), ..stats }),
@@ -269,7 +270,8 @@ impl Script {
             19 => _ = self.net.server().despawn(self.units.swap_remove(at)),
             _ if roams && rng.bool() => _ = unit.remove::<InRoom>(),
             _ if roams => _ = unit.insert(InRoom(self.rooms[rng.usize(..3)])),
-            _ if unit.contains::<Networked>() => {
+            // A despawned target counts towards the backlog, which a few with ballast would fill.
+            _ if unit.contains::<Networked>() && !(self.is_tight && has_ballast) => {
                 self.net
                     .server()
                     .commands()

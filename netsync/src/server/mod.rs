@@ -59,6 +59,7 @@ use crate::{
         message::{Farewell, Message, Pong},
     },
     world::{
+        components::Owns,
         disabling::DisablingWatch,
         hierarchy, level,
         resources::SyncedResource,
@@ -216,6 +217,13 @@ impl Server {
         let mut changed = std::mem::take(&mut world.resource_mut::<ChangedViews>().0);
         changed.sort_unstable();
         changed.dedup();
+        // Whether an owner is a guest of its entity's audience depends on its view, even while it
+        // is away.
+        for owns in changed.iter().filter_map(|&client| world.get::<Owns>(client)) {
+            for owned in owns.iter() {
+                self.groups.recheck(owned);
+            }
+        }
         for peer in self.peers.iter_mut() {
             if peer.frames.sees_ended_room || changed.binary_search(&peer.client).is_ok() {
                 peer.frames.update_view(world, &self.clock, &mut self.groups);

@@ -21,10 +21,7 @@ use crate::{
         frame::{Frame, Lists, Notice, RoomNotice, RoomStage, Stamp},
         message::Message,
     },
-    world::{
-        components::Owns,
-        sight::view::{Membership, View},
-    },
+    world::sight::view::{Membership, View},
 };
 
 /// What one client's frame is made from in one tick.
@@ -125,13 +122,6 @@ impl FrameSender {
         view.rooms.extend(ended_rooms);
         groups.recent_sight.replace_view(self.client, self.view.clone(), clock);
         self.old_view = Some(std::mem::replace(&mut self.view, view));
-
-        // Whether an owner is a guest of its entity's audience depends on its view.
-        if let Some(owns) = world.get::<Owns>(self.client) {
-            for owned in owns.iter() {
-                groups.recheck(owned);
-            }
-        }
         self.subscriptions.narrow(&groups.registry, &self.view, &mut self.lists);
     }
 
