@@ -133,14 +133,22 @@ impl Decoder<'_> {
         let mut components = Vec::new();
         for (table, row) in self.replicas.store.rows(old.local) {
             let grant = self.replicas.owner_writes.take(ComponentKey { entity: old.local, table });
-            components.push((table, self.encode_component(table, row)?, grant));
+            let tick = self.replicas.metas[table].get(row).map(|meta| meta.tick);
+            components.push((table, self.encode_component(table, row)?, tick, grant));
         }
         self.move_room_state(old.local, local);
         self.rebind(old.server, local)?;
         let (replica, _) = self.replicas.enter(self.world, old.server);
-        for (table, bytes, grant) in components {
+        for (table, bytes, tick, grant) in components {
             let mut reader = Reader::new(&bytes);
             self.read_component(replica, table, Part::Whole, Liveness::CatchUp, &mut reader)?;
+            // The motion lane may have brought these values, from a later tick than the last frame's.
+            if let Some(tick) = tick
+                && let Some(row) = self.replicas.store.row(local, table)
+                && let Some(meta) = self.replicas.metas[table].get_mut(row)
+            {
+                meta.tick = meta.tick.max(tick);
+            }
             if let Some(grant) = grant {
                 self.replicas.owner_writes.carry_on(replica, table, grant);
             }

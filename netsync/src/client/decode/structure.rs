@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::{Decoder, Liveness, schedule::Action, values::StoredComponent};
 use crate::{
-    base::{index::TableIndex, malformed::Malformed, running::Running},
+    base::{index::TableIndex, malformed::Malformed, running::Running, stripped::Stripped},
     client::{
         Client,
         replicas::{
@@ -18,6 +18,7 @@ use crate::{
     world::{
         components::Owner,
         disabling::DisabledOnServer,
+        hierarchy,
         hierarchy::footing::{Footing, Unplaced},
     },
 };
@@ -195,6 +196,12 @@ impl Decoder<'_> {
             self.effects.enabled.push(replica.local);
             self.take_over(replica.local);
             self.world.resource_mut::<Unplaced>().0.push(replica.local);
+            // What the game has attached to the object was its own business only until now.
+            let mut attached = Vec::new();
+            hierarchy::append_sources(self.world, replica.local, &mut attached);
+            if let Some(Stripped(suspects)) = Running::get_mut(self.world) {
+                suspects.append(&mut attached);
+            }
         }
         let occasion = liveness.occasion(replica.local);
         let Replicas { schema, store, on_host, .. } = &*self.replicas;

@@ -45,8 +45,10 @@ fn place_one(world: &mut World, entity: Entity) {
         return;
     }
     let received = replicas.received_parent(entity);
-    let has_real_parent =
-        received.is_some_and(|parent| replicas.ids.presence(parent) == Presence::InScope);
+    // The game may have despawned the parent, which may go out of sight before it is brought back.
+    let has_real_parent = received.is_some_and(|parent| {
+        replicas.ids.presence(parent) == Presence::InScope && world.get_entity(parent).is_ok()
+    });
     let stand_ins = stand_ins_of(world, entity);
 
     let Some(footing) = world.get::<Footing>(entity).filter(|_| !has_real_parent).cloned() else {
