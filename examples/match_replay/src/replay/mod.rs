@@ -88,7 +88,6 @@ fn control(
                 tape.seek = Some(0.0);
             }
         }
-        Control::Speed(speed) if speed.is_nan() => return Err("a speed is not a number".into()),
         Control::Speed(speed) => playback.speed = speed.clamp(*SPEEDS.start(), *SPEEDS.end()),
         Control::Seek(frame) => tape.seek = Some(f64::from(frame).min(last)),
     }

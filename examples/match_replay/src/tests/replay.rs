@@ -211,7 +211,7 @@ fn a_log_of_one_frame_stands_still() {
 #[test]
 fn senseless_commands_are_clamped_or_refused() {
     let (mut net, spectator) = watching();
-    for (speed, taken) in [(f32::NAN, 1.0), (f32::INFINITY, 8.0), (-3.0, 0.125)] {
+    for (speed, taken) in [(f32::NAN, 1.0), (f32::INFINITY, 1.0), (1e9, 8.0), (-3.0, 0.125)] {
         send(&mut net, spectator, Control::Speed(speed));
         net.settle();
         assert_eq!(net.client(spectator).resource::<Playback>().speed, taken);

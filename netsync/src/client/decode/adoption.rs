@@ -142,12 +142,12 @@ impl Decoder<'_> {
         for (table, bytes, tick, grant) in components {
             let mut reader = Reader::new(&bytes);
             self.read_component(replica, table, Part::Whole, Liveness::CatchUp, &mut reader)?;
-            // The motion lane may have brought these values, from a later tick than the last frame's.
+            // The motion lane may be ahead of the last frame, or behind it.
             if let Some(tick) = tick
                 && let Some(row) = self.replicas.store.row(local, table)
                 && let Some(meta) = self.replicas.metas[table].get_mut(row)
             {
-                meta.tick = meta.tick.max(tick);
+                meta.tick = tick;
             }
             if let Some(grant) = grant {
                 self.replicas.owner_writes.carry_on(replica, table, grant);

@@ -75,6 +75,7 @@ struct Interest {
     grid: InterestGrid,
     follow_entities: SystemId<In<InterestGrid>, Moves>,
     follow_viewpoints: SystemId<In<InterestGrid>, Vec<ClientEyes>>,
+    list_riders: SystemId,
 }
 
 /// The entities that have moved since the last tick.
@@ -99,7 +100,8 @@ pub(crate) fn install(app: &mut App, grid: InterestGrid) {
         .expect("with an interest grid, add `NetSyncPlugin` before spawning anything `Networked`");
     let follow_entities = app.register_system(follow_entities);
     let follow_viewpoints = app.register_system(follow_viewpoints);
-    app.insert_resource(Interest { grid, follow_entities, follow_viewpoints })
+    let list_riders = app.register_system(riders::list_riders);
+    app.insert_resource(Interest { grid, follow_entities, follow_viewpoints, list_riders })
         .add_observer(forget_cell);
 }
 
@@ -151,13 +153,18 @@ pub(crate) fn cell(world: &World, entity: Entity) -> Option<Cell> {
 
 /// Brings cells and views up to date before a tick. Returns the entities that have changed cells.
 pub(crate) fn update(world: &mut World) -> Vec<Entity> {
-    let Some(&Interest { grid, follow_entities, follow_viewpoints }) = world.get_resource() else {
+    let Some(&Interest { grid, follow_entities, follow_viewpoints, list_riders }) =
+        world.get_resource()
+    else {
         return Vec::new();
     };
     let Moves { mut changed_cells, mut in_hierarchies } =
         including_disabled(world, |world| world.run_system_with(follow_entities, grid))
             .unwrap_or_default();
-    riders::update(world);
+    // Only a new owner or a new parent makes a rider, and both mark their entity.
+    if Running::<Dirty>::get(world).is_some_and(|dirty| !dirty.marked.is_empty()) {
+        let _ = including_disabled(world, |world| world.run_system(list_riders));
+    }
     // A change of parent moves an entity without any write to a `Transform`.
     if let Some(dirty) = Running::<Dirty>::get(world) {
         in_hierarchies.extend(&dirty.marked);

@@ -6,9 +6,7 @@
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 
 use crate::{
-    base::{
-        dirty, dirty::Dirty, filters::including_disabled, markers::Networked, running::Running,
-    },
+    base::{dirty, markers::Networked},
     world::{components::OwnedBy, hierarchy},
 };
 
@@ -18,14 +16,8 @@ use crate::{
 #[component(immutable, on_insert = dirty::audience_changed, on_remove = dirty::audience_changed)]
 pub(crate) struct Riders(pub(crate) Vec<Entity>);
 
-/// Brings every [`Riders`] up to date, if any owner or parent may have changed.
-pub(super) fn update(world: &mut World) {
-    if Running::<Dirty>::get(world).is_some_and(|dirty| !dirty.marked.is_empty()) {
-        let _ = including_disabled(world, |world| world.run_system_cached(list_riders));
-    }
-}
-
-fn list_riders(
+/// Brings every [`Riders`] up to date.
+pub(super) fn list_riders(
     world: &World,
     owned: Query<(Entity, &OwnedBy)>,
     listed: Query<(Entity, &Riders)>,
