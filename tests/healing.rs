@@ -249,3 +249,21 @@ fn an_rpc_brings_back_its_target_at_once() {
     net.settle();
     assert_eq!(net.journal(a), ["true"]);
 }
+
+#[test]
+fn an_owner_that_despawns_its_avatar_in_mid_stride_is_seen_to_stop() {
+    let (mut net, [a, b]) = serve(battery);
+    let avatar = net.spawn_for(a, SyncTransform::from_owner());
+    net.settle();
+    for _ in 0..10 {
+        net.edit_on::<Transform>(a, avatar).translation.x += 1.0;
+        net.step();
+    }
+    let replica = net.replica(a, avatar).unwrap();
+    net.client(a).despawn(replica);
+    net.settle();
+    net.assert_in_sync();
+    let shown = net.replica(b, avatar).unwrap();
+    let on_server = net.server().get::<Transform>(avatar).unwrap().translation;
+    assert_eq!(net.client(b).get::<Transform>(shown).unwrap().translation, on_server);
+}

@@ -132,14 +132,14 @@ impl Decoder<'_> {
         // All that is kept about an entity goes by its local id, so it is simply received again.
         let mut components = Vec::new();
         for (table, row) in self.replicas.store.rows(old.local) {
-            let grant = self.replicas.owner_writes.take(ComponentKey { entity: old.local, table });
             let tick = self.replicas.metas[table].get(row).map(|meta| meta.tick);
-            components.push((table, self.encode_component(table, row)?, tick, grant));
+            components.push((table, self.encode_component(table, row)?, tick));
         }
+        let grants = self.replicas.owner_writes.take(old.local);
         self.move_room_state(old.local, local);
         self.rebind(old.server, local)?;
         let (replica, _) = self.replicas.enter(self.world, old.server);
-        for (table, bytes, tick, grant) in components {
+        for (table, bytes, tick) in components {
             let mut reader = Reader::new(&bytes);
             self.read_component(replica, table, Part::Whole, Liveness::CatchUp, &mut reader)?;
             // The motion lane may be ahead of the last frame, or behind it.
@@ -149,10 +149,8 @@ impl Decoder<'_> {
             {
                 meta.tick = tick;
             }
-            if let Some(grant) = grant {
-                self.replicas.owner_writes.carry_on(replica, table, grant);
-            }
         }
+        self.replicas.owner_writes.carry_on(replica, grants);
         Ok(())
     }
 

@@ -8,6 +8,7 @@ use crate::{
     base::{index::TableIndex, malformed::Malformed, running::Running, stripped::Stripped},
     client::{
         Client,
+        owner::Grants,
         replicas::{
             ComponentKey, Presence, Replica, Replicas,
             departure::{Departure, DepartureCause},
@@ -63,10 +64,12 @@ impl Decoder<'_> {
     ) -> Result<(), Malformed> {
         let server = arrival.server;
         // The game may have despawned the local entity.
+        let mut grants = Grants::default();
         if !self.replicas.on_host
             && let Some(local) = self.replicas.ids.local(server)
             && self.world.get_entity(local).is_err()
         {
+            grants = self.replicas.owner_writes.take(local);
             self.replace_with_empty(server)?;
         }
         let (replica, is_new) = self.replicas.enter(self.world, server);
@@ -80,6 +83,7 @@ impl Decoder<'_> {
             self.read_component(replica, table, Part::Whole, liveness, reader)?;
             unlisted.retain(|other| *other != table);
         }
+        self.replicas.owner_writes.carry_on(replica, grants);
         for table in unlisted {
             if self.replicas.store.tables[table].private {
                 self.concealed.insert(ComponentKey { entity: server, table });

@@ -58,6 +58,10 @@ pub(crate) struct OwnerWrites {
     sequence: u64,
 }
 
+/// What this player has sent of the components of one entity.
+#[derive(Default)]
+pub(crate) struct Grants(Vec<(TableIndex, OwnedComponent)>);
+
 impl OwnerWrites {
     pub(crate) fn new(sequence: u64) -> Self {
         Self { components: BTreeMap::new(), sequence }
@@ -91,18 +95,24 @@ impl OwnerWrites {
         self.components.remove(&component);
     }
 
-    /// Takes out a component's grant, for another local entity to go on with.
-    pub(crate) fn take(&mut self, component: ComponentKey) -> Option<OwnedComponent> {
-        self.components.remove(&component)
+    /// Takes out an entity's grants, for another local entity to go on with.
+    pub(crate) fn take(&mut self, entity: Entity) -> Grants {
+        let key = |table| ComponentKey { entity, table: TableIndex(table) };
+        let taken = self.components.extract_if(key(0)..=key(u32::MAX), |_, _| true);
+        Grants(taken.map(|(key, owned)| (key.table, owned)).collect())
     }
 
-    /// Has `replica` go on with a grant. Its values differ from those that were last sent if the
-    /// server has yet to echo them, and so are sent in turn.
-    pub(crate) fn carry_on(&mut self, replica: Replica, table: TableIndex, owned: OwnedComponent) {
-        self.components.insert(
-            ComponentKey { entity: replica.local, table },
-            OwnedComponent { replica, ..owned },
-        );
+    /// Has `replica` go on with those grants that it has been given again. Its values differ from
+    /// those that were last sent if the server has yet to echo them, and so are sent in turn.
+    pub(crate) fn carry_on(&mut self, replica: Replica, grants: Grants) {
+        for (table, earlier) in grants.0 {
+            let key = ComponentKey { entity: replica.local, table };
+            if let Some(owned) = self.components.get_mut(&key)
+                && owned.epoch == earlier.epoch
+            {
+                *owned = OwnedComponent { replica, ..earlier };
+            }
+        }
     }
 
     pub(crate) fn is_granted(&self, component: ComponentKey) -> bool {
@@ -156,7 +166,7 @@ impl OwnerWrites {
 }
 
 /// One component that this player writes.
-pub(crate) struct OwnedComponent {
+struct OwnedComponent {
     replica: Replica,
     /// The epoch in which the server granted it. The server ignores writes from an earlier one.
     epoch: u64,
@@ -221,15 +231,17 @@ impl OwnedComponent {
         sender: &mut Sender,
     ) {
         let entity = self.replica.local;
-        let written = ty.read(world, entity, |live| {
+        let written: Option<FieldValues> = ty.read(world, entity, |live| {
             let copy = |field: FieldIndex| {
                 let access = &ty.fields[field].access;
                 (field, access.boxed(access.get(live)))
             };
             fields.iter().map(copy).collect()
         });
-        let Some(written) = written else { return };
-        let message = match sender.encode(ty, head, fields, &written) {
+        // The game may have taken the component away, and a move in progress must still end.
+        let written = written.unwrap_or_default();
+        let values = if written.is_empty() { &self.sent } else { &written };
+        let message = match sender.encode(ty, head, fields, values) {
             Ok(message) => {
                 self.sent.extend(written);
                 message
