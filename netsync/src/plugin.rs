@@ -74,11 +74,20 @@ impl NetSyncPlugin {
         self
     }
 
-    /// How long reliable data, or the last value of an `unreliable` field, waits for its
-    /// acknowledgement before it is sent again. The default is 150 ms. A shorter time repairs a loss
-    /// sooner, but if the round trip takes longer than this, everything is sent twice.
+    /// How long data waits for its acknowledgement before it is sent again, until the round trip
+    /// has been measured. From then on that time follows the link. The default is 150 ms.
     pub fn with_resend_time(mut self, time: Duration) -> Self {
         self.0.resend_time = time;
+        self
+    }
+
+    /// Has this machine send no repeats, for a game that pays for its bytes.
+    ///
+    /// By default, a link that loses packets and has room to spare gets reliable data and the last
+    /// values of `unreliable` fields twice, or three times if it loses over a tenth. A loss then
+    /// delays them by a tick and not by a round trip.
+    pub fn without_repeats(mut self) -> Self {
+        self.0.repeats = false;
         self
     }
 

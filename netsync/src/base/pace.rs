@@ -5,6 +5,9 @@ use std::time::Duration;
 /// New acknowledgements, resends and commands wait no longer than this, however slow the tick.
 pub(crate) const FLUSH_INTERVAL: Duration = Duration::from_nanos(1_000_000_000 / 30);
 
+/// A slow machine sends as much in each frame as that frame's time has earned, up to this much.
+pub(crate) const LONGEST_PAID_FRAME: Duration = Duration::from_millis(250);
+
 /// Fires once an interval on average, and at most once a frame.
 pub(crate) struct Ticker {
     interval: Duration,

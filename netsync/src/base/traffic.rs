@@ -28,8 +28,8 @@ pub struct Volume {
 }
 
 impl Volume {
-    pub(crate) fn count(&mut self, packet: &[u8]) {
+    pub(crate) fn count(&mut self, len: usize) {
         self.packets += 1;
-        self.bytes += packet.len() as u64;
+        self.bytes += len as u64;
     }
 }

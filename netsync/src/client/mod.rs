@@ -31,6 +31,7 @@ use crate::{
         running::Running,
         session::Deferred,
         settings::Settings,
+        side::Side,
         stripped::Stripped,
     },
     link::{
@@ -122,7 +123,12 @@ impl Client {
             round_trip: self.clock.round_trip(),
             interpolation: self.interpolation_delay,
         };
-        Some(Reading::new(self.replicas.player?, delays, self.connection.admitted_link()?))
+        Some(Reading::new(
+            self.replicas.player?,
+            delays,
+            self.connection.admitted_link()?,
+            Side::Client,
+        ))
     }
 
     /// Brings the shared clock and the timelines up to this frame.

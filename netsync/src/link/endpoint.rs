@@ -206,7 +206,7 @@ impl Endpoint {
             for (id, link) in self.links.range_mut(first..=last) {
                 link.lanes.flush(|datagram| {
                     if !carrier.in_process {
-                        self.traffic.sent.count(datagram);
+                        self.traffic.sent.count(datagram.len());
                     }
                     carrier.transport.send(id.peer, datagram);
                 });
@@ -302,12 +302,12 @@ impl EventHandler<'_> {
 
     fn receive(&mut self, id: LinkId, datagram: &[u8]) {
         if !self.in_process {
-            self.traffic.received.count(datagram);
+            self.traffic.received.count(datagram.len());
         }
         let Some(link) = self.links.get_mut(&id) else { return };
         let is_limited = self.side == Side::Server && !self.in_process;
-        let limit = self.settings.limits.shared.bytes_per_second;
-        if is_limited && !link.try_admit(datagram.len(), limit, self.now) {
+
+        if is_limited && !link.try_admit(datagram.len(), self.settings, self.now) {
             link.report_flood(self.now, self.incoming);
         } else {
             link.receive(datagram, self.incoming);

@@ -11,16 +11,24 @@ use super::{
     capacity::Capacity,
     pacer::Pacer,
     packet::{CLOCK, Content, DatagramWriter, Packet, REPORT, UNRELIABLE},
-    reading::{Delivered, Tap},
-    reliable::Reliable,
-    report::{Report, Reporter},
+    reading::Tap,
+    reliable::{Conditions, Reliable},
+    report::{Losses, Report, Reporter},
+    sender::Sender,
 };
 use crate::{
     base::{
         bandwidth::Bandwidth, limits::MAX_PIECE, malformed::Malformed, replay_window::ReplayWindow,
+        settings::Settings, side::Side,
     },
     wire::Reader,
 };
+
+/// A reliable packet that is to be sent again with the next flushes.
+struct Repeat {
+    packet: Vec<u8>,
+    copies_left: u8,
+}
 
 /// An unreliable message that waits for the next flush.
 struct Queued {
@@ -43,79 +51,82 @@ pub(crate) struct Lanes {
     next_datagram: u64,
     /// How long the link has existed.
     now: Duration,
-    /// Over a network, a server paces what it sends by its budget and the client's reports. A
-    /// client paces only to keep within the server's limit, once it knows that.
-    pacer: Option<Pacer>,
-    /// A remote client reports what has arrived.
+    sender: Sender,
+    repeats: Vec<Repeat>,
+    /// Over a network, each side reports what has arrived.
     reporter: Option<Reporter>,
-    /// The latest report from the peer.
-    peer_report: Report,
     /// Exists while the game profiles.
     pub(super) tap: Option<Box<Tap>>,
 }
 
 impl Lanes {
-    /// The datagrams are numbered from the one after `last_datagram`.
-    pub(super) fn new(
-        sending: Capacity,
-        receiving: Capacity,
-        resend_time: Duration,
-        last_datagram: u64,
-    ) -> Self {
+    pub(super) fn new(sending: Capacity, receiving: Capacity, settings: &Settings) -> Self {
         Self {
-            reliable: Reliable::new(sending, receiving, resend_time),
+            reliable: Reliable::new(sending, receiving),
             sending,
             queued: Vec::new(),
             queued_bytes: 0,
             unread: VecDeque::new(),
             recent: ReplayWindow::default(),
-            next_datagram: last_datagram + 1,
+            next_datagram: settings.first_count() + 1,
             now: Duration::ZERO,
-            pacer: None,
+            sender: Sender::new(settings),
+            repeats: Vec::new(),
             reporter: None,
-            peer_report: Report::default(),
             tap: None,
         }
     }
 
     /// Holds the link to `budget`, or to less if the peer's reports show that it carries less.
     pub(crate) fn start_pacing(&mut self, budget: Bandwidth, send_interval: Duration) {
-        self.pacer = Some(Pacer::new(budget, send_interval));
+        self.sender.pacer = Some(Pacer::new(budget, send_interval));
     }
 
     pub(super) fn stop_pacing(&mut self) {
-        self.pacer = None;
+        self.sender.pacer = None;
     }
 
     pub(super) fn start_reporting(&mut self) {
-        self.reporter = Some(Reporter::default());
+        self.reporter = Some(Reporter::new());
     }
 
     /// Has no effect on a link that is not paced.
     pub(crate) fn set_budget(&mut self, budget: Bandwidth) {
-        if let Some(pacer) = &mut self.pacer {
+        if let Some(pacer) = &mut self.sender.pacer {
             pacer.set_budget(budget);
         }
     }
 
     /// The most bytes a second that the link sends, if it is paced.
     pub(crate) fn rate(&self) -> Option<f64> {
-        self.pacer.as_ref().map(Pacer::rate)
+        self.sender.pacer.as_ref().map(Pacer::rate)
+    }
+
+    /// The time after which a message without an acknowledgement counts as lost.
+    pub(crate) fn timeout(&self) -> Duration {
+        self.sender.round_trip.timeout()
+    }
+
+    /// How many [repeats](super::repeats) are to follow what is sent now.
+    pub(crate) fn copies(&self) -> u8 {
+        self.sender.copies(self.now)
     }
 
     pub(super) fn advance(&mut self, elapsed: Duration) {
         self.now += elapsed;
-        if let Some(pacer) = &mut self.pacer {
+        if let Some(pacer) = &mut self.sender.pacer {
             pacer.advance(elapsed);
         }
-        self.reliable.advance(elapsed);
+        if let Some(reporter) = &mut self.reporter {
+            reporter.advance(elapsed);
+        }
     }
 
-    /// Which of the server's datagrams have arrived, as far as this side knows.
-    pub(crate) fn delivered(&self) -> Delivered {
-        match &self.reporter {
-            Some(reporter) => reporter.report().delivered(),
-            None => self.peer_report.delivered(),
+    /// The losses among the datagrams that go to a client, as far as this side knows.
+    pub(super) fn losses_to_client(&self, side: Side) -> Losses {
+        match side {
+            Side::Server => self.sender.losses,
+            Side::Client => self.reporter.as_ref().map(Reporter::losses).unwrap_or_default(),
         }
     }
 
@@ -144,8 +155,8 @@ impl Lanes {
 
     /// How many unreliable bytes may be sent now. The last message may reach past that.
     pub(crate) fn unreliable_room(&self) -> usize {
-        let room = self.sending.unreliable_room().saturating_sub(self.queued_bytes);
-        match &self.pacer {
+        let room = self.sending.unreliable_room.saturating_sub(self.queued_bytes);
+        match &self.sender.pacer {
             Some(pacer) => room.min(pacer.unreliable_credit()),
             None => room,
         }
@@ -157,7 +168,7 @@ impl Lanes {
         if self.queued_bytes >= self.sending.max_unreliable() {
             return;
         }
-        if let Some(pacer) = &mut self.pacer
+        if let Some(pacer) = &mut self.sender.pacer
             && !pacer.try_spend_unreliable(message.len())
         {
             return;
@@ -170,12 +181,29 @@ impl Lanes {
     /// Like [`send_unreliable`](Self::send_unreliable), but keeps within the share of the lane that
     /// calls may take while motion is short of bandwidth.
     pub(crate) fn send_rationed(&mut self, message: Bytes) {
-        if let Some(pacer) = &mut self.pacer
+        if let Some(pacer) = &mut self.sender.pacer
             && !pacer.try_spend_ration(message.len())
         {
             return;
         }
         self.send_unreliable(message);
+    }
+
+    /// Sends an unreliable message whose contents have been sent before, if there is room to spare.
+    pub(crate) fn send_repeat(&mut self, message: Bytes) {
+        if self.try_pay_for_repeat(message.len()) {
+            self.queued.push(Queued { packet_kind: UNRELIABLE, message });
+        }
+    }
+
+    fn try_pay_for_repeat(&mut self, len: usize) -> bool {
+        let is_paid =
+            !self.reliable.is_waiting_beyond(self.sender.reliable_credit().saturating_sub(len))
+                && self.sender.pacer.as_mut().is_some_and(|pacer| pacer.try_spend_spare(len));
+        if is_paid && let Some(tap) = &mut self.tap {
+            tap.repeated.count(len);
+        }
+        is_paid
     }
 
     /// Sends a ping or its answer, ahead of the other unreliable messages and outside the budget.
@@ -185,39 +213,67 @@ impl Lanes {
 
     /// Emits the datagrams that are due. Small packets share one, since each costs a system call.
     pub(super) fn flush(&mut self, emit: impl FnMut(&[u8])) {
-        if self.reliable.unsent() > 0 {
-            let allowance = self.pacer.as_ref().map_or(usize::MAX, Pacer::reliable_credit);
-            self.reliable.cut_pieces(allowance);
+        if let Some(sample) = self.reliable.take_round_trip() {
+            self.sender.round_trip.add_sample(sample);
         }
-        if let Some(pacer) = &mut self.pacer {
-            pacer.congestion.note_flush(self.next_datagram, self.now);
-        }
-        let has_other_traffic = !self.queued.is_empty();
-        let due = self.reliable.take_due(has_other_traffic);
-
-        let mut datagrams = DatagramWriter::new(&mut self.next_datagram, emit);
-        for packet in &due.pieces {
-            if let Some(pacer) = &mut self.pacer
-                && !pacer.try_spend_reliable(packet.len())
-            {
-                break;
-            }
-            datagrams.add_packet(packet);
-        }
+        let mut datagrams = DatagramWriter::new(self.next_datagram, emit);
+        let earlier_repeats = self.repeats.len();
+        self.write_pieces(&mut datagrams);
+        self.reliable.make_packets(Conditions {
+            now: self.now,
+            timeout: self.timeout(),
+            allowance: self.sender.reliable_credit(),
+            has_other_traffic: !self.queued.is_empty(),
+        });
+        self.write_pieces(&mut datagrams);
         for queued in self.queued.drain(..) {
             datagrams.add_message(queued.packet_kind, &queued.message);
         }
         self.queued_bytes = 0;
-        if let Some(reporter) = &mut self.reporter
-            && let Some(report) = reporter.take_due(self.now)
-        {
+        if earlier_repeats > 0 {
+            self.write_repeats(earlier_repeats, &mut datagrams);
+        }
+        if let Some(report) = self.reporter.as_mut().and_then(Reporter::take_due) {
             datagrams.add_message(REPORT, &report.to_bytes());
         }
         // An acknowledgement has no length, so it must come last.
-        if let Some(ack) = &due.ack {
-            datagrams.add_packet(ack);
+        if let Some(ack) = self.reliable.take_ack() {
+            datagrams.add_packet(&ack);
         }
-        datagrams.end_datagram();
+        let next_datagram = datagrams.finish();
+        self.sender.note_flush(self.next_datagram..next_datagram, self.now);
+        self.next_datagram = next_datagram;
+    }
+
+    /// Writes the reliable packets that renet has made, as far as the lane has credit.
+    fn write_pieces(&mut self, datagrams: &mut DatagramWriter<impl FnMut(&[u8])>) {
+        while self.sender.reliable_credit() > 0
+            && let Some(packet) = self.reliable.next_packet(self.now)
+        {
+            if let Some(pacer) = &mut self.sender.pacer {
+                pacer.spend_reliable(packet.len());
+            }
+            datagrams.add_packet(&packet);
+            let copies_left = self.copies();
+            if copies_left > 0 {
+                self.repeats.push(Repeat { packet, copies_left });
+            }
+        }
+    }
+
+    /// Writes a copy of the first `count` repeats. One for which there is no room is given up.
+    fn write_repeats(&mut self, count: usize, datagrams: &mut DatagramWriter<impl FnMut(&[u8])>) {
+        let mut repeats = std::mem::take(&mut self.repeats);
+        for Repeat { packet, copies_left } in &mut repeats[..count] {
+            if self.reliable.awaits_ack(packet) && self.try_pay_for_repeat(packet.len()) {
+                datagrams.add_packet(packet);
+                *copies_left -= 1;
+            } else {
+                *copies_left = 0;
+            }
+        }
+        repeats.retain(|repeat| repeat.copies_left > 0);
+        self.repeats = repeats;
     }
 
     /// Takes in a datagram. Its messages can then be had from [`next_reliable`](Self::next_reliable)
@@ -227,7 +283,7 @@ impl Lanes {
         let number = reader.varint()?;
         let is_new = self.recent.insert(number);
         if is_new && let Some(reporter) = &mut self.reporter {
-            reporter.note_datagram(number, datagram.len(), self.now);
+            reporter.note_datagram(number, datagram.len());
         }
         let mut has_pieces = false;
         while !reader.is_empty() {
@@ -237,7 +293,7 @@ impl Lanes {
                     self.reliable.receive_pieces(packet.bytes, newest)?;
                     has_pieces = true;
                 }
-                Content::Ack => self.reliable.receive_ack(packet.bytes),
+                Content::Ack => self.reliable.receive_ack(packet.bytes, self.now)?,
                 // Only the reliable lane can tell a repeat by itself.
                 _ if !is_new => {}
                 Content::Unreliable(message) | Content::Clock(message) => {
@@ -253,11 +309,12 @@ impl Lanes {
     }
 
     fn receive_report(&mut self, report: Report) {
-        if report.delivered() > self.peer_report.delivered() {
-            self.peer_report = report;
-        }
-        if let Some(pacer) = &mut self.pacer {
-            pacer.congestion.note_report(report, self.next_datagram);
+        let round_trip = self.sender.note_report(report, self.next_datagram, self.now);
+        // The reliable lane measures the round trip better, but only while it sends something.
+        if let Some(round_trip) = round_trip
+            && !self.reliable.has_pieces_in_flight()
+        {
+            self.sender.round_trip.add_sample(round_trip);
         }
     }
 

@@ -6,6 +6,7 @@
 
 mod capacity;
 mod congestion;
+mod departures;
 pub(crate) mod endpoint;
 pub(crate) mod lane;
 pub(crate) mod lanes;
@@ -14,4 +15,7 @@ mod packet;
 mod peer_link;
 pub(crate) mod reading;
 mod reliable;
-mod report;
+mod repeats;
+pub(crate) mod report;
+mod round_trip;
+mod sender;

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::congestion::Congestion;
-use crate::base::{bandwidth::Bandwidth, limits::MAX_PACKET, token_bucket::TokenBucket};
+use crate::base::{
+    bandwidth::Bandwidth, limits::MAX_PACKET, pace::LONGEST_PAID_FRAME, token_bucket::TokenBucket,
+};
 
 /// Holds the *credit* of each lane: how many bytes it may send now.
 ///
@@ -13,8 +15,9 @@ pub(super) struct Pacer {
     /// The most that the game allows, whatever the link could carry.
     budget: Bandwidth,
     pub(super) congestion: Congestion,
-    /// For how long a lane may save up credit.
-    burst_seconds: f64,
+    /// For how long a lane may save up credit, unless flushes are further apart than that.
+    burst: Duration,
+    since_flush: Duration,
     reliable: TokenBucket,
     unreliable: TokenBucket,
     /// The part of the unreliable lane's credit that calls may take while motion is short of it.
@@ -24,12 +27,13 @@ pub(super) struct Pacer {
 impl Pacer {
     pub(super) fn new(budget: Bandwidth, send_interval: Duration) -> Self {
         const MIN_BURST: Duration = Duration::from_millis(40);
-        let burst_seconds = send_interval.max(MIN_BURST).as_secs_f64();
-        let credit = TokenBucket::new(f64::from(budget.get()) * burst_seconds);
+        let burst = send_interval.max(MIN_BURST);
+        let credit = TokenBucket::new(f64::from(budget.get()) * burst.as_secs_f64());
         Self {
             budget,
             congestion: Congestion::new(),
-            burst_seconds,
+            burst,
+            since_flush: Duration::ZERO,
             reliable: credit,
             unreliable: credit,
             ration: credit,
@@ -47,10 +51,16 @@ impl Pacer {
 
     /// The most credit that a lane may save up.
     fn max_credit(&self) -> f64 {
-        (self.rate() * self.burst_seconds).max(MAX_PACKET as f64)
+        let time = self.burst.max(self.since_flush.min(LONGEST_PAID_FRAME));
+        (self.rate() * time.as_secs_f64()).max(MAX_PACKET as f64)
+    }
+
+    pub(super) fn note_flush(&mut self) {
+        self.since_flush = Duration::ZERO;
     }
 
     pub(super) fn advance(&mut self, elapsed: Duration) {
+        self.since_flush += elapsed;
         let lane_share = self.rate() * elapsed.as_secs_f64() / 2.0;
         let max_credit = self.max_credit();
         self.ration.refill(lane_share / 2.0, max_credit);
@@ -70,14 +80,27 @@ impl Pacer {
         self.unreliable.tokens() as usize
     }
 
-    /// Pays for a reliable packet if the lane has any credit, and returns whether it did.
-    pub(super) fn try_spend_reliable(&mut self, len: usize) -> bool {
-        try_spend(&mut self.reliable, len)
+    /// Pays for a reliable packet.
+    pub(super) fn spend_reliable(&mut self, len: usize) {
+        self.reliable.spend(len as f64);
+    }
+
+    /// Pays for a repeat if both lanes have credit to spare, and returns whether it did.
+    pub(super) fn try_spend_spare(&mut self, len: usize) -> bool {
+        let has_room = self.reliable_credit() >= len && self.unreliable_credit() > 0;
+        if has_room {
+            self.spend_reliable(len);
+        }
+        has_room
     }
 
     /// Counts an unreliable call against the ration if any is left, and returns whether it did.
     pub(super) fn try_spend_ration(&mut self, len: usize) -> bool {
-        try_spend(&mut self.ration, len)
+        let has_credit = self.ration.tokens() > 0.0;
+        if has_credit {
+            self.ration.spend(len as f64);
+        }
+        has_credit
     }
 
     /// Pays for an unreliable message unless the lane is deep in debt, and returns whether it did.
@@ -93,14 +116,6 @@ impl Pacer {
         self.unreliable.spend((len + HEADER_LEN) as f64);
         true
     }
-}
-
-fn try_spend(credit: &mut TokenBucket, len: usize) -> bool {
-    if credit.tokens() <= 0.0 {
-        return false;
-    }
-    credit.spend(len as f64);
-    true
 }
 
 #[cfg(test)]
@@ -120,6 +135,14 @@ mod tests {
         (0..1000).take_while(|_| send(pacer, LEN)).count() * LEN
     }
 
+    fn send_reliable(pacer: &mut Pacer, len: usize) -> bool {
+        let has_credit = pacer.reliable_credit() > 0;
+        if has_credit {
+            pacer.spend_reliable(len);
+        }
+        has_credit
+    }
+
     fn send_motion(pacer: &mut Pacer, len: usize) -> bool {
         pacer.unreliable_credit() > 0 && pacer.try_spend_unreliable(len)
     }
@@ -133,6 +156,7 @@ mod tests {
         for _ in 0..STEPS {
             pacer.advance(STEP);
             sent += step(&mut pacer);
+            pacer.note_flush();
         }
         let share = sent as f64 / (STEP * STEPS).as_secs_f64() / f64::from(BUDGET);
         assert!((share - expected).abs() < 0.01, "{share}");
@@ -140,7 +164,7 @@ mod tests {
 
     #[test]
     fn a_lane_alone_gets_the_whole_budget() {
-        assert_share(1.0, |pacer| exhaust(pacer, Pacer::try_spend_reliable));
+        assert_share(1.0, |pacer| exhaust(pacer, send_reliable));
         assert_share(1.0, |pacer| exhaust(pacer, send_motion));
     }
 
@@ -148,10 +172,10 @@ mod tests {
     fn two_busy_lanes_get_half_each() {
         assert_share(0.5, |pacer| {
             exhaust(pacer, send_motion);
-            exhaust(pacer, Pacer::try_spend_reliable)
+            exhaust(pacer, send_reliable)
         });
         assert_share(0.5, |pacer| {
-            exhaust(pacer, Pacer::try_spend_reliable);
+            exhaust(pacer, send_reliable);
             exhaust(pacer, send_motion)
         });
     }
@@ -162,9 +186,12 @@ mod tests {
     }
 
     #[test]
-    fn an_idle_lane_saves_one_burst_but_at_least_a_packet() {
+    fn an_idle_lane_saves_for_a_long_frame_or_one_burst_but_at_least_a_packet() {
         let mut pacer = pacer();
         pacer.advance(Duration::from_secs(60));
+        assert_eq!(pacer.reliable_credit(), 25_000);
+        pacer.note_flush();
+        pacer.advance(STEP);
         assert_eq!(pacer.reliable_credit(), 4000);
         pacer.set_budget(Bandwidth::MIN);
         pacer.advance(Duration::from_secs(60));

@@ -2,10 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{
-    reliable,
-    reliable::{ACK, PIECES},
-};
+use super::reliable::format::{ACK, PIECES, check_pieces};
 use crate::{
     base::{limits::MAX_PACKET, malformed::Malformed},
     wire::{Reader, Writer},
@@ -48,7 +45,7 @@ impl<'a> Packet<'a> {
                 datagram.take_rest();
                 Content::Ack
             }
-            PIECES => Content::Pieces { newest: reliable::check_pieces(datagram)? },
+            PIECES => Content::Pieces { newest: check_pieces(datagram)? },
             UNRELIABLE => Content::Unreliable(datagram.sized()?),
             CLOCK => Content::Clock(datagram.sized()?),
             REPORT => Content::Report(datagram.sized()?),
@@ -60,15 +57,15 @@ impl<'a> Packet<'a> {
 }
 
 /// Packs packets into numbered datagrams, and passes each full one to `emit`.
-pub(super) struct DatagramWriter<'a, F> {
+pub(super) struct DatagramWriter<F> {
     /// The datagram that is being filled. It is empty until it has a packet.
     open: SmallVec<[u8; 2048]>,
-    next_number: &'a mut u64,
+    next_number: u64,
     emit: F,
 }
 
-impl<'a, F: FnMut(&[u8])> DatagramWriter<'a, F> {
-    pub(super) fn new(next_number: &'a mut u64, emit: F) -> Self {
+impl<F: FnMut(&[u8])> DatagramWriter<F> {
+    pub(super) fn new(next_number: u64, emit: F) -> Self {
         Self { open: SmallVec::new(), next_number, emit }
     }
 
@@ -93,13 +90,19 @@ impl<'a, F: FnMut(&[u8])> DatagramWriter<'a, F> {
             self.end_datagram();
         }
         if self.open.is_empty() {
-            self.open.varint(*self.next_number);
-            *self.next_number += 1;
+            self.open.varint(self.next_number);
+            self.next_number += 1;
         }
     }
 
+    /// Emits the last datagram, and returns the number of the next.
+    pub(super) fn finish(&mut self) -> u64 {
+        self.end_datagram();
+        self.next_number
+    }
+
     /// Emits the open datagram, if there is one.
-    pub(super) fn end_datagram(&mut self) {
+    fn end_datagram(&mut self) {
         if !self.open.is_empty() {
             (self.emit)(&self.open);
             self.open.clear();

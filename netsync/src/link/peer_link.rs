@@ -11,9 +11,11 @@ use super::{
 };
 use crate::{
     base::{
+        bandwidth::Bandwidth,
         ids::LinkId,
         limits::MAX_PIECE,
         malformed::Malformed,
+        pace::FLUSH_INTERVAL,
         reason::DisconnectReason,
         settings::Settings,
         side::Side,
@@ -26,8 +28,10 @@ use crate::{
     },
 };
 
-/// How long a goodbye may wait for its acknowledgement.
-const LINGER: Duration = Duration::from_secs(1);
+/// A goodbye waits for its acknowledgement for this many timeouts, within the two limits below.
+const LINGER_TIMEOUTS: u32 = 3;
+const MIN_LINGER: Duration = Duration::from_secs(1);
+const MAX_LINGER: Duration = Duration::from_secs(10);
 
 /// The lanes to one peer, with what is needed to limit them and to end them.
 pub(super) struct PeerLink {
@@ -60,24 +64,21 @@ impl PeerLink {
     /// A link over a network, of which this machine is the given side.
     pub(super) fn remote(id: LinkId, side: Side, settings: &Settings) -> Self {
         let to_server = Capacity::to_server(settings.limits.shared.value.size);
-        match side {
-            Side::Server => {
-                let mut link = Self::new(id, Capacity::TO_CLIENT, to_server, settings);
-                link.lanes.start_pacing(settings.bandwidth, settings.send_interval);
-                link
-            }
-            Side::Client => {
-                let mut link = Self::new(id, to_server, Capacity::TO_CLIENT, settings);
-                link.lanes.start_reporting();
-                link
-            }
+        let mut link = match side {
+            Side::Server => Self::new(id, Capacity::TO_CLIENT, to_server, settings),
+            Side::Client => Self::new(id, to_server, Capacity::TO_CLIENT, settings),
+        };
+        if side == Side::Server {
+            link.lanes.start_pacing(settings.bandwidth, settings.send_interval);
         }
+        link.lanes.start_reporting();
+        link
     }
 
     fn new(id: LinkId, sending: Capacity, receiving: Capacity, settings: &Settings) -> Self {
         Self {
             id,
-            lanes: Lanes::new(sending, receiving, settings.resend_time, settings.first_count()),
+            lanes: Lanes::new(sending, receiving, settings),
             silence: Duration::ZERO,
             intake: RateLimiter::default(),
             flood_reports: RateLimiter::default(),
@@ -95,13 +96,20 @@ impl PeerLink {
     }
 
     /// Counts a datagram against a client's limit, and returns whether it may be read.
-    pub(super) fn try_admit(&mut self, len: usize, bytes_per_second: u32, now: Duration) -> bool {
-        /// A client sends at half of its limit, so this lets through all that it has sent during an
-        /// outage of twice this length.
-        const BURST_SECONDS: f64 = 5.0;
-        let per_second = f64::from(bytes_per_second);
-        let rate = Rate { per_second, burst: per_second * BURST_SECONDS };
-        self.intake.try_take(len as f64, now, rate)
+    pub(super) fn try_admit(&mut self, len: usize, settings: &Settings, now: Duration) -> bool {
+        /// What a client may send in each flush outside its budget: headers, acknowledgements,
+        /// pings and reports.
+        const UPKEEP_PER_FLUSH: f64 = 100.0;
+        const SHORTEST_FLUSH: Duration = Duration::from_millis(4);
+        const MIN_OUTAGE_SECONDS: f64 = 2.0;
+
+        // A client's budget is half of its limit, but never below the least bandwidth.
+        let limit = settings.limits.shared.bytes_per_second.max(2 * Bandwidth::MIN.get());
+        let flush = settings.send_interval.clamp(SHORTEST_FLUSH, FLUSH_INTERVAL);
+        let per_second = f64::from(limit) + UPKEEP_PER_FLUSH / flush.as_secs_f64();
+        // So this lets through all that it has sent during the longest outage.
+        let burst = per_second * settings.timeout.as_secs_f64().max(MIN_OUTAGE_SECONDS) / 2.0;
+        self.intake.try_take(len as f64, now, Rate { per_second, burst })
     }
 
     /// Reports that the peer sends too much, unless that was done within the last second.
@@ -176,7 +184,9 @@ impl PeerLink {
     pub(super) fn close(&mut self, farewell: &Farewell) {
         let farewell = Bytes::from(farewell.to_bytes());
         self.lanes.send(&farewell);
-        self.closing = Some(Closing { farewell: Some(farewell), time_left: LINGER });
+        let time_left =
+            self.lanes.timeout().saturating_mul(LINGER_TIMEOUTS).clamp(MIN_LINGER, MAX_LINGER);
+        self.closing = Some(Closing { farewell: Some(farewell), time_left });
     }
 
     /// Counts down the wait of a closing link, and returns whether it is time to hang up.

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::lanes::Lanes;
-use crate::base::ids::ClientId;
+use super::{lanes::Lanes, report::Losses};
+use crate::base::{ids::ClientId, side::Side, traffic::Volume};
 
 /// The delays that a client measures. A server knows them only from the client's pings.
 #[derive(Clone, Copy, Default)]
@@ -15,27 +15,19 @@ pub(crate) struct ClientDelays {
     pub(crate) interpolation: Duration,
 }
 
-/// Which of the server's datagrams have reached a client. A later count compares as greater.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(crate) struct Delivered {
-    /// The number of the newest that has arrived.
-    pub(crate) newest: u64,
-    /// How many have arrived.
-    pub(crate) count: u64,
-}
-
 /// The state of one connection at one moment.
 pub(crate) struct Reading {
     pub(crate) id: ClientId,
     pub(crate) delays: ClientDelays,
     /// The reliable bytes that the peer has not acknowledged.
     pub(crate) backlog: usize,
-    pub(crate) delivered: Delivered,
+    /// The totals of the server's datagrams.
+    pub(crate) losses: Losses,
 }
 
 impl Reading {
-    pub(crate) fn new(id: ClientId, delays: ClientDelays, lanes: &Lanes) -> Self {
-        Self { id, delays, backlog: lanes.backlog(), delivered: lanes.delivered() }
+    pub(crate) fn new(id: ClientId, delays: ClientDelays, lanes: &Lanes, side: Side) -> Self {
+        Self { id, delays, backlog: lanes.backlog(), losses: lanes.losses_to_client(side) }
     }
 }
 
@@ -44,4 +36,6 @@ impl Reading {
 pub(crate) struct Tap {
     pub(crate) sent: Vec<Bytes>,
     pub(crate) received: Vec<Bytes>,
+    /// What was sent as repeats, which is not in `sent`.
+    pub(crate) repeated: Volume,
 }

@@ -61,7 +61,7 @@ fn figures(profile: &NetProfile) -> Vec<Figure> {
             UsageKind::Field => "field/",
             UsageKind::Command => "command/",
             UsageKind::Rpc => "rpc/",
-            UsageKind::Replies | UsageKind::Overhead => "",
+            UsageKind::Replies | UsageKind::Overhead | UsageKind::Repeats => "",
         };
         let name = format!("{folder}{}", usage.name.replace('/', "_"));
         figures.push(Figure::new(&name, usage.total_bytes(), BYTES_PER_SECOND));

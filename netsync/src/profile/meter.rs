@@ -9,6 +9,7 @@ use crate::{
         index::{CallIndex, FieldIndex, TableIndex},
         limits::Bounds,
         malformed::Malformed,
+        traffic::Volume,
     },
     schema::{Schema, component::ComponentType},
     wire::{
@@ -30,6 +31,7 @@ enum Item {
     Command(CallIndex),
     Rpc(CallIndex),
     Replies,
+    Repeats,
 }
 
 /// Whether this machine sent a message or received it.
@@ -67,6 +69,14 @@ struct Totals {
 pub(super) struct Tally(BTreeMap<Item, Totals>);
 
 impl Tally {
+    pub(super) fn add_repeats(&mut self, repeated: Volume) {
+        if repeated.packets > 0 {
+            let sent = &mut self.0.entry(Item::Repeats).or_default().sent;
+            sent.bytes += repeated.bytes as f64;
+            sent.count += repeated.packets as usize;
+        }
+    }
+
     /// Names each item, and divides its totals by the length of the period.
     pub(super) fn into_usages(self, schema: &Schema, elapsed: Duration) -> Vec<Usage> {
         let usages = self.0.into_iter().map(|(item, totals)| {
@@ -79,6 +89,7 @@ impl Tally {
                 }
                 Item::Rpc(index) => (&*schema.rpcs[index].identity.name, UsageKind::Rpc),
                 Item::Replies => ("replies", UsageKind::Replies),
+                Item::Repeats => ("repeats", UsageKind::Repeats),
             };
             Usage {
                 name: name.replace("netsync::", ""),
@@ -144,7 +155,7 @@ impl<'a> Meter<'a> {
         self.schema.components.get(table).ok_or(UNKNOWN)
     }
 
-    fn sections(&mut self, bytes: &[u8]) -> Result<(), Malformed> {
+    pub(super) fn sections(&mut self, bytes: &[u8]) -> Result<(), Malformed> {
         let mut sections = SectionReader::new(bytes);
         while let Some(entry) = sections.next_entry()? {
             match entry {

@@ -4,6 +4,7 @@
 mod diagnostics;
 mod loss;
 mod meter;
+mod overload;
 pub(crate) mod report;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -56,6 +57,11 @@ pub(crate) fn update(
 ) {
     let mut server = server.inner();
     let mut client = client.inner();
+    if let Some(server) = &mut server
+        && let Some(overload) = server.overload.take_finding()
+    {
+        overload::warn(&server.schema, overload);
+    }
     let server_bounds = server.is_some().then_some(settings.limits.shared.value);
     let running = match (&mut server, &mut client) {
         (Some(server), _) => Some((&mut server.endpoint, &server.schema)),
@@ -114,6 +120,7 @@ impl Period {
     /// Adds the messages of one connection. `server_bounds` are the limits that a server puts on
     /// its clients' values, and are `None` on a client.
     fn count(&mut self, copies: Tap, server_bounds: Option<Bounds>) {
+        self.tally.add_repeats(copies.repeated);
         for (messages, direction) in
             [(copies.sent, Direction::Sent), (copies.received, Direction::Received)]
         {
@@ -149,10 +156,10 @@ impl Period {
     fn connection_stats(&mut self, readings: Vec<Reading>) -> Vec<ConnectionStats> {
         let previous = std::mem::take(&mut self.losses);
         let mut connections = Vec::with_capacity(readings.len());
-        for Reading { id, delays, backlog, delivered } in readings {
+        for Reading { id, delays, backlog, losses } in readings {
             let estimate = match previous.get(&id) {
-                Some(estimate) => estimate.after_period(delivered),
-                None => LossEstimate::new(delivered),
+                Some(estimate) => estimate.after_period(losses),
+                None => LossEstimate::new(losses),
             };
             self.losses.insert(id, estimate);
             connections.push(ConnectionStats {

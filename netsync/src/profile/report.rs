@@ -84,6 +84,9 @@ pub enum UsageKind {
     Replies,
     /// The rest, under the name `overhead`: ids, masks, times, acknowledgements and resends.
     Overhead,
+    /// The copies that this machine sent to hide losses, under the name `repeats`. See
+    /// [`without_repeats`](crate::NetSyncPlugin::without_repeats).
+    Repeats,
 }
 
 /// An amount for each second.

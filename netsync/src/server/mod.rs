@@ -31,7 +31,9 @@ use self::{
         peers::{Dismissal, Peers},
     },
     footing::FootingWatch,
-    frames::{budget::SendBudget, remains::NamedEntities, sender::FrameContext},
+    frames::{
+        budget::SendBudget, overload::FirstOverload, remains::NamedEntities, sender::FrameContext,
+    },
     groups::Groups,
     motion::{meta::Force, sender::MotionContext},
     published::Published,
@@ -41,7 +43,7 @@ use crate::{
     base::{
         clock::NetClock, dirty::Dirty, filters::all_entities, ids::LinkId, markers::Networked,
         pace::Span, reason::DisconnectReason, report, running::Running, session::Current,
-        settings::Settings, time::Millis,
+        settings::Settings, side::Side,
     },
     link::{
         endpoint::{Endpoint, Flush},
@@ -88,6 +90,7 @@ pub(crate) struct Server {
     disabling: DisablingWatch,
     footings: FootingWatch,
     forgotten: Forgotten,
+    pub(crate) overload: FirstOverload,
     /// Finds the entities whose rules of visibility were written.
     audience_scanner: Scanner,
     /// The answers that the game has given to requests, until they are queued for their clients.
@@ -150,6 +153,7 @@ impl Server {
             disabling: DisablingWatch::new(world, &schema),
             footings: FootingWatch::new(world, &schema),
             forgotten: Forgotten::new(&schema),
+            overload: FirstOverload::default(),
             schema,
             frame: Vec::new(),
         }
@@ -170,7 +174,7 @@ impl Server {
             if !self.endpoint.is_in_process(peer.link)
                 && let Some(link) = self.endpoint.link(peer.link)
             {
-                readings.push(Reading::new(peer.id, peer.delays, link));
+                readings.push(Reading::new(peer.id, peer.delays, link, Side::Server));
             }
         }
         readings
@@ -249,12 +253,14 @@ impl Server {
             .iter()
             .filter(|peer| peer.frames.subscriptions.has_snapshot_to_send())
             .count();
+        let elapsed = self.clock.now - self.clock.last_tick_time;
         let mut last_sent = Bytes::new();
         for peer in self.peers.iter_mut() {
             let Some(link) = self.endpoint.link(peer.link) else { continue };
             let context = FrameContext {
                 stamp,
-                budget: SendBudget::new(&self.settings, joiners, link),
+                budget: SendBudget::new(&self.settings, elapsed, joiners, link),
+                elapsed,
                 motion_is_short: peer.motion.is_short(),
                 groups: &self.groups,
                 published: &self.published,
@@ -266,6 +272,11 @@ impl Server {
                     reason: DisconnectReason::TooSlow,
                 });
             }
+            if let Some(changes) = peer.frames.stalled_by.take()
+                && let Some(link_rate) = link.rate()
+            {
+                self.overload.note_stall(peer.id, changes, link_rate);
+            }
         }
     }
 
@@ -275,8 +286,8 @@ impl Server {
         let blocks = &mut self.published.metas.blocks;
         blocks.seal(tick, |group| registry.is_watched(group, tick));
         let has_changes = blocks.has_changes();
-        let resend_time = Millis::from(self.settings.resend_time);
-        let mut context = MotionContext::new(registry, blocks, self.clock.millis(), resend_time);
+
+        let mut context = MotionContext::new(registry, blocks, self.clock.millis());
         for peer in self.peers.iter_mut() {
             if !has_changes && !peer.motion.is_busy() {
                 continue;

@@ -2,83 +2,148 @@
 //!
 //! When loss or delay rises above what is *usual* for the link, the sender *cuts* its limit to less
 //! than what arrived. But loss and delay need not come from sending too much: Wi-Fi loses packets
-//! at any rate, and routes change. So a cut is an experiment. If several in a row are *futile*,
-//! that much loss and delay count as usual.
-
+//! at any rate, and routes change. So a cut is a *trial*. If it helps, the link was congested, and
+//! the limit grows back slowly. If not, the cut is undone, and that loss or delay is usual now.
+mod delay;
+mod loss;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::VecDeque, time::Duration};
+use std::time::Duration;
 
+use self::{delay::DelayWatch, loss::LossWatch};
 use super::report::Report;
-use crate::base::{bandwidth::Bandwidth, time::Millis};
+use crate::base::bandwidth::Bandwidth;
 
-/// How far the delay may grow past the usual before a queue is blamed.
-const MAX_QUEUE_SECONDS: f64 = 0.1;
-/// Loss is judged over at least this many datagrams.
-const MIN_LOSS_SAMPLE: f64 = 20.0;
-/// After this many datagrams without trouble, the measurement of loss starts afresh.
-const MAX_LOSS_SAMPLE: f64 = 300.0;
-/// How many flushes are remembered for a peer that doesn't report.
-const MAX_FLUSHES: usize = 1024;
+/// So much loss is blamed on the sender whatever a trial shows.
+const UNBEARABLE_LOSS: f64 = 0.6;
 
-/// When a run of datagrams was sent.
+/// A report, and when the newest datagram in it was sent.
 #[derive(Clone, Copy)]
-struct SentFlush {
-    first_datagram: u64,
-    sent_at: Millis,
+pub(super) struct Mark {
+    pub(super) report: Report,
+    pub(super) sent_at: Duration,
+}
+
+impl Mark {
+    fn delay_seconds(self) -> f64 {
+        self.report.newest_at.as_f64() / 1000.0 - self.sent_at.as_secs_f64()
+    }
 }
 
 /// What the link did between two reports.
 #[derive(Clone, Copy)]
-struct Measurement {
-    /// The time over which `rate` was measured.
-    seconds: f64,
+struct Sample {
+    start: Mark,
+    end: Mark,
+}
+
+impl Sample {
+    /// How long it lasted at the receiver.
+    fn seconds(self) -> f64 {
+        self.end.report.newest_at.saturating_sub(self.start.report.newest_at).as_f64() / 1000.0
+    }
+
+    /// How long it lasted at the sender.
+    fn sending_seconds(self) -> f64 {
+        (self.end.sent_at - self.start.sent_at).as_secs_f64()
+    }
+
+    fn bytes(self) -> u64 {
+        self.end.report.bytes.saturating_sub(self.start.report.bytes)
+    }
+
+    /// Whether it is long enough that one datagram more or less hardly changes its rate.
+    fn is_complete(self) -> bool {
+        self.seconds() >= 0.6 || (self.seconds() >= 0.15 && self.bytes() >= 6000)
+    }
+
     /// How many bytes a second arrived.
+    fn rate(self) -> f64 {
+        self.bytes() as f64 / self.seconds().max(0.001)
+    }
+}
+
+/// A sign of congestion.
+#[derive(Clone, Copy)]
+enum Symptom {
+    Queue { seconds: f64 },
+    Loss { share: f64 },
+}
+
+impl Symptom {
+    /// The share of the arriving rate that a cut keeps. A queue needs room to drain.
+    fn kept_share(self) -> f64 {
+        const DRAIN_SECONDS: f64 = 1.0;
+        match self {
+            Self::Queue { seconds } => (1.0 - seconds / DRAIN_SECONDS).clamp(0.5, 0.8),
+            Self::Loss { .. } => 0.8,
+        }
+    }
+
+    /// Whether the sender is to blame even though it sends next to nothing.
+    fn is_severe(self) -> bool {
+        match self {
+            Self::Queue { seconds } => seconds > 0.5,
+            Self::Loss { share } => share > UNBEARABLE_LOSS,
+        }
+    }
+}
+
+/// A cut whose effect is not known yet.
+#[derive(Clone, Copy)]
+struct Trial {
+    symptom: Symptom,
+    /// The rate that arrived, which is all that the link carries if it is congested.
     rate: f64,
-    /// The delay of the newest datagram, measured like [`Congestion::usual_delay_seconds`].
-    delay_seconds: f64,
-    /// The number of datagrams over which `loss` was measured.
-    sent: f64,
-    /// The fraction of them that did not arrive.
-    loss: f64,
+    limit_before: f64,
+    /// The first datagram that was sent after the cut.
+    first_datagram: u64,
+    /// The first report that has settled all datagrams before that one.
+    start: Option<Mark>,
+}
+
+/// What a trial has shown so far.
+enum Verdict {
+    Open,
+    Cured,
+    /// The link is congested, and still is.
+    Lasting(Symptom),
+    Futile,
+}
+
+/// The state of the sender when a report arrives.
+#[derive(Clone, Copy)]
+pub(super) struct SenderState {
+    pub(super) next_datagram: u64,
+    pub(super) round_trip: Duration,
 }
 
 /// The sender's estimate of what a link carries. Rates are in bytes a second.
 pub(super) struct Congestion {
     /// The most that should be sent. It is infinite until the first cut.
     limit: f64,
-    /// The flushes that are not fully reported yet, oldest first.
-    flushes: VecDeque<SentFlush>,
-    /// The report at which the measurement of the rate begins.
-    rate_from: Report,
-    /// The report at which the measurement of the loss begins.
-    loss_from: Report,
-    /// Datagrams before this one were sent ahead of the last cut, and say nothing about its effect.
-    first_after_cut: u64,
-    /// The one-way delay without a queue. It includes the difference between the two clocks, and
-    /// so may be negative.
-    usual_delay_seconds: f64,
-    /// The fraction of datagrams that the link loses at any rate.
-    usual_loss: f64,
-    /// What the link carried at the last cut, or zero if that cut proved futile.
-    known_rate: f64,
-    /// How many cuts in a row have shown no effect yet.
-    futile_cuts: u32,
+    /// Where the present sample began.
+    sample_start: Option<Mark>,
+    delay: DelayWatch,
+    loss: LossWatch,
+    trial: Option<Trial>,
+    /// For how many rounds of feedback the limit has been used up without congestion.
+    calm_rounds: f64,
+    /// Whether a trial has found congestion since [`take_finding`](Self::take_finding).
+    has_finding: bool,
 }
 
 impl Congestion {
     pub(super) fn new() -> Self {
         Self {
             limit: f64::INFINITY,
-            flushes: VecDeque::new(),
-            rate_from: Report::default(),
-            loss_from: Report::default(),
-            first_after_cut: 0,
-            usual_delay_seconds: f64::INFINITY,
-            usual_loss: 0.0,
-            known_rate: 0.0,
-            futile_cuts: 0,
+            sample_start: None,
+            delay: DelayWatch::new(),
+            loss: LossWatch::default(),
+            trial: None,
+            calm_rounds: 0.0,
+            has_finding: false,
         }
     }
 
@@ -87,153 +152,175 @@ impl Congestion {
         self.limit
     }
 
-    /// Records that the datagrams from `first_datagram` on are sent at `now`.
-    pub(super) fn note_flush(&mut self, first_datagram: u64, now: Duration) {
-        if self.flushes.len() == MAX_FLUSHES {
-            self.flushes.pop_front();
-        }
-        self.flushes.push_back(SentFlush { first_datagram, sent_at: Millis::from(now) });
+    /// Whether the link has proved to be congested since the last call.
+    pub(super) fn take_finding(&mut self) -> bool {
+        std::mem::take(&mut self.has_finding)
     }
 
-    /// Learns from a report. `next_datagram` is the number of the next datagram to be sent.
-    pub(super) fn note_report(&mut self, report: Report, next_datagram: u64) {
-        /// The usual delay creeps up by this much with each report, as two clocks drift apart.
-        const DRIFT_SECONDS: f64 = 0.0001;
-        /// A rate is measured over `FULL_SECONDS`, or over `MIN_SECONDS` if `ENOUGH_BYTES` arrived.
-        const FULL_SECONDS: f64 = 1.0;
-        const MIN_SECONDS: f64 = 0.1;
-        const ENOUGH_BYTES: u64 = 6000;
-        /// A longer gap is a stall of the receiver or an outage, from which nothing can be learned.
-        const STALL_SECONDS: f64 = 1.5;
+    /// Learns from a report, which must be newer than those before it.
+    pub(super) fn note_report(&mut self, mark: Mark, sender: SenderState) {
+        /// A longer sample holds a stall of the receiver or an outage, and tells nothing.
+        const STALL_SECONDS: f64 = 3.0;
 
-        let Some(sent_at) = self.forget_flushes_before(report.newest) else { return };
-        if report.newest <= self.rate_from.newest {
+        self.delay.note(mark, self.trial.is_some());
+        let sample = self.sample_start.map(|start| Sample { start, end: mark });
+        let Some(sample) = sample.filter(|sample| sample.seconds() < STALL_SECONDS) else {
+            self.sample_start = Some(mark);
+            self.loss.restart(mark.report.losses);
+            if let Some(trial) = &mut self.trial {
+                trial.start = None;
+            }
+            return;
+        };
+        if !sample.is_complete() {
             return;
         }
-        let delay_seconds = (report.newest_at.as_f64() - sent_at.as_f64()) / 1000.0;
-        self.usual_delay_seconds = (self.usual_delay_seconds + DRIFT_SECONDS).min(delay_seconds);
+        self.sample_start = Some(mark);
+        match self.trial {
+            Some(trial) => self.follow_trial(trial, sample, sender),
+            None => self.watch(sample, sender),
+        }
+    }
 
-        let seconds = report.newest_at.saturating_sub(self.rate_from.newest_at).as_f64() / 1000.0;
-        let bytes = report.bytes.saturating_sub(self.rate_from.bytes);
-        let is_first = self.rate_from.newest == 0;
-        let began_before_cut = self.rate_from.newest < self.first_after_cut;
-        if is_first || began_before_cut || seconds > STALL_SECONDS {
-            self.rate_from = report;
-            self.loss_from = report;
-        } else if seconds >= FULL_SECONDS || (seconds > MIN_SECONDS && bytes >= ENOUGH_BYTES) {
-            self.rate_from = report;
-            let rate = bytes as f64 / seconds;
-            let sent = report.newest.saturating_sub(self.loss_from.newest) as f64;
-            let arrived = report.datagrams.saturating_sub(self.loss_from.datagrams) as f64;
-            let loss = 1.0 - arrived / sent;
-            let measured = Measurement { seconds, rate, delay_seconds, sent, loss };
-            if self.is_congested(measured) {
-                self.back_off(measured, report, next_datagram);
-            } else {
-                self.grow(measured, report);
+    /// The queue that stood at both ends of the sample, if it counts as congestion.
+    fn queue_in(&self, sample: Sample) -> Option<Symptom> {
+        let seconds =
+            self.delay.queue_seconds(sample.start).min(self.delay.queue_seconds(sample.end));
+        (seconds > self.delay.threshold_seconds()).then_some(Symptom::Queue { seconds })
+    }
+
+    fn watch(&mut self, sample: Sample, sender: SenderState) {
+        const TRICKLE_RATE: f64 = 6000.0;
+
+        let loss = self.loss.note(sample.end.report.losses).map(|share| Symptom::Loss { share });
+        match self.queue_in(sample).or(loss) {
+            Some(symptom) if sample.rate() >= TRICKLE_RATE || symptom.is_severe() => {
+                self.cut(symptom, sample.rate(), sender);
+            }
+            _ => self.grow(sample, sender.round_trip),
+        }
+    }
+
+    /// Raises the limit: ever faster while it is used up, and otherwise slowly, since then nothing
+    /// shows that the link carries more.
+    fn grow(&mut self, sample: Sample, round_trip: Duration) {
+        /// A queue is noticed this long after it builds up, beyond a round trip.
+        const DETECTION_SECONDS: f64 = 0.4;
+        const FIRST_GROWTH: f64 = 0.05;
+        const MAX_GROWTH: f64 = 1.0;
+        const IDLE_GROWTH_PER_SECOND: f64 = 0.05;
+        const USED_UP: f64 = 0.6;
+
+        if sample.rate() < USED_UP * self.limit * (1.0 - self.loss.usual()) {
+            self.limit *= (1.0 + IDLE_GROWTH_PER_SECOND).powf(sample.seconds());
+            return;
+        }
+        let rounds = sample.seconds() / (round_trip.as_secs_f64() + DETECTION_SECONDS);
+        let growth = MAX_GROWTH.min(FIRST_GROWTH * self.calm_rounds.exp2());
+        self.limit *= (1.0 + growth).powf(rounds);
+        self.calm_rounds += rounds;
+    }
+
+    fn cut(&mut self, symptom: Symptom, rate: f64, sender: SenderState) {
+        let first_datagram = sender.next_datagram;
+        self.try_rate(Trial {
+            symptom,
+            rate,
+            limit_before: self.limit,
+            first_datagram,
+            start: None,
+        });
+    }
+
+    fn try_rate(&mut self, trial: Trial) {
+        self.set_limit(trial.rate * trial.symptom.kept_share());
+        self.trial = Some(trial);
+    }
+
+    fn set_limit(&mut self, limit: f64) {
+        self.limit = limit.max(Bandwidth::MIN.get().into());
+    }
+
+    fn follow_trial(&mut self, trial: Trial, sample: Sample, sender: SenderState) {
+        let Some(start) = trial.start else {
+            if sample.end.report.losses.settled >= trial.first_datagram {
+                self.trial = Some(Trial { start: Some(sample.end), ..trial });
+            } else if let Some(symptom) = self.queue_in(sample) {
+                // What was sent before the cut is still arriving, and shows how long the queue got.
+                self.try_rate(Trial { symptom, rate: sample.rate(), ..trial });
+            }
+            return;
+        };
+        let since_cut = Sample { start, end: sample.end };
+        let verdict = match trial.symptom {
+            Symptom::Queue { .. } => self.judge_queue(trial, since_cut),
+            Symptom::Loss { share } => self.judge_loss(share, since_cut),
+        };
+        match verdict {
+            Verdict::Open => return,
+            Verdict::Futile => {
+                self.trial = None;
+                self.limit = trial.limit_before;
+            }
+            Verdict::Cured => {
+                const HEADROOM: f64 = 0.05;
+                self.note_congestion();
+                self.set_limit((1.0 - HEADROOM) * trial.rate);
+            }
+            Verdict::Lasting(symptom) => {
+                self.note_congestion();
+                self.set_limit(since_cut.rate());
+                self.cut(symptom, since_cut.rate(), sender);
             }
         }
+        self.loss.restart(sample.end.report.losses);
     }
 
-    /// Forgets the flushes before the one that sent `datagram`, and returns the time of that one if
-    /// it is still known.
-    fn forget_flushes_before(&mut self, datagram: u64) -> Option<Millis> {
-        while self.flushes.get(1).is_some_and(|next| next.first_datagram <= datagram) {
-            self.flushes.pop_front();
+    fn note_congestion(&mut self) {
+        self.trial = None;
+        self.calm_rounds = 0.0;
+        self.has_finding = true;
+    }
+
+    /// A queue that is the sender's own shrinks by what the cut leaves unused.
+    fn judge_queue(&mut self, trial: Trial, since_cut: Sample) -> Verdict {
+        const TRIAL_SECONDS: f64 = 0.8;
+
+        let seconds = self.delay.queue_seconds(since_cut.end);
+        let threshold = self.delay.threshold_seconds();
+        if seconds < threshold / 2.0 {
+            return Verdict::Cured;
         }
-        let flush = self.flushes.front()?;
-        (flush.first_datagram <= datagram).then_some(flush.sent_at)
-    }
-
-    fn is_congested(&self, measured: Measurement) -> bool {
-        (self.is_lossy(measured) || self.is_delayed(measured)) && !self.is_mild_trickle(measured)
-    }
-
-    /// Whether more was lost than chance explains in a sample of that size.
-    fn is_lossy(&self, measured: Measurement) -> bool {
-        const MARGIN: f64 = 0.04;
-        let chance = measured.sent.sqrt().recip();
-        measured.sent >= MIN_LOSS_SAMPLE && measured.loss > self.usual_loss + MARGIN + chance
-    }
-
-    fn is_delayed(&self, measured: Measurement) -> bool {
-        measured.delay_seconds > self.usual_delay_seconds + MAX_QUEUE_SECONDS
-    }
-
-    /// On a link that carries very little, only heavy loss or a long delay is blamed on the sender.
-    fn is_mild_trickle(&self, measured: Measurement) -> bool {
-        const TRICKLE_RATE: f64 = 6000.0;
-        const HEAVY_LOSS: f64 = 0.6;
-        const LONG_QUEUE_SECONDS: f64 = 5.0 * MAX_QUEUE_SECONDS;
-        measured.rate < TRICKLE_RATE
-            && measured.loss < HEAVY_LOSS
-            && measured.delay_seconds < self.usual_delay_seconds + LONG_QUEUE_SECONDS
-    }
-
-    /// Raises the limit after a measurement that showed no congestion.
-    fn grow(&mut self, measured: Measurement, report: Report) {
-        /// Below this multiple of the rate that the link is known to carry, the limit grows slowly.
-        const NEAR_KNOWN_RATE: f64 = 1.2;
-        /// The factors by which the limit grows in a second.
-        const SLOW_GROWTH: f64 = 1.2;
-        const FAST_GROWTH: f64 = 4.0;
-        /// One measurement earns at most this much time's growth.
-        const MAX_GROWTH_SECONDS: f64 = 0.6;
-
-        if measured.sent >= MAX_LOSS_SAMPLE {
-            self.usual_loss = self.usual_loss.min((self.usual_loss + measured.loss) / 2.0);
-            self.loss_from = report;
+        if since_cut.sending_seconds() < TRIAL_SECONDS {
+            return Verdict::Open;
         }
-        // A short calm at a low rate may be luck, and doesn't show that the cuts have helped.
-        let has_recovered = measured.sent >= MAX_LOSS_SAMPLE / 2.0 || self.limit >= self.known_rate;
-        if has_recovered {
-            self.futile_cuts = 0;
+        let fall = since_cut.start.delay_seconds() - since_cut.end.delay_seconds();
+        let expected_fall = since_cut.sending_seconds() * (1.0 - trial.symptom.kept_share());
+        if fall > expected_fall / 3.0 || -fall > threshold {
+            return Verdict::Lasting(Symptom::Queue { seconds });
         }
-        let is_careful = self.limit < NEAR_KNOWN_RATE * self.known_rate;
-        let growth = if is_careful { SLOW_GROWTH } else { FAST_GROWTH };
-        self.limit *= growth.powf(measured.seconds.min(MAX_GROWTH_SECONDS));
+        self.delay.accept(since_cut.end);
+        Verdict::Futile
     }
 
-    /// Answers congestion with a cut, unless cuts have proved futile.
-    fn back_off(&mut self, measured: Measurement, report: Report, next_datagram: u64) {
-        /// When this many times the limit arrives, a queue is draining, so the last cut has worked.
-        const DRAINING: f64 = 1.15;
-        const MAX_FUTILE_CUTS: u32 = 2;
-        /// So much loss never counts as usual.
-        const UNBEARABLE_LOSS: f64 = 0.5;
+    /// Loss that is the sender's own falls back to the usual after a cut.
+    fn judge_loss(&mut self, share_before: f64, since_cut: Sample) -> Verdict {
+        const TRIAL_DATAGRAMS: u64 = 60;
+        const TRIAL_SECONDS: f64 = 2.0;
 
-        if measured.rate > DRAINING * self.limit {
-            self.futile_cuts = 0;
-        } else {
-            self.futile_cuts += 1;
+        let losses = since_cut.end.report.losses.since(since_cut.start.report.losses);
+        if losses.settled < TRIAL_DATAGRAMS && since_cut.sending_seconds() < TRIAL_SECONDS {
+            return Verdict::Open;
         }
-        self.loss_from = report;
-        if self.futile_cuts > MAX_FUTILE_CUTS && measured.loss < UNBEARABLE_LOSS {
-            self.accept_as_usual(measured);
-        } else {
-            self.cut(measured, next_datagram);
+        let share = losses.share();
+        if share > UNBEARABLE_LOSS {
+            return Verdict::Lasting(Symptom::Loss { share });
         }
-    }
-
-    fn cut(&mut self, measured: Measurement, next_datagram: u64) {
-        /// The fractions of the measured rate that a cut keeps. A queue needs room to drain.
-        const KEPT_AFTER_DELAY: f64 = 0.7;
-        const KEPT_AFTER_LOSS: f64 = 0.85;
-
-        let kept = if self.is_delayed(measured) { KEPT_AFTER_DELAY } else { KEPT_AFTER_LOSS };
-        self.limit = (measured.rate * kept).max(Bandwidth::MIN.get().into());
-        self.known_rate = measured.rate;
-        self.first_after_cut = next_datagram;
-    }
-
-    /// Takes the measured loss and delay as the link's own, and wins back what the cuts took.
-    fn accept_as_usual(&mut self, measured: Measurement) {
-        if self.is_delayed(measured) {
-            self.usual_delay_seconds = measured.delay_seconds;
+        let usual = self.loss.usual();
+        if share < usual + (share_before - usual) / 3.0 {
+            return Verdict::Cured;
         }
-        self.usual_loss = self.usual_loss.max(measured.loss);
-        self.limit *= 2.0;
-        self.known_rate = 0.0;
-        self.futile_cuts = 0;
+        self.loss.accept(share);
+        Verdict::Futile
     }
 }

@@ -1,7 +1,15 @@
 //! Drives a [`Reporter`] and a [`Congestion`] through a simulated link.
 
+use std::collections::VecDeque;
+
 use super::*;
-use crate::link::report::Reporter;
+use crate::{
+    base::time::Millis,
+    link::{
+        departures::Departures,
+        report::{Losses, Reporter},
+    },
+};
 
 const STEP: Duration = Duration::from_millis(20);
 const DATAGRAM_LEN: usize = 500;
@@ -18,7 +26,9 @@ struct InTransit {
 /// A sender that keeps to its limit, a bottleneck with a queue, and a receiver that reports.
 struct SimulatedLink {
     congestion: Congestion,
+    departures: Departures,
     reporter: Reporter,
+    bytes_arrived: usize,
     rng: fastrand::Rng,
     /// The bytes a second that pass the bottleneck.
     bottleneck: f64,
@@ -42,9 +52,13 @@ struct Outcome {
 
 impl SimulatedLink {
     fn clean(seed: u64) -> Self {
+        let mut reporter = Reporter::new();
+        reporter.advance(RECEIVER_AHEAD);
         Self {
             congestion: Congestion::new(),
-            reporter: Reporter::default(),
+            departures: Departures::default(),
+            reporter,
+            bytes_arrived: 0,
             rng: fastrand::Rng::with_seed(seed),
             bottleneck: f64::INFINITY,
             loss: 0.0,
@@ -63,7 +77,6 @@ impl SimulatedLink {
 
     fn send(&mut self) {
         const LONGEST_QUEUE: Duration = Duration::from_secs(2);
-        self.congestion.note_flush(self.next_datagram, self.now);
         self.credit += DEMAND.min(self.congestion.limit()) * STEP.as_secs_f64();
         while self.credit > 0.0 {
             self.credit -= DATAGRAM_LEN as f64;
@@ -73,24 +86,29 @@ impl SimulatedLink {
                 let arrives_at = self.busy_until + self.latency;
                 self.in_transit.push_back(InTransit { number: self.next_datagram, arrives_at });
             }
+            self.departures.note_flush(self.next_datagram, self.now);
             self.next_datagram += 1;
         }
     }
 
     fn receive(&mut self) {
-        let clock = self.now + RECEIVER_AHEAD;
+        self.reporter.advance(STEP);
         while let Some(next) = self.in_transit.pop_front_if(|next| next.arrives_at <= self.now) {
-            self.reporter.note_datagram(next.number, DATAGRAM_LEN, clock);
+            self.reporter.note_datagram(next.number, DATAGRAM_LEN);
+            self.bytes_arrived += DATAGRAM_LEN;
         }
-        if let Some(report) = self.reporter.take_due(clock) {
-            let report = Report::read(&report.to_bytes()).unwrap();
-            self.congestion.note_report(report, self.next_datagram);
+        if let Some(report) = self.reporter.take_due()
+            && let Some(sent_at) = self.departures.take(report.newest)
+        {
+            let sender =
+                SenderState { next_datagram: self.next_datagram, round_trip: self.now - sent_at };
+            self.congestion.note_report(Mark { report, sent_at }, sender);
         }
     }
 
     fn run(&mut self, seconds: u32) -> Outcome {
         let end = self.now + Duration::from_secs(seconds.into());
-        let bytes_before = self.reporter.report().bytes;
+        let bytes_before = self.bytes_arrived;
         let mut lowest_limit = f64::INFINITY;
         let mut longest_queue = Duration::ZERO;
         while self.now < end {
@@ -100,7 +118,7 @@ impl SimulatedLink {
             lowest_limit = lowest_limit.min(self.congestion.limit());
             longest_queue = longest_queue.max(self.queue());
         }
-        let rate = (self.reporter.report().bytes - bytes_before) as f64 / f64::from(seconds);
+        let rate = (self.bytes_arrived - bytes_before) as f64 / f64::from(seconds);
         Outcome { rate, lowest_limit, longest_queue }
     }
 }
@@ -135,13 +153,22 @@ fn loss_that_cuts_do_not_help_becomes_usual() {
     for seed in 0..8 {
         let mut link = SimulatedLink { loss: 0.25, ..SimulatedLink::clean(seed) };
         assert!(link.run(30).lowest_limit < DEMAND, "seed {seed} never tried a cut");
-        // A run of bad luck still brings a cut now and then, which costs some of the rate.
         let possible = (1.0 - link.loss) * DEMAND;
         let rate = link.run(90).rate;
-        assert!(rate > 0.75 * possible, "seed {seed}: {rate} of {possible}");
-        let usual = link.congestion.usual_loss;
-        assert!((0.15..0.35).contains(&usual), "seed {seed}: {usual}");
+        assert!(rate > 0.95 * possible, "seed {seed}: {rate} of {possible}");
+        let usual = link.congestion.loss.usual();
+        assert!((0.2..0.3).contains(&usual), "seed {seed}: {usual}");
     }
+}
+
+#[test]
+fn a_dropout_costs_no_rate() {
+    let mut link = SimulatedLink::clean(0);
+    link.run(5);
+    link.loss = 1.0;
+    link.run(1);
+    link.loss = 0.0;
+    assert_eq!(link.run(10).lowest_limit, f64::INFINITY);
 }
 
 #[test]
@@ -160,25 +187,6 @@ fn the_limit_stops_at_the_least_bandwidth() {
 }
 
 #[test]
-fn stale_reports_change_nothing() {
-    let mut undisturbed = SimulatedLink { bottleneck: 50_000.0, ..SimulatedLink::clean(0) };
-    let mut link = SimulatedLink { bottleneck: 50_000.0, ..SimulatedLink::clean(0) };
-    let mut stale = Vec::new();
-    for _ in 0..30 {
-        stale.push(link.congestion.rate_from);
-        undisturbed.run(1);
-        link.run(1);
-        for &report in &stale {
-            link.congestion.note_report(report, link.next_datagram);
-        }
-        // A report may also claim a late arrival for a datagram that was already measured.
-        let late = Report { newest_at: Millis::MAX, ..link.congestion.rate_from };
-        link.congestion.note_report(late, link.next_datagram);
-        assert_eq!(link.congestion.limit(), undisturbed.congestion.limit());
-    }
-}
-
-#[test]
 fn forged_reports_leave_a_usable_limit() {
     for seed in 0..200 {
         let mut rng = fastrand::Rng::with_seed(seed);
@@ -192,23 +200,20 @@ fn forged_reports_leave_a_usable_limit() {
         let mut congestion = Congestion::new();
         let mut report = Report::default();
         for flush in 1..100 {
-            congestion.note_flush(u64::from(flush) * 50, STEP * flush);
             report = Report {
                 newest: forge(report.newest, 100),
                 newest_at: Millis(forge(report.newest_at.0, 1600)),
-                datagrams: forge(report.datagrams, 100),
+                frame: Millis(forge(0, 50)),
+                losses: Losses {
+                    settled: forge(report.losses.settled, 100),
+                    lost: forge(report.losses.lost, 50),
+                },
                 bytes: forge(report.bytes, 8000),
             };
-            congestion.note_report(report, u64::from(flush + 1) * 50);
+            let sender = SenderState { next_datagram: u64::from(flush) * 50, round_trip: STEP };
+            congestion.note_report(Mark { report, sent_at: 20 * STEP * flush }, sender);
             let limit = congestion.limit();
             assert!(limit >= f64::from(Bandwidth::MIN.get()), "seed {seed}: {limit}");
         }
     }
-}
-
-#[test]
-fn a_peer_that_never_reports_costs_bounded_memory() {
-    let mut link = SimulatedLink { loss: 1.0, ..SimulatedLink::clean(0) };
-    link.run(60);
-    assert_eq!(link.congestion.flushes.len(), MAX_FLUSHES);
 }

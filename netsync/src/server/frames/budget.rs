@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use crate::{base::settings::Settings, link::lanes::Lanes};
+use crate::{
+    base::{pace::LONGEST_PAID_FRAME, settings::Settings},
+    link::lanes::Lanes,
+};
 
 /// The most snapshot bytes a second for one client.
 const SNAPSHOT_RATE: f64 = 1e6;
@@ -12,7 +15,7 @@ const TOTAL_SNAPSHOT_RATE: f64 = 10e6;
 const SNAPSHOT_SHARE: f64 = 1.0 / 8.0;
 /// A snapshot waits while this many bytes are unacknowledged, so changes never queue far behind it.
 const SNAPSHOT_BACKLOG: usize = 256 << 10;
-/// A client stalls when its backlog would take longer than this to send.
+/// A client stalls when its backlog would take longer than this to send, and doesn't shrink.
 const MAX_DELAY: Duration = Duration::from_secs(5);
 /// A backlog of up to this many bytes is no stall, however slow the link.
 const MIN_STALL_BACKLOG: usize = 16 << 10;
@@ -30,10 +33,9 @@ pub(crate) struct SendBudget {
     pub(super) snapshot_share: f64,
     /// The backlog up to which a snapshot may fill the link.
     pub(super) snapshot_backlog: usize,
-    /// With a larger backlog a client stalls.
+    /// With a larger backlog a client stalls, unless the backlog shrinks.
     pub(super) stall_backlog: usize,
-    /// A joiner would only start over if it stalled, so it may have this backlog. This also limits
-    /// the calls that wait for a client.
+    /// With a larger backlog it stalls in any case. This also limits the calls that wait for it.
     pub(super) max_backlog: usize,
 }
 
@@ -47,11 +49,18 @@ impl SendBudget {
         max_backlog: usize::MAX,
     };
 
-    /// `joiners` is how many clients are being sent a snapshot.
-    pub(crate) fn new(settings: &Settings, joiners: usize, link: &Lanes) -> Self {
+    /// The budget for a tick that comes `elapsed` after the last. `joiners` is how many clients are
+    /// being sent a snapshot.
+    pub(crate) fn new(
+        settings: &Settings,
+        elapsed: Duration,
+        joiners: usize,
+        link: &Lanes,
+    ) -> Self {
         let Some(link_rate) = link.rate() else { return Self::UNPACED };
         let snapshot_rate = SNAPSHOT_RATE.min(TOTAL_SNAPSHOT_RATE / joiners.max(1) as f64);
-        let tick_seconds = settings.send_interval.max(MIN_TICK_INTERVAL).as_secs_f64();
+        let longest = settings.send_interval.max(LONGEST_PAID_FRAME);
+        let tick_seconds = elapsed.clamp(MIN_TICK_INTERVAL, longest).as_secs_f64();
         let spare = ((link_rate * tick_seconds) as usize).saturating_sub(link.unsent());
         let sent_in_max_delay = (link_rate * MAX_DELAY.as_secs_f64()) as usize;
         Self {

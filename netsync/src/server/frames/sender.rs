@@ -1,14 +1,16 @@
 //! One client's frames: the sections of its groups, then what it still lacks, then its RPCs.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
 use bytes::Bytes;
 use smallvec::SmallVec;
 
 use super::{
+    backlog::LongBacklog,
     budget::{MAX_TICK_BYTES, SendBudget},
     outbox::Outbox,
+    overload::RecentChanges,
     remains::NamedEntity,
     rpc::Rpc,
     subscriptions::{PreviousView, Subscriptions},
@@ -27,6 +29,8 @@ use crate::{
 /// What one client's frame is made from in one tick.
 pub(crate) struct FrameContext<'a> {
     pub(crate) stamp: Stamp,
+    /// The time since the last tick.
+    pub(crate) elapsed: Duration,
     pub(crate) budget: SendBudget,
     /// The client's motion lane lacks bandwidth, so unreliable RPCs get only a share of it.
     pub(crate) motion_is_short: bool,
@@ -40,7 +44,7 @@ pub(crate) struct Overflow;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
-    /// The client has fallen behind. It gets no changes, and a snapshot once its link is empty.
+    /// The client has fallen behind. It gets only motion, and a snapshot once its link is empty.
     Stalled,
     /// A snapshot of all that the client sees starts in this tick.
     Starting,
@@ -72,6 +76,10 @@ pub(crate) struct FrameSender {
     /// How much of the link's backlog may come from the snapshot and the calls that waited for it.
     /// That part is no sign of falling behind.
     excused_backlog: usize,
+    /// This exists while the rest of the backlog is over its limit.
+    long_backlog: Option<LongBacklog>,
+    /// The changes that have stalled the client in this tick.
+    pub(crate) stalled_by: Option<RecentChanges>,
 }
 
 impl FrameSender {
@@ -91,6 +99,8 @@ impl FrameSender {
             outbox,
             last_frame: Stamp::default(),
             excused_backlog: 0,
+            long_backlog: None,
+            stalled_by: None,
         }
     }
 
@@ -136,12 +146,12 @@ impl FrameSender {
         let old_view = self.old_view.take();
         if self.phase == Phase::Stalled && backlog() == 0 {
             self.phase = Phase::Starting;
+            self.subscriptions.clear();
         }
         let previous = match (self.phase, &old_view) {
-            (Phase::Stalled, _) => return,
             (Phase::Starting, _) => PreviousView::Nothing,
-            (Phase::Live, None) => PreviousView::Same,
-            (Phase::Live, Some(old_view)) => PreviousView::Different(old_view),
+            (Phase::Live | Phase::Stalled, None) => PreviousView::Same,
+            (Phase::Live | Phase::Stalled, Some(old_view)) => PreviousView::Different(old_view),
         };
         self.subscriptions.widen(&mut groups.registry, &self.view, previous, tick);
     }
@@ -162,7 +172,7 @@ impl FrameSender {
         let header_len = frame.len();
         self.excused_backlog = self.excused_backlog.min(link.backlog());
         if self.phase != Phase::Stalled {
-            self.write_state(context, link.backlog(), frame);
+            self.write_state(context, link, frame);
         }
         self.lists.clear();
 
@@ -190,21 +200,18 @@ impl FrameSender {
 
     /// Writes the tick's changes and a piece of the snapshot. If the client is too far behind for
     /// that, it stalls, and nothing is written.
-    fn write_state(&mut self, context: &FrameContext, backlog: usize, frame: &mut Vec<u8>) {
+    fn write_state(&mut self, context: &FrameContext, link: &Lanes, frame: &mut Vec<u8>) {
         let start = frame.len();
         self.write_changes(context, frame);
-        let SendBudget { stall_backlog, max_backlog, .. } = context.budget;
-        let limit = if self.catching_up { max_backlog } else { stall_backlog };
-        if backlog - self.excused_backlog > limit || frame.len() > MAX_TICK_BYTES {
+        if self.is_behind(context, link, &frame[start..]) {
             self.phase = Phase::Stalled;
-            self.subscriptions.clear();
+            self.stalled_by = self.long_backlog.take().map(|backlog| backlog.changes);
             frame.truncate(start);
             return;
         }
-
         if self.subscriptions.has_snapshot_to_send() {
             self.catching_up |= self.subscriptions.has_join_to_send();
-            let allowance = self.snapshot_allowance(&context.budget, backlog);
+            let allowance = self.snapshot_allowance(&context.budget, link.backlog());
             if allowance == 0 {
                 return;
             }
@@ -216,6 +223,23 @@ impl FrameSender {
             }
             self.announce_rooms(frame);
         }
+    }
+
+    /// Whether the client is too far behind to be sent this tick's `changes`. A joiner would only
+    /// start over if it stalled, so it may have the largest backlog.
+    fn is_behind(&mut self, context: &FrameContext, link: &Lanes, changes: &[u8]) -> bool {
+        let SendBudget { stall_backlog, max_backlog, .. } = context.budget;
+        let backlog = link.backlog() - self.excused_backlog;
+        if backlog > max_backlog || changes.len() > MAX_TICK_BYTES {
+            return true;
+        }
+        if self.catching_up || backlog <= stall_backlog {
+            self.long_backlog = None;
+            return false;
+        }
+        let long_backlog = self.long_backlog.get_or_insert_with(|| LongBacklog::new(backlog));
+        long_backlog.changes.add(changes, context.elapsed);
+        long_backlog.update(backlog, context.elapsed, link.timeout())
     }
 
     fn write_changes(&mut self, context: &FrameContext, frame: &mut Vec<u8>) {

@@ -6,7 +6,6 @@ use bytes::Bytes;
 use super::blocks::{Blocks, EncodingIndex};
 use crate::{
     base::limits::MAX_PIECE,
-    link::lanes::Lanes,
     wire::message::{Message, Motion},
 };
 
@@ -23,17 +22,22 @@ pub(super) struct Packer {
 
 impl Packer {
     /// Adds the encoding to the open message. If it doesn't fit, that message is sent first.
-    pub(super) fn add(&mut self, encoding: EncodingIndex, blocks: &Blocks, link: &mut Lanes) {
+    pub(super) fn add(
+        &mut self,
+        encoding: EncodingIndex,
+        blocks: &Blocks,
+        send: impl FnOnce(Bytes),
+    ) {
         let len = blocks.encoded(encoding).len();
         if Motion::OVERHEAD + self.open_bytes + len > MAX_PIECE {
-            self.finish(blocks, link);
+            self.finish(blocks, send);
         }
         self.open.push(encoding);
         self.open_bytes += len;
     }
 
     /// Sends the open message, if there is one.
-    pub(super) fn finish(&mut self, blocks: &Blocks, link: &mut Lanes) {
+    pub(super) fn finish(&mut self, blocks: &Blocks, send: impl FnOnce(Bytes)) {
         if self.open.is_empty() {
             return;
         }
@@ -45,7 +49,7 @@ impl Packer {
             }
             message.into()
         });
-        link.send_unreliable(message.clone());
+        send(message.clone());
         self.open.clear();
         self.open_bytes = 0;
     }

@@ -37,6 +37,8 @@ struct Cursor {
     acknowledged: Tick,
     sent: Tick,
     sent_at: Millis,
+    /// How many more ticks are to repeat that version, unless a later one comes.
+    copies_left: u8,
     /// The last version that was too large for a packet, and went reliably.
     sent_reliably: Tick,
 }
@@ -52,6 +54,7 @@ impl Cursor {
             acknowledged: Tick::NEVER,
             sent: Tick::NEVER,
             sent_at: clock.millis(),
+            copies_left: 0,
             sent_reliably: Tick::NEVER,
         }
     }
@@ -94,21 +97,22 @@ pub(crate) struct MotionContext<'a> {
     groups: &'a GroupRegistry,
     pub(crate) blocks: &'a mut Blocks,
     now: Millis,
-    /// How long a version may go unacknowledged before it is sent again.
-    resend_time: Millis,
     packer: Packer,
-    /// A buffer that each client uses in turn.
+    /// Buffers that each client uses in turn. `repeats` has positions among its cursors.
     due: Vec<DueBlock>,
+    repeats: Vec<usize>,
 }
 
 impl<'a> MotionContext<'a> {
-    pub(crate) fn new(
-        groups: &'a GroupRegistry,
-        blocks: &'a mut Blocks,
-        now: Millis,
-        resend_time: Millis,
-    ) -> Self {
-        Self { groups, blocks, now, resend_time, packer: Packer::default(), due: Vec::new() }
+    pub(crate) fn new(groups: &'a GroupRegistry, blocks: &'a mut Blocks, now: Millis) -> Self {
+        Self {
+            groups,
+            blocks,
+            now,
+            packer: Packer::default(),
+            due: Vec::new(),
+            repeats: Vec::new(),
+        }
     }
 }
 
@@ -179,22 +183,27 @@ impl MotionSender {
 
     /// Sends the blocks that are due, as far as the link has room for them.
     pub(crate) fn send(&mut self, view: &View, link: &mut Lanes, context: &mut MotionContext) {
-        self.list_due(context);
+        self.list_due(link.timeout().into(), context);
         if self.is_short {
             self.sort_by_urgency(view, context);
         }
         self.send_due(link, context);
+        if !context.repeats.is_empty() {
+            self.send_repeats(link, context);
+        }
     }
 
-    /// Lists the blocks whose latest version is unsent, or has gone unacknowledged for too long.
-    fn list_due(&mut self, context: &mut MotionContext) {
-        let MotionContext { now, resend_time, .. } = *context;
+    /// Lists the blocks whose latest version is unsent or has gone unacknowledged for `timeout`, and
+    /// those that are to be repeated.
+    fn list_due(&mut self, timeout: Millis, context: &mut MotionContext) {
         self.is_busy = false;
         for (position, cursor) in self.cursors.iter().enumerate() {
             if cursor.acknowledged < cursor.latest {
                 self.is_busy = true;
-                if cursor.sent != cursor.latest || now >= cursor.sent_at + resend_time {
+                if cursor.sent != cursor.latest || context.now >= cursor.sent_at + timeout {
                     context.due.push(DueBlock { cursor: position, urgency: 0.0 });
+                } else if cursor.copies_left > 0 {
+                    context.repeats.push(position);
                 }
             }
         }
@@ -214,6 +223,7 @@ impl MotionSender {
     fn send_due(&mut self, link: &mut Lanes, context: &mut MotionContext) {
         let MotionContext { blocks, now, packer, due, .. } = context;
         let mut room = link.unreliable_room();
+        let copies = link.copies();
         self.is_short = false;
         for due in due.drain(..) {
             if room == 0 {
@@ -224,7 +234,8 @@ impl MotionSender {
             let Some(encoding) = blocks.encode(cursor.block, cursor.acknowledged) else { continue };
             let bytes = blocks.encoded(encoding);
             if Motion::OVERHEAD + bytes.len() <= MAX_PIECE {
-                packer.add(encoding, blocks, link);
+                packer.add(encoding, blocks, |message| link.send_unreliable(message));
+                cursor.copies_left = copies;
             } else if reliable_lane_is_slow(link) {
                 self.is_short = true;
                 continue;
@@ -233,13 +244,29 @@ impl MotionSender {
                 continue;
             } else {
                 cursor.sent_reliably = cursor.latest;
+                cursor.copies_left = 0;
                 link.send(&Motion { updates: bytes }.to_bytes());
             }
             cursor.sent = cursor.latest;
             cursor.sent_at = *now;
             room = room.saturating_sub(bytes.len());
         }
-        packer.finish(blocks, link);
+        packer.finish(blocks, |message| link.send_unreliable(message));
+    }
+
+    fn send_repeats(&mut self, link: &mut Lanes, context: &mut MotionContext) {
+        let MotionContext { blocks, packer, repeats, .. } = context;
+        for position in repeats.drain(..) {
+            let cursor = &mut self.cursors[position];
+            cursor.copies_left -= 1;
+            if !self.is_short
+                && let Some(encoding) = blocks.encode(cursor.block, cursor.acknowledged)
+                && Motion::OVERHEAD + blocks.encoded(encoding).len() <= MAX_PIECE
+            {
+                packer.add(encoding, blocks, |message| link.send_repeat(message));
+            }
+        }
+        packer.finish(blocks, |message| link.send_repeat(message));
     }
 }
 

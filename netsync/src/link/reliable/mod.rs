@@ -1,32 +1,32 @@
 //! The reliable lane: messages of any size, which arrive once and in order.
 //!
 //! Each message is appended, after its length, to one *stream* of bytes. The stream is cut into
-//! *pieces* that fit a packet, and renet resends and orders those. No other file uses renet or
+//! *pieces* that fit a packet, and renet resends and orders those. No other module uses renet or
 //! knows the format of its packets.
+//!
+//! renet resends a piece after a fixed time. So that this follows the link, renet is given a clock
+//! of its own, which advances by that fixed time for each of the link's timeouts.
+mod flight;
+pub(super) mod format;
 
-use std::time::Duration;
+use std::{collections::VecDeque, time::Duration};
 
 use bytes::{Buf, Bytes, BytesMut};
-use octets::Octets;
 use renet::{ChannelConfig, ConnectionConfig, RenetClient, SendType};
 use smallvec::SmallVec;
 
+use self::{
+    flight::Flight,
+    format::{ACK, CHANNEL, Sequence},
+};
 use super::capacity::Capacity;
 use crate::{
-    base::{limits::MAX_PIECE, malformed::Malformed},
+    base::{bandwidth::Bandwidth, limits::MAX_PIECE, malformed::Malformed},
     wire::{Reader, Writer},
 };
 
-/// The first byte of a packet of renet's that carries pieces.
-///
-/// A link accepts only this kind and [`ACK`]. renet's slices can make it panic, and no peer needs
-/// them, since pieces are short.
-pub(super) const PIECES: u8 = 0;
-/// The first byte of renet's acknowledgement.
-pub(super) const ACK: u8 = 4;
-
-/// The only one of renet's channels that is used.
-const CHANNEL: u8 = 0;
+/// The timeout on renet's clock. renet forgets a packet after 3 s on that clock, or 20 timeouts.
+const RENET_TIMEOUT: Duration = Duration::from_millis(150);
 
 /// One end of the reliable lane.
 pub(super) struct Reliable {
@@ -40,6 +40,15 @@ pub(super) struct Reliable {
     outgoing: BytesMut,
     /// How many bytes renet holds until they are acknowledged. Asking renet for this is slow.
     in_flight: usize,
+    flight: Flight,
+    /// The packets that renet has made, and for which the link has had no room yet.
+    held: VecDeque<Vec<u8>>,
+    /// The acknowledgement that renet has made for this flush.
+    ack: Option<Vec<u8>>,
+    /// The number of the last acknowledgement that overtook no held packet.
+    last_ack: Option<Sequence>,
+    /// When renet's clock was last brought up to date.
+    renet_updated_at: Duration,
     /// The part of the peer's stream that has arrived and has not been taken as messages.
     incoming: BytesMut,
     /// The number of the first piece that has not reached `incoming`.
@@ -48,25 +57,28 @@ pub(super) struct Reliable {
     flushes_since_piece: u64,
 }
 
-/// The packets that the lane has for one flush.
-#[derive(Default)]
-pub(super) struct DuePackets {
-    /// New pieces, and all those whose resend is overdue, whatever the link's rate. A packet may be
-    /// left unsent, and its pieces then come up again.
-    pub(super) pieces: Vec<Vec<u8>>,
-    pub(super) ack: Option<Vec<u8>>,
+/// What the lane has to know for one flush.
+#[derive(Clone, Copy)]
+pub(super) struct Conditions {
+    pub(super) now: Duration,
+    /// How long a packet waits for its acknowledgement.
+    pub(super) timeout: Duration,
+    /// How many new bytes may be sent.
+    pub(super) allowance: usize,
+    /// Whether the flush sends something else that keeps the link alive.
+    pub(super) has_other_traffic: bool,
 }
 
 impl Reliable {
-    pub(super) fn new(sending: Capacity, receiving: Capacity, resend_time: Duration) -> Self {
+    pub(super) fn new(sending: Capacity, receiving: Capacity) -> Self {
         let channel = |capacity: Capacity| ChannelConfig {
             channel_id: CHANNEL,
             max_memory_usage_bytes: capacity.max_waiting,
-            send_type: SendType::ReliableOrdered { resend_time },
+            send_type: SendType::ReliableOrdered { resend_time: RENET_TIMEOUT },
         };
         let mut renet = RenetClient::new(ConnectionConfig {
-            // This leaves room for resends beside the new bytes.
-            available_bytes_per_tick: 2 * sending.per_flush as u64,
+            // The pacer decides how much is sent.
+            available_bytes_per_tick: u64::MAX,
             client_channels_config: vec![channel(sending)],
             server_channels_config: vec![channel(receiving)],
         });
@@ -78,14 +90,15 @@ impl Reliable {
             shared: Bytes::new(),
             outgoing: BytesMut::new(),
             in_flight: 0,
+            flight: Flight::default(),
+            held: VecDeque::new(),
+            ack: None,
+            last_ack: None,
+            renet_updated_at: Duration::ZERO,
             incoming: BytesMut::new(),
             next_piece: 0,
             flushes_since_piece: 0,
         }
-    }
-
-    pub(super) fn advance(&mut self, elapsed: Duration) {
-        self.renet.update(elapsed);
     }
 
     pub(super) fn send(&mut self, message: &[u8]) {
@@ -118,13 +131,23 @@ impl Reliable {
         self.shared.len() + self.outgoing.len()
     }
 
+    /// Whether anything, be it new or a resend, would have to wait if the lane had only this credit.
+    pub(super) fn is_waiting_beyond(&self, credit: usize) -> bool {
+        self.unsent() > credit || !self.held.is_empty()
+    }
+
+    /// Whether any piece has been sent, and not acknowledged.
+    pub(super) fn has_pieces_in_flight(&self) -> bool {
+        self.in_flight > 0
+    }
+
     /// Cuts up to `allowance` bytes of the unsent stream into pieces, for the next flush.
-    pub(super) fn cut_pieces(&mut self, allowance: usize) {
+    fn cut_pieces(&mut self, allowance: usize) {
         /// A shorter piece would be mostly headers, so it is cut only at the end of the stream.
         const MIN_PIECE: usize = MAX_PIECE / 2;
 
-        let window = self.sending.max_in_flight().saturating_sub(self.in_flight);
-        let room = window.min(self.sending.per_flush).min(allowance);
+        let window = self.sending.max_in_flight.saturating_sub(self.in_flight);
+        let room = window.min(allowance);
         if room < self.unsent().min(MIN_PIECE) {
             return;
         }
@@ -147,18 +170,65 @@ impl Reliable {
         }
     }
 
-    /// Takes the packets for one flush. `has_other_traffic` says whether that flush sends something
-    /// else that keeps the link alive.
-    pub(super) fn take_due(&mut self, has_other_traffic: bool) -> DuePackets {
-        let mut due = DuePackets::default();
-        if self.needs_renet(has_other_traffic) {
-            due.pieces = self.renet.get_packets_to_send();
-            let ack = due.pieces.pop_if(|packet| packet[0] == ACK);
-            // An acknowledgement that is too long is left out, as a later one repeats its list.
-            due.ack = ack.filter(|packet| packet.len() <= MAX_PIECE);
+    /// Has renet make this flush's packets: the resends that are due, new pieces, and an
+    /// acknowledgement. While earlier packets are held, it makes only the acknowledgement, and its
+    /// clock stands still, so that resends don't pile up behind the pacer.
+    pub(super) fn make_packets(&mut self, conditions: Conditions) {
+        let elapsed = conditions.now - self.renet_updated_at;
+        if self.held.is_empty() && self.unsent() > 0 {
+            self.cut_pieces(conditions.allowance);
+        }
+        if self.needs_renet(conditions.has_other_traffic) {
+            self.renet_updated_at = conditions.now;
+            if self.held.is_empty() {
+                let timeouts = elapsed.div_duration_f64(self.backed_off(conditions));
+                self.renet.update(RENET_TIMEOUT.mul_f64(timeouts.min(1.0)));
+            }
+            let mut packets = self.renet.get_packets_to_send();
+            self.ack = packets.pop_if(|packet| packet[0] == ACK);
+            self.held.extend(packets);
         }
         self.flushes_since_piece += 1;
-        due
+    }
+
+    /// While nothing is acknowledged, the timeout is as long as that has lasted, so each round of
+    /// resends comes a few times later than the last. A few bytes, such as a hello, aren't slowed.
+    fn backed_off(&self, conditions: Conditions) -> Duration {
+        let at_least_rate = Duration::from_secs(self.in_flight as u64) / Bandwidth::MIN.get();
+        let silence = self.flight.silence(conditions.now);
+        silence.min(at_least_rate).max(conditions.timeout).max(Duration::from_millis(1))
+    }
+
+    /// Takes the next packet with pieces, which has to be sent now.
+    pub(super) fn next_packet(&mut self, now: Duration) -> Option<Vec<u8>> {
+        let packet = self.held.pop_front()?;
+        self.flight.note_sent(format::sequence_of(&packet), now);
+        Some(packet)
+    }
+
+    /// Takes this flush's acknowledgement, which has to be sent after its other packets.
+    pub(super) fn take_ack(&mut self) -> Option<Vec<u8>> {
+        // One that is too long is left out, as a later one repeats its list.
+        let ack = self.ack.take().filter(|ack| ack.len() <= MAX_PIECE)?;
+        match self.last_ack {
+            // The peer's renet soon stops acknowledging all numbers below one that it has seen. So
+            // a packet that overtakes others must not have a higher number than they do.
+            Some(last_ack) if !self.held.is_empty() => Some(format::renumbered(&ack, last_ack)),
+            _ => {
+                self.last_ack = Some(format::sequence_of(&ack));
+                Some(ack)
+            }
+        }
+    }
+
+    /// Whether a packet from [`next_packet`](Self::next_packet) has yet to be acknowledged.
+    pub(super) fn awaits_ack(&self, packet: &[u8]) -> bool {
+        self.flight.contains(format::sequence_of(packet))
+    }
+
+    /// The round trip, if acknowledgements have measured it since the last call.
+    pub(super) fn take_round_trip(&mut self) -> Option<Duration> {
+        self.flight.take_sample()
     }
 
     /// Whether this flush must ask renet for packets.
@@ -176,7 +246,7 @@ impl Reliable {
             || self.flushes_since_piece.is_multiple_of(LONGEST_PAUSE)
     }
 
-    /// Takes in a packet that has passed [`check_pieces`], which also gave `newest_piece`.
+    /// Takes in a packet that has passed [`format::check_pieces`], which also gave `newest_piece`.
     pub(super) fn receive_pieces(
         &mut self,
         packet: &[u8],
@@ -195,12 +265,18 @@ impl Reliable {
         Ok(())
     }
 
-    pub(super) fn receive_ack(&mut self, packet: &[u8]) {
+    pub(super) fn receive_ack(&mut self, packet: &[u8], now: Duration) -> Result<(), Malformed> {
+        self.flight.note_ack(packet, now)?;
         self.renet.process_packet(packet);
         if self.in_flight > 0 {
             let free = self.renet.channel_available_memory(CHANNEL);
             self.in_flight = self.sending.max_waiting - free;
         }
+        // The resends that are held may have turned out to be needless.
+        if self.in_flight == 0 {
+            self.held.clear();
+        }
+        Ok(())
     }
 
     /// Appends the pieces that have arrived in order to the incoming stream.
@@ -246,33 +322,4 @@ fn length_prefix(message: &[u8]) -> SmallVec<[u8; 16]> {
     let mut prefix = SmallVec::new();
     prefix.varint(message.len() as u64);
     prefix
-}
-
-/// Reads past a [`PIECES`] packet, from after its first byte, and returns the highest number of a
-/// piece in it.
-///
-/// This comes before renet sees the packet, because some shapes make renet panic or hoard memory.
-pub(super) fn check_pieces(datagram: &mut Reader) -> Result<u64, Malformed> {
-    let mut bytes = Octets::with_slice(datagram.rest());
-    let _sequence = bytes.get_varint()?;
-    if bytes.get_u8()? != CHANNEL {
-        return Err(Malformed::new("a packet is on the wrong channel"));
-    }
-    let count = bytes.get_u16()?;
-    let mut newest_piece = 0;
-    for _ in 0..count {
-        newest_piece = newest_piece.max(bytes.get_varint()?);
-        // Empty pieces would not count against renet's memory limits.
-        if bytes.get_bytes_with_varint_length()?.is_empty() {
-            return Err(Malformed::new("a message is empty"));
-        }
-    }
-    datagram.take(bytes.off())?;
-    Ok(newest_piece)
-}
-
-impl From<octets::BufferTooShortError> for Malformed {
-    fn from(_: octets::BufferTooShortError) -> Self {
-        Self::new("a packet ends too early")
-    }
 }

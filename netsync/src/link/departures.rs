@@ -1,0 +1,71 @@
+//! When each datagram was sent, for as long as a report may yet name it.
+use std::{collections::VecDeque, time::Duration};
+
+/// How many flushes are remembered for a peer that doesn't report.
+const MAX_FLUSHES: usize = 1024;
+
+#[derive(Clone, Copy)]
+struct SentFlush {
+    last_datagram: u64,
+    sent_at: Duration,
+}
+
+/// The flushes that have sent datagrams which no report has covered yet.
+#[derive(Default)]
+pub(super) struct Departures {
+    /// Oldest first.
+    flushes: VecDeque<SentFlush>,
+    /// The datagrams up to this one have been reported or forgotten.
+    done: u64,
+}
+
+impl Departures {
+    /// Records a flush that has sent the datagrams up to `last_datagram`.
+    pub(super) fn note_flush(&mut self, last_datagram: u64, now: Duration) {
+        if self.flushes.len() == MAX_FLUSHES
+            && let Some(oldest) = self.flushes.pop_front()
+        {
+            self.done = self.done.max(oldest.last_datagram);
+        }
+        self.flushes.push_back(SentFlush { last_datagram, sent_at: now });
+    }
+
+    /// Returns when a datagram was sent, and forgets it with all before it. Returns `None` if it
+    /// has been forgotten or never sent, as for a report that is out of date or made up.
+    pub(super) fn take(&mut self, datagram: u64) -> Option<Duration> {
+        if datagram <= self.done || datagram > self.flushes.back()?.last_datagram {
+            return None;
+        }
+        self.done = datagram;
+        while self.flushes.pop_front_if(|flush| flush.last_datagram < datagram).is_some() {}
+        Some(self.flushes.front()?.sent_at)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after_flushes(count: u64) -> Departures {
+        let mut departures = Departures::default();
+        for flush in 1..=count {
+            departures.note_flush(10 * flush, Duration::from_secs(flush));
+        }
+        departures
+    }
+
+    #[test]
+    fn only_a_newer_datagram_that_was_sent_has_a_time() {
+        let mut departures = after_flushes(3);
+        let times =
+            [31, 11, 11, 5, 20, 30].map(|datagram| Some(departures.take(datagram)?.as_secs()));
+        assert_eq!(times, [None, Some(2), None, None, Some(2), Some(3)]);
+    }
+
+    #[test]
+    fn a_peer_that_never_reports_costs_bounded_memory() {
+        let mut departures = after_flushes(5000);
+        assert_eq!(departures.flushes.len(), MAX_FLUSHES);
+        assert_eq!(departures.take(10), None);
+    }
+}

@@ -1,0 +1,59 @@
+//! The reliable packets that have left, and what their acknowledgements say about the link.
+use std::{collections::VecDeque, time::Duration};
+
+use super::format::{self, Sequence};
+use crate::{base::malformed::Malformed, link::round_trip::MAX_ROUND_TRIP};
+
+struct SentPacket {
+    sequence: Sequence,
+    sent_at: Duration,
+}
+
+/// The packets with pieces that are not acknowledged.
+#[derive(Default)]
+pub(super) struct Flight {
+    /// Oldest first. A lost packet stays until no acknowledgement can be expected any more.
+    packets: VecDeque<SentPacket>,
+    /// The highest number that has been acknowledged.
+    newest_acknowledged: Option<Sequence>,
+    /// When that last rose, which shows that packets get through both ways.
+    last_progress: Duration,
+    /// The longest round trip since the last call of [`take_sample`](Self::take_sample).
+    sample: Option<Duration>,
+}
+
+impl Flight {
+    pub(super) fn note_sent(&mut self, sequence: Sequence, now: Duration) {
+        while self.packets.pop_front_if(|old| now - old.sent_at > MAX_ROUND_TRIP).is_some() {}
+        self.packets.push_back(SentPacket { sequence, sent_at: now });
+    }
+
+    pub(super) fn contains(&self, sequence: Sequence) -> bool {
+        self.packets.binary_search_by_key(&sequence, |packet| packet.sequence).is_ok()
+    }
+
+    pub(super) fn note_ack(&mut self, ack: &[u8], now: Duration) -> Result<(), Malformed> {
+        format::read_ack(ack, |run| {
+            if Some(*run.end()) > self.newest_acknowledged {
+                self.newest_acknowledged = Some(*run.end());
+                self.last_progress = now;
+            }
+            let start = self.packets.partition_point(|packet| packet.sequence < *run.start());
+            let end = self.packets.partition_point(|packet| packet.sequence <= *run.end());
+            if let Some(oldest) = self.packets.drain(start..end).next() {
+                self.sample = self.sample.max(Some(now - oldest.sent_at));
+            }
+        })
+    }
+
+    /// For how long nothing new has been acknowledged.
+    pub(super) fn silence(&self, now: Duration) -> Duration {
+        now - self.last_progress
+    }
+
+    /// The longest round trip that was measured since the last call. A timeout has to cover the
+    /// packet that waited longest for the peer's frame.
+    pub(super) fn take_sample(&mut self) -> Option<Duration> {
+        self.sample.take()
+    }
+}

@@ -1,0 +1,103 @@
+//! Decides when to send data more than once.
+//!
+//! A resend repairs a loss only after a round trip, and reliable data waits behind it. A *repeat*
+//! is a copy that goes with the next flush, without waiting to hear of a loss. It hides most losses,
+//! at the price of the same bytes again.
+use std::time::Duration;
+
+use super::report::Losses;
+
+/// Repeats begin with the second report of a loss within this time.
+const BEGIN_WITHIN: Duration = Duration::from_secs(10);
+/// They end after this long without a loss.
+const END_AFTER: Duration = Duration::from_secs(15);
+/// They pause for this long after congestion, which they would make worse.
+const PAUSE: Duration = Duration::from_secs(30);
+/// From this share of lost datagrams on, one copy is lost along with its original too often.
+const HEAVY_LOSS: f64 = 0.1;
+/// The share is taken over about this many datagrams.
+const LOSS_MEMORY: f64 = 300.0;
+
+/// What the recent losses of a link call for.
+#[derive(Default)]
+pub(super) struct Repeats {
+    totals: Losses,
+    loss: f64,
+    last_loss_at: Option<Duration>,
+    ends_at: Duration,
+    paused_until: Duration,
+}
+
+impl Repeats {
+    /// Learns from the totals of a report.
+    pub(super) fn note_losses(&mut self, totals: Losses, now: Duration) {
+        let news = totals.since(self.totals);
+        let is_first = self.totals.settled == 0;
+        self.totals = totals;
+        if !is_first {
+            let weight = news.settled as f64 / (news.settled as f64 + LOSS_MEMORY);
+            self.loss += weight * (news.share() - self.loss);
+        }
+        if news.lost == 0 {
+            return;
+        }
+        if now < self.ends_at || self.last_loss_at.is_some_and(|last| now - last <= BEGIN_WITHIN) {
+            self.ends_at = now + END_AFTER;
+        }
+        self.last_loss_at = Some(now);
+    }
+
+    pub(super) fn note_congestion(&mut self, now: Duration) {
+        self.paused_until = now + PAUSE;
+    }
+
+    /// How many copies are to follow what is sent now.
+    pub(super) fn copies(&self, now: Duration) -> u8 {
+        if !(self.paused_until..self.ends_at).contains(&now) {
+            0
+        } else if self.loss < HEAVY_LOSS {
+            1
+        } else {
+            2
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The copies in each second, on a link that loses `lost(second)` of 100 datagrams.
+    fn copies(lost: impl Fn(u64) -> u64, congested_at: Option<u64>) -> Vec<u8> {
+        let mut repeats = Repeats::default();
+        let mut totals = Losses::default();
+        let mut each_second = |second| {
+            let now = Duration::from_secs(second);
+            totals = Losses { settled: totals.settled + 100, lost: totals.lost + lost(second) };
+            repeats.note_losses(totals, now);
+            if congested_at == Some(second) {
+                repeats.note_congestion(now);
+            }
+            repeats.copies(now)
+        };
+        (0..60).map(&mut each_second).collect()
+    }
+
+    #[test]
+    fn rare_losses_and_one_dropout_cause_no_repeats() {
+        assert_eq!(copies(|second| u64::from(second % 11 == 0), None), [0; 60]);
+        assert_eq!(copies(|second| if second == 5 { 50 } else { 0 }, None), [0; 60]);
+    }
+
+    #[test]
+    fn repeats_last_from_the_second_loss_until_losses_have_long_stopped() {
+        let copies = copies(|second| u64::from([3, 9, 22].contains(&second)), None);
+        assert_eq!(copies, [&[0; 9][..], &[1; 28], &[0; 23]].concat());
+    }
+
+    #[test]
+    fn heavy_loss_gets_two_copies_but_none_after_congestion() {
+        let copies = copies(|_| 30, Some(20));
+        assert_eq!(copies[10..], [&[2; 10][..], &[0; 30], &[2; 10]].concat());
+    }
+}
