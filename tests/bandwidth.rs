@@ -21,8 +21,12 @@ struct Letter(Vec<u8>);
 struct Buzz(Vec<u8>);
 
 fn swarm(app: &mut App) {
+    swarm_with(app, NetSyncPlugin::default());
+}
+
+fn swarm_with(app: &mut App, plugin: NetSyncPlugin) {
     base(app);
-    app.add_plugins(NetSyncPlugin::default().with_interest_grid(InterestGrid::xz(10.0)))
+    app.add_plugins(plugin.with_interest_grid(InterestGrid::xz(10.0)))
         .sync_component::<Bee>()
         .declare_client_rpc::<Buzz>()
         .add_client_rpc(|_: FromServer<Letter>, mut journal: ResMut<Journal>| {
@@ -45,7 +49,11 @@ struct Hive {
 
 impl Hive {
     fn new() -> Self {
-        let (net, [client]) = serve(swarm);
+        Self::of(swarm)
+    }
+
+    fn of(game: fn(&mut App)) -> Self {
+        let (net, [client]) = serve(game);
         Self { net, client, rng: Rng::with_seed(1), tick: 0 }
     }
 
@@ -254,7 +262,7 @@ fn beside_motion_a_reliable_change_is_acknowledged_before_it_is_resent() {
 
 #[test]
 fn beside_motion_a_lost_acknowledgement_is_repeated_before_a_resend() {
-    let mut hive = Hive::new();
+    let mut hive = Hive::of(|app| swarm_with(app, NetSyncPlugin::default().without_repeats()));
     hive.add(1, ());
     hive.net.set_link(hive.client, Link::default().with_loss(0.3));
     let motion = hive.fly(10, &[]).0;

@@ -24,6 +24,7 @@ mod intervals;
 mod joining;
 mod level;
 mod limits;
+mod links;
 mod motion;
 mod nested;
 mod owner_writes;

@@ -22,6 +22,7 @@ impl Process {
     fn start(role: &[&str]) -> Self {
         let mut command = Command::new(env::current_exe().unwrap());
         command.args([TEST, "--exact", "--nocapture"]).env(ROLE, role.join(" "));
+        let _alone = no_new_processes();
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines();
         Self(child, lines)

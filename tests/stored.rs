@@ -94,3 +94,15 @@ fn reflected_types_keep_their_paths() {
     // A new type fails this too, so that it gets a `#[type_path]` before anyone saves one.
     assert_eq!(paths, PATHS);
 }
+
+/// A game ships the server key that a stored private key gave it.
+#[test]
+fn a_stored_private_key_keeps_its_server_key() {
+    let bytes = std::array::from_fn(|index| index as u8);
+    let key = netsync::PrivateKey::from_bytes(bytes);
+    assert_eq!(key.to_bytes(), bytes);
+    assert_eq!(
+        key.server_key().to_string(),
+        "7a40a1defda81707e5df130723ef56558596c3b55b9eb945c964ad965c019b10"
+    );
+}

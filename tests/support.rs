@@ -273,3 +273,10 @@ pub fn assert_logged_once(text: &str) {
 pub fn assert_nothing_logged() {
     assert_eq!(LOGS.take(), [""; 0]);
 }
+
+/// Keeps other tests from starting a process. Until a child has started its program it holds all of
+/// this process's sockets, so that a port which a test has just released is still in use.
+pub fn no_new_processes() -> std::sync::MutexGuard<'static, ()> {
+    static LOCK: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    LOCK.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -39,7 +39,7 @@ impl Suite {
             Self::Stats => (
                 Workload::Stats,
                 &[1, 32, 256],
-                &[Netsync, NetsyncUnreliable, Replicon, RepliconTuned],
+                &[Netsync, NetsyncWithoutRepeats, NetsyncUnreliable, Replicon, RepliconTuned],
             ),
             Self::Movers => (Workload::Movers, &[1, 32, 256], RIVALS),
             Self::Idle => (Workload::Idle, &[32], RIVALS),

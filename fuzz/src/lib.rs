@@ -1,14 +1,15 @@
 //! Fuzz targets: a server or a client, and a peer that sends it whatever the input says.
 //!
-//! Each side is entered at three depths, since random bytes would seldom get past the first:
-//! `udp` takes netcode's datagrams, `packets` what those carry, and `messages` what those do.
+//! Random bytes would seldom get past the outermost layer, so there are targets at three depths:
+//! `udp` takes the datagrams between both sides, `packets` what those carry to one side, and
+//! `messages` what those do.
 
 mod game;
 mod input;
 mod machine;
-mod netcode;
 mod play;
 mod recording;
+mod udp;
 mod wire;
 
 use std::cell::RefCell;
@@ -19,14 +20,8 @@ use machine::{Client, Machine, Server};
 use wire::{Framer, Pipe};
 
 /// The name of each target: whom it attacks, and at what depth.
-pub const TARGETS: [&str; 6] = [
-    "server_udp",
-    "server_packets",
-    "server_messages",
-    "client_udp",
-    "client_packets",
-    "client_messages",
-];
+pub const TARGETS: [&str; 5] =
+    ["both_udp", "server_packets", "server_messages", "client_packets", "client_messages"];
 
 thread_local! {
     // Building an app takes far longer than an input does.
@@ -43,12 +38,9 @@ pub fn run(target: &str, input: &[u8]) -> Reached {
     let (side, depth) = target.split_once('_').expect("a target is named `side_depth`");
     let (steps, (ours, theirs)) = (input::steps(input), Pipe::pair());
     match (side, depth) {
-        ("server", "udp") => {
-            SERVER.with_borrow_mut(|server| netcode::attack_server(server, &steps))
-        }
-        ("client", "udp") => {
-            CLIENT.with_borrow_mut(|client| netcode::attack_client(client, &steps))
-        }
+        (_, "udp") => SERVER.with_borrow_mut(|server| {
+            CLIENT.with_borrow_mut(|client| udp::attack(server, client, &steps))
+        }),
         ("server", _) => SERVER.with_borrow_mut(|server| {
             server.start(netsync::ServerConfig::closed().with_transport(theirs));
             feed(&mut server.machine, &ours, &steps, depth);
@@ -80,7 +72,7 @@ pub fn seeds(target: &str) -> Vec<Vec<u8>> {
         let [up, down] = recording::record(seed);
         let frames = if side == "server" { up } else { down };
         match depth {
-            "udp" => netcode::seed(side == "server", seed, &frames),
+            "udp" => udp::seed(seed),
             "messages" => recording::as_input(&wire::messages(&frames)),
             _ => recording::as_input(&recording::packets(&frames)),
         }

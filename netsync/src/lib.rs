@@ -145,15 +145,9 @@ pub use schema::{
     requests::{Replied, Request, RequestError, Responder},
 };
 #[cfg(feature = "udp")]
-pub use transport::udp::Address;
-#[cfg(feature = "udp")]
-pub use transport::udp::ConnectToken;
-#[cfg(feature = "udp")]
-pub use transport::udp::ListeningOn;
-#[cfg(feature = "udp")]
-pub use transport::udp::PrivateKey;
-#[cfg(feature = "udp")]
-pub use transport::udp::TokenError;
+pub use transport::udp::{
+    Address, ConnectToken, InvalidServerKey, ListeningOn, PrivateKey, ServerKey, TokenError,
+};
 pub use world::{
     components::{Clients, KeepOnLeave, LocalClient, LocallyOwned, OwnedBy, Owner, Owns},
     config::{ClientConfig, ServerConfig},

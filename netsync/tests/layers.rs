@@ -25,11 +25,12 @@ const LAYERS: &[&[&str]] = &[
 /// Names that only some files may use, with the beginnings of those files' paths.
 const OWNERS: &[(&str, &[&str])] = &[
     ("bincode", &["wire/value/"]),
-    ("renet", &["link/reliable.rs"]),
-    // Messages are the business of `wire`, and the datagrams around them that of `link`.
-    ("Writer", &["wire/", "link/"]),
-    ("varint", &["wire/", "link/"]),
-    ("sized", &["wire/", "link/"]),
+    ("renet", &["link/reliable/"]),
+    ("snow", &["transport/udp/noise.rs"]),
+    // Messages are the business of `wire`, and the datagrams around them that of `link` and UDP.
+    ("Writer", &["wire/", "link/", "transport/udp/"]),
+    ("varint", &["wire/", "link/", "transport/udp/"]),
+    ("sized", &["wire/", "link/", "transport/udp/"]),
 ];
 
 fn layer(module: &str) -> Option<usize> {

@@ -5,6 +5,7 @@ pub(crate) mod replicon;
 
 use std::time::Duration;
 
+use ::netsync::NetSyncPlugin;
 use bevy::{
     prelude::*,
     time::{TimePlugin, TimeUpdateStrategy},
@@ -20,6 +21,8 @@ pub(crate) const TICK: Duration = Duration::from_nanos(1_000_000_000 / 30);
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Library {
     Netsync,
+    /// With its repeats turned off.
+    NetsyncWithoutRepeats,
     /// With the fields of `stats` marked `unreliable`.
     NetsyncUnreliable,
     /// As its guide would write it.
@@ -35,7 +38,11 @@ impl Library {
         app.add_plugins(TimePlugin).insert_resource(TimeUpdateStrategy::ManualDuration(TICK));
         match self {
             Self::Netsync | Self::NetsyncUnreliable => {
-                netsync::set_up(&mut app, game, network, client)
+                netsync::set_up(&mut app, NetSyncPlugin::default(), game, network, client)
+            }
+            Self::NetsyncWithoutRepeats => {
+                let plugin = NetSyncPlugin::default().without_repeats();
+                netsync::set_up(&mut app, plugin, game, network, client)
             }
             Self::Replicon | Self::RepliconTuned => {
                 replicon::set_up(&mut app, game, network, client)

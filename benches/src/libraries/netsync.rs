@@ -10,10 +10,14 @@ use netsync::{
 
 use crate::{link::Network, workloads::Game};
 
-pub(super) fn set_up(app: &mut App, game: &Game, network: &Network, client: Option<usize>) {
-    app.add_plugins(
-        game.grid.into_iter().fold(NetSyncPlugin::default(), NetSyncPlugin::with_interest_grid),
-    );
+pub(super) fn set_up(
+    app: &mut App,
+    plugin: NetSyncPlugin,
+    game: &Game,
+    network: &Network,
+    client: Option<usize>,
+) {
+    app.add_plugins(game.grid.into_iter().fold(plugin, NetSyncPlugin::with_interest_grid));
     (game.register)(app);
     app.finish();
     let end = End { network: network.clone(), client, opened: 0 };

@@ -135,7 +135,7 @@ pub(super) fn game(library: Library) -> Game {
         timed_fields: ..NUMBERS,
     };
     match library {
-        Library::Netsync => Game {
+        Library::Netsync | Library::NetsyncWithoutRepeats => Game {
             register: |app| _ = app.sync_component::<Stats>(),
             spawn: |world, key| world.spawn((Networked, initial(key))).id(),
             ..tuned

@@ -1,6 +1,6 @@
 //! Everything that crosses the network.
 
-use std::{fmt, time::Duration};
+use std::fmt;
 
 use bevy::prelude::*;
 use netsync::prelude::*;
@@ -9,27 +9,17 @@ use serde::{Deserialize, Serialize};
 use crate::replay::note_sample;
 
 pub(crate) fn plugin(app: &mut App) {
-    // A sample then goes out twice before the next is taken, so one lost packet bends no path.
-    let resend_time = Duration::from_millis(50);
-    // Without a GPU, a host can spend many seconds in one frame while its shaders compile.
-    let patience = Duration::from_secs(20);
-    app.add_plugins(
-        NetSyncPlugin::default()
-            .with_version("match_replay 1")
-            .with_resend_time(resend_time)
-            .with_connect_timeout(patience)
-            .with_timeout(patience),
-    )
-    .sync_component::<Player>()
-    .sync_component::<Gait>()
-    .sync_component::<Stance>()
-    .sync_component::<Ball>()
-    .sync_component::<Trainee>()
-    .sync_component::<PracticeBall>()
-    .sync_resource::<Playback>()
-    .sync_resource::<Scoreboard>()
-    .add_client_rpc(on_played)
-    .add_client_rpc(on_performed);
+    app.add_plugins(NetSyncPlugin::default().with_version("match_replay 1"))
+        .sync_component::<Player>()
+        .sync_component::<Gait>()
+        .sync_component::<Stance>()
+        .sync_component::<Ball>()
+        .sync_component::<Trainee>()
+        .sync_component::<PracticeBall>()
+        .sync_resource::<Playback>()
+        .sync_resource::<Scoreboard>()
+        .add_client_rpc(on_played)
+        .add_client_rpc(on_performed);
 }
 
 // In a replay and on the practice pitch.

@@ -65,11 +65,15 @@ fn expand(input: &DeriveInput, state: &State) -> TokenStream {
         .synced()
         .enumerate()
         .map(|(index, (field, options))| custom_codec(input, &generics, index, field, options));
-    let announce = input
-        .generics
-        .params
-        .is_empty()
-        .then(|| quote!(#private::inventory::submit!(#private::Derived::of::<#ident>());));
+    // inventory's macro may name systems that the game's compiler doesn't know yet.
+    let announce = input.generics.params.is_empty().then(|| {
+        quote! {
+            #[allow(unexpected_cfgs)]
+            const _: () = {
+                #private::inventory::submit!(#private::Derived::of::<#ident>());
+            };
+        }
+    });
     quote!(#net_sync #(#codecs)* #announce)
 }
 

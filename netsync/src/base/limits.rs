@@ -27,10 +27,12 @@ impl Bounds {
 }
 
 /// The longest packet that netsync hands to a [`Transport`](crate::transport::Transport), in bytes.
-pub const MAX_PACKET: usize = 1232;
+///
+/// With a transport's headers, that fits the smallest path which the internet allows.
+pub const MAX_PACKET: usize = 1150;
 
-/// The longest unreliable message, or piece of the reliable stream, that fits a packet.
-pub(crate) const MAX_PIECE: usize = 1180;
+/// The longest unreliable message, or piece of the reliable stream, that always fits a packet.
+pub(crate) const MAX_PIECE: usize = 1118;
 
 /// How much a server accepts from each client; see
 /// [`with_limits`](crate::NetSyncPlugin::with_limits).
@@ -134,7 +136,8 @@ impl Limits {
         self
     }
 
-    /// Sets the most datagrams that are read from a UDP socket in one frame. The default is 16,384.
+    /// Sets how many datagrams from a UDP socket may wait for the next frame, of which one client may
+    /// have an eighth. Further ones count as lost. The default is 16,384.
     pub fn with_datagrams_per_frame(mut self, datagrams: usize) -> Self {
         self.datagrams_per_frame = datagrams.max(1);
         self

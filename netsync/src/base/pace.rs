@@ -8,6 +8,10 @@ pub(crate) const FLUSH_INTERVAL: Duration = Duration::from_nanos(1_000_000_000 /
 /// A slow machine sends as much in each frame as that frame's time has earned, up to this much.
 pub(crate) const LONGEST_PAID_FRAME: Duration = Duration::from_millis(250);
 
+/// A connection outlasts a frame of up to this length on either side, if its transport can say that
+/// the game is busy. After that the game counts as hung.
+pub(crate) const LONGEST_FRAME: Duration = Duration::from_secs(60);
+
 /// Fires once an interval on average, and at most once a frame.
 pub(crate) struct Ticker {
     interval: Duration,

@@ -41,6 +41,9 @@ pub enum DisconnectReason {
     /// a server without a key was given one.
     #[error("The server did not accept the connect token.")]
     TokenRefused,
+    /// The server doesn't have the key that the client was told to expect. Someone may be posing as it.
+    #[error("The server is not the one that was expected.")]
+    WrongServerKey,
     /// The server doesn't know the client's [`ResumeSecret`](crate::ResumeSecret), because the grace
     /// period is over or the server has restarted.
     #[error("The server no longer holds this player's place.")]
@@ -57,7 +60,7 @@ pub enum DisconnectReason {
     /// More reliable calls were waiting than the plugin's backlog limit allows.
     #[error("The connection could not keep up with the game.")]
     TooSlow,
-    /// Nothing answered within the connect timeout.
+    /// Nothing answered within the connect timeout. The log names the address.
     #[error("No server answered.")]
     NoServer,
     /// The server has as many clients as it takes.

@@ -78,7 +78,7 @@ fn try_receive(
     let inbox = client.poll(elapsed)?;
     client.connection.advance(elapsed);
     if inbox.has_news {
-        client.connection.silence = Duration::ZERO;
+        client.connection.note_message();
     }
     Running::<Client>::with(world, |client, world| client.keep_time(world, elapsed));
 
@@ -103,6 +103,9 @@ fn try_receive(
     let Some(client) = Running::<Client>::get_mut(world) else { return Ok(()) };
     let latest_tick = motion_tick.max(client.frame.tick);
     let has_given_up = client.connection.has_given_up();
+    if has_given_up && inbox.ending.is_none() {
+        client.connection.log_silent_address();
+    }
     let timed_out = if has_joined { client.expire_requests(elapsed) } else { Vec::new() };
     let mut clock = world.resource_mut::<NetClock>();
     clock.tick = clock.tick.max(latest_tick.0);
@@ -132,7 +135,8 @@ impl Client {
                 Incoming::Failed(reason) => {
                     inbox.ending.get_or_insert(reason);
                 }
-                Incoming::Flooded(_) => {}
+                Incoming::Busy(_) => self.connection.note_busy_server(&self.settings),
+                Incoming::Flooded(_) | Incoming::LongFrame(_) => {}
             }
         }
         Ok(inbox)
@@ -155,9 +159,12 @@ impl Client {
     }
 
     /// Lets time pass for the open requests of a player who has joined, and returns the endings of
-    /// those that time out. Answers wait while the player joins, loads or reconnects, and so do the deadlines.
+    /// those that time out. Answers wait while the player joins, loads or reconnects, and during a long
+    /// frame of the server's, and so do the deadlines.
     fn expire_requests(&mut self, elapsed: Duration) -> Vec<Deferred> {
-        let is_cut_off = !self.connection.is_admitted() || self.connection.expects_outage();
+        let is_cut_off = !self.connection.is_admitted()
+            || self.connection.expects_outage()
+            || self.connection.is_server_busy;
         if elapsed.is_zero() || !self.replicas.loading.is_empty() || is_cut_off {
             return Vec::new();
         }

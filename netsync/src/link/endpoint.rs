@@ -35,6 +35,10 @@ pub(crate) enum Incoming {
     /// The peer sends too many bytes, and its datagrams are being dropped. This is reported at most
     /// once a second.
     Flooded(LinkId),
+    /// The peer's game is in a long frame.
+    Busy(LinkId),
+    /// This machine's own frame has been long, so that what follows has piled up for this long.
+    LongFrame(Duration),
     /// The link has ended, and the owner did not ask for that.
     Closed(LinkId, LinkEnd),
     /// A whole transport can't go on.
@@ -175,7 +179,9 @@ impl Endpoint {
                 traffic: &mut self.traffic,
                 links: &mut self.links,
                 incoming,
+                waited: Duration::ZERO,
             };
+            handler.note_wait(elapsed);
             carrier.transport.poll(elapsed, &mut |event| handler.handle(event));
         }
     }
@@ -211,6 +217,7 @@ impl Endpoint {
                     carrier.transport.send(id.peer, datagram);
                 });
             }
+            carrier.transport.flush();
         }
     }
 
@@ -268,6 +275,8 @@ struct EventHandler<'a> {
     traffic: &'a mut NetTraffic,
     links: &'a mut BTreeMap<LinkId, PeerLink>,
     incoming: &'a mut Vec<Incoming>,
+    /// The longest wait that has been noted in this poll.
+    waited: Duration,
 }
 
 impl EventHandler<'_> {
@@ -275,6 +284,8 @@ impl EventHandler<'_> {
         match event {
             TransportEvent::Opened(peer) => self.open(self.link_id(peer)),
             TransportEvent::Packet(peer, datagram) => self.receive(self.link_id(peer), datagram),
+            TransportEvent::Busy(peer) => self.note_busy(self.link_id(peer)),
+            TransportEvent::Waited(time) => self.note_wait(time),
             TransportEvent::Closed(peer, reason) => self.remove(self.link_id(peer), reason),
             TransportEvent::Failed(reason) => self.incoming.push(Incoming::Failed(reason)),
         }
@@ -311,6 +322,24 @@ impl EventHandler<'_> {
             link.report_flood(self.now, self.incoming);
         } else {
             link.receive(datagram, self.incoming);
+        }
+    }
+
+    fn note_wait(&mut self, time: Duration) {
+        if time <= self.waited.max(LONGEST_STEP) {
+            return;
+        }
+        self.waited = time;
+        for link in self.links.values_mut() {
+            link.excuse_long_frame(time);
+        }
+        self.incoming.push(Incoming::LongFrame(time));
+    }
+
+    fn note_busy(&mut self, id: LinkId) {
+        if let Some(link) = self.links.get_mut(&id) {
+            link.note_busy();
+            self.incoming.push(Incoming::Busy(id));
         }
     }
 

@@ -9,6 +9,7 @@ use bytes::Bytes;
 
 use super::{
     capacity::Capacity,
+    halves::Halves,
     pacer::Pacer,
     packet::{CLOCK, Content, DatagramWriter, Packet, REPORT, UNRELIABLE},
     reading::Tap,
@@ -45,12 +46,17 @@ pub(crate) struct Lanes {
     queued_bytes: usize,
     /// The unreliable messages that have arrived and have not been taken.
     unread: VecDeque<Bytes>,
+    halves: Halves,
     /// The numbers of the datagrams that have arrived lately.
     recent: ReplayWindow,
     /// The number of the next datagram to be sent.
     next_datagram: u64,
     /// How long the link has existed.
     now: Duration,
+    /// Whether the peer has said since its last datagram that its game is in a long frame.
+    pub(super) is_peer_busy: bool,
+    /// Whether the reliable lane is busy with a join, for which bytes matter more than delay.
+    pub(crate) carries_join: bool,
     sender: Sender,
     repeats: Vec<Repeat>,
     /// Over a network, each side reports what has arrived.
@@ -67,9 +73,12 @@ impl Lanes {
             queued: Vec::new(),
             queued_bytes: 0,
             unread: VecDeque::new(),
+            halves: Halves::default(),
             recent: ReplayWindow::default(),
             next_datagram: settings.first_count() + 1,
             now: Duration::ZERO,
+            is_peer_busy: false,
+            carries_join: false,
             sender: Sender::new(settings),
             repeats: Vec::new(),
             reporter: None,
@@ -100,6 +109,11 @@ impl Lanes {
     /// The most bytes a second that the link sends, if it is paced.
     pub(crate) fn rate(&self) -> Option<f64> {
         self.sender.pacer.as_ref().map(Pacer::rate)
+    }
+
+    /// The usual round trip, which is zero until one has been measured.
+    pub(crate) fn round_trip(&self) -> Duration {
+        self.sender.round_trip.smoothed()
     }
 
     /// The time after which a message without an acknowledgement counts as lost.
@@ -164,7 +178,7 @@ impl Lanes {
 
     /// Sends a message on the unreliable lane, or drops it if the lane is far past its room.
     pub(crate) fn send_unreliable(&mut self, message: Bytes) {
-        debug_assert!((1..=MAX_PIECE).contains(&message.len()));
+        debug_assert!((1..MAX_PIECE + MAX_PIECE / 2).contains(&message.len()));
         if self.queued_bytes >= self.sending.max_unreliable() {
             return;
         }
@@ -218,10 +232,12 @@ impl Lanes {
         }
         let mut datagrams = DatagramWriter::new(self.next_datagram, emit);
         let earlier_repeats = self.repeats.len();
+        // renet makes no new packets until those that were held back have gone.
         self.write_pieces(&mut datagrams);
         self.reliable.make_packets(Conditions {
             now: self.now,
-            timeout: self.timeout(),
+            // What a busy peer has not acknowledged is waiting for it, and not lost.
+            timeout: if self.is_peer_busy { Duration::MAX } else { self.timeout() },
             allowance: self.sender.reliable_credit(),
             has_other_traffic: !self.queued.is_empty(),
         });
@@ -254,7 +270,7 @@ impl Lanes {
                 pacer.spend_reliable(packet.len());
             }
             datagrams.add_packet(&packet);
-            let copies_left = self.copies();
+            let copies_left = self.copies().saturating_sub(self.carries_join.into());
             if copies_left > 0 {
                 self.repeats.push(Repeat { packet, copies_left });
             }
@@ -281,39 +297,51 @@ impl Lanes {
     pub(super) fn receive(&mut self, datagram: &[u8]) -> Result<(), Malformed> {
         let mut reader = Reader::new(datagram);
         let number = reader.varint()?;
+        self.is_peer_busy = false;
         let is_new = self.recent.insert(number);
         if is_new && let Some(reporter) = &mut self.reporter {
             reporter.note_datagram(number, datagram.len());
         }
-        let mut has_pieces = false;
         while !reader.is_empty() {
             let packet = Packet::read(&mut reader)?;
-            match packet.content {
-                Content::Pieces { newest } => {
-                    self.reliable.receive_pieces(packet.bytes, newest)?;
-                    has_pieces = true;
-                }
-                Content::Ack => self.reliable.receive_ack(packet.bytes, self.now)?,
-                // Only the reliable lane can tell a repeat by itself.
-                _ if !is_new => {}
-                Content::Unreliable(message) | Content::Clock(message) => {
-                    self.unread.push_back(Bytes::copy_from_slice(message));
-                }
-                Content::Report(bytes) => self.receive_report(Report::read(bytes)?),
+            // Only the reliable lane can tell a repeat by itself.
+            if !is_new && !matches!(packet.content, Content::Pieces { .. } | Content::Ack) {
+                continue;
             }
-        }
-        if has_pieces {
-            self.reliable.join_pieces();
+            if let Content::Half(half) = packet.content {
+                if let Some(whole) = self.halves.join(half) {
+                    self.receive_packet(Packet::read(&mut Reader::new(&whole))?)?;
+                }
+            } else {
+                self.receive_packet(packet)?;
+            }
         }
         self.reliable.check_health()
     }
 
+    fn receive_packet(&mut self, packet: Packet) -> Result<(), Malformed> {
+        match packet.content {
+            Content::Pieces { newest } => {
+                self.reliable.receive_pieces(packet.bytes, newest)?;
+                self.reliable.join_pieces();
+            }
+            Content::Ack => self.reliable.receive_ack(packet.bytes, self.now)?,
+            Content::Unreliable(message) | Content::Clock(message) => {
+                self.unread.push_back(Bytes::copy_from_slice(message));
+            }
+            Content::Report(bytes) => self.receive_report(Report::read(bytes)?),
+            Content::Half(..) => return Err(Malformed::new("a packet is halved twice")),
+        }
+        Ok(())
+    }
+
     fn receive_report(&mut self, report: Report) {
-        let round_trip = self.sender.note_report(report, self.next_datagram, self.now);
+        let Some(round_trip) = self.sender.note_report(report, self.next_datagram, self.now) else {
+            return;
+        };
+        self.sender.round_trip.check_against(round_trip);
         // The reliable lane measures the round trip better, but only while it sends something.
-        if let Some(round_trip) = round_trip
-            && !self.reliable.has_pieces_in_flight()
-        {
+        if !self.reliable.has_pieces_in_flight() {
             self.sender.round_trip.add_sample(round_trip);
         }
     }
@@ -358,7 +386,10 @@ pub(crate) fn payload_len(datagram: &[u8]) -> usize {
     };
     let mut payload = 0;
     while let Ok(packet) = Packet::read(&mut reader) {
-        if matches!(packet.content, Content::Pieces { .. } | Content::Unreliable(_)) {
+        if matches!(
+            packet.content,
+            Content::Pieces { .. } | Content::Unreliable(_) | Content::Half(..)
+        ) {
             payload += packet.bytes.len();
         }
     }

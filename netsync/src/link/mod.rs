@@ -8,6 +8,7 @@ mod capacity;
 mod congestion;
 mod departures;
 pub(crate) mod endpoint;
+mod halves;
 pub(crate) mod lane;
 pub(crate) mod lanes;
 mod pacer;

@@ -2,7 +2,10 @@
 
 use smallvec::SmallVec;
 
-use super::reliable::format::{ACK, PIECES, check_pieces};
+use super::{
+    halves::Half,
+    reliable::format::{ACK, PIECES, check_pieces},
+};
 use crate::{
     base::{limits::MAX_PACKET, malformed::Malformed},
     wire::{Reader, Writer},
@@ -13,6 +16,10 @@ use crate::{
 pub(super) const UNRELIABLE: u8 = 8;
 pub(super) const CLOCK: u8 = 9;
 pub(super) const REPORT: u8 = 10;
+const HALF: u8 = 11;
+
+/// The longest packet that fits a datagram, whatever its number.
+const MAX_WHOLE: usize = MAX_PACKET - 10;
 
 /// What a packet holds.
 pub(super) enum Content<'a> {
@@ -26,6 +33,8 @@ pub(super) enum Content<'a> {
     Clock(&'a [u8]),
     /// A [`Report`](super::report::Report).
     Report(&'a [u8]),
+    /// A part of a packet; see [`halves`](super::halves).
+    Half(Half<'a>),
 }
 
 /// One packet of a datagram that has arrived.
@@ -49,6 +58,7 @@ impl<'a> Packet<'a> {
             UNRELIABLE => Content::Unreliable(datagram.sized()?),
             CLOCK => Content::Clock(datagram.sized()?),
             REPORT => Content::Report(datagram.sized()?),
+            HALF => Content::Half(Half::read(datagram.sized()?)?),
             _ => return Err(Malformed::new("a packet is of a kind that netsync never sends")),
         };
         let len = start.len() - datagram.rest().len();
@@ -71,17 +81,30 @@ impl<F: FnMut(&[u8])> DatagramWriter<F> {
 
     /// Adds a finished packet of the reliable lane.
     pub(super) fn add_packet(&mut self, packet: &[u8]) {
-        self.make_room(packet.len());
-        self.open.extend_from_slice(packet);
+        self.add(&[], packet);
     }
 
     /// Adds a packet that consists of one message.
     pub(super) fn add_message(&mut self, kind: u8, message: &[u8]) {
         let mut head = SmallVec::<[u8; 16]>::from_slice(&[kind]);
         head.varint(message.len() as u64);
-        self.make_room(head.len() + message.len());
-        self.open.extend_from_slice(&head);
-        self.open.extend_from_slice(message);
+        self.add(&head, message);
+    }
+
+    fn add(&mut self, head: &[u8], body: &[u8]) {
+        if head.len() + body.len() > MAX_WHOLE {
+            self.add_halves(&[head, body].concat());
+            return;
+        }
+        self.make_room(head.len() + body.len());
+        self.open.extend_from_slice(head);
+        self.open.extend_from_slice(body);
+    }
+
+    fn add_halves(&mut self, packet: &[u8]) {
+        for half in Half::split(packet) {
+            self.add_message(HALF, &half.to_bytes());
+        }
     }
 
     /// Starts a datagram, unless the open one has room for `len` more bytes.

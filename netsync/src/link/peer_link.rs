@@ -15,7 +15,7 @@ use crate::{
         ids::LinkId,
         limits::MAX_PIECE,
         malformed::Malformed,
-        pace::FLUSH_INTERVAL,
+        pace::{FLUSH_INTERVAL, LONGEST_FRAME},
         reason::DisconnectReason,
         settings::Settings,
         side::Side,
@@ -38,7 +38,12 @@ pub(super) struct PeerLink {
     id: LinkId,
     pub(super) lanes: Lanes,
     /// How long it has been since a valid datagram arrived.
+    since_datagram: Duration,
+    /// How long it has been since that, or since the transport said that the peer is busy.
     silence: Duration,
+    /// The bytes that a client could send during the server's long frame are not counted against
+    /// it. This is for how many seconds of that frame it has not been credited yet.
+    excused_seconds: f64,
     /// On a server, this limits the bytes that the peer sends.
     intake: RateLimiter,
     /// On a server, this limits how often the peer is reported for sending too much.
@@ -79,7 +84,9 @@ impl PeerLink {
         Self {
             id,
             lanes: Lanes::new(sending, receiving, settings),
+            since_datagram: Duration::ZERO,
             silence: Duration::ZERO,
+            excused_seconds: 0.0,
             intake: RateLimiter::default(),
             flood_reports: RateLimiter::default(),
             closing: None,
@@ -92,7 +99,20 @@ impl PeerLink {
 
     pub(super) fn advance(&mut self, elapsed: Duration) {
         self.lanes.advance(elapsed);
+        self.since_datagram += elapsed.min(LONGEST_STEP);
         self.silence += elapsed.min(LONGEST_STEP);
+        self.excused_seconds = 0.0;
+    }
+
+    /// Lets through, in this frame, what the peer could send in a frame of this length.
+    pub(super) fn excuse_long_frame(&mut self, length: Duration) {
+        self.excused_seconds = length.as_secs_f64();
+    }
+
+    pub(super) fn note_busy(&mut self) {
+        // A peer whose frames are merely slow still needs its resends.
+        self.lanes.is_peer_busy = self.since_datagram > LONGEST_STEP;
+        self.silence = Duration::ZERO;
     }
 
     /// Counts a datagram against a client's limit, and returns whether it may be read.
@@ -107,6 +127,10 @@ impl PeerLink {
         let limit = settings.limits.shared.bytes_per_second.max(2 * Bandwidth::MIN.get());
         let flush = settings.send_interval.clamp(SHORTEST_FLUSH, FLUSH_INTERVAL);
         let per_second = f64::from(limit) + UPKEEP_PER_FLUSH / flush.as_secs_f64();
+        if self.excused_seconds > 0.0 {
+            self.excused_seconds -= len as f64 / per_second;
+            return true;
+        }
         // So this lets through all that it has sent during the longest outage.
         let burst = per_second * settings.timeout.as_secs_f64().max(MIN_OUTAGE_SECONDS) / 2.0;
         self.intake.try_take(len as f64, now, Rate { per_second, burst })
@@ -134,6 +158,7 @@ impl PeerLink {
         incoming: &mut Vec<Incoming>,
     ) -> Result<(), Malformed> {
         self.lanes.receive(datagram)?;
+        self.since_datagram = Duration::ZERO;
         self.silence = Duration::ZERO;
         while let Some(message) = self.lanes.next_reliable()? {
             self.deliver(message, Incoming::Reliable, incoming)?;
@@ -160,9 +185,9 @@ impl PeerLink {
         Ok(())
     }
 
-    /// Ends the link if the peer has been silent for longer than `timeout`.
+    /// Ends the link if the peer has been silent for longer than `timeout`, or its game has hung.
     pub(super) fn check_timeout(&mut self, timeout: Duration, incoming: &mut Vec<Incoming>) {
-        if self.silence > timeout {
+        if self.silence > timeout || self.since_datagram > timeout.max(LONGEST_FRAME) {
             let cause = LinkEnd::Noticed(DisconnectReason::TimedOut);
             self.end(cause, Some(&Farewell::TimedOut), incoming);
         }
@@ -212,6 +237,7 @@ impl PeerLink {
                 self.lanes.flush(|datagram| transport.send(peer, datagram));
             }
         }
+        transport.flush();
         transport.close(peer);
     }
 }

@@ -41,6 +41,16 @@ impl RoundTrip {
         });
     }
 
+    /// Starts over if a measurement shows the estimate to be far too long, as it is when the first
+    /// sample has included a long frame.
+    pub(super) fn check_against(&mut self, sample: Duration) {
+        const SUSPICIOUS: Duration = Duration::from_secs(1);
+        if self.smoothed() > SUSPICIOUS.max(4 * sample) {
+            self.estimate = None;
+            self.add_sample(sample);
+        }
+    }
+
     /// The usual round trip, which is zero until one has been measured.
     pub(super) fn smoothed(&self) -> Duration {
         self.estimate.map_or(Duration::ZERO, |estimate| estimate.smoothed)
@@ -70,6 +80,16 @@ mod tests {
     #[test]
     fn the_timeout_starts_as_given_and_settles_just_above_a_steady_round_trip() {
         assert_eq!([after([]), after([20; 30]), after([3000; 30])], [150, 70, 3050]);
+    }
+
+    #[test]
+    fn a_first_sample_that_held_a_long_frame_is_forgotten() {
+        let mut round_trip = RoundTrip::new(Duration::from_millis(150));
+        round_trip.add_sample(Duration::from_secs(6));
+        round_trip.check_against(Duration::from_secs(2));
+        assert_eq!(round_trip.smoothed(), Duration::from_secs(6));
+        round_trip.check_against(Duration::from_millis(100));
+        assert_eq!(round_trip.timeout(), Duration::from_millis(200));
     }
 
     #[test]

@@ -32,7 +32,7 @@ use self::{
     },
     footing::FootingWatch,
     frames::{
-        budget::SendBudget, overload::FirstOverload, remains::NamedEntities, sender::FrameContext,
+        budget::SendBudget, overload::Overloads, remains::NamedEntities, sender::FrameContext,
     },
     groups::Groups,
     motion::{meta::Force, sender::MotionContext},
@@ -90,7 +90,7 @@ pub(crate) struct Server {
     disabling: DisablingWatch,
     footings: FootingWatch,
     forgotten: Forgotten,
-    pub(crate) overload: FirstOverload,
+    pub(crate) overload: Overloads,
     /// Finds the entities whose rules of visibility were written.
     audience_scanner: Scanner,
     /// The answers that the game has given to requests, until they are queued for their clients.
@@ -153,7 +153,7 @@ impl Server {
             disabling: DisablingWatch::new(world, &schema),
             footings: FootingWatch::new(world, &schema),
             forgotten: Forgotten::new(&schema),
-            overload: FirstOverload::default(),
+            overload: Overloads::default(),
             schema,
             frame: Vec::new(),
         }
@@ -294,7 +294,7 @@ impl Server {
             }
             peer.motion.update_cursors(&mut peer.frames.subscriptions, context.blocks, &self.clock);
             if let Some(link) = self.endpoint.link(peer.link) {
-                peer.motion.send(&peer.frames.view, link, &mut context);
+                peer.motion.send(&peer.frames, link, &mut context);
             }
         }
         blocks.ended.clear();

@@ -22,7 +22,7 @@ use crate::{
     server::Server,
     transport::memory::MemoryTransport,
     world::{
-        config::{ClientConfig, Listener, ServerConfig},
+        config::{ClientConfig, ServerConfig},
         lifecycle::LocalServer,
     },
 };
@@ -101,29 +101,18 @@ fn start_server(
     }
 
     #[cfg(feature = "udp")]
-    let mut addresses = Vec::new();
-    #[cfg(feature = "udp")]
-    let security = config.key.map(|key| udp::Security {
-        key,
-        public_addresses: config.public_addresses,
-        used_tokens: Default::default(),
-    });
-    for listener in config.listeners {
-        match listener {
-            #[cfg(feature = "udp")]
-            Listener::Udp(address) => {
-                let datagrams_per_frame = settings.limits.datagrams_per_frame;
-                for socket in udp::listen(&address, security.as_ref(), datagrams_per_frame)? {
-                    addresses.push(socket.address);
-                    endpoint.add(Box::new(socket), Medium::Network);
-                }
-            }
-            Listener::Custom(transport) => endpoint.add(transport, Medium::Network),
+    {
+        let sockets = udp::listen(config.udp, settings.limits.datagrams_per_frame)?;
+        if !sockets.is_empty() {
+            let addresses = sockets.iter().map(|socket| socket.address).collect();
+            world.insert_resource(udp::ListeningOn(addresses));
+        }
+        for socket in sockets {
+            endpoint.add(Box::new(socket), Medium::Network);
         }
     }
-    #[cfg(feature = "udp")]
-    if !addresses.is_empty() {
-        world.insert_resource(udp::ListeningOn(addresses));
+    for transport in config.transports {
+        endpoint.add(transport, Medium::Network);
     }
 
     let schema = world.resource::<Registry>().0.clone();

@@ -26,6 +26,10 @@ pub trait Transport: Send + Sync + 'static {
     /// Sends a packet, or drops it if it can't.
     fn send(&mut self, peer: PeerId, packet: &[u8]);
 
+    /// Called after a run of [`send`](Self::send)s. A transport that collects packets has to send
+    /// them now. The default does nothing.
+    fn flush(&mut self) {}
+
     /// Forgets a peer, and if possible tells it. No event needs to follow.
     fn close(&mut self, peer: PeerId);
 
@@ -44,6 +48,13 @@ pub enum TransportEvent<'a> {
     Opened(PeerId),
     /// A packet arrived.
     Packet(PeerId, &'a [u8]),
+    /// The peer is there, but its game is in a long frame. While a transport keeps reporting this,
+    /// the connection doesn't time out, until the peer has sent no packet for a minute.
+    Busy(PeerId),
+    /// On a server, the packets that follow have waited for up to this long by the transport's own
+    /// clock. After a long frame, they then don't count as a flood. A game with a window needs this,
+    /// since Bevy's clock may show it a long frame only one frame later.
+    Waited(Duration),
     /// The connection to this peer is over.
     Closed(PeerId, DisconnectReason),
     /// The transport can't go on, as when a client's host name doesn't resolve.

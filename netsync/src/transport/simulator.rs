@@ -222,9 +222,13 @@ impl Transport for Simulated {
                 self.server = server;
                 report(event);
             }
-            TransportEvent::Failed(_) => report(event),
+            TransportEvent::Busy(_) if self.down.link.loss >= 1.0 => {}
+            TransportEvent::Busy(_) | TransportEvent::Waited(_) | TransportEvent::Failed(_) => {
+                report(event)
+            }
         });
         self.send_due(self.now);
+        self.inner.flush();
         while let Some(packet) = self.down.receive(self.now) {
             report(TransportEvent::Packet(self.server, &packet));
         }
@@ -238,6 +242,10 @@ impl Transport for Simulated {
     fn send(&mut self, _: PeerId, packet: &[u8]) {
         self.up.send(self.now, packet);
         self.send_due(self.now);
+    }
+
+    fn flush(&mut self) {
+        self.inner.flush();
     }
 
     fn close(&mut self, peer: PeerId) {

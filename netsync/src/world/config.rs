@@ -2,39 +2,16 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::dialler::Dialler;
 #[cfg(feature = "udp")]
-use crate::transport::udp::Address;
-#[cfg(feature = "udp")]
-use crate::transport::udp::ConnectToken;
-#[cfg(feature = "udp")]
-use crate::transport::udp::PrivateKey;
-#[cfg(feature = "udp")]
-use crate::transport::udp::UdpClient;
+use crate::transport::udp::{Address, ConnectToken, PrivateKey, ServerKey, Trust, UdpOptions};
 use crate::{
-    base::{ids::ResumeSecret, reason::DisconnectReason},
+    base::ids::ResumeSecret,
     transport::{Link, Transport},
     wire::sign_in::SignIn,
 };
 
 const DEFAULT_MAX_CLIENTS: usize = 64;
-
-/// Something on which a server accepts connections.
-pub(crate) enum Listener {
-    #[cfg(feature = "udp")]
-    Udp(Address),
-    Custom(Box<dyn Transport>),
-}
-
-/// Makes the transport for each attempt to connect.
-pub(crate) struct Dialler(
-    Box<dyn FnMut() -> Result<Box<dyn Transport>, DisconnectReason> + Send + Sync>,
-);
-
-impl Dialler {
-    pub(crate) fn dial(&mut self) -> Result<Box<dyn Transport>, DisconnectReason> {
-        self.0()
-    }
-}
 
 /// How to run a server. A port or a `"host:port"` converts to this.
 ///
@@ -43,11 +20,9 @@ impl Dialler {
 /// let config = ServerConfig::new("127.0.0.1:5000").with_address("[::1]:5000").with_max_clients(8);
 /// ```
 pub struct ServerConfig {
-    pub(crate) listeners: Vec<Listener>,
     #[cfg(feature = "udp")]
-    pub(crate) key: Option<PrivateKey>,
-    #[cfg(feature = "udp")]
-    pub(crate) public_addresses: Vec<std::net::SocketAddr>,
+    pub(crate) udp: UdpOptions,
+    pub(crate) transports: Vec<Box<dyn Transport>>,
     pub(crate) max_clients: usize,
     /// The sign-in of a host's own player, or the reason why it could not be encoded.
     pub(crate) sign_in: Option<Result<SignIn, String>>,
@@ -58,11 +33,9 @@ impl ServerConfig {
     /// it can be given a sign-in.
     pub fn closed() -> Self {
         Self {
-            listeners: Vec::new(),
             #[cfg(feature = "udp")]
-            key: None,
-            #[cfg(feature = "udp")]
-            public_addresses: Vec::new(),
+            udp: UdpOptions::default(),
+            transports: Vec::new(),
             max_clients: DEFAULT_MAX_CLIENTS,
             sign_in: None,
         }
@@ -77,20 +50,29 @@ impl ServerConfig {
     /// Listens for UDP on this address too.
     #[cfg(feature = "udp")]
     pub fn with_address(mut self, address: impl Into<Address>) -> Self {
-        self.listeners.push(Listener::Udp(address.into()));
+        self.udp.addresses.push(address.into());
         self
     }
 
     /// Listens on this transport too.
     pub fn with_transport(mut self, transport: impl Transport) -> Self {
-        self.listeners.push(Listener::Custom(Box::new(transport)));
+        self.transports.push(Box::new(transport));
         self
     }
 
     /// Makes its UDP addresses secure: only a client with a [`ConnectToken`] of this key gets in.
+    /// The key is the server's [identity](Self::with_identity) too.
     #[cfg(feature = "udp")]
     pub fn with_private_key(mut self, key: PrivateKey) -> Self {
-        self.key = Some(key);
+        self.udp.token_key = Some(key);
+        self
+    }
+
+    /// Lets clients recognise this server by the key's [`server_key`](PrivateKey::server_key). They
+    /// need no token. Without an identity, a server has another key each time that it starts.
+    #[cfg(feature = "udp")]
+    pub fn with_identity(mut self, key: PrivateKey) -> Self {
+        self.udp.identity = Some(key);
         self
     }
 
@@ -98,7 +80,7 @@ impl ServerConfig {
     /// that the server listens on, as behind NAT or when it listens on all interfaces.
     #[cfg(feature = "udp")]
     pub fn with_public_address(mut self, address: std::net::SocketAddr) -> Self {
-        self.public_addresses.push(address);
+        self.udp.public_addresses.push(address);
         self
     }
 
@@ -136,11 +118,7 @@ pub struct ClientConfig {
 }
 
 impl ClientConfig {
-    /// The default config, with `dial` to make the transport for each attempt to connect.
-    fn dialling<T: Transport>(
-        mut dial: impl FnMut() -> Result<T, DisconnectReason> + Send + Sync + 'static,
-    ) -> Self {
-        let dialler = Dialler(Box::new(move || Ok(Box::new(dial()?))));
+    fn dialling(dialler: Dialler) -> Self {
         Self {
             dialler,
             hold_snapshot: false,
@@ -154,8 +132,7 @@ impl ClientConfig {
     /// Connects over UDP to `address`.
     #[cfg(feature = "udp")]
     pub fn new(address: impl Into<Address>) -> Self {
-        let address = address.into();
-        Self::dialling(move || UdpClient::new(&address))
+        Self::dialling(Dialler::to_address(address.into()))
     }
 
     /// Connects to the secure server that the token names.
@@ -166,21 +143,19 @@ impl ClientConfig {
 
     /// As [`from_token`](Self::from_token). A token opens one connection, so each attempt to
     /// [reconnect](Self::with_reconnect) takes the next. The iterator is asked only then, and so
-    /// can hand over a token that was fetched since.
+    /// can hand over a token that was fetched since. If it has none yet, it is asked again twice a
+    /// second until the grace period is over.
     #[cfg(feature = "udp")]
     pub fn from_tokens(
         tokens: impl IntoIterator<Item = ConnectToken, IntoIter: Send + Sync + 'static>,
     ) -> Self {
-        let mut tokens = tokens.into_iter();
-        Self::dialling(move || {
-            UdpClient::with_token(tokens.next().ok_or(DisconnectReason::TokenRefused)?)
-        })
+        Self::dialling(Dialler::with_tokens(Box::new(tokens.into_iter())))
     }
 
     /// Connects over a transport of your own, once.
     pub fn from_transport(transport: impl Transport) -> Self {
         let mut transport = Some(transport);
-        Self::dialling(move || transport.take().ok_or(DisconnectReason::ConnectionLost))
+        Self::dialling(Dialler::custom(move || transport.take()))
     }
 
     /// Connects over a transport of your own, and makes another for each attempt to
@@ -188,7 +163,17 @@ impl ClientConfig {
     pub fn from_transports<T: Transport>(
         mut make: impl FnMut() -> T + Send + Sync + 'static,
     ) -> Self {
-        Self::dialling(move || Ok(make()))
+        Self::dialling(Dialler::custom(move || Some(make())))
+    }
+
+    /// Connects only if the server proves that it has this key, and otherwise ends with
+    /// [`WrongServerKey`](crate::DisconnectReason::WrongServerKey) before it has sent anything of the
+    /// game's. A token holds its server's key already. A transport of your own can't check one, so
+    /// with that the attempt fails.
+    #[cfg(feature = "udp")]
+    pub fn with_server_key(mut self, key: ServerKey) -> Self {
+        self.dialler.trust = Trust::Pinned(key);
+        self
     }
 
     /// Gives the server's [admission system](crate::NetSyncAppExt::add_admission) and

@@ -3,6 +3,7 @@
 
 pub(crate) mod components;
 pub(crate) mod config;
+pub(crate) mod dialler;
 pub(crate) mod disabling;
 pub(crate) mod hierarchy;
 pub(crate) mod level;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use netsync::{prelude::*, transport::Link};
+pub(crate) use udp_relay::Bottleneck;
+use udp_relay::Conditions;
 
 /// The load of most cases: 100 changed numbers in each tick make about this many bytes a second.
 pub(crate) const USUAL_LOAD: u32 = 19_000;
@@ -14,13 +15,8 @@ pub(crate) enum Incident {
     Dropout(Duration),
     /// The server spawns this many kilobytes in one frame.
     Burst(usize),
-}
-
-/// The narrowest part of a link, in each direction.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Bottleneck {
-    pub(crate) bytes_per_second: u32,
-    pub(crate) queue: Duration,
+    /// The client's address changes. Only a real socket has one.
+    NewAddress,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -77,17 +73,9 @@ impl Case {
         Self { server_fps, client_fps, clients, load, length, ..Self::at(0) }
     }
 
-    pub(crate) fn link(self, seed: u64) -> Link {
-        let link = Link::ideal()
-            .with_delay(self.round_trip / 2)
-            .with_jitter(self.jitter)
-            .with_loss(self.loss)
-            .with_seed(seed);
-        match self.bottleneck {
-            Some(Bottleneck { bytes_per_second, queue }) => {
-                link.with_bottleneck(Bandwidth::bytes_per_second(bytes_per_second), queue)
-            }
-            None => link,
-        }
+    /// What happens to the datagrams of each direction.
+    pub(crate) fn conditions(self) -> Conditions {
+        let Self { round_trip, jitter, loss, bottleneck, .. } = self;
+        Conditions { delay: round_trip / 2, jitter, loss, bottleneck }
     }
 }

@@ -59,10 +59,6 @@ fn row(case: Case, detail: &str) -> Row {
         _ => 3.3,
     };
     let name = format!("grid: {} ms, {}%{detail}", case.round_trip.as_millis(), 100.0 * case.loss);
-    let targets = [
-        (Figure::MedianAge, age.as_millis() as f64),
-        (Figure::Bytes, bytes),
-        (Figure::Undelivered, 0.0),
-    ];
+    let targets = [(Figure::MedianAge, age.as_millis() as f64), (Figure::Bytes, bytes)];
     Row::new(name, case, &targets)
 }

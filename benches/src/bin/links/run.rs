@@ -1,16 +1,15 @@
-//! Plays one case on the test kit's virtual clock, and measures it.
+//! Plays one case, and measures it.
 
-use std::{
-    sync::atomic::{AtomicU32, Ordering},
-    time::Duration,
-};
+use std::{cell::Cell, time::Duration};
 
 use bevy::prelude::*;
-use netsync::{prelude::*, testing::*};
+use netsync::{Volume, prelude::*, testing::*};
+use udp_relay::Conditions;
 
 use crate::{
     case::{Case, Incident, USUAL_LOAD},
     game::{self, Beacon, Call, Inbox, Kilobyte, Number, Stamp},
+    network::{Medium, Network},
 };
 
 /// Each machine runs in every so many steps, so its frame rate has to divide this.
@@ -23,7 +22,9 @@ const WARM_UP: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(120);
 const RPCS_PER_SECOND: u32 = 5;
 
-static WARNINGS: AtomicU32 = AtomicU32::new(0);
+thread_local! {
+    static WARNINGS: Cell<u32> = const { Cell::new(0) };
+}
 
 struct WarningCounter;
 
@@ -34,7 +35,7 @@ impl log::Log for WarningCounter {
 
     fn log(&self, record: &log::Record) {
         if record.args().to_string().contains("the heaviest fields are `Number.0`") {
-            WARNINGS.fetch_add(1, Ordering::Relaxed);
+            WARNINGS.set(WARNINGS.get() + 1);
         }
     }
 
@@ -53,6 +54,8 @@ pub(crate) struct Outcome {
     pub(crate) join: u32,
     /// What the server sent to all clients.
     pub(crate) bytes_per_second: f64,
+    /// The bytes that the transport added for each packet of the server's, and of the clients'.
+    pub(crate) overheads: [f64; 2],
     /// How old the client's reliable time stamp was in each of its frames, sorted.
     pub(crate) ages: Vec<u32>,
     /// The longest that its unreliable one stood still.
@@ -62,14 +65,16 @@ pub(crate) struct Outcome {
     /// The snapshots after the first.
     pub(crate) snapshots: u32,
     pub(crate) warnings: u32,
-    /// Whether the client had the last stamp and every RPC in the end.
+    /// Whether the client had the last stamp in the end, and every call had arrived.
     pub(crate) is_complete: bool,
 }
 
 struct Run {
     case: Case,
     net: TestNet,
-    clients: Vec<TestClient>,
+    network: Network,
+    /// The first client.
+    client: TestClient,
     rng: fastrand::Rng,
     steps: u32,
     /// By how many steps the clients' frames are out of phase with the server's.
@@ -79,56 +84,67 @@ struct Run {
     is_playing: bool,
     /// The RPCs that are on their way to the first client.
     open_rpcs: i64,
+    /// The commands that are on their way from it.
+    open_commands: i64,
     /// The beacon's latest value, and when the client got it.
     beacon: f32,
     beacon_seen_at: u32,
     outcome: Outcome,
 }
 
-pub(crate) fn run(case: Case, seed: u64) -> Outcome {
-    WARNINGS.store(0, Ordering::Relaxed);
-    let mut run = Run::new(case, seed);
+pub(crate) fn run(case: Case, medium: Medium, seed: u64) -> Outcome {
+    WARNINGS.set(0);
+    let mut run = Run::new(case, medium, seed);
     run.step_until(|run| {
-        *run.net.client(run.clients[0]).resource::<ConnectionState>() == ConnectionState::Online
+        *run.net.client(run.client).resource::<ConnectionState>() == ConnectionState::Online
     });
     let join = run.now();
     run.run_for(WARM_UP);
 
     run.outcome = Outcome { join, ..Outcome::default() };
-    run.net.client(run.clients[0]).resource_mut::<Inbox>().snapshots = 0;
-    let bytes_before = run.bytes_sent();
-    let rest = case.length - run.play_incident(seed);
+    run.net.client(run.client).resource_mut::<Inbox>().snapshots = 0;
+    let sent_before = run.sent();
+    run.network.take_udp_bytes();
+    let rest = case.length - run.play_incident();
     run.run_for(rest);
-    let bytes = run.bytes_sent() - bytes_before;
+    let sent = run.sent();
+    let udp_bytes = run.network.take_udp_bytes();
 
     let mut outcome = std::mem::take(&mut run.outcome);
     outcome.ages.sort_unstable();
+    let bytes = sent[0].bytes - sent_before[0].bytes;
     outcome.bytes_per_second = bytes as f64 / case.length.as_secs_f64();
-    outcome.snapshots = run.net.client(run.clients[0]).resource::<Inbox>().snapshots;
-    outcome.warnings = WARNINGS.load(Ordering::Relaxed);
+    outcome.overheads = std::array::from_fn(|side| {
+        let added = udp_bytes[side].saturating_sub(sent[side].bytes - sent_before[side].bytes);
+        added as f64 / (sent[side].packets - sent_before[side].packets) as f64
+    });
+    outcome.snapshots = run.net.client(run.client).resource::<Inbox>().snapshots;
+    outcome.warnings = WARNINGS.get();
     run.is_playing = false;
     outcome.is_complete = run.step_until(Run::has_delivered_all);
     // The calls that were still on their way may have been the latest.
     outcome.worst_rpc_age = outcome.worst_rpc_age.max(run.outcome.worst_rpc_age);
+    outcome.worst_command_age = outcome.worst_command_age.max(run.outcome.worst_command_age);
     outcome
 }
 
 impl Run {
-    fn new(case: Case, seed: u64) -> Self {
+    fn new(case: Case, medium: Medium, seed: u64) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut net = TestNet::new(move |app| game::build(app, case));
         net.set_frame_time(STEP);
+        let network = Network::new(&mut net, case, medium, seed);
         let server = net.server();
         let clock = server.spawn((Networked, Stamp::default(), Beacon::default())).id();
         let mut changing: Vec<_> =
             (0..NUMBERS).map(|_| server.spawn((Networked, Number(rng.u32(..)))).id()).collect();
         changing.truncate((100 * case.load / USUAL_LOAD) as usize);
         server.spawn_batch((0..case.world_kilobytes).map(|_| (Networked, Kilobyte::default())));
-        let clients = (0..case.clients).map(|_| net.add_client()).collect();
-        let mut run = Self {
+        Self {
             case,
             net,
-            clients,
+            client: network.clients[0],
+            network,
             phase: rng.u32(..STEPS_PER_SECOND),
             rng,
             steps: 0,
@@ -136,17 +152,10 @@ impl Run {
             changing,
             is_playing: true,
             open_rpcs: 0,
+            open_commands: 0,
             beacon: 0.0,
             beacon_seen_at: 0,
             outcome: Outcome::default(),
-        };
-        run.set_links(case.link(seed));
-        run
-    }
-
-    fn set_links(&mut self, link: Link) {
-        for &client in &self.clients {
-            self.net.set_link(client, link);
         }
     }
 
@@ -154,17 +163,25 @@ impl Run {
         (STEP * self.steps).as_millis() as u32
     }
 
-    fn bytes_sent(&mut self) -> u64 {
-        self.net.server().resource::<NetTraffic>().sent.bytes
+    /// What the server and the clients have handed to their transports.
+    fn sent(&mut self) -> [Volume; 2] {
+        let mut by_clients = Volume::default();
+        for &client in &self.network.clients {
+            let sent = self.net.client(client).resource::<NetTraffic>().sent;
+            by_clients.bytes += sent.bytes;
+            by_clients.packets += sent.packets;
+        }
+        [self.net.server().resource::<NetTraffic>().sent, by_clients]
     }
 
     /// Returns how long the incident took.
-    fn play_incident(&mut self, seed: u64) -> Duration {
+    fn play_incident(&mut self) -> Duration {
         match self.case.incident {
             Some(Incident::Dropout(length)) => {
-                self.set_links(Link::ideal().with_loss(1.0));
+                let dead = Conditions { loss: 1.0, ..Conditions::default() };
+                self.network.set_conditions(&mut self.net, dead);
                 self.run_for(length);
-                self.set_links(self.case.link(seed));
+                self.network.set_conditions(&mut self.net, self.case.conditions());
                 return length;
             }
             Some(Incident::Burst(kilobytes)) => {
@@ -172,6 +189,7 @@ impl Run {
                     .server()
                     .spawn_batch((0..kilobytes).map(|_| (Networked, Kilobyte::default())));
             }
+            Some(Incident::NewAddress) => self.network.change_addresses(),
             None => {}
         }
         Duration::ZERO
@@ -179,13 +197,15 @@ impl Run {
 
     fn has_delivered_all(&mut self) -> bool {
         let last = self.net.server().get::<Stamp>(self.clock).map(|stamp| stamp.0);
-        self.seen::<Stamp>().map(|stamp| stamp.0) == last && self.open_rpcs == 0
+        self.seen::<Stamp>().map(|stamp| stamp.0) == last
+            && self.open_rpcs == 0
+            && self.open_commands == 0
     }
 
     /// A component of the first client's clock.
     fn seen<C: Component>(&mut self) -> Option<&C> {
-        let replica = self.net.replica(self.clients[0], self.clock)?;
-        self.net.client(self.clients[0]).get(replica)
+        let replica = self.net.replica(self.client, self.clock)?;
+        self.net.client(self.client).get(replica)
     }
 
     fn run_for(&mut self, time: Duration) {
@@ -205,11 +225,12 @@ impl Run {
 
     fn step(&mut self) {
         self.steps += 1;
+        self.network.keep_pace(STEP * self.steps);
         let server_runs = self.steps.is_multiple_of(STEPS_PER_SECOND / self.case.server_fps);
         let clients_run =
             (self.steps + self.phase).is_multiple_of(STEPS_PER_SECOND / self.case.client_fps);
         self.net.set_frozen(self.net.host_player(), !server_runs);
-        for &client in &self.clients {
+        for &client in &self.network.clients {
             self.net.set_frozen(client, !clients_run);
         }
         if server_runs && self.is_playing {
@@ -222,6 +243,7 @@ impl Run {
         let now = self.now();
         for sent_at in self.net.server().resource_mut::<Inbox>().calls.drain(..) {
             self.outcome.worst_command_age = self.outcome.worst_command_age.max(now - sent_at);
+            self.open_commands -= 1;
         }
         if clients_run {
             self.measure_client();
@@ -229,7 +251,7 @@ impl Run {
     }
 
     fn has_joined(&mut self) -> bool {
-        self.net.client(self.clients[0]).contains_resource::<LocalClient>()
+        self.net.client(self.client).contains_resource::<LocalClient>()
     }
 
     fn play_server(&mut self) {
@@ -251,7 +273,8 @@ impl Run {
         if self.case.upload > 0 && self.has_joined() {
             let padding = vec![0; (self.case.upload / self.case.client_fps) as usize];
             let call = Call { sent_at: self.now(), padding };
-            self.net.client(self.clients[0]).commands().send_command(call);
+            self.net.client(self.client).commands().send_command(call);
+            self.open_commands += 1;
         }
     }
 
@@ -265,7 +288,7 @@ impl Run {
             self.beacon = beacon;
             self.beacon_seen_at = now;
         }
-        for sent_at in self.net.client(self.clients[0]).resource_mut::<Inbox>().calls.drain(..) {
+        for sent_at in self.net.client(self.client).resource_mut::<Inbox>().calls.drain(..) {
             self.outcome.worst_rpc_age = self.outcome.worst_rpc_age.max(now - sent_at);
             self.open_rpcs -= 1;
         }

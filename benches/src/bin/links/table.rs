@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use crate::{
     case::Case,
+    network::Medium,
     run::{Outcome, run},
 };
 
@@ -24,6 +25,8 @@ pub(crate) enum Figure {
     RpcAge,
     CommandAge,
     Snapshots,
+    /// The bytes that the transport adds to a packet, in the direction in which they are more.
+    Overhead,
     /// How far the number of warnings is from one.
     WrongWarnings,
     /// This is 1 if something never arrived.
@@ -43,6 +46,7 @@ impl Figure {
             Self::Freeze => "motion frozen, ms",
             Self::RpcAge => "latest RPC, ms",
             Self::CommandAge => "latest command, ms",
+            Self::Overhead => "bytes that the transport adds to a packet",
             Self::Snapshots => "further snapshots",
             Self::WrongWarnings => "warnings more or fewer than one",
             Self::Undelivered => "runs that didn't deliver all",
@@ -59,12 +63,19 @@ pub(crate) struct Row {
 
 impl Row {
     pub(crate) fn new(name: impl Into<String>, case: Case, targets: &[(Figure, f64)]) -> Self {
-        Self { name: name.into(), case, targets: targets.to_vec() }
+        // Few bytes, or calls that are never late, prove nothing if the data didn't arrive.
+        let targets = [targets, &[(Figure::Undelivered, 0.0)]].concat();
+        Self { name: name.into(), case, targets }
+    }
+
+    /// Runs the case with each of the first `seeds` seeds.
+    pub(crate) fn run(&self, medium: Medium, seeds: u64) -> Vec<Outcome> {
+        (0..seeds).map(|seed| run(self.case, medium, seed)).collect()
     }
 }
 
 pub(crate) struct Table {
-    seeds: u64,
+    medium: Medium,
     /// The bytes a second of each undisturbed case that has been run.
     loads: Vec<(Case, f64)>,
     met: u32,
@@ -72,25 +83,26 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    pub(crate) fn new(seeds: u64) -> Self {
+    pub(crate) fn new(medium: Medium) -> Self {
         println!(
-            "{:56} {:>6} {:>7} {:>7} {:>7}",
-            "worst of the runs", "bytes", "p50 ms", "p99 ms", "join ms"
+            "{:56} {:>9} {:>6} {:>7} {:>7} {:>7}",
+            "worst of the runs", "load kB/s", "bytes", "p50 ms", "p99 ms", "join ms"
         );
-        Self { seeds, loads: Vec::new(), met: 0, missed: 0 }
+        Self { medium, loads: Vec::new(), met: 0, missed: 0 }
     }
 
-    pub(crate) fn print(&mut self, row: &Row) {
-        let outcomes: Vec<_> = (0..self.seeds).map(|seed| run(row.case, seed)).collect();
+    pub(crate) fn print(&mut self, row: &Row, outcomes: &[Outcome]) {
+        let medium = self.medium;
         let load = self.load_of(row.case);
         let worst = |figure| {
             let each = outcomes.iter().zip(0..);
-            each.map(|(outcome, seed)| measure(figure, outcome, load, row.case, seed))
+            each.map(|(outcome, seed)| measure(figure, outcome, load, row.case, medium, seed))
+                .map(|value| if value.is_nan() { f64::INFINITY } else { value })
                 .fold(0.0, f64::max)
         };
         let [bytes, median, p99, join] =
             [Figure::Bytes, Figure::MedianAge, Figure::P99Age, Figure::Join].map(worst);
-        println!("{:56} {bytes:5.2}x {median:7} {p99:7} {join:7}", row.name);
+        println!("{:56} {:9.1} {bytes:5.2}x {median:7} {p99:7} {join:7}", row.name, load / 1000.0);
         for &(figure, most) in &row.targets {
             let value = worst(figure);
             let (verdict, count) =
@@ -106,7 +118,7 @@ impl Table {
         if let Some(&(_, load)) = self.loads.iter().find(|(known, _)| *known == case) {
             return load;
         }
-        let load = run(case, 0).bytes_per_second;
+        let load = run(case, Medium::Simulated, 0).bytes_per_second;
         self.loads.push((case, load));
         load
     }
@@ -117,7 +129,14 @@ impl Table {
     }
 }
 
-fn measure(figure: Figure, outcome: &Outcome, load: f64, case: Case, seed: u64) -> f64 {
+fn measure(
+    figure: Figure,
+    outcome: &Outcome,
+    load: f64,
+    case: Case,
+    medium: Medium,
+    seed: u64,
+) -> f64 {
     let age = |percentile: usize| outcome.ages[(outcome.ages.len() - 1) * percentile / 100];
     match figure {
         Figure::Bytes => outcome.bytes_per_second / load,
@@ -127,11 +146,13 @@ fn measure(figure: Figure, outcome: &Outcome, load: f64, case: Case, seed: u64) 
         Figure::WorstAge => age(100).into(),
         Figure::Join => outcome.join.into(),
         Figure::JoinSlowdown => {
-            f64::from(outcome.join) / f64::from(run(Case { server_fps: 60, ..case }, seed).join)
+            f64::from(outcome.join)
+                / f64::from(run(Case { server_fps: 60, ..case }, medium, seed).join)
         }
         Figure::Freeze => outcome.longest_freeze.into(),
         Figure::RpcAge => outcome.worst_rpc_age.into(),
         Figure::CommandAge => outcome.worst_command_age.into(),
+        Figure::Overhead => outcome.overheads[0].max(outcome.overheads[1]),
         Figure::Snapshots => outcome.snapshots.into(),
         Figure::WrongWarnings => outcome.warnings.abs_diff(1).into(),
         Figure::Undelivered => u8::from(!outcome.is_complete).into(),

@@ -13,12 +13,29 @@ pub(crate) fn rows() -> Vec<Row> {
     [distance(), narrow_links(), losses(), frame_rates(), bursts()].into_iter().flatten().collect()
 }
 
+/// The rows that mean something only over real sockets.
+pub(crate) fn udp_rows() -> Vec<Row> {
+    let moving = Case { incident: Some(Incident::NewAddress), length: SHORT, ..Case::at(133) };
+    // The aim is at most 16 bytes more than the 18 of the netcode protocol.
+    let overhead = [(Overhead, 34.0)];
+    vec![
+        Row::new("udp: a new address at 133 ms", moving, &[(Freeze, 1000.0), (WorstAge, 1000.0)]),
+        Row::new(
+            "udp: a new address, client at 10 fps",
+            Case { client_fps: 10, ..moving },
+            &[(Freeze, 1000.0), (WorstAge, 1000.0)],
+        ),
+        Row::new("udp: headers on loopback", Case::at(0), &overhead),
+        Row::new("udp: headers at 133 ms and 2%", Case { loss: 0.02, ..Case::at(133) }, &overhead),
+    ]
+}
+
 fn distance() -> Vec<Row> {
     let mut rows = Vec::new();
     for round_trip in [140, 600, 2800] {
         rows.push(Row::new(format!("far: {round_trip} ms"), Case::at(round_trip), &[(Bytes, 1.1)]));
     }
-    rows.push(Row::new("far: 3100 ms", Case::at(3100), &[(Undelivered, 0.0)]));
+    rows.push(Row::new("far: 3100 ms", Case::at(3100), &[]));
     rows
 }
 

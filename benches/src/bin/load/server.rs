@@ -7,7 +7,7 @@ use std::{
 };
 
 use bevy::prelude::*;
-use cpu_time::ThreadTime;
+use cpu_time::{ProcessTime, ThreadTime};
 use netsync::prelude::*;
 
 use crate::{Args, Avatar, TICK, checksum, wait_for_tick};
@@ -103,7 +103,9 @@ pub(crate) fn run(args: Args) -> Result<(), String> {
     (0..SETTLE_TICKS).try_for_each(|_| run.tick(None).map(drop))?;
 
     let (before, start) = (*run.app.world().resource::<NetTraffic>(), Instant::now());
+    let cpu = ProcessTime::now();
     let times = (0..30 * args.seconds).map(|_| run.tick(None)).collect::<Result<Vec<_>, _>>()?;
+    let cpu_per_tick = cpu.elapsed() / times.len().max(1) as u32;
     let after = *run.app.world().resource::<NetTraffic>();
     let seconds =
         if args.lockstep { TICK * times.len() as u32 } else { start.elapsed() }.as_secs_f64();
@@ -127,6 +129,7 @@ pub(crate) fn run(args: Args) -> Result<(), String> {
         let [p50, p99] = [50, 99].map(|rank| times.get(times.len() * rank / 100).unwrap_or(&0.0));
         println!("tick, {clock} time: p50 {p50:.1} ms, p99 {p99:.1} ms");
     }
+    println!("CPU of all threads: {:.1} ms a tick", cpu_per_tick.as_secs_f64() * 1000.0);
     let rate = |after: u64, before: u64| (after - before) as f64 / seconds;
     for (way, after, before) in
         [("sent", after.sent, before.sent), ("received", after.received, before.received)]

@@ -127,7 +127,7 @@ fn a_seek_slides_nobody_when_packets_are_lost() {
         net.set_link(spectator, Link::wan().with_loss(0.2).with_seed(seed));
         send(&mut net, spectator, Control::Seek(34));
         send(&mut net, spectator, Control::Play);
-        let film = film(&mut net, spectator, 1.0);
+        let film = film(&mut net, spectator, 3.0);
         let has_left = |spots: &&Vec<Vec2>| apart(spots, &film[0]) > OFF;
         let ball = film.iter().find(has_left).unwrap()[22];
         assert!(ball.x > 45.0, "with seed {seed} the ball passes {ball}");

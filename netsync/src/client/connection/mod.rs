@@ -20,6 +20,7 @@ use crate::{
         ids::LinkId,
         limits::SharedLimits,
         reason::DisconnectReason,
+        report::printable,
         settings::Settings,
         side::Side,
         traffic::NetTraffic,
@@ -56,6 +57,8 @@ pub(super) struct Connection {
     outage: Option<Outage>,
     /// How much longer to wait for the server's welcome, or `None` once that has come.
     patience: Option<Duration>,
+    /// How long ago the latest attempt to connect began.
+    since_dial: Duration,
     /// The control messages that wait for the welcome.
     unsent: Vec<Vec<u8>>,
     commands: KeptCommands,
@@ -69,7 +72,9 @@ pub(super) struct Connection {
     /// arrive as a flood.
     time_admitted: Duration,
     /// How long ago the server's last message came.
-    pub(super) silence: Duration,
+    silence: Duration,
+    /// Whether the server has said since then that it is in a long frame.
+    pub(super) is_server_busy: bool,
 }
 
 impl Connection {
@@ -87,6 +92,7 @@ impl Connection {
             offer: None,
             outage: None,
             patience: Some(settings.connect_timeout),
+            since_dial: Duration::ZERO,
             unsent: Vec::new(),
             commands: KeptCommands::default(),
             calls_received: 0,
@@ -94,6 +100,7 @@ impl Connection {
             calls: CallMeter::default(),
             time_admitted: Duration::ZERO,
             silence: Duration::ZERO,
+            is_server_busy: false,
         })
     }
 
@@ -121,8 +128,33 @@ impl Connection {
     }
 
     /// Whether the welcome has taken too long.
-    pub(super) fn has_given_up(&self) -> bool {
-        self.patience == Some(Duration::ZERO)
+    pub(super) fn has_given_up(&mut self) -> bool {
+        /// On a long link, a lost welcome takes more than the connect timeout to be sent again.
+        const ROUND_TRIPS: u32 = 6;
+        let round_trip = self.link().map_or(Duration::ZERO, |link| link.round_trip());
+        self.patience == Some(Duration::ZERO) && self.since_dial >= ROUND_TRIPS * round_trip
+    }
+
+    /// Says where a first attempt to connect has found no server.
+    pub(super) fn log_silent_address(&self) {
+        if let Some(address) = self.config.dialler.address().filter(|_| !self.is_in_outage()) {
+            log::warn!(target: "netsync", "no game answered at {}", printable(address));
+        }
+    }
+
+    pub(super) fn note_message(&mut self) {
+        self.silence = Duration::ZERO;
+        self.is_server_busy = false;
+    }
+
+    pub(super) fn note_busy_server(&mut self, settings: &Settings) {
+        self.is_server_busy = true;
+        self.renew_patience(settings);
+    }
+
+    /// Gives a server that has shown a sign of life the whole connect timeout for its welcome.
+    fn renew_patience(&mut self, settings: &Settings) {
+        self.patience = self.patience.map(|patience| patience.max(settings.connect_timeout));
     }
 
     /// Whether the connection seems to be lost, and would then be resumed.
@@ -150,6 +182,7 @@ impl Connection {
     /// Lets time pass for the deadlines, and for the limits on calls.
     pub(super) fn advance(&mut self, elapsed: Duration) {
         self.silence += elapsed;
+        self.since_dial += elapsed;
         if let Some(outage) = &mut self.outage {
             outage.time_left = outage.time_left.saturating_sub(elapsed);
         }
@@ -211,6 +244,7 @@ impl Connection {
             return;
         }
         self.link = Some(id);
+        self.renew_patience(settings);
         let hello = self.hello(settings, schema);
         if let Some(link) = self.link() {
             link.send(&ToServer::Protocol(PROTOCOL).to_bytes());
@@ -286,16 +320,36 @@ impl Connection {
         if outage.time_left.is_zero() {
             return Err(outage.reason.clone());
         }
-        // A host's own player never has an outage.
-        let Ok(mut endpoint) = dial(&mut self.config, settings, Medium::Network) else {
-            return Err(outage.reason.clone());
+        let reason = outage.reason.clone();
+        let Some((mut endpoint, patience)) = self.next_attempt(settings) else {
+            return Err(reason);
         };
         endpoint.traffic = self.endpoint.traffic;
         // A goodbye would tell the server that the player has left.
         std::mem::replace(&mut self.endpoint, endpoint).abandon();
         self.link = None;
-        self.patience = Some(settings.connect_timeout);
+        self.patience = Some(patience);
         Ok(())
+    }
+
+    /// Returns the endpoint of the next attempt and how long to wait for its welcome, or `None` if
+    /// there is no way left to try. A pause between attempts is an endpoint without a transport.
+    fn next_attempt(&mut self, settings: &Settings) -> Option<(Endpoint, Duration)> {
+        /// Without a network, an attempt fails at once.
+        const PAUSE: Duration = Duration::from_millis(500);
+
+        if !self.is_admitted() && self.since_dial < PAUSE {
+            return Some((Endpoint::new(Side::Client, settings), PAUSE - self.since_dial));
+        }
+        self.since_dial = Duration::ZERO;
+        // A host's own player never has an outage.
+        match dial(&mut self.config, settings, Medium::Network) {
+            Ok(endpoint) => Some((endpoint, settings.connect_timeout)),
+            Err(reason) if reason.is_unreachable() => {
+                Some((Endpoint::new(Side::Client, settings), PAUSE))
+            }
+            Err(_) => None,
+        }
     }
 
     /// Says goodbye, and returns the endpoint, which has yet to deliver that.

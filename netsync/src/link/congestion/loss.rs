@@ -4,7 +4,7 @@ use crate::link::report::Losses;
 /// Loss is judged over at least this many datagrams.
 const MIN_SAMPLE: u64 = 30;
 /// A rise of less than this share is never blamed on the sender.
-const MARGIN: f64 = 0.03;
+pub(super) const MARGIN: f64 = 0.03;
 /// How far the usual loss moves towards each sample.
 const GAIN: f64 = 0.03;
 /// So much loss never counts as usual.

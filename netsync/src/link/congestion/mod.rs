@@ -197,6 +197,8 @@ impl Congestion {
             Some(symptom) if sample.rate() >= TRICKLE_RATE || symptom.is_severe() => {
                 self.cut(symptom, sample.rate(), sender);
             }
+            // A queue may be building up, which the next sample will confirm.
+            _ if self.delay.queue_seconds(sample.end) > self.delay.threshold_seconds() / 2.0 => {}
             _ => self.grow(sample, sender.round_trip),
         }
     }
@@ -269,6 +271,7 @@ impl Congestion {
             }
             Verdict::Lasting(symptom) => {
                 self.note_congestion();
+                // If the next cut is futile, the limit returns to this, and not to what congested.
                 self.set_limit(since_cut.rate());
                 self.cut(symptom, since_cut.rate(), sender);
             }
@@ -305,11 +308,16 @@ impl Congestion {
 
     /// Loss that is the sender's own falls back to the usual after a cut.
     fn judge_loss(&mut self, share_before: f64, since_cut: Sample) -> Verdict {
-        const TRIAL_DATAGRAMS: u64 = 60;
+        const TRIAL_DATAGRAMS: f64 = 60.0;
         const TRIAL_SECONDS: f64 = 2.0;
+        /// A cure has to last this many times as long. Chance often spares a few dozen datagrams,
+        /// and a wrong finding keeps the limit low and the repeats off.
+        const CONFIRMATION: f64 = 2.5;
 
         let losses = since_cut.end.report.losses.since(since_cut.start.report.losses);
-        if losses.settled < TRIAL_DATAGRAMS && since_cut.sending_seconds() < TRIAL_SECONDS {
+        let trials = (losses.settled as f64 / TRIAL_DATAGRAMS)
+            .max(since_cut.sending_seconds() / TRIAL_SECONDS);
+        if trials < 1.0 {
             return Verdict::Open;
         }
         let share = losses.share();
@@ -317,8 +325,8 @@ impl Congestion {
             return Verdict::Lasting(Symptom::Loss { share });
         }
         let usual = self.loss.usual();
-        if share < usual + (share_before - usual) / 3.0 {
-            return Verdict::Cured;
+        if share < usual + loss::MARGIN.min((share_before - usual) / 3.0) {
+            return if trials < CONFIRMATION { Verdict::Open } else { Verdict::Cured };
         }
         self.loss.accept(share);
         Verdict::Futile

@@ -78,6 +78,7 @@ impl SimulatedLink {
     fn send(&mut self) {
         const LONGEST_QUEUE: Duration = Duration::from_secs(2);
         self.credit += DEMAND.min(self.congestion.limit()) * STEP.as_secs_f64();
+        let first = self.next_datagram;
         while self.credit > 0.0 {
             self.credit -= DATAGRAM_LEN as f64;
             if self.rng.f64() >= self.loss && self.queue() < LONGEST_QUEUE {
@@ -86,8 +87,10 @@ impl SimulatedLink {
                 let arrives_at = self.busy_until + self.latency;
                 self.in_transit.push_back(InTransit { number: self.next_datagram, arrives_at });
             }
-            self.departures.note_flush(self.next_datagram, self.now);
             self.next_datagram += 1;
+        }
+        if self.next_datagram > first {
+            self.departures.note_flush(self.next_datagram - 1, self.now);
         }
     }
 

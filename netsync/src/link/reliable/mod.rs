@@ -6,6 +6,12 @@
 //!
 //! renet resends a piece after a fixed time. So that this follows the link, renet is given a clock
 //! of its own, which advances by that fixed time for each of the link's timeouts.
+//!
+//! renet makes all the resends that are due at once. Those for which the pacer has no room are
+//! *held*, since dropping them would cost another timeout. The peer's renet would soon stop
+//! acknowledging a packet that a higher number has overtaken, so meanwhile this side's
+//! acknowledgements go out under an old number.
+
 mod flight;
 pub(super) mod format;
 
@@ -194,9 +200,13 @@ impl Reliable {
     /// While nothing is acknowledged, the timeout is as long as that has lasted, so each round of
     /// resends comes a few times later than the last. A few bytes, such as a hello, aren't slowed.
     fn backed_off(&self, conditions: Conditions) -> Duration {
-        let at_least_rate = Duration::from_secs(self.in_flight as u64) / Bandwidth::MIN.get();
+        /// renet keeps a record of each packet for 20 timeouts.
+        const LONGEST: Duration = Duration::from_secs(10);
+
+        let seconds_at_least_rate = self.in_flight as f64 / f64::from(Bandwidth::MIN.get());
+        let longest = Duration::from_secs_f64(seconds_at_least_rate).min(LONGEST);
         let silence = self.flight.silence(conditions.now);
-        silence.min(at_least_rate).max(conditions.timeout).max(Duration::from_millis(1))
+        silence.min(longest).max(conditions.timeout).max(Duration::from_millis(1))
     }
 
     /// Takes the next packet with pieces, which has to be sent now.

@@ -10,6 +10,7 @@ use crate::{
     base::{
         call_meter::{CallMeter, MeteredCall, Slack},
         limits::SharedLimits,
+        pace::LONGEST_FRAME,
         reason::DisconnectReason,
         report,
         running::Running,
@@ -33,11 +34,30 @@ pub(super) struct Conduct {
     granted: CallMeter,
     /// All calls that the client has sent, which after an outage come all at once.
     sent: CallMeter,
+    long_frames: Option<LongFrames>,
     strikes: RateLimiter,
     /// When the client last came back after an outage.
     pub(super) resumed_at: Option<Duration>,
     /// Each request that waits for its answer holds a clone, so the reference count counts them.
     pub(super) open_requests: Arc<()>,
+}
+
+/// The server's latest long frames. What a client has sent during them arrives all at once.
+#[derive(Default)]
+struct LongFrames {
+    length: Duration,
+    /// Counts the calls that they excuse, by a clock that stands still.
+    excused: CallMeter,
+    /// By then the client has caught up.
+    until: Duration,
+}
+
+impl LongFrames {
+    /// Counts a call if the client could have sent it during these frames, and returns whether it did.
+    fn try_excuse(&mut self, command: MeteredCall, limits: &SharedLimits) -> bool {
+        let slack = Slack { each: self.length, all: self.length };
+        self.excused.count(command, limits, Duration::ZERO, slack).is_ok()
+    }
 }
 
 /// Why a call is over the limits.
@@ -66,9 +86,18 @@ impl Conduct {
         if may_be_repeated {
             outage = outage.saturating_mul(2);
         }
-        self.sent
-            .count(command, limits, now, Slack { each: outage, all: outage })
-            .map_err(|problem| Excess { problem, is_flood: true })?;
+        if self.long_frames.take_if(|frames| now >= frames.until).is_some() {
+            // Catching up has used all of the room for jitter.
+            self.granted = CallMeter::default();
+        }
+        let granted = self.granted.count(command, limits, now, Slack { each: JITTER, all: outage });
+        let is_excused = granted.is_err()
+            && self.long_frames.as_mut().is_some_and(|frames| frames.try_excuse(command, limits));
+        if !is_excused {
+            self.sent
+                .count(command, limits, now, Slack { each: outage, all: outage })
+                .map_err(|problem| Excess { problem, is_flood: true })?;
+        }
         let excusable = |problem| Excess { problem, is_flood: false };
         if is_request && Arc::strong_count(&self.open_requests) > limits.pending_requests {
             return Err(excusable(format!(
@@ -76,9 +105,17 @@ impl Conduct {
                 limits.pending_requests
             )));
         }
-        let granted = self.granted.count(command, limits, now, Slack { each: JITTER, all: outage });
         // Repeated commands come all at once, and `sent` still holds their average to the rate.
-        if may_be_repeated { Ok(()) } else { granted.map_err(excusable) }
+        if is_excused || may_be_repeated { Ok(()) } else { granted.map_err(excusable) }
+    }
+
+    /// Lets through the calls that the client could send in a frame of the server's that has just ended.
+    pub(super) fn excuse_long_frame(&mut self, length: Duration, now: Duration) {
+        let frames = self.long_frames.take().filter(|frames| now < frames.until);
+        let mut frames = frames.unwrap_or_default();
+        frames.length += length;
+        frames.until = now + LONGEST_FRAME;
+        self.long_frames = Some(frames);
     }
 
     /// Adds a strike, and returns how many are not forgiven yet.

@@ -9,7 +9,9 @@ use bevy_ecs::prelude::*;
 
 use super::peers;
 use crate::{
-    base::{ids::LinkId, lock::lock, reason::DisconnectReason, running::Running},
+    base::{
+        ids::LinkId, lock::lock, pace::LONGEST_FRAME, reason::DisconnectReason, running::Running,
+    },
     link::endpoint::LONGEST_STEP,
     schema::admission::{Admission, Decision},
     server::Server,
@@ -20,6 +22,7 @@ use crate::{
 struct Handshake {
     /// Counts the connections, so that the oldest can be found.
     serial: u64,
+    opened_at: Duration,
     /// How much longer the server waits for the hello, or after that for the game's decision.
     time_left: Duration,
     /// This is `None` until the hello arrives.
@@ -79,10 +82,21 @@ impl Server {
         self.handshakes.opened += 1;
         let handshake = Handshake {
             serial: self.handshakes.opened,
+            opened_at: self.clock.now,
             time_left: self.settings.connect_timeout,
             application: None,
         };
         self.handshakes.waiting.insert(link, handshake);
+    }
+
+    /// Gives a connection whose game is in a long frame its whole time for the hello again.
+    pub(super) fn wait_longer_for_hello(&mut self, link: LinkId) {
+        if let Some(handshake) = self.handshakes.waiting.get_mut(&link)
+            && handshake.application.is_none()
+            && self.clock.now - handshake.opened_at < LONGEST_FRAME
+        {
+            handshake.time_left = self.settings.connect_timeout;
+        }
     }
 
     /// Closes a connection that is not a client yet.

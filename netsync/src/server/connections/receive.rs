@@ -74,6 +74,12 @@ fn handle_event(world: &mut World, event: Incoming) -> Result<(), DisconnectReas
     let Some(server) = Running::<Server>::get_mut(world) else { return Ok(()) };
     match event {
         Incoming::Opened(link) => server.expect_hello(link),
+        Incoming::Busy(link) => server.wait_longer_for_hello(link),
+        Incoming::LongFrame(length) => {
+            for peer in server.peers.iter_mut() {
+                peer.standing.conduct.excuse_long_frame(length, server.clock.now);
+            }
+        }
         Incoming::Failed(reason) => return Err(reason),
         Incoming::Closed(link, end) => {
             let Some(client) = server.peers.client_on(link) else { return Ok(()) };

@@ -67,7 +67,7 @@ impl SendBudget {
             snapshot_room: ((snapshot_rate * tick_seconds) as usize).min(spare),
             snapshot_share: snapshot_rate.min(link_rate * SNAPSHOT_SHARE) * tick_seconds,
             snapshot_backlog: SNAPSHOT_BACKLOG.min(settings.max_backlog / 2).max(1),
-            stall_backlog: settings.max_backlog.min(MIN_STALL_BACKLOG.max(sent_in_max_delay)),
+            stall_backlog: (settings.max_backlog / 2).min(MIN_STALL_BACKLOG.max(sent_in_max_delay)),
             max_backlog: settings.max_backlog,
         }
     }

@@ -1,4 +1,4 @@
-//! Keeps the evidence when a game changes more than a client can be sent, for one warning.
+//! Keeps the evidence when a game changes more than a client can be sent, for a warning.
 use std::time::Duration;
 
 use crate::base::ids::ClientId;
@@ -34,32 +34,28 @@ pub(crate) struct Overload {
     pub(crate) link_rate: f64,
 }
 
-/// The first overload since the server started.
+/// Picks the overloads that are worth a warning.
 #[derive(Default)]
-pub(crate) enum FirstOverload {
-    #[default]
-    NoneYet,
-    Found(Overload),
-    Reported,
+pub(crate) struct Overloads {
+    unreported: Option<Overload>,
+    /// The fastest link that has been found overloaded.
+    fastest: f64,
 }
 
-impl FirstOverload {
+impl Overloads {
     /// Notes that a client has stalled after these changes. If they would fit the reliable lane's
     /// half of the link, the client is to blame and not the game.
     pub(crate) fn note_stall(&mut self, client: ClientId, changes: RecentChanges, link_rate: f64) {
-        if matches!(self, Self::NoneYet) && changes.rate() > link_rate / 2.0 {
-            *self = Self::Found(Overload { client, changes, link_rate });
+        // One client on a poor link must not use up the warning that good links don't suffice either.
+        let is_news = link_rate > 2.0 * self.fastest;
+        if is_news && changes.rate() > link_rate / 2.0 {
+            self.fastest = link_rate;
+            self.unreported = Some(Overload { client, changes, link_rate });
         }
     }
 
-    /// Returns the overload once.
+    /// Returns each overload once.
     pub(crate) fn take_finding(&mut self) -> Option<Overload> {
-        if matches!(self, Self::NoneYet) {
-            return None;
-        }
-        match std::mem::replace(self, Self::Reported) {
-            Self::Found(overload) => Some(overload),
-            Self::NoneYet | Self::Reported => None,
-        }
+        self.unreported.take()
     }
 }

@@ -135,6 +135,10 @@ impl FrameSender {
         self.subscriptions.narrow(&groups.registry, &self.view, &mut self.lists);
     }
 
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.phase == Phase::Stalled
+    }
+
     /// Subscribes to the groups that the client has come to see. A stalled client starts over
     /// here, once the `backlog` of its link is zero.
     pub(crate) fn subscribe(
@@ -175,6 +179,7 @@ impl FrameSender {
             self.write_state(context, link, frame);
         }
         self.lists.clear();
+        link.carries_join = self.catching_up && !self.view.held;
 
         let mut unreliable_rpcs = Vec::new();
         self.write_due_calls(context, frame, &mut unreliable_rpcs);
@@ -233,13 +238,14 @@ impl FrameSender {
         if backlog > max_backlog || changes.len() > MAX_TICK_BYTES {
             return true;
         }
-        if self.catching_up || backlog <= stall_backlog {
+        if backlog <= stall_backlog {
             self.long_backlog = None;
             return false;
         }
-        let long_backlog = self.long_backlog.get_or_insert_with(|| LongBacklog::new(backlog));
+        let long_backlog =
+            self.long_backlog.get_or_insert_with(|| LongBacklog::new(backlog, stall_backlog));
         long_backlog.changes.add(changes, context.elapsed);
-        long_backlog.update(backlog, context.elapsed, link.timeout())
+        long_backlog.update(backlog, context.elapsed, link.timeout()) && !self.catching_up
     }
 
     fn write_changes(&mut self, context: &FrameContext, frame: &mut Vec<u8>) {

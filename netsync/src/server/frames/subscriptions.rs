@@ -120,8 +120,13 @@ impl Subscriptions {
         Some(&self.all[self.search(group).ok()?])
     }
 
-    pub(crate) fn contains(&self, group: GroupId) -> bool {
+    fn contains(&self, group: GroupId) -> bool {
         self.search(group).is_ok()
+    }
+
+    /// Whether the client has watched the group without a break since before `tick`.
+    pub(crate) fn has_lasted(&self, group: GroupId, tick: Tick) -> bool {
+        self.search(group).is_ok_and(|position| self.all[position].since < tick)
     }
 
     fn retain(&mut self, mut keep: impl FnMut(GroupId) -> bool) {

@@ -11,7 +11,7 @@ use crate::{
     link::lanes::Lanes,
     server::{
         clock::ServerClock,
-        frames::subscriptions::Subscriptions,
+        frames::{sender::FrameSender, subscriptions::Subscriptions},
         groups::{GroupId, GroupRegistry},
     },
     wire::{
@@ -161,7 +161,7 @@ impl MotionSender {
         clock: &ServerClock,
     ) {
         if std::mem::take(&mut subscriptions.any_dropped) {
-            self.cursors.retain(|cursor| subscriptions.contains(cursor.group));
+            self.cursors.retain(|cursor| subscriptions.has_lasted(cursor.group, cursor.first));
         }
         if !blocks.ended.is_empty() {
             self.cursors.retain(|cursor| blocks.ended.binary_search(&cursor.block).is_err());
@@ -182,12 +182,17 @@ impl MotionSender {
     }
 
     /// Sends the blocks that are due, as far as the link has room for them.
-    pub(crate) fn send(&mut self, view: &View, link: &mut Lanes, context: &mut MotionContext) {
+    pub(crate) fn send(
+        &mut self,
+        frames: &FrameSender,
+        link: &mut Lanes,
+        context: &mut MotionContext,
+    ) {
         self.list_due(link.timeout().into(), context);
         if self.is_short {
-            self.sort_by_urgency(view, context);
+            self.sort_by_urgency(&frames.view, context);
         }
-        self.send_due(link, context);
+        self.send_due(frames.is_stalled(), link, context);
         if !context.repeats.is_empty() {
             self.send_repeats(link, context);
         }
@@ -220,7 +225,7 @@ impl MotionSender {
         context.due.sort_by(|a, b| b.urgency.total_cmp(&a.urgency));
     }
 
-    fn send_due(&mut self, link: &mut Lanes, context: &mut MotionContext) {
+    fn send_due(&mut self, is_stalled: bool, link: &mut Lanes, context: &mut MotionContext) {
         let MotionContext { blocks, now, packer, due, .. } = context;
         let mut room = link.unreliable_room();
         let copies = link.copies();
@@ -236,7 +241,8 @@ impl MotionSender {
             if Motion::OVERHEAD + bytes.len() <= MAX_PIECE {
                 packer.add(encoding, blocks, |message| link.send_unreliable(message));
                 cursor.copies_left = copies;
-            } else if reliable_lane_is_slow(link) {
+            } else if is_stalled || reliable_lane_is_slow(link) {
+                // A stall ends only when the reliable lane is empty.
                 self.is_short = true;
                 continue;
             } else if cursor.sent_reliably > cursor.acknowledged {

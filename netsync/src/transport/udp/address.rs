@@ -1,9 +1,11 @@
 //! Addresses, as a game gives and reads them.
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, ToSocketAddrs};
 
 use bevy_ecs::prelude::*;
 use bevy_reflect::Reflect;
+
+use crate::base::reason::DisconnectReason;
 
 /// A UDP address: a port, `"host:port"` or a `SocketAddr`.
 ///
@@ -16,6 +18,16 @@ pub struct Address(pub(crate) AddressForm);
 pub(crate) enum AddressForm {
     Port(u16),
     Text(String),
+}
+
+impl AddressForm {
+    /// The address as a client understands it.
+    pub(crate) fn as_dialled(&self) -> String {
+        match self {
+            Self::Port(port) => format!("127.0.0.1:{port}"),
+            Self::Text(text) => text.clone(),
+        }
+    }
 }
 
 impl From<u16> for Address {
@@ -50,6 +62,29 @@ impl From<SocketAddr> for Address {
     fn from(address: SocketAddr) -> Self {
         address.to_string().into()
     }
+}
+
+/// The first address of each family that `text` names, IPv4 first. This may block.
+pub(super) fn resolve(text: &str) -> Result<Vec<SocketAddr>, DisconnectReason> {
+    let Some(host) = host_of(text) else {
+        return Err(DisconnectReason::InvalidAddress { address: text.into() });
+    };
+    let mut addresses: Vec<_> = text.to_socket_addrs().map(Iterator::collect).unwrap_or_default();
+    addresses.sort_by_key(SocketAddr::is_ipv6);
+    addresses.dedup_by_key(|address| address.is_ipv6());
+    if addresses.is_empty() {
+        return Err(DisconnectReason::UnknownHost { host: host.into() });
+    }
+    Ok(addresses)
+}
+
+/// Returns the host of a well-formed `host:port`, in which an IPv6 address must have brackets.
+fn host_of(text: &str) -> Option<&str> {
+    let (host, port) = text.rsplit_once(':')?;
+    let is_valid = port.parse::<u16>().is_ok()
+        && !host.is_empty()
+        && host.contains(':') == host.starts_with('[');
+    is_valid.then_some(host)
 }
 
 /// The UDP addresses that the server has bound. This resource exists while a server is running

@@ -1,68 +1,50 @@
 //! A connecting socket.
 
 use std::{
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket},
-    thread,
-    thread::JoinHandle,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    thread::{self, JoinHandle},
     time::Duration,
 };
 
-use renetcode::{ClientAuthentication, NetcodeClient};
-
 use super::{
-    Address, ConnectToken, PrivateKey,
-    address::AddressForm,
-    bind, drain,
-    gate::{Gate, Opened},
-    request::refusal,
-    resolve, secure, send_to, socket_error,
+    address::{Address, AddressForm, resolve},
+    caller::Caller,
+    driver::Driver,
+    failure,
+    mailbox::{DriverHandle, InboxLimits, News},
+    socket::{Socket, bind_error},
+    token::ConnectToken,
+    trust::Trust,
 };
 use crate::{
-    base::{
-        ids::{AccountId, PeerId},
-        reason::DisconnectReason,
-    },
+    base::{ids::PeerId, reason::DisconnectReason},
     transport::{Transport, TransportEvent},
 };
 
-const SERVER: PeerId = PeerId(0);
-/// The most datagrams that a socket is read for in one frame.
-const DATAGRAMS_PER_POLL: usize = 16_384;
+/// The most datagrams that wait for a frame.
+const INBOX_LIMITS: InboxLimits = InboxLimits { all: 16_384, per_peer: 16_384 };
 /// How long IPv4 has to itself when a name has both families.
 const HEAD_START: Duration = Duration::from_millis(500);
 
 /// A client's transport. It tries each of the server's addresses, and keeps the first that connects.
 #[derive(Default)]
 pub(crate) struct UdpClient {
+    trust: Trust,
+    /// This is empty without a token.
+    ticket: Vec<u8>,
     /// A name lookup can block for seconds, so it has a thread.
     lookup: Option<JoinHandle<Result<Vec<SocketAddr>, DisconnectReason>>>,
     /// Addresses still to try, the next one last.
     untried: Vec<SocketAddr>,
     until_next_attempt: Duration,
     /// The handshakes that are under way.
-    attempts: Vec<Attempt>,
-    connected: Option<Attempt>,
-}
-
-/// A connection to one of the server's addresses, from the start of its handshake.
-struct Attempt {
-    socket: UdpSocket,
-    netcode: NetcodeClient,
-    gate: Gate,
-    /// Whether the server has ended the connection.
-    is_dropped: bool,
-    /// The datagram that the server sends if it refuses the token.
-    refusal: Vec<u8>,
-    is_refused: bool,
-}
-
-fn failure(error: impl ToString) -> DisconnectReason {
-    DisconnectReason::Transport { detail: error.to_string() }
+    attempts: Vec<DriverHandle>,
+    connected: Option<DriverHandle>,
 }
 
 impl UdpClient {
-    pub(crate) fn new(address: &Address) -> Result<Self, DisconnectReason> {
-        let mut client = Self::default();
+    pub(crate) fn new(address: &Address, trust: Trust) -> Result<Self, DisconnectReason> {
+        let mut client = Self { trust, ..Self::default() };
         match address.0.clone() {
             AddressForm::Port(port) => client.untried.push((Ipv4Addr::LOCALHOST, port).into()),
             AddressForm::Text(text) => match text.parse() {
@@ -76,46 +58,68 @@ impl UdpClient {
         Ok(client)
     }
 
-    pub(crate) fn with_token(token: ConnectToken) -> Result<Self, DisconnectReason> {
-        Ok(Self { attempts: vec![Attempt::with_token(token)?], ..Self::default() })
+    pub(crate) fn with_token(token: ConnectToken, trust: Trust) -> Result<Self, DisconnectReason> {
+        if matches!(trust, Trust::Pinned(key) if key != token.server_key) {
+            return Err(DisconnectReason::WrongServerKey);
+        }
+        Ok(Self {
+            trust: Trust::Token(token.server_key),
+            ticket: token.ticket,
+            untried: vec![token.server],
+            ..Self::default()
+        })
     }
 
-    /// Advances the lookup and the handshakes, and returns an attempt once it has connected.
-    fn connect(&mut self, elapsed: Duration) -> Result<Option<Attempt>, DisconnectReason> {
+    /// Advances the lookup and the handshakes. Once one has ended well, returns its first news.
+    fn connect(&mut self, elapsed: Duration) -> Result<Vec<News>, DisconnectReason> {
         if let Some(lookup) = self.lookup.take_if(|lookup| lookup.is_finished()) {
             self.untried = lookup.join().map_err(|_| failure("the name lookup panicked"))??;
             self.untried.reverse();
         }
         self.until_next_attempt = self.until_next_attempt.saturating_sub(elapsed);
-        if self.until_next_attempt.is_zero() {
-            self.start_next_attempt()?;
-        }
-        for index in 0..self.attempts.len() {
-            let attempt = &mut self.attempts[index];
-            attempt.poll(elapsed, &mut |_| {});
-            if attempt.netcode.is_connected() {
-                return Ok(Some(self.attempts.swap_remove(index)));
-            }
-            // Before it connects, renetcode gives up only when the token expires.
-            if attempt.is_refused || attempt.netcode.is_disconnected() {
-                return Err(DisconnectReason::TokenRefused);
+        if self.until_next_attempt.is_zero()
+            && let Some(address) = self.untried.pop()
+        {
+            self.until_next_attempt = HEAD_START;
+            match self.attempt(address) {
+                Ok(attempt) => self.attempts.push(attempt),
+                Err(reason) => self.note_failure(reason)?,
             }
         }
-        Ok(None)
+        for index in (0..self.attempts.len()).rev() {
+            let news = self.attempts[index].take_news();
+            let Some(first) = news.first() else { continue };
+            let attempt = self.attempts.remove(index);
+            if let News::Failed(reason) = first {
+                self.note_failure(reason.clone())?;
+            } else {
+                self.connected = Some(attempt);
+                self.stop_trying();
+                return Ok(news);
+            }
+        }
+        Ok(Vec::new())
     }
 
-    /// Fails only if the address can't be used and there is no other to hope for.
-    fn start_next_attempt(&mut self) -> Result<(), DisconnectReason> {
-        let Some(address) = self.untried.pop() else { return Ok(()) };
-        self.until_next_attempt = HEAD_START;
-        match Attempt::new(address) {
-            Ok(attempt) => self.attempts.push(attempt),
-            Err(reason) if self.attempts.is_empty() && self.untried.is_empty() => {
-                return Err(reason);
-            }
-            Err(_) => {}
+    /// Fails unless only a socket has failed, and there is another address to hope for.
+    fn note_failure(&mut self, reason: DisconnectReason) -> Result<(), DisconnectReason> {
+        let has_hope = !self.attempts.is_empty() || !self.untried.is_empty();
+        if has_hope && matches!(reason, DisconnectReason::Transport { .. }) {
+            return Ok(());
         }
-        Ok(())
+        self.stop_trying();
+        Err(reason)
+    }
+
+    fn attempt(&self, mut server: SocketAddr) -> Result<DriverHandle, DisconnectReason> {
+        // People dial the `0.0.0.0` that a server bound, but its replies come from another address.
+        if server.ip().is_unspecified() {
+            server.set_ip(loopback_ip(server));
+        }
+        let local = local_address(server);
+        let socket = Socket::bind(local).map_err(|error| bind_error(local, &error))?;
+        let caller = Caller::new(server, self.trust.clone(), self.ticket.clone())?;
+        DriverHandle::start(Driver::new(socket, caller, INBOX_LIMITS)?)
     }
 
     fn stop_trying(&mut self) {
@@ -142,92 +146,32 @@ fn local_address(server: SocketAddr) -> SocketAddr {
     SocketAddr::new(ip, 0)
 }
 
-impl Attempt {
-    /// Connects to a server that has no key, with a token that the client issues itself.
-    fn new(mut server: SocketAddr) -> Result<Self, DisconnectReason> {
-        // People dial the `0.0.0.0` that a server bound, but its replies come from another address.
-        if server.ip().is_unspecified() {
-            server.set_ip(loopback_ip(server));
-        }
-        let token = ConnectToken::issue(&PrivateKey::PUBLIC, AccountId(0), server, secure::FOREVER);
-        Self::with_token(token.map_err(failure)?)
-    }
-
-    fn with_token(token: ConnectToken) -> Result<Self, DisconnectReason> {
-        let refusal = refusal(token.tag());
-        let now = Duration::from_secs(token.0.create_timestamp.min(u32::MAX.into()));
-        let gate = Gate::new(&token.0.server_to_client_key);
-        let netcode =
-            NetcodeClient::new(now, ClientAuthentication::Secure { connect_token: *token.0 })
-                .map_err(failure)?;
-        let local = local_address(netcode.server_addr());
-        let socket = bind(local).map_err(|error| socket_error(local, &error))?;
-        Ok(Self { socket, netcode, gate, is_dropped: false, refusal, is_refused: false })
-    }
-
-    fn poll(&mut self, elapsed: Duration, report: &mut dyn FnMut(TransportEvent<'_>)) {
-        let Self { socket, netcode, gate, is_dropped, refusal, is_refused } = self;
-        let server = netcode.server_addr();
-        let mut buffer = [0; _];
-        drain(socket, DATAGRAMS_PER_POLL, |from, datagram| {
-            if from.ip() != server.ip() || from.port() != server.port() {
-                return;
-            }
-            if datagram == refusal {
-                *is_refused = true;
-            }
-            let is_connected = netcode.is_connected();
-            match gate.open(datagram, &mut buffer) {
-                Some(Opened::Payload(packet)) if is_connected => {
-                    report(TransportEvent::Packet(SERVER, packet));
-                }
-                Some(Opened::Disconnect) if is_connected => *is_dropped = true,
-                Some(Opened::Challenge(_) | Opened::KeepAlive) if !is_connected => {
-                    netcode.process_packet(datagram);
-                }
-                _ => {}
-            }
-        });
-        if let Some((datagram, address)) = netcode.update(elapsed) {
-            send_to(socket, address, datagram);
-        }
-    }
-}
-
 impl Transport for UdpClient {
     fn poll(&mut self, elapsed: Duration, report: &mut dyn FnMut(TransportEvent<'_>)) {
-        if let Some(attempt) = &mut self.connected {
-            attempt.poll(elapsed, report);
-            if attempt.is_dropped {
-                self.connected = None;
-                report(TransportEvent::Closed(SERVER, DisconnectReason::ConnectionLost));
-            }
-            return;
-        }
-        match self.connect(elapsed) {
-            Ok(None) => return,
-            Ok(Some(attempt)) => {
-                self.connected = Some(attempt);
-                report(TransportEvent::Opened(SERVER));
-            }
-            Err(reason) => report(TransportEvent::Failed(reason)),
-        }
-        self.stop_trying();
-    }
-
-    fn send(&mut self, _: PeerId, packet: &[u8]) {
-        if let Some(Attempt { socket, netcode, .. }) = &mut self.connected
-            && let Ok((address, datagram)) = netcode.generate_payload_packet(packet)
-        {
-            send_to(socket, address, datagram);
+        let news = match &mut self.connected {
+            Some(driver) => driver.take_news(),
+            None => self.connect(elapsed).unwrap_or_else(|reason| vec![News::Failed(reason)]),
+        };
+        for news in news {
+            report(news.to_event());
         }
     }
 
-    fn close(&mut self, _: PeerId) {
-        if let Some(Attempt { socket, mut netcode, .. }) = self.connected.take()
-            && let Ok((address, datagram)) = netcode.disconnect()
-        {
-            send_to(&socket, address, datagram);
+    fn send(&mut self, peer: PeerId, packet: &[u8]) {
+        if let Some(driver) = &mut self.connected {
+            driver.send(peer, packet);
+        }
+    }
+
+    fn flush(&mut self) {
+        if let Some(driver) = &mut self.connected {
+            driver.flush();
+        }
+    }
+
+    fn close(&mut self, peer: PeerId) {
+        if let Some(mut driver) = self.connected.take() {
+            driver.close(peer);
         }
     }
 }

@@ -1,103 +1,124 @@
-//! Opens netcode's encrypted datagrams. renetcode logs an error for each one that it can't read,
-//! and panics on some, so it is given only the few that a handshake needs, once they have passed here.
-//!
-//! A datagram is a prefix byte, a sequence number, the encrypted body and a tag. The prefix has the
-//! length of the sequence number in its high four bits, and the kind of datagram in its low four.
+//! Decides which handshakes a server spends its time on, so that a flood leaves the players alone.
 
-use chacha20poly1305::{AeadInPlace, ChaCha20Poly1305, KeyInit};
-use renetcode::{NETCODE_KEY_BYTES, NETCODE_MAX_PACKET_BYTES};
+use std::{
+    hash::{BuildHasher, RandomState},
+    net::IpAddr,
+    time::Duration,
+};
 
-use super::{PROTOCOL_ID, TAG_LEN, VERSION};
-use crate::base::replay_window::ReplayWindow;
+use crate::base::token_bucket::{Rate, RateLimiter};
 
-// The kinds of datagram, as netcode numbers them.
-const CHALLENGE: u8 = 2;
-const RESPONSE: u8 = 3;
-const KEEP_ALIVE: u8 = 4;
-const PAYLOAD: u8 = 5;
-const DISCONNECT: u8 = 6;
+/// How many datagrams are answered whose address is not proved.
+const STRANGERS: Rate = Rate { per_second: 20_000.0, burst: 2000.0 };
+/// How many handshakes are begun for addresses that are proved. Each costs two key exchanges.
+const HANDSHAKES: Rate = Rate { per_second: 1000.0, burst: 128.0 };
+const HANDSHAKES_PER_SOURCE: Rate = Rate { per_second: 250.0, burst: 64.0 };
+/// The others have a limit of their own, as anyone can claim any address.
+const UNPROVED_HANDSHAKES: Rate = Rate { per_second: 100.0, burst: 32.0 };
+/// Sources share this many limiters, by a hash that they can't predict.
+const SOURCE_LIMITERS: usize = 256;
+/// While this many handshakes are unfinished, a client first has to prove its address. That costs it
+/// a round trip, and the server no memory.
+const CROWDED: usize = 16;
 
-/// The bytes in the body of a challenge, and of its response.
-const CHALLENGE_LEN: usize = 308;
-const KEEP_ALIVE_LEN: usize = 8;
-/// A sequence number of eight bytes could overflow in renetcode.
-const MAX_SEQUENCE_LEN: usize = 7;
-
-/// Room for the decrypted body of any datagram.
-pub(super) type Buffer = [u8; NETCODE_MAX_PACKET_BYTES];
-
-/// What an authentic datagram says.
-#[derive(PartialEq)]
-pub(super) enum Opened<'a> {
-    Challenge(&'a [u8]),
-    /// The client's answer to a challenge, which repeats it.
-    Response(&'a [u8]),
-    KeepAlive,
-    Payload(&'a [u8]),
-    Disconnect,
+/// What is done about a request for a handshake.
+#[derive(Debug, PartialEq)]
+pub(super) enum Verdict {
+    Accept,
+    AskForProof,
+    /// An honest client will ask again.
+    Ignore,
 }
 
-/// Decrypts the datagrams of one direction of one connection, and drops those that are repeated.
+/// A request for a handshake.
+#[derive(Clone, Copy)]
+pub(super) struct Request {
+    pub(super) from: IpAddr,
+    pub(super) is_proved: bool,
+}
+
 pub(super) struct Gate {
-    cipher: ChaCha20Poly1305,
-    recent: ReplayWindow,
+    strangers: RateLimiter,
+    handshakes: RateLimiter,
+    unproved_handshakes: RateLimiter,
+    sources: Vec<RateLimiter>,
+    hasher: RandomState,
 }
 
 impl Gate {
-    pub(super) fn new(key: &[u8; NETCODE_KEY_BYTES]) -> Self {
-        Self { cipher: ChaCha20Poly1305::new(key.into()), recent: ReplayWindow::default() }
+    pub(super) fn new() -> Self {
+        Self {
+            strangers: RateLimiter::default(),
+            handshakes: RateLimiter::default(),
+            unproved_handshakes: RateLimiter::default(),
+            sources: vec![RateLimiter::default(); SOURCE_LIMITERS],
+            hasher: RandomState::new(),
+        }
     }
 
-    /// Returns `None` for a datagram that is forged, repeated or of the wrong length.
-    pub(super) fn open<'a>(
-        &mut self,
-        datagram: &[u8],
-        buffer: &'a mut Buffer,
-    ) -> Option<Opened<'a>> {
-        let (&prefix, rest) = datagram.split_first()?;
-        let kind = prefix & 0x0f;
-        let sequence_len = usize::from(prefix >> 4);
-        if sequence_len > MAX_SEQUENCE_LEN {
-            return None;
+    /// Whether there is time to answer a datagram whose address is not proved.
+    pub(super) fn has_time_for_stranger(&mut self, now: Duration) -> bool {
+        self.strangers.try_take(1.0, now, STRANGERS)
+    }
+
+    pub(super) fn judge(&mut self, request: Request, unfinished: usize, now: Duration) -> Verdict {
+        if !request.is_proved {
+            let has_room = unfinished < CROWDED
+                && self.unproved_handshakes.try_take(1.0, now, UNPROVED_HANDSHAKES);
+            return if has_room { Verdict::Accept } else { Verdict::AskForProof };
         }
-        let (sequence_bytes, rest) = rest.split_at_checked(sequence_len)?;
-        let (encrypted, tag) = rest.split_last_chunk::<TAG_LEN>()?;
-        let mut padded = [0; size_of::<u64>()];
-        padded[..sequence_len].copy_from_slice(sequence_bytes);
-        let sequence = u64::from_le_bytes(padded);
-
-        let body = buffer.get_mut(..encrypted.len())?;
-        body.copy_from_slice(encrypted);
-        let header = associated_data(prefix);
-        self.cipher
-            .decrypt_in_place_detached(&nonce(sequence).into(), &header, body, tag.into())
-            .ok()?;
-
-        match (kind, body.len()) {
-            (CHALLENGE, CHALLENGE_LEN) => Some(Opened::Challenge(body)),
-            (RESPONSE, CHALLENGE_LEN) => Some(Opened::Response(body)),
-            // Challenges are numbered apart from the rest, so only the rest go through the window.
-            _ if !self.recent.insert(sequence) => None,
-            (KEEP_ALIVE, KEEP_ALIVE_LEN) => Some(Opened::KeepAlive),
-            (PAYLOAD, _) => Some(Opened::Payload(body)),
-            (DISCONNECT, 0) => Some(Opened::Disconnect),
-            _ => None,
+        // Whoever has one IPv6 address usually has its whole network.
+        let source = match request.from {
+            IpAddr::V4(address) => u128::from(address.to_bits()),
+            IpAddr::V6(address) => address.to_bits() >> 64,
+        };
+        let limiter = &mut self.sources[self.hasher.hash_one(source) as usize % SOURCE_LIMITERS];
+        if limiter.try_take(1.0, now, HANDSHAKES_PER_SOURCE)
+            && self.handshakes.try_take(1.0, now, HANDSHAKES)
+        {
+            Verdict::Accept
+        } else {
+            Verdict::Ignore
         }
     }
 }
 
-/// A datagram's nonce is four zeros and then its sequence number.
-fn nonce(sequence: u64) -> [u8; 12] {
-    let mut nonce = [0; 12];
-    nonce[4..].copy_from_slice(&sequence.to_le_bytes());
-    nonce
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// What a datagram's tag covers besides its body: the version, the protocol id and the prefix.
-fn associated_data(prefix: u8) -> [u8; 22] {
-    let mut data = [0; 22];
-    data[..13].copy_from_slice(VERSION);
-    data[13..21].copy_from_slice(&PROTOCOL_ID.to_le_bytes());
-    data[21] = prefix;
-    data
+    fn request(host: u8, is_proved: bool) -> Request {
+        Request { from: [10, 0, 0, host].into(), is_proved }
+    }
+
+    #[test]
+    fn a_crowded_server_asks_for_proof_first() {
+        let judge = |is_proved, unfinished| {
+            Gate::new().judge(request(1, is_proved), unfinished, Duration::ZERO)
+        };
+        assert_eq!(judge(false, CROWDED - 1), Verdict::Accept);
+        assert_eq!(judge(false, CROWDED), Verdict::AskForProof);
+        assert_eq!(judge(true, CROWDED), Verdict::Accept);
+    }
+
+    #[test]
+    fn forged_requests_that_never_become_handshakes_keep_no_proved_client_out() {
+        let mut gate = Gate::new();
+        let last =
+            (0..1000).fold(None, |_, _| Some(gate.judge(request(1, false), 0, Duration::ZERO)));
+        assert_eq!(last, Some(Verdict::AskForProof));
+        assert_eq!(gate.judge(request(1, true), 0, Duration::ZERO), Verdict::Accept);
+    }
+
+    #[test]
+    fn one_source_leaves_room_for_the_others() {
+        let mut gate = Gate::new();
+        let mut accepted = |hosts: &[u8]| {
+            let verdicts =
+                hosts.iter().map(|&host| gate.judge(request(host, true), 0, Duration::ZERO));
+            verdicts.filter(|verdict| *verdict == Verdict::Accept).count()
+        };
+        assert_eq!(accepted(&[1; 1000]), 64);
+        assert_eq!(accepted(&Vec::from_iter(2..=255)), 64);
+    }
 }

@@ -1,43 +1,45 @@
-//! Decides which connect tokens a secure server accepts.
+//! Decides which tickets a server accepts.
 
 use std::{
+    collections::BTreeSet,
     net::SocketAddr,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
-use bevy_platform::collections::HashMap;
-
 use super::{
-    request::{ConnectRequest, Grant},
-    secure::{PrivateKey, TokenTag, unix_time},
+    keys::PrivateKey,
+    token::{Claims, TicketId, unix_time},
 };
-use crate::base::lock::lock;
+use crate::base::{ids::AccountId, lock::lock};
 
-/// What a secure server needs to check tokens.
+/// What a secure server needs to check tickets.
 #[derive(Clone)]
-pub(crate) struct Security {
-    pub(crate) key: PrivateKey,
-    /// The addresses that a token may name. Each socket adds the one that it is bound to.
-    pub(crate) public_addresses: Vec<SocketAddr>,
-    /// The tokens that have been used, each with the Unix time at which it expires and can be
-    /// forgotten. All of a server's sockets share them.
-    pub(crate) used_tokens: Arc<Mutex<HashMap<TokenTag, Duration>>>,
+pub(super) struct Security {
+    key: PrivateKey,
+    /// The addresses that a ticket may name. Each socket adds the one that it is bound to.
+    pub(super) public_addresses: Vec<SocketAddr>,
+    /// The tickets that have been used, in the order in which they expire and can be forgotten. All
+    /// of a server's sockets share them.
+    used: Arc<Mutex<BTreeSet<(Duration, TicketId)>>>,
 }
 
 impl Security {
-    /// Uses up the request's token, if it is authentic, for this server, unexpired and unused.
-    pub(super) fn redeem(&self, request: &ConnectRequest) -> Option<Grant> {
-        let grant = request.open(&self.key)?;
-        if !self.public_addresses.contains(&grant.server) || request.expiry() <= unix_time() {
-            return None;
-        }
-        let is_unused = lock(&self.used_tokens).insert(request.tag(), request.expiry()).is_none();
-        is_unused.then_some(grant)
+    pub(super) fn new(key: PrivateKey, public_addresses: Vec<SocketAddr>) -> Self {
+        Self { key, public_addresses, used: Arc::default() }
     }
 
-    pub(super) fn forget_expired_tokens(&self) {
+    /// Uses up a ticket, if it is authentic, for this server, unexpired and unused.
+    pub(super) fn redeem(&self, ticket: &[u8]) -> Option<AccountId> {
+        let claims = Claims::open(ticket, &self.key)?;
+        let mut used = lock(&self.used);
         let now = unix_time();
-        lock(&self.used_tokens).retain(|_, expiry| *expiry > now);
+        if !self.public_addresses.contains(&claims.server) || claims.expiry <= now {
+            return None;
+        }
+        while used.first().is_some_and(|&(expiry, _)| expiry <= now) {
+            used.pop_first();
+        }
+        used.insert((claims.expiry, claims.id)).then_some(claims.account)
     }
 }

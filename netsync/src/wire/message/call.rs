@@ -7,15 +7,14 @@ use crate::{
     base::{
         ids::RequestId,
         index::CallIndex,
-        limits::MAX_PIECE,
         malformed::Malformed,
         time::{Millis, Tick},
     },
     wire::{Reader, Writer},
 };
 
-/// The most bytes that the value of an unreliable call may take: a packet, less the headers.
-pub(crate) const MAX_UNRELIABLE_CALL: usize = MAX_PIECE - 80;
+/// The most bytes that the value of an unreliable call may take: a packet, less the usual headers.
+pub(crate) const MAX_UNRELIABLE_CALL: usize = 1100;
 
 /// A command, as a client sends it on either lane.
 pub(crate) struct CommandMessage<'a> {

@@ -2,5 +2,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    netsync_fuzz::run("server_udp", input);
+    netsync_fuzz::run("both_udp", input);
 });

@@ -1,6 +1,0 @@
-//! A libFuzzer entry.
-#![no_main]
-
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    netsync_fuzz::run("client_udp", input);
-});
