@@ -114,6 +114,8 @@ fn load_saved(world: &mut World, saved: Entity, loaded: Entity) {
             && let Some(value) = component.reflect(world.entity(saved))
         {
             let value = value.to_dynamic();
+            #[cfg(feature = "bevy_0_20")]
+            let value = value.unwrap();
             component.insert(&mut world.entity_mut(loaded), &*value, &registry);
         }
     }
