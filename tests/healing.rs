@@ -267,3 +267,27 @@ fn an_owner_that_despawns_its_avatar_in_mid_stride_is_seen_to_stop() {
     let on_server = net.server().get::<Transform>(avatar).unwrap().translation;
     assert_eq!(net.client(b).get::<Transform>(shown).unwrap().translation, on_server);
 }
+
+#[test]
+fn a_relationship_gives_up_its_old_target_even_if_the_new_one_is_despawned_here() {
+    #[derive(Component, NetSync)]
+    #[relationship(relationship_target = Followers)]
+    struct Follows(#[sync] Entity);
+    #[derive(Component)]
+    #[relationship_target(relationship = Follows)]
+    struct Followers(Vec<Entity>);
+
+    let (mut net, [a]) = serve(game(|app| app.sync_component::<Follows>()));
+    let [old, new] = [(); 2].map(|()| net.spawn(Shield));
+    let follower = net.spawn(Follows(old));
+    net.settle();
+    let old_replica = net.replica(a, old).unwrap();
+    net.on_replica(a, new, |replica| replica.despawn());
+    net.server().entity_mut(follower).insert(Follows(new));
+    net.run_for(millis(100));
+    let room = net.server().spawn(Room::new("elsewhere")).id();
+    net.server().entity_mut(new).insert(InRoom(room));
+    net.settle();
+    assert_ne!(net.seen::<Follows>(a, follower).unwrap().0, old_replica);
+    net.assert_in_sync();
+}

@@ -84,6 +84,10 @@ impl Decoder<'_> {
             unlisted.retain(|other| *other != table);
         }
         self.replicas.owner_writes.carry_on(replica, grants);
+        // A stand-in parent that the game moved while the replica was on its way out was not put back.
+        if !self.replicas.on_host && self.world.get::<Footing>(replica.local).is_some() {
+            self.world.resource_mut::<Unplaced>().0.push(replica.local);
+        }
         for table in unlisted {
             if self.replicas.store.tables[table].private {
                 self.concealed.insert(ComponentKey { entity: server, table });

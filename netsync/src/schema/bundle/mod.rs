@@ -89,6 +89,13 @@ impl Inserter {
         let mut watched = Vec::new();
         for part in parts {
             let id = part.component.register(world);
+            if !part.fits(world, entity) {
+                // The earlier target is wrong too, and only a missing relationship is repaired.
+                if let Ok(mut entity) = world.get_entity_mut(entity) {
+                    entity.remove_by_id(id);
+                }
+                continue;
+            }
             let is_watched = *self.is_watched.entry(id).or_insert_with(|| is_watched(world, id));
             let is_new = || world.get_entity(entity).is_ok_and(|entity| !entity.contains_id(id));
             if (is_watched || has_own_observers) && is_new() {
