@@ -270,13 +270,6 @@ fn an_owner_that_despawns_its_avatar_in_mid_stride_is_seen_to_stop() {
 
 #[test]
 fn a_relationship_gives_up_its_old_target_even_if_the_new_one_is_despawned_here() {
-    #[derive(Component, NetSync)]
-    #[relationship(relationship_target = Followers)]
-    struct Follows(#[sync] Entity);
-    #[derive(Component)]
-    #[relationship_target(relationship = Follows)]
-    struct Followers(Vec<Entity>);
-
     let (mut net, [a]) = serve(game(|app| app.sync_component::<Follows>()));
     let [old, new] = [(); 2].map(|()| net.spawn(Shield));
     let follower = net.spawn(Follows(old));

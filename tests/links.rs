@@ -211,31 +211,48 @@ fn many_small_changes_survive_an_outage_whatever_their_size() {
 #[derive(Component, NetSync)]
 struct Mural<const N: u8>(#[sync(unreliable)] Vec<u8>);
 
+/// A client that has fallen too far behind, and whose link has just come back.
+fn stalled_client() -> (TestNet, TestClient, Entity) {
+    let (mut net, [a]) = serve(|app| {
+        let plugin = NetSyncPlugin::default().with_max_backlog(50_000);
+        base(app.add_plugins(plugin).sync_component::<Mural<0>>().sync_component::<Mural<1>>());
+    });
+    let unit = net.spawn((Blob(Vec::new()), Mural::<0>(Vec::new()), Mural::<1>(Vec::new())));
+    net.settle();
+    net.set_link(a, dead_link());
+    for tick in 0..20 {
+        net.edit::<Blob>(unit).0 = vec![tick; 5000];
+        net.step();
+    }
+    net.set_link(a, round_trip(200));
+    (net, a, unit)
+}
+
+/// Two of them that take turns would never leave the reliable lane empty.
 #[test]
-fn large_unreliable_values_neither_prolong_a_stall_nor_get_lost_in_its_end() {
-    for last_change in 0..40 {
-        let (mut net, [a]) = serve(|app| {
-            let plugin = NetSyncPlugin::default().with_max_backlog(50_000);
-            base(app.add_plugins(plugin).sync_component::<Mural<0>>().sync_component::<Mural<1>>());
-        });
-        let unit = net.spawn((Blob(Vec::new()), Mural::<0>(Vec::new()), Mural::<1>(Vec::new())));
-        net.settle();
-        net.set_link(a, dead_link());
-        for tick in 0..20 {
-            net.edit::<Blob>(unit).0 = vec![tick; 5000];
-            net.step();
-        }
-        net.set_link(a, round_trip(200));
+fn large_unreliable_values_do_not_prolong_a_stall() {
+    for second_begins in 0..30 {
+        let (mut net, a, unit) = stalled_client();
         for tick in 0..90 {
-            if tick < last_change || last_change == 0 {
-                net.edit::<Mural<0>>(unit).0 = vec![tick; 2000];
-            }
-            if tick > 2 && last_change == 0 {
+            net.edit::<Mural<0>>(unit).0 = vec![tick; 2000];
+            if tick >= second_begins {
                 net.edit::<Mural<1>>(unit).0 = vec![tick; 2000];
             }
             net.step();
         }
-        assert_eq!(net.seen::<Blob>(a, unit).unwrap().0[0], 19, "{last_change}");
+        assert_eq!(net.seen::<Blob>(a, unit).unwrap().0[0], 19, "{second_begins}");
+    }
+}
+
+#[test]
+fn a_large_unreliable_value_does_not_get_lost_in_the_end_of_a_stall() {
+    for last_change in 1..40 {
+        let (mut net, _, unit) = stalled_client();
+        for tick in 0..last_change {
+            net.edit::<Mural<0>>(unit).0 = vec![tick; 2000];
+            net.step();
+        }
+        net.run_for(secs(2));
         net.edit::<Mural<0>>(unit).0 = vec![255; 2000];
         net.settle();
         net.assert_in_sync();

@@ -251,6 +251,34 @@ fn a_replica_gets_its_place_back_when_the_client_takes_it_away() {
 struct Burst;
 
 /// Notes where the target of each [`Burst`] is.
+#[test]
+fn a_stand_in_is_put_back_though_it_was_moved_while_its_child_awaited_a_snapshot() {
+    let (mut net, [a]) = serve(|app| {
+        let plugin = NetSyncPlugin::default().with_max_backlog(50_000);
+        base(app.add_plugins(plugin.with_bandwidth(Bandwidth::bytes_per_second(50_000))));
+    });
+    let blobs = Vec::from_iter((0..100).map(|_| net.spawn(Blob(vec![0; 1000]))));
+    let island = net.server().spawn(at(400.0)).id();
+    let hen = net.spawn((mover(2.0), ChildOf(island)));
+    net.settle();
+    for tick in 1..10 {
+        for &blob in &blobs {
+            net.edit::<Blob>(blob).0 = vec![tick; 1000];
+        }
+        net.step();
+    }
+    let has_begun = |_: &usize| {
+        net.step();
+        net.client(a).resource::<JoinProgress>().fraction() < 1.0
+    };
+    assert!((0..600).find(has_begun).is_some());
+
+    let stand_in = net.seen::<ChildOf>(a, hen).unwrap().parent();
+    net.client(a).entity_mut(stand_in).insert(at(-1.0));
+    net.settle();
+    assert_eq!(net.client(a).get(stand_in), Some(&at(400.0)));
+}
+
 fn bursting(app: &mut App) {
     base(app);
     app.add_client_rpc(

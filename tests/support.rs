@@ -40,6 +40,15 @@ pub struct Shield;
 #[derive(Component, NetSync, Clone, Debug, PartialEq)]
 pub struct Blob(#[sync] pub Vec<u8>);
 
+/// A relationship whose sources outlive their target.
+#[derive(Component, NetSync)]
+#[relationship(relationship_target = Followers)]
+pub struct Follows(#[sync] pub Entity);
+
+#[derive(Component)]
+#[relationship_target(relationship = Follows)]
+pub struct Followers(Vec<Entity>);
+
 /// What a machine's game code saw, in order.
 #[derive(Resource, Default)]
 pub struct Journal(pub Vec<String>);

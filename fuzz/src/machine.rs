@@ -158,7 +158,8 @@ impl Client {
         let reached = self.machine.end();
         self.level.drain(..).for_each(|object| _ = self.machine.world().try_despawn(object));
         assert_eq!(self.machine.entities(), self.entities, "entities were left behind");
-        assert!(LINES.get() < 10, "the server got past the log's rate limit");
+        // A client logs why its session has ended, which a server on this thread must not be blamed for.
+        assert!(LINES.take() < 10, "the server got past the log's rate limit");
         reached
     }
 }

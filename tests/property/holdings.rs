@@ -37,14 +37,6 @@ struct Pocket(#[sync] u8, #[sync] u8);
 #[sync(private)]
 struct Role(#[sync(hook = check_secret)] u64);
 
-#[derive(Component, NetSync)]
-#[relationship(relationship_target = Followers)]
-struct Follows(#[sync] Entity);
-
-#[derive(Component)]
-#[relationship_target(relationship = Follows)]
-struct Followers(Vec<Entity>);
-
 #[derive(Resource, NetSync, Default)]
 struct Board(#[sync(diff)] HashSet<u8>, #[sync(unreliable)] u8);
 

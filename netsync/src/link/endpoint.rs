@@ -37,7 +37,8 @@ pub(crate) enum Incoming {
     Flooded(LinkId),
     /// The peer's game is in a long frame.
     Busy(LinkId),
-    /// This machine's own frame has been long, so that what follows has piled up for this long.
+    /// This machine's own frame has been long, so that what follows has piled up. The times that are
+    /// reported in one frame add up to its length.
     LongFrame(Duration),
     /// The link has ended, and the owner did not ask for that.
     Closed(LinkId, LinkEnd),
@@ -168,6 +169,7 @@ impl Endpoint {
     }
 
     fn poll_transports(&mut self, elapsed: Duration, incoming: &mut Vec<Incoming>) {
+        let mut waited = Duration::ZERO;
         for (transport, carrier) in self.carriers.iter_mut_enumerated() {
             let mut handler = EventHandler {
                 transport,
@@ -179,7 +181,7 @@ impl Endpoint {
                 traffic: &mut self.traffic,
                 links: &mut self.links,
                 incoming,
-                waited: Duration::ZERO,
+                waited: &mut waited,
             };
             handler.note_wait(elapsed);
             carrier.transport.poll(elapsed, &mut |event| handler.handle(event));
@@ -275,8 +277,8 @@ struct EventHandler<'a> {
     traffic: &'a mut NetTraffic,
     links: &'a mut BTreeMap<LinkId, PeerLink>,
     incoming: &'a mut Vec<Incoming>,
-    /// The longest wait that has been noted in this poll.
-    waited: Duration,
+    /// The longest wait that has been noted in this frame, on any transport.
+    waited: &'a mut Duration,
 }
 
 impl EventHandler<'_> {
@@ -326,14 +328,14 @@ impl EventHandler<'_> {
     }
 
     fn note_wait(&mut self, time: Duration) {
-        if time <= self.waited.max(LONGEST_STEP) {
+        if time <= LONGEST_STEP.max(*self.waited) {
             return;
         }
-        self.waited = time;
+        self.incoming.push(Incoming::LongFrame(time - *self.waited));
+        *self.waited = time;
         for link in self.links.values_mut() {
             link.excuse_long_frame(time);
         }
-        self.incoming.push(Incoming::LongFrame(time));
     }
 
     fn note_busy(&mut self, id: LinkId) {

@@ -187,6 +187,7 @@ impl Listener {
             (Stage::Open, Frame::Challenge(cookie)) => {
                 if self.cookies.proves(cookie, route.peer, io.now) {
                     connection.route = route;
+                    connection.route_used_at = io.now;
                 }
             }
             (Stage::Open, _) => {
@@ -226,20 +227,25 @@ impl Listener {
 
     /// Moves a connection to a stage that is past the handshake.
     fn enter(&mut self, peer: PeerId, stage: Stage, now: Duration) -> Option<&mut Connection> {
+        self.unlist_handshake(peer);
         let connection = self.connections.get_mut(&peer)?;
+        connection.stage = stage;
         connection.stage_began = now;
-        if let Stage::Handshake { opening, .. } = std::mem::replace(&mut connection.stage, stage) {
-            self.by_request.remove(&(connection.route, opening));
-            self.handshakes.remove(&peer);
-        }
         Some(connection)
     }
 
     fn forget(&mut self, peer: PeerId) {
-        let Some(connection) = self.connections.remove(&peer) else { return };
-        self.by_id.remove(&connection.id);
-        if let Stage::Handshake { opening, .. } = connection.stage {
-            self.by_request.remove(&(connection.route, opening));
+        self.unlist_handshake(peer);
+        if let Some(connection) = self.connections.remove(&peer) {
+            self.by_id.remove(&connection.id);
+        }
+    }
+
+    fn unlist_handshake(&mut self, peer: PeerId) {
+        if let Some(&Connection { route, stage: Stage::Handshake { opening, .. }, .. }) =
+            self.connections.get(&peer)
+        {
+            self.by_request.remove(&(route, opening));
             self.handshakes.remove(&peer);
         }
     }
