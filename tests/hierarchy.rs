@@ -240,7 +240,7 @@ fn a_ring_of_parents_hangs_nobody() {
 }
 
 #[test]
-fn a_new_parent_and_the_transform_that_goes_with_it_show_together() {
+fn a_new_parent_shows_at_once_and_a_jump_that_goes_with_it_at_the_interpolated_time() {
     let (mut net, [a]) = serve(carts);
     net.set_link(a, Link::ideal().with_delay(millis(50)));
     let cart = net.spawn(SyncTransform::default());
@@ -264,7 +264,7 @@ fn a_new_parent_and_the_transform_that_goes_with_it_show_together() {
         shown.push((net.seen::<ChildOf>(a, ball).is_some(), x));
     }
     shown.dedup();
-    assert_eq!(shown, [(false, 50.0), (true, 0.0), (false, 9.0)]);
+    assert_eq!(shown, [(false, 50.0), (true, 50.0), (true, 0.0), (false, 0.0), (false, 9.0)]);
 }
 
 #[test]

@@ -154,3 +154,16 @@ fn whoever_moves_an_entity_plays_its_timed_rpcs_at_once() {
         assert!(frames_until(&mut net, watcher, "wave") >= 4);
     }
 }
+
+#[test]
+fn a_slow_entity_does_not_delay_a_timed_rpc() {
+    let (mut net, a) = far_client();
+    let frames = |net: &mut TestNet| {
+        net.server().commands().send_rpc(To::All, Thunder);
+        frames_until(net, a, "thunder")
+    };
+    let alone = frames(&mut net);
+    net.spawn(SyncTransform::default().with_interval(secs(1)));
+    net.run_for(secs(5));
+    assert!(frames(&mut net) <= alone + 2);
+}

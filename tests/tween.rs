@@ -1,5 +1,7 @@
 //! Timed moves.
 
+use bevy_time::prelude::*;
+
 use crate::support::*;
 
 #[derive(Component, NetSync, Default)]
@@ -123,4 +125,93 @@ fn a_move_ends_with_its_server_and_one_from_before_the_start_is_played() {
     net.run_for(secs(2));
     assert_eq!([on_server(&mut net, old), on_client(&mut net, a, old)], [8.0; 2]);
     assert!((on_client(&mut net, a, new) - 2.0).abs() < 0.1);
+}
+
+fn game_time(net: &mut TestNet) -> Mut<'_, Time<Virtual>> {
+    net.server().resource_mut()
+}
+
+#[test]
+fn it_pauses_and_slows_with_the_servers_game_and_never_goes_back() {
+    let (mut net, [host, guest]) = host_and_guest(lifts);
+    net.set_link(guest, Link::wan());
+    let lift = net.spawn(Lift::default());
+    net.run_for(secs(10));
+    send(&mut net, lift, 100.0, secs(100));
+    let mut players = vec![host, guest];
+    let mut expected = 0.0;
+    for speed in [1.0, 0.0, 0.25, 0.0, 2.0, 1.0] {
+        if speed == 0.0 {
+            game_time(&mut net).pause();
+        } else {
+            game_time(&mut net).unpause();
+            game_time(&mut net).set_relative_speed(speed);
+        }
+        let late = net.add_client();
+        for _ in 0..120 {
+            let before = on_client(&mut net, guest, lift);
+            net.step();
+            assert!(on_client(&mut net, guest, lift) >= before);
+        }
+        players.push(late);
+        expected += 4.0 * speed;
+        assert!((on_server(&mut net, lift) - expected).abs() < 1e-3);
+        // A pause stops a client a little late.
+        let tolerance = if speed == 0.0 { 0.2 } else { 0.08 };
+        for &player in &players {
+            let height = on_client(&mut net, player, lift);
+            assert!((height - expected).abs() < tolerance, "{height} at speed {speed}");
+        }
+    }
+    assert!(clock(net.server()).now() > secs(34));
+}
+
+#[test]
+fn a_clients_own_pause_does_not_stop_it() {
+    let (mut net, [a]) = serve(lifts);
+    let lift = net.spawn(Lift::default());
+    send(&mut net, lift, 10.0, secs(10));
+    net.client(a).resource_mut::<Time<Virtual>>().pause();
+    net.run_for(secs(5));
+    assert!((on_client(&mut net, a, lift) - 5.0).abs() < 0.034);
+}
+
+#[test]
+fn in_a_fixed_step_it_has_the_value_of_that_step() {
+    let (mut net, []) = serve(|app: &mut App| {
+        lifts(app);
+        let note = |lift: Single<&Lift>, clock: Res<NetClock>, mut journal: ResMut<Journal>| {
+            journal.note(lift.height.value(&clock));
+        };
+        app.add_systems(FixedUpdate, note);
+    });
+    let lift = net.spawn(Lift::default());
+    send(&mut net, lift, 64.0, secs(1));
+    net.run_for(millis(500));
+    let heights: Vec<f32> =
+        take_journal(net.server()).iter().map(|line| line.parse().unwrap()).collect();
+    assert!(
+        heights.len() > 30 && heights.windows(2).all(|pair| (pair[1] - pair[0] - 1.0).abs() < 1e-3)
+    );
+}
+
+#[test]
+fn in_a_pause_it_stands_still_in_a_clients_fixed_steps() {
+    let (mut net, [a]) = serve(|app: &mut App| {
+        lifts(app);
+        let note = |lift: Single<&Lift>, clock: Res<NetClock>, mut journal: ResMut<Journal>| {
+            journal.note(lift.height.value(&clock));
+        };
+        app.add_systems(FixedUpdate, note);
+    });
+    let lift = net.spawn(Lift::default());
+    send(&mut net, lift, 64.0, secs(16));
+    net.run_for(secs(2));
+    game_time(&mut net).pause();
+    net.run_for(secs(2));
+    net.journal(a);
+    net.run_for(secs(1));
+    let mut heights = net.journal(a);
+    heights.dedup();
+    assert_eq!(heights.len(), 1, "{heights:?}");
 }

@@ -36,7 +36,7 @@ pub(crate) enum Value {
 
 #[derive(Component, NetSync, Default)]
 pub(crate) struct Bag {
-    #[sync(diff, hook = count_edits)]
+    #[sync(diff, timed, hook = count_edits)]
     pub(crate) list: VecDeque<u16>,
     #[sync(diff, hook = count::<BTreeMap<Entity, u8>>)]
     pub(crate) friends: BTreeMap<Entity, u8>,
@@ -73,7 +73,7 @@ pub(crate) struct Spin(#[sync(unreliable, precision = 0.01)] pub(crate) Quat);
 pub(crate) struct Controls {
     #[sync(from_owner, validate = limit, server_hook = count::<u8>)]
     pub(crate) gear: u8,
-    #[sync(from_owner)]
+    #[sync(from_owner, timed)]
     pub(crate) note: Value,
     #[sync(from_owner, diff)]
     pub(crate) keys: Vec<u8>,

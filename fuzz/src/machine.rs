@@ -94,7 +94,11 @@ impl Server {
 
     pub(crate) fn start(&mut self, config: ServerConfig) {
         let ([avatar, crate_, room], world) = (self.lasting, self.machine.world());
-        let moving = (SyncTransform::from_owner(), Transform::IDENTITY, Controls::default());
+        let moving = (
+            SyncTransform::from_owner().with_max_speed(20.0),
+            Transform::IDENTITY,
+            Controls::default(),
+        );
         world.entity_mut(avatar).insert((
             Networked,
             KeepOnLeave,

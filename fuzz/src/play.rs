@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bevy_ecs::{entity_disabling::Disabled, prelude::*};
 use bevy_math::{Quat, Vec2};
+use bevy_time::{Time, Virtual};
 use bevy_transform::components::Transform;
 use fastrand::Rng;
 use netsync::prelude::*;
@@ -39,7 +40,7 @@ pub(crate) fn server(world: &mut World, rng: &mut Rng) {
     let is_root = world.get::<ChildOf>(other).is_none();
     let mut found = world.entity_mut(entity);
     let mut bag = found.get_mut::<Bag>().expect("it was found by it");
-    match rng.u8(..27) {
+    match rng.u8(..31) {
         0 => bag.list.extend([300; 6]),
         1 => bag.list.push_front(number.into()),
         2 => _ = bag.friends.insert(other, number),
@@ -83,6 +84,9 @@ pub(crate) fn server(world: &mut World, rng: &mut Rng) {
             let grenade = world.spawn((Networked, Bag::default(), Drift::default())).id();
             world.commands().entity(grenade).send_rpc(To::All, Bang(other)).despawn();
         }
+        26 | 27 => _ = found.insert((Rideable::new(50.0), SyncTransform::default())),
+        28 => _ = found.insert(StandsOn::new(other)),
+        29 => world.resource_mut::<Time<Virtual>>().set_relative_speed(f32::from(number) / 4.0),
         _ => world.get_resource_or_init::<Board>().1 = number,
     }
     world.flush();
@@ -91,7 +95,8 @@ pub(crate) fn server(world: &mut World, rng: &mut Rng) {
 /// One of the player's doings.
 pub(crate) fn client(world: &mut World, rng: &mut Rng) {
     let Some(&mine) = all::<LocallyOwned>(world).first() else { return };
-    let (value, action) = (value(rng, mine), rng.u8(..8));
+    let (value, action) = (value(rng, mine), rng.u8(..10));
+    let platform = rng.choice(all::<Rideable>(world));
     let mut found = world.entity_mut(mine);
     if let Some(mut transform) = found.get_mut::<Transform>() {
         transform.translation.x += 0.5;
@@ -103,6 +108,8 @@ pub(crate) fn client(world: &mut World, rng: &mut Rng) {
         (3, Some(mut controls)) => controls.aim = Quat::from_rotation_x(rng.f32()),
         (4, _) => world.commands().send_command(Say(value)),
         (5, _) => _ = world.commands().entity(mine).send_command(Poke),
+        (6, _) => _ = found.insert(StandsOn::new(platform.unwrap_or(mine))),
+        (7, _) => _ = world.commands().entity(mine).teleport(Transform::from_xyz(1.0, 0.0, 0.0)),
         _ => _ = world.commands().entity(mine).send_command(Ask(value)),
     }
     world.flush();

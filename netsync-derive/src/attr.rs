@@ -31,6 +31,7 @@ impl Place {
             "unseen_entities",
             "unreliable",
             "interpolate",
+            "timed",
         ];
         match self {
             Self::Struct => vec!["name", "interval", "private"],

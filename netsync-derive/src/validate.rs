@@ -81,6 +81,14 @@ fn field(options: &Options) -> Result<()> {
         refuse(options.diff.as_ref(), &message)?;
     }
     refuse(
+        options.timed.as_ref().filter(|_| options.interpolate.is_some()),
+        "an `interpolate` field is shown at the interpolated time already; remove `timed`",
+    )?;
+    refuse(
+        options.timed.as_ref().filter(|_| options.unreliable.is_some()),
+        "a `timed` field shows each change at its own time, so it can't be `unreliable`; remove one",
+    )?;
+    refuse(
         options.validate.as_ref().filter(|_| options.from_owner.is_none()),
         "`validate` checks an owner's writes; add `from_owner`, or remove it",
     )?;

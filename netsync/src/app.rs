@@ -171,7 +171,7 @@ impl NetSyncAppExt for App {
     }
 
     fn add_transform_validator<M>(&mut self, validator: impl Validate<Transform, M>) -> &mut Self {
-        transform::add_validator(self, validator.boxed());
+        transform::synced::add_validator(self, validator.boxed());
         self
     }
 

@@ -1,6 +1,8 @@
 //! The methods that netsync adds to `Commands` and `EntityCommands`. Each only queues work, which a
 //! lower layer carries out.
 
+use std::time::Duration;
+
 use bevy_ecs::prelude::*;
 
 use crate::{
@@ -12,11 +14,12 @@ use crate::{
         calls::{ClientRpc, ServerCommand, To},
     },
     server,
-    server::motion::meta::Force,
+    server::motion::{meta::Force, speed},
     session,
     session::start::{Role, start_as},
     world::{
         config::{ClientConfig, ServerConfig},
+        lifecycle::LocalServer,
         sight::rooms::{RoomRef, change::RoomChange},
     },
 };
@@ -129,7 +132,15 @@ pub trait NetSyncEntityCommandsExt: Sealed {
 
     /// On the server: as [`overrule`](Self::overrule), and interpolated fields jump to their new
     /// values instead of sliding there.
+    ///
+    /// An owner may also call it for an entity whose interpolated fields it writes. The server then
+    /// judges the jump like any other of its moves.
     fn teleport(&mut self, bundle: impl Bundle) -> &mut Self;
+
+    /// On the server: lets the owner move this entity by `distance` more than its
+    /// [max speed](crate::SyncTransform::with_max_speed) allows, as for a knockback or a dash. What
+    /// the owner has not used `within` this time of hearing of it is lost.
+    fn grant_distance(&mut self, distance: f32, within: Duration) -> &mut Self;
 
     /// On a client's entity: puts the client in a room, and keeps it in its other rooms.
     fn join_room(&mut self, room: impl Into<RoomRef>) -> &mut Self;
@@ -162,11 +173,29 @@ impl NetSyncEntityCommandsExt for EntityCommands<'_> {
     }
 
     fn overrule(&mut self, bundle: impl Bundle) -> &mut Self {
-        force(self, Force::Overrule, bundle)
+        let id = self.id();
+        self.commands_mut()
+            .queue(move |world: &mut World| server::force(world, id, Force::Overrule, bundle));
+        self
     }
 
     fn teleport(&mut self, bundle: impl Bundle) -> &mut Self {
-        force(self, Force::Teleport, bundle)
+        let id = self.id();
+        self.commands_mut().queue(move |world: &mut World| {
+            if world.contains_resource::<LocalServer>() {
+                server::force(world, id, Force::Teleport, bundle);
+            } else {
+                client::teleport(world, id, bundle);
+            }
+        });
+        self
+    }
+
+    fn grant_distance(&mut self, distance: f32, within: Duration) -> &mut Self {
+        let id = self.id();
+        self.commands_mut()
+            .queue(move |world: &mut World| speed::grant(world, id, distance, within));
+        self
     }
 
     fn join_room(&mut self, room: impl Into<RoomRef>) -> &mut Self {
@@ -188,17 +217,6 @@ impl NetSyncEntityCommandsExt for EntityCommands<'_> {
 
 fn start(commands: &mut Commands, role: Role) {
     commands.queue(|world: &mut World| start_as(world, role));
-}
-
-/// Queues an overrule or a teleport.
-fn force<'a, 'e>(
-    entity: &'a mut EntityCommands<'e>,
-    force: Force,
-    bundle: impl Bundle,
-) -> &'a mut EntityCommands<'e> {
-    let id = entity.id();
-    entity.commands_mut().queue(move |world: &mut World| server::force(world, id, force, bundle));
-    entity
 }
 
 fn send_command<C: ServerCommand>(commands: &mut Commands, command: C, target: Option<Entity>) {

@@ -48,7 +48,7 @@
 //! | Call the other side | [`ServerCommand`](trait@ServerCommand), [`ClientRpc`](trait@ClientRpc), [`Request`] |
 //! | Give players things | [`OwnedBy`], [`LocallyOwned`] |
 //! | Let an owner write | [`OwnerWrite`], [`SyncTransform::from_owner`] |
-//! | Move things smoothly | [`SyncTransform`], [`Interpolate`], [`Tween`], [`NetClock`] |
+//! | Move things smoothly | [`SyncTransform`], [`StandsOn`], [`Interpolate`], [`Tween`], [`NetClock`] |
 //! | Limit who sees what | [`Room`], [`Viewpoint`], [`HiddenFrom`] |
 //! | Limit what is sent | [`Bandwidth`], [`SendPriority`] |
 //! | Run a public server | [`Limits`], [`Strike`], [`Applicant`], [`Away`] |
@@ -161,7 +161,10 @@ pub use world::{
         rooms::{InRoom, KeepOnMove, LoadRoom, Room, RoomContents, RoomReady, RoomRef, Rooms},
         visibility::{AlwaysInRange, HiddenFrom, InRangeOf, OnlyVisibleTo, RevealTo},
     },
-    transform::SyncTransform,
+    transform::{
+        SyncTransform,
+        riding::{Rideable, StandsOn},
+    },
     tween::Tween,
 };
 
@@ -177,9 +180,9 @@ pub mod prelude {
         LoadRoom, LocalClient, LocalServer, LocallyOwned, NetClock, NetProfile, NetSync,
         NetSyncAppExt, NetSyncCommandsExt, NetSyncEntityCommandsExt, NetSyncPlugin, NetSyncSystems,
         NetTraffic, Networked, Offence, OnlyVisibleTo, OwnedBy, Owner, OwnerWrite, Owns, Replied,
-        RequestError, Responder, Resumed, RevealTo, Room, RoomReady, Rooms, SendInterval,
-        SendPriority, ServerCommand, ServerConfig, StandIn, Strike, SyncTransform, To, Tween,
-        Verdict, Viewpoint, WorldReady, field, is_client, is_server,
+        RequestError, Responder, Resumed, RevealTo, Rideable, Room, RoomReady, Rooms, SendInterval,
+        SendPriority, ServerCommand, ServerConfig, StandIn, StandsOn, Strike, SyncTransform, To,
+        Tween, Verdict, Viewpoint, WorldReady, field, is_client, is_server,
     };
 }
 

@@ -14,7 +14,8 @@
 //! | [Connections](connections) | Hosting, joining, events, settings and transports |
 //! | [Ownership](ownership) | Giving an entity to a client, and letting that client write to it |
 //! | [Who sees what](rooms) | Rooms, distance, your own visibility rules and private state |
-//! | [Smooth motion](motion) | `SyncTransform`, interpolation and `Tween` |
+//! | [Smooth motion](motion) | `SyncTransform`, interpolation, fixed steps and `Tween` |
+//! | [Parents and platforms](platforms) | Keeping riders on what they ride on, and changing parents smoothly |
 //! | [Bandwidth](bandwidth) | The budget for each client, priorities and slow links |
 //! | [Profiling](profiling) | Finding out why a game sends too much or is out of sync |
 //! | [Testing your game](testing) | Running a server and its clients on a simulated network |
@@ -53,6 +54,7 @@ pages! {
     motion: "motion.md",
     ownership: "ownership.md",
     performance: "performance.md",
+    platforms: "platforms.md",
     profiling: "profiling.md",
     rooms: "rooms.md",
     server: "server.md",

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use bevy_app::{MainScheduleOrder, prelude::*};
+use bevy_app::{FixedMainScheduleOrder, MainScheduleOrder, prelude::*};
 use bevy_ecs::{
     prelude::*,
     schedule::{ScheduleLabel, SingleThreadedExecutor},
+    system::ScheduleSystem,
 };
 use bevy_time::{Real, Time};
 use bevy_transform::TransformSystems;
@@ -16,7 +17,9 @@ use crate::{
         bandwidth::Bandwidth, clock::NetClock, grid::InterestGrid, limits::Limits,
         report::LogThrottle, session::ConnectionState, settings::Settings, traffic::NetTraffic,
     },
-    client, profile, reflect,
+    client,
+    client::smoothing::show,
+    profile, reflect,
     schema::interval::SendInterval,
     server, session,
     world::{
@@ -146,10 +149,11 @@ pub enum NetSyncSystems {
     Receive,
     /// Writes the smoothed values of `interpolate` fields.
     ///
-    /// A client does so in `PreUpdate`, after `Receive`. A host, whose game must see only accepted
-    /// values, does so in `PostUpdate`, after `Publish` and before transforms propagate, and takes
-    /// them back in `Last`. So what follows an entity, such as a camera, belongs in `PostUpdate`
-    /// after this set.
+    /// A client does so for what other machines move in `PreUpdate`, after `Receive`. What a game
+    /// simulates with is smoothed only for rendering: all that a host has, and what a client moves
+    /// itself. That happens in `PostUpdate`, after `Publish` and before transforms propagate, and is
+    /// undone in `Last`. So what follows an entity, such as a camera, belongs in `PostUpdate` after
+    /// this set.
     Interpolate,
     /// In `PostUpdate`: on a tick, finds what changed, runs server hooks, and sends.
     Publish,
@@ -197,6 +201,13 @@ impl Plugin for NetSyncPlugin {
 #[derive(ScheduleLabel, Clone, Debug, PartialEq, Eq, Hash)]
 struct AfterLast;
 
+/// These two enclose all that the game runs in a fixed step.
+#[derive(ScheduleLabel, Clone, Debug, PartialEq, Eq, Hash)]
+struct BeforeStep;
+
+#[derive(ScheduleLabel, Clone, Debug, PartialEq, Eq, Hash)]
+struct AfterStep;
+
 /// Schedules the work of each frame, as [`NetSyncSystems`] describes it.
 fn add_systems(app: &mut App) {
     app.add_systems(PreUpdate, session::update::receive.in_set(NetSyncSystems::Receive));
@@ -205,13 +216,22 @@ fn add_systems(app: &mut App) {
         (session::update::publish, profile::update).chain().in_set(NetSyncSystems::Publish),
     );
 
-    // A remote client smooths before its game runs, and a host only after it has published.
-    let smooth = || {
-        let systems = (client::smoothing::show, transform::measure_velocity).chain();
-        systems.run_if(is_client).in_set(NetSyncSystems::Interpolate)
-    };
-    app.add_systems(PreUpdate, smooth().run_if(not(is_server)).after(NetSyncSystems::Receive));
-    app.add_systems(PostUpdate, smooth().run_if(is_server));
+    app.add_systems(
+        PreUpdate,
+        (show::write, session::update::place)
+            .chain()
+            .run_if(is_client)
+            .run_if(not(is_server))
+            .in_set(NetSyncSystems::Interpolate)
+            .after(NetSyncSystems::Receive),
+    );
+    app.add_systems(
+        PostUpdate,
+        (show::lend, transform::velocity::measure)
+            .chain()
+            .run_if(is_client)
+            .in_set(NetSyncSystems::Interpolate),
+    );
     app.configure_sets(
         PostUpdate,
         NetSyncSystems::Interpolate
@@ -219,11 +239,29 @@ fn add_systems(app: &mut App) {
             .before(TransformSystems::Propagate),
     );
 
-    app.add_systems(Last, client::smoothing::take_back);
+    app.add_systems(Last, show::take_back);
+    app.add_systems(
+        RunFixedMainLoop,
+        transform::blended::restore.in_set(RunFixedMainLoopSystems::BeforeFixedMainLoop),
+    );
 
-    let mut after_last = Schedule::new(AfterLast);
-    after_last.set_executor(SingleThreadedExecutor::new());
-    after_last.add_systems(session::end::on_exit.run_if(on_message::<AppExit>));
-    app.add_schedule(after_last);
+    add_schedule(app, AfterLast, session::end::on_exit.run_if(on_message::<AppExit>));
     app.world_mut().resource_mut::<MainScheduleOrder>().insert_after(Last, AfterLast);
+
+    add_schedule(app, BeforeStep, session::update::before_step);
+    add_schedule(app, AfterStep, session::update::after_step);
+    let mut order = app.world_mut().resource_mut::<FixedMainScheduleOrder>();
+    order.insert_before(FixedFirst, BeforeStep);
+    order.insert_after(FixedLast, AfterStep);
+}
+
+fn add_schedule<M>(
+    app: &mut App,
+    label: impl ScheduleLabel,
+    system: impl IntoScheduleConfigs<ScheduleSystem, M>,
+) {
+    let mut schedule = Schedule::new(label);
+    schedule.set_executor(SingleThreadedExecutor::new());
+    schedule.add_systems(system);
+    app.add_schedule(schedule);
 }

@@ -28,7 +28,11 @@ use crate::{
             rooms::{InRoom, KeepOnMove, Room, RoomContents},
             visibility::{AlwaysInRange, HiddenFrom, InRangeOf, OnlyVisibleTo, RevealTo},
         },
-        transform::SyncTransform,
+        transform::{
+            SyncTransform,
+            max_speed::MaxSpeed,
+            riding::{Rideable, StandsOn},
+        },
     },
 };
 
@@ -45,6 +49,7 @@ pub(crate) fn plugin(app: &mut App) {
     registry.register::<KeepOnLeave>();
     registry.register::<KeepOnMove>();
     registry.register::<LevelKey>();
+    registry.register::<MaxSpeed>();
     registry.register::<NetProfile>();
     registry.register::<Networked>();
     registry.register::<OnlyVisibleTo>();
@@ -52,10 +57,12 @@ pub(crate) fn plugin(app: &mut App) {
     registry.register::<Owns>();
     registry.register::<ResumeSecret>();
     registry.register::<RevealTo>();
+    registry.register::<Rideable>();
     registry.register::<Room>();
     registry.register::<RoomContents>();
     registry.register::<SendInterval>();
     registry.register::<SendPriority>();
+    registry.register::<StandsOn>();
     registry.register::<SyncTransform>();
     registry.register::<Viewpoint>();
 

@@ -25,6 +25,7 @@ pages! {
     motion: "../../netsync/docs/motion.md",
     ownership: "../../netsync/docs/ownership.md",
     performance: "../../netsync/docs/performance.md",
+    platforms: "../../netsync/docs/platforms.md",
     profiling: "../../netsync/docs/profiling.md",
     rooms: "../../netsync/docs/rooms.md",
     server: "../../netsync/docs/server.md",

@@ -5,6 +5,7 @@
 mod game;
 mod holdings;
 mod movers;
+mod paths;
 mod scenery;
 mod script;
 mod sight;

@@ -15,6 +15,11 @@ pub struct Drift {
     count: u32,
     #[sync(unreliable)]
     text: String,
+    /// Only grows.
+    #[sync(timed, hook = check_growth)]
+    laps: u32,
+    #[sync(timed, diff)]
+    marks: Vec<u8>,
 }
 
 #[derive(Component, NetSync, Default)]
@@ -23,10 +28,15 @@ pub struct Steer {
     gear: u8,
     #[sync(from_owner, unreliable, angle)]
     wheel: f32,
+    #[sync(from_owner, timed)]
+    horn: bool,
 }
 
 fn check_growth(change: FieldChange<u32>) {
-    assert!(change.old.is_none_or(|old| old < change.new), "an unreliable field went back");
+    assert!(
+        change.old.is_none_or(|old| old < change.new),
+        "an unreliable or timed field went back"
+    );
 }
 
 fn limit(write: OwnerWrite<u8>) -> Verdict<u8> {
@@ -61,8 +71,9 @@ pub fn edit(world: &mut World, rng: &mut Rng, rooms: &[Entity], clients: &[Entit
         world.spawn((Networked, Drift::default(), Steer::default(), SyncTransform::from_owner()));
         return;
     };
+    let other = *rng.choice(&movers).unwrap();
     let mut found = world.entity_mut(mover);
-    match rng.u8(..30) {
+    match rng.u8(..41) {
         0..=9 => found.get_mut::<Drift>().unwrap().place += vec2(rng.f32(), -0.3),
         10..=13 => found.get_mut::<Drift>().unwrap().count += 1,
         14 => found.get_mut::<Drift>().unwrap().text = "x".repeat([0, 30, 2000][rng.usize(..3)]),
@@ -82,6 +93,12 @@ pub fn edit(world: &mut World, rng: &mut Rng, rooms: &[Entity], clients: &[Entit
                     .with_precision(0.1),
             )
         }
+        29..=31 => found.get_mut::<Drift>().unwrap().laps += 1,
+        32..=33 => found.get_mut::<Drift>().unwrap().marks.push(rng.u8(..)),
+        34..=35 => _ = found.insert(Rideable::new(rng.f32() * 80.0 + 1.0)),
+        36..=37 => _ = found.insert(StandsOn::new(other)),
+        38 => _ = found.remove::<(StandsOn, Rideable)>(),
+        39 => _ = found.insert(SyncTransform::from_owner().with_max_speed(rng.f32() * 100.0)),
         _ => found.despawn(),
     }
     world.flush();
@@ -93,15 +110,26 @@ pub fn steer(world: &mut World, rng: &mut Rng) {
         match rng.u8(..8) {
             0 => steer.gear = rng.u8(..8),
             1..=3 => steer.wheel = rng.f32() * 10.0,
+            4 => steer.horn = rng.bool(),
             _ => {}
         }
     }
-    let mut mine = world.query_filtered::<(&mut Transform, &SyncTransform), With<LocallyOwned>>();
-    for (mut transform, _) in mine.iter_mut(world).filter(|(_, sync)| sync.is_from_owner()) {
-        if rng.bool() {
-            *transform = pose(rng);
+    let platforms: Vec<_> = world.query_filtered::<Entity, With<Rideable>>().iter(world).collect();
+    let mut mine = world.query_filtered::<(Entity, &SyncTransform), With<LocallyOwned>>();
+    let moved = mine.iter(world).filter(|(_, sync)| sync.is_from_owner());
+    for entity in moved.map(|(entity, _)| entity).collect::<Vec<_>>() {
+        let mut found = world.entity_mut(entity);
+        match (rng.u8(..16), rng.choice(&platforms)) {
+            (0..=6, _) => {
+                _ = found.get_mut::<Transform>().map(|mut transform| *transform = pose(rng))
+            }
+            (7, _) => _ = world.commands().entity(entity).teleport(pose(rng)),
+            (8..=9, Some(&platform)) => _ = found.insert(StandsOn::new(platform)),
+            (10, _) => _ = found.remove::<StandsOn>(),
+            _ => {}
         }
     }
+    world.flush();
 }
 
 pub fn change_rooms(client: &mut EntityCommands, rng: &mut Rng, rooms: &[Entity]) {

@@ -26,6 +26,12 @@ struct NoAngle(#[sync(angle)] String); // wrong
 struct NoBlend(#[sync(interpolate)] String); // wrong
 
 #[derive(Component, NetSync)]
+struct TimedTwice(#[sync(interpolate, timed)] f32); // wrong
+
+#[derive(Component, NetSync)]
+struct TimedAndLossy(#[sync(unreliable, timed)] u8); // wrong
+
+#[derive(Component, NetSync)]
 struct TwoRates {
     #[sync(interpolate)]
     x: f32,

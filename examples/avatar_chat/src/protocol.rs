@@ -15,22 +15,16 @@ pub(crate) struct Avatar {
     pub(crate) name: String,
 }
 
-/// The lasting animation. It is interpolated so that it changes where the avatar is shown, and not
+/// The lasting animation. It is `timed` so that it changes where the avatar is shown, and not
 /// a moment ahead.
 #[derive(Component, NetSync, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq)]
-#[sync(from_owner, interpolate, interval = 0.1)]
+#[sync(from_owner, timed)]
 pub(crate) enum Gait {
     #[default]
     Idle,
     Walk,
     Run,
     Jump,
-}
-
-impl Interpolate for Gait {
-    fn interpolate(&self, to: &Self, t: f32) -> Self {
-        if t < 0.5 { *self } else { *to }
-    }
 }
 
 /// Asks for an avatar. An empty name or room gets a default.
@@ -129,7 +123,7 @@ impl fmt::Display for Refusal {
 
 pub(crate) fn net_plugin() -> NetSyncPlugin {
     NetSyncPlugin::default()
-        .with_version("avatar_chat 2")
+        .with_version("avatar_chat 3")
         .with_timeout(Duration::from_secs(5))
         .with_grace_period(Duration::from_secs(15))
 }

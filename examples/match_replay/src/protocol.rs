@@ -6,10 +6,8 @@ use bevy::prelude::*;
 use netsync::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::replay::note_sample;
-
 pub(crate) fn plugin(app: &mut App) {
-    app.add_plugins(NetSyncPlugin::default().with_version("match_replay 1"))
+    app.add_plugins(NetSyncPlugin::default().with_version("match_replay 2"))
         .sync_component::<Player>()
         .sync_component::<Gait>()
         .sync_component::<Stance>()
@@ -25,7 +23,6 @@ pub(crate) fn plugin(app: &mut App) {
 // In a replay and on the practice pitch.
 
 #[derive(Component, NetSync, Clone, Copy, PartialEq)]
-#[sync(interval = 0.1)]
 #[require(Networked, Gait)]
 pub(crate) struct Player {
     #[sync]
@@ -57,7 +54,7 @@ impl fmt::Display for Shirt {
 
 /// An animation that lasts is state, so a late joiner has it too.
 #[derive(Component, NetSync, Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[sync(interval = 0.1)]
+#[sync(timed)]
 pub(crate) enum Gait {
     #[default]
     Idle,
@@ -81,9 +78,8 @@ pub(crate) struct Acted {
 
 // In a replay.
 
-/// Sampled ten times a second, and smooth on a client.
+/// Written ten times a second, and smooth on every screen.
 #[derive(Component, NetSync, Clone, Copy, Debug, PartialEq)]
-#[sync(interval = 0.1)]
 pub(crate) struct Stance {
     #[sync(interpolate, precision = 0.01)]
     pub(crate) position: Vec2,
@@ -99,7 +95,6 @@ pub(crate) struct Stance {
 }
 
 #[derive(Component, NetSync, PartialEq)]
-#[sync(interval = 0.1)]
 #[require(Networked)]
 pub(crate) struct Ball {
     #[sync(interpolate, precision = 0.01)]
@@ -107,10 +102,9 @@ pub(crate) struct Ball {
 }
 
 #[derive(Resource, NetSync)]
-#[sync(interval = 0.1)]
 pub(crate) struct Playback {
     /// Counted from 0. It has a fraction in slow motion.
-    #[sync(server_hook = note_sample)]
+    #[sync]
     pub(crate) frame: f64,
     #[sync]
     pub(crate) last_frame: u32,
@@ -120,16 +114,16 @@ pub(crate) struct Playback {
     pub(crate) speed: f32,
 }
 
+/// Its fields are `timed`, so that a goal counts when the ball is seen to cross the line.
 #[derive(Resource, NetSync, Default)]
-#[sync(interval = 0.1)]
 pub(crate) struct Scoreboard {
-    #[sync]
+    #[sync(timed)]
     pub(crate) score: Score,
     /// The match clock, which stops after goals and fouls.
-    #[sync]
+    #[sync(timed)]
     pub(crate) seconds: u32,
     /// The referee's last call, such as `free_kick_l`.
-    #[sync]
+    #[sync(timed)]
     pub(crate) mode: String,
 }
 
@@ -151,18 +145,13 @@ pub(crate) enum Control {
     Seek(u32),
 }
 
-/// `timed` holds it back until the figures are shown where they were when it was sent.
-///
-/// It names a shirt, as an RPC that named the entity would have its next sample sent early.
+/// `timed` holds it back until the player is shown where it was when this was sent.
 #[derive(ClientRpc, Serialize, Deserialize)]
-#[sync(timed)]
-pub(crate) struct Played(pub(crate) Shirt, pub(crate) Action);
+#[sync(on = Stance, timed)]
+pub(crate) struct Played(pub(crate) Action);
 
-fn on_played(rpc: FromServer<Played>, players: Query<(Entity, &Player)>, mut commands: Commands) {
-    let Played(shirt, action) = *rpc;
-    if let Some((entity, _)) = players.iter().find(|(_, player)| player.shirt == shirt) {
-        commands.trigger(Acted { entity, action });
-    }
+fn on_played(rpc: FromServer<Played>, mut commands: Commands) {
+    commands.trigger(Acted { entity: rpc.target(), action: rpc.0 });
 }
 
 // On the practice pitch.

@@ -188,7 +188,8 @@ fn describe_field(
 fn common_options(ty: &Type, options: &Options) -> TokenStream {
     let private = private(ty.span());
     let flags =
-        options.unreliable.iter().chain(&options.from_owner).chain(&options.unseen_entities);
+        [&options.unreliable, &options.from_owner, &options.unseen_entities, &options.timed];
+    let flags = flags.into_iter().flatten();
     let seconds = options.interval.iter();
     let mut tokens = quote!(#(.#flags())* #(.interval(#seconds))*);
     if options.private.is_some() {

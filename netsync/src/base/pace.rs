@@ -5,6 +5,10 @@ use std::time::Duration;
 /// New acknowledgements, resends and commands wait no longer than this, however slow the tick.
 pub(crate) const FLUSH_INTERVAL: Duration = Duration::from_nanos(1_000_000_000 / 30);
 
+/// An owner whose speed is checked sends a datagram at least this often, so that the server can tell
+/// standing still from being cut off.
+pub(crate) const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(100);
+
 /// A slow machine sends as much in each frame as that frame's time has earned, up to this much.
 pub(crate) const LONGEST_PAID_FRAME: Duration = Duration::from_millis(250);
 

@@ -13,21 +13,26 @@ pub(crate) mod smoothing;
 use std::{sync::Arc, time::Duration};
 
 use bevy_ecs::prelude::*;
+use bevy_time::{Time, Virtual};
 
 pub(crate) use self::receive::receive;
 use self::{
-    connection::{Connection, clock::ClockSync, farewell, pending::PendingRequests},
+    connection::{
+        Connection, clock::ClockSync, farewell, game_clock::GameClock, pending::PendingRequests,
+    },
     decode::Schedule,
     owner::SendCause,
     receive::EarlyRpc,
-    replicas::{Replicas, damage::DamageWatch, mistakes::Mistakes},
+    replicas::{ComponentKey, Replicas, damage::DamageWatch, mistakes::Mistakes},
 };
 use crate::{
     base::{
         clock::NetClock,
         ids::RequestId,
+        index::TableIndex,
         pace::{Span, Ticker},
         reason::DisconnectReason,
+        report,
         running::Running,
         session::Deferred,
         settings::Settings,
@@ -40,7 +45,7 @@ use crate::{
     },
     schema::{Registry, Schema},
     wire::frame::Stamp,
-    world::{config::ClientConfig, level::Level},
+    world::{config::ClientConfig, level::Level, transform},
 };
 
 /// How often the timelines and blocks that nothing uses are dropped.
@@ -57,6 +62,7 @@ pub(crate) struct Client {
     /// The stamp of the server's latest frame.
     frame: Stamp,
     clock: ClockSync,
+    game_clock: GameClock,
     /// How far the shown time trails the clock.
     interpolation_delay: Duration,
     schedule: Schedule,
@@ -90,6 +96,7 @@ impl Client {
             was_ready: false,
             frame: Stamp::default(),
             clock: ClockSync::default(),
+            game_clock: GameClock::new(!on_host),
             interpolation_delay: Duration::ZERO,
             schedule: Schedule::default(),
             pending: PendingRequests::new(RequestId(settings.first_count())),
@@ -136,8 +143,10 @@ impl Client {
         let clock = world.resource_mut::<NetClock>().into_inner();
         // On a host, the server sets the clock.
         if !self.replicas.on_host {
-            clock.now = self.clock.now();
+            let before = std::mem::replace(&mut clock.now, self.clock.now());
             clock.round_trip = self.clock.round_trip();
+            self.game_clock.is_watched = self.was_ready;
+            self.game_clock.advance(clock, clock.now.saturating_sub(before));
         }
         let timelines = &mut self.replicas.smoothing.timelines;
         timelines.advance(clock);
@@ -158,6 +167,46 @@ pub(crate) fn tick(world: &mut World, span: Span) {
             mistakes.check_spawns(world, &client.replicas.ids);
         }
     });
+}
+
+/// The components whose interpolated fields this player writes as a remote owner.
+pub(crate) fn owned_samples(world: &World) -> Vec<(Entity, TableIndex)> {
+    let Some(Client { replicas, schema, .. }) = Running::get(world) else { return Vec::new() };
+    let sampled = replicas
+        .owner_writes
+        .granted()
+        .filter(|key| schema.components[key.table].roles.owner_moves_it());
+    sampled.map(|key| (key.entity, key.table)).collect()
+}
+
+/// How much of the server's game time passes in this much of the local one.
+pub(crate) fn in_servers_game_time(world: &World, local: Duration) -> Duration {
+    let Some(client) = Running::<Client>::get(world).filter(|client| !client.replicas.on_host)
+    else {
+        return local;
+    };
+    let ratio = client.game_clock.pace.speed / world.resource::<Time<Virtual>>().effective_speed();
+    Duration::try_from_secs_f64(local.as_secs_f64() * f64::from(ratio)).unwrap_or_default()
+}
+
+/// Inserts the bundle as the player's teleport of an entity that it moves.
+pub(crate) fn teleport(world: &mut World, entity: Entity, bundle: impl Bundle) {
+    let mut moved = owned_samples(world);
+    moved.retain(|&(owned, _)| owned == entity);
+    let Some(Client { replicas, .. }) = Running::get_mut(world).filter(|_| !moved.is_empty())
+    else {
+        let who = "only a server, or an owner that writes its interpolated fields,";
+        report::error(world, (), format_args!("{who} can teleport {entity}"));
+        return;
+    };
+    for (entity, table) in moved {
+        replicas.owner_writes.note_jump(ComponentKey { entity, table });
+        replicas.smoothing.drop_fade(ComponentKey { entity, table });
+    }
+    transform::note_jump(world, entity);
+    if let Ok(mut entity) = world.get_entity_mut(entity) {
+        entity.insert(bundle);
+    }
 }
 
 /// Sends what is due. An error is the reason why the session has to end.

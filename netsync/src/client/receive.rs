@@ -220,8 +220,7 @@ fn read_motion_and_play_due(
                 let motion = Motion::read(&mut Reader::new(message))?;
                 latest = latest.max(decoder.read_motion(motion, Lane::Unreliable)?);
             }
-            decoder.play_due();
-            Ok(())
+            decoder.play_due()
         })?;
     }
     Ok(latest)

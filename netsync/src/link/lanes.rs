@@ -19,8 +19,13 @@ use super::{
 };
 use crate::{
     base::{
-        bandwidth::Bandwidth, limits::MAX_PIECE, malformed::Malformed, replay_window::ReplayWindow,
-        settings::Settings, side::Side,
+        bandwidth::Bandwidth,
+        limits::MAX_PIECE,
+        malformed::Malformed,
+        pace::{FLUSH_INTERVAL, HEARTBEAT_INTERVAL},
+        replay_window::ReplayWindow,
+        settings::Settings,
+        side::Side,
     },
     wire::Reader,
 };
@@ -53,6 +58,11 @@ pub(crate) struct Lanes {
     next_datagram: u64,
     /// How long the link has existed.
     now: Duration,
+    /// When the latest datagram arrived, and when the latest was sent.
+    heard_at: Option<Duration>,
+    sent_at: Duration,
+    /// Whether the next flush is to send a datagram even if it has nothing to say.
+    owes_heartbeat: bool,
     /// Whether the peer has said since its last datagram that its game is in a long frame.
     pub(super) is_peer_busy: bool,
     /// Whether the reliable lane is busy with a join, for which bytes matter more than delay.
@@ -77,6 +87,9 @@ impl Lanes {
             recent: ReplayWindow::default(),
             next_datagram: settings.first_count() + 1,
             now: Duration::ZERO,
+            heard_at: None,
+            sent_at: Duration::ZERO,
+            owes_heartbeat: false,
             is_peer_busy: false,
             carries_join: false,
             sender: Sender::new(settings),
@@ -225,12 +238,26 @@ impl Lanes {
         self.queued.insert(0, Queued { packet_kind: CLOCK, message: message.into() });
     }
 
+    /// Has the next flush send a datagram, unless one has gone lately.
+    pub(crate) fn keep_heartbeat(&mut self) {
+        // The flush after this one may be too late.
+        self.owes_heartbeat = self.now - self.sent_at + FLUSH_INTERVAL / 2 >= HEARTBEAT_INTERVAL;
+    }
+
+    /// Whether a datagram has arrived in this frame.
+    pub(crate) fn has_just_heard(&self) -> bool {
+        self.heard_at == Some(self.now)
+    }
+
     /// Emits the datagrams that are due. Small packets share one, since each costs a system call.
     pub(super) fn flush(&mut self, emit: impl FnMut(&[u8])) {
         if let Some(sample) = self.reliable.take_round_trip() {
             self.sender.round_trip.add_sample(sample);
         }
         let mut datagrams = DatagramWriter::new(self.next_datagram, emit);
+        if std::mem::take(&mut self.owes_heartbeat) {
+            datagrams.begin();
+        }
         let earlier_repeats = self.repeats.len();
         // renet makes no new packets until those that were held back have gone.
         self.write_pieces(&mut datagrams);
@@ -258,6 +285,9 @@ impl Lanes {
         }
         let next_datagram = datagrams.finish();
         self.sender.note_flush(self.next_datagram..next_datagram, self.now);
+        if next_datagram != self.next_datagram {
+            self.sent_at = self.now;
+        }
         self.next_datagram = next_datagram;
     }
 
@@ -298,6 +328,7 @@ impl Lanes {
         let mut reader = Reader::new(datagram);
         let number = reader.varint()?;
         self.is_peer_busy = false;
+        self.heard_at = Some(self.now);
         let is_new = self.recent.insert(number);
         if is_new && let Some(reporter) = &mut self.reporter {
             reporter.note_datagram(number, datagram.len());

@@ -68,7 +68,7 @@ impl<'a> Packet<'a> {
 
 /// Packs packets into numbered datagrams, and passes each full one to `emit`.
 pub(super) struct DatagramWriter<F> {
-    /// The datagram that is being filled. It is empty until it has a packet.
+    /// The datagram that is being filled. It is empty until it is begun.
     open: SmallVec<[u8; 2048]>,
     next_number: u64,
     emit: F,
@@ -77,6 +77,11 @@ pub(super) struct DatagramWriter<F> {
 impl<F: FnMut(&[u8])> DatagramWriter<F> {
     pub(super) fn new(next_number: u64, emit: F) -> Self {
         Self { open: SmallVec::new(), next_number, emit }
+    }
+
+    /// Starts a datagram, which is emitted even if it gets no packet.
+    pub(super) fn begin(&mut self) {
+        self.make_room(0);
     }
 
     /// Adds a finished packet of the reliable lane.

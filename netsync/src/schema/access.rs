@@ -84,6 +84,8 @@ impl<C: 'static, T: 'static> Access<C, T> {
 pub(crate) trait AnyAccess: Send + Sync {
     fn get<'a>(&self, component: &'a dyn Any) -> &'a dyn Any;
     fn set(&self, component: &mut dyn Any, value: &dyn Any);
+    /// Overwrites one value of the field with a clone of another.
+    fn copy(&self, from: &dyn Any, to: &mut dyn Any);
     /// Clones a value of the field.
     fn boxed(&self, value: &dyn Any) -> Boxed;
     /// Whether the two values would arrive as the same value.
@@ -111,6 +113,10 @@ impl<C: 'static, T: Send + Sync + 'static> AnyAccess for Access<C, T> {
 
     fn set(&self, component: &mut dyn Any, value: &dyn Any) {
         *self.live_mut(component) = (self.clone)(typed(value));
+    }
+
+    fn copy(&self, from: &dyn Any, to: &mut dyn Any) {
+        *typed_mut(to) = (self.clone)(typed(from));
     }
 
     fn boxed(&self, value: &dyn Any) -> Boxed {

@@ -86,20 +86,14 @@ pub(crate) struct Proposal<'a> {
 /// Runs a game's validator on a write to one field.
 pub(crate) type Validator = Arc<dyn Fn(&mut World, Proposal) -> Verdict<Boxed> + Send + Sync>;
 
-/// Wraps a system that validates a `T`, which is all or part of a field of type `F`. `part` finds
-/// the `T` in the field, and `with_part` makes a value of the field with a corrected `T`.
-pub(crate) fn validator<F: Send + Sync + 'static, T: 'static>(
+/// Wraps a system that validates a `T`.
+pub(crate) fn validator<T: Send + Sync + 'static>(
     system: SystemId<OwnerWrite<'static, T>, Verdict<T>>,
     label: String,
-    part: fn(&F) -> &T,
-    with_part: fn(&F, T) -> F,
 ) -> Validator {
     Arc::new(move |world, Proposal { entity, client, old, new, elapsed }| {
-        let write =
-            OwnerWrite { entity, client, old: part(typed(old)), new: part(typed(new)), elapsed };
+        let write = OwnerWrite { entity, client, old: typed(old), new: typed(new), elapsed };
         let verdict = hook::run(world, system, write, format_args!("the validator of `{label}`"));
-        verdict
-            .unwrap_or(Verdict::Refuse)
-            .map(|value| Box::new(with_part(typed(old), value)) as Boxed)
+        verdict.unwrap_or(Verdict::Refuse).map(|value| Box::new(value) as Boxed)
     })
 }

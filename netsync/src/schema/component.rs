@@ -153,6 +153,10 @@ fn check_fields<C: Component>(name: &str, fields: &[FieldType]) {
             !(options.diff && options.unreliable),
             "`{label}` has `diff`, so the struct that it is nested in can't be `unreliable`",
         );
+        assert!(
+            !(options.timed && options.unreliable),
+            "`{label}` is `timed`, so it can't be `unreliable` or `interpolate`; see the struct that it is nested in",
+        );
         if options.interpolate
             && let Some(first) = first_interpolated
         {
@@ -184,6 +188,7 @@ impl ComponentType {
             unreliable: fields_with(|options| options.unreliable),
             interpolated: fields_with(|options| options.interpolate),
             from_owner: fields_with(|options| options.from_owner),
+            timed: fields_with(|options| options.timed),
         };
         Self {
             identity,

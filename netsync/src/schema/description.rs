@@ -214,6 +214,12 @@ impl<C, T: 'static> Nested<C, T> {
         self
     }
 
+    /// `timed`.
+    pub fn timed(mut self) -> Self {
+        self.options.timed = true;
+        self
+    }
+
     /// `unseen_entities`.
     pub fn unseen_entities(mut self) -> Self {
         self.options.unseen_entities = true;

@@ -28,6 +28,7 @@ pub(crate) struct FieldOptions {
     pub(crate) from_owner: bool,
     pub(crate) unseen_entities: bool,
     pub(crate) diff: bool,
+    pub(crate) timed: bool,
 }
 
 impl FieldOptions {
@@ -37,6 +38,7 @@ impl FieldOptions {
         self.unreliable |= outer.unreliable;
         self.from_owner |= outer.from_owner;
         self.unseen_entities |= outer.unseen_entities;
+        self.timed |= outer.timed;
     }
 }
 
@@ -62,14 +64,22 @@ pub(super) struct Spec {
 impl Spec {
     /// Everything about the field that both sides must agree on, as lines of text.
     fn parts(&self, component: &str) -> Vec<String> {
-        let FieldOptions { interval, unreliable, interpolate, from_owner, unseen_entities, diff } =
-            self.options;
+        let FieldOptions {
+            interval,
+            unreliable,
+            interpolate,
+            from_owner,
+            unseen_entities,
+            diff,
+            timed,
+        } = self.options;
         let flags = [
             ("unreliable", unreliable && !interpolate),
             ("interpolate", interpolate),
             ("from_owner", from_owner),
             ("unseen_entities", unseen_entities),
             ("diff", diff),
+            ("timed", timed),
             ("private", self.initial.is_some()),
         ];
         let mut options = Vec::new();
@@ -193,6 +203,12 @@ impl<C: 'static, T: Send + Sync + 'static> Field<C, T> {
         self
     }
 
+    /// `timed`.
+    pub fn timed(mut self) -> Self {
+        self.spec.options.timed = true;
+        self
+    }
+
     /// `diff`.
     pub fn diff(mut self, differ: Differ<T>) -> Self {
         self.differ = Some(differ);
@@ -254,13 +270,7 @@ impl<C: 'static, T: Send + Sync + 'static> Field<C, T> {
         let mut validators = Vec::new();
         if let Some(system) = self.validator {
             let system = world.register_boxed_system(system);
-            // The system validates the whole field, and not a part of it.
-            validators.push(authority::validator(
-                system,
-                label.clone(),
-                |value| value,
-                |_, new| new,
-            ));
+            validators.push(authority::validator(system, label.clone()));
         }
         FieldType {
             name,

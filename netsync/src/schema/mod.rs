@@ -20,6 +20,7 @@ pub(crate) mod foreign;
 pub(crate) mod forgotten;
 pub(crate) mod format;
 pub(crate) mod hook;
+mod interpolated;
 pub(crate) mod interval;
 pub(crate) mod nested;
 pub(crate) mod quantize;

@@ -19,6 +19,7 @@ pub(crate) mod watch;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bevy_ecs::{prelude::*, resource::IsResource, world::CommandQueue};
+use bevy_time::{Time, Virtual};
 use bytes::Bytes;
 
 use self::{
@@ -35,7 +36,7 @@ use self::{
         budget::SendBudget, overload::Overloads, remains::NamedEntities, sender::FrameContext,
     },
     groups::Groups,
-    motion::{meta::Force, sender::MotionContext},
+    motion::{bases::RiderWatch, meta::Force, sender::MotionContext, speed::SpeedChecks},
     published::Published,
     vacancies::Vacancies,
 };
@@ -89,6 +90,10 @@ pub(crate) struct Server {
     vacancies: Vacancies,
     disabling: DisablingWatch,
     footings: FootingWatch,
+    /// The entities with a `SyncTransform` whose parent has changed in this frame.
+    reparented: Vec<Entity>,
+    riders: RiderWatch,
+    speed_checks: SpeedChecks,
     forgotten: Forgotten,
     pub(crate) overload: Overloads,
     /// Finds the entities whose rules of visibility were written.
@@ -152,6 +157,9 @@ impl Server {
             vacancies: Vacancies::default(),
             disabling: DisablingWatch::new(world, &schema),
             footings: FootingWatch::new(world, &schema),
+            reparented: Vec::new(),
+            riders: RiderWatch::new(world),
+            speed_checks: SpeedChecks::new(world),
             forgotten: Forgotten::new(&schema),
             overload: Overloads::default(),
             schema,
@@ -183,6 +191,9 @@ impl Server {
     /// Runs one tick, up to the messages in each link. Returns the server hooks to run.
     fn publish(&mut self, world: &mut World, span: Span) -> HookQueue {
         self.clock.begin_tick();
+        let game = world.resource::<Time<Virtual>>();
+        self.clock.keep_pace(if game.is_paused() { 0.0 } else { game.relative_speed() });
+        self.speed_checks.update(world, &self.clock);
         let tick = self.clock.tick;
         self.forgotten.check(world, |entity| self.groups.group_of(entity).is_some());
         if let Some(dirty) = Running::<Dirty>::get_mut(world) {
@@ -259,6 +270,7 @@ impl Server {
             let Some(link) = self.endpoint.link(peer.link) else { continue };
             let context = FrameContext {
                 stamp,
+                game_pace: self.clock.game_pace,
                 budget: SendBudget::new(&self.settings, elapsed, joiners, link),
                 elapsed,
                 motion_is_short: peer.motion.is_short(),
@@ -339,6 +351,8 @@ fn prepare_tick(world: &mut World) {
             server.published.force(entity, Force::Teleport);
         }
         server.footings.update(world, &mut commands);
+        server.riders.update(world, &mut commands);
+        server.speed_checks.refresh_limits(world, &mut commands);
     });
     derived.apply(world);
 }
@@ -364,11 +378,12 @@ pub(crate) fn tick(world: &mut World, span: Span) {
 /// Inserts the bundle as the game's overrule or teleport of the entity.
 pub(crate) fn force(world: &mut World, entity: Entity, force: Force, bundle: impl Bundle) {
     let Some(server) = Running::<Server>::get_mut(world) else {
-        report::error(world, (), format_args!("only a server can overrule or teleport {entity}"));
+        report::error(world, (), format_args!("only a server can overrule {entity}"));
         return;
     };
     server.published.force(entity, force);
     if force == Force::Teleport {
+        server.speed_checks.trails.forget(entity);
         transform::note_jump(world, entity);
     }
     if let Ok(mut entity) = world.get_entity_mut(entity) {

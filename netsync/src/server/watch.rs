@@ -3,17 +3,21 @@
 use std::any::TypeId;
 
 use bevy_app::App;
-use bevy_ecs::{prelude::*, world::DeferredWorld};
+use bevy_ecs::{entity_disabling::Disabled, prelude::*, world::DeferredWorld};
 
 use super::{
-    Server, connections::belongings::despawn_owned, groups::LastValues, motion::meta::Force,
+    Server,
+    connections::belongings::despawn_owned,
+    groups::LastValues,
+    motion::{bases::note_reparenting, meta::Force},
 };
 use crate::{
     base::{
         bandwidth::Bandwidth,
-        compat::{OnDiscard, OnInsert, OnRemove},
+        compat::{OnAdd, OnDiscard, OnInsert, OnRemove},
         dirty,
         dirty::Dirty,
+        markers::Networked,
         report,
         running::Running,
     },
@@ -22,7 +26,7 @@ use crate::{
         hierarchy,
         lifecycle::LocalServer,
         sight::rooms::InRoom,
-        transform::SyncTransform,
+        transform::{self, space::parent_of},
     },
 };
 
@@ -33,8 +37,15 @@ pub(crate) fn plugin(app: &mut App) {
     app.add_observer(owner_inserted);
     app.add_observer(owner_discarded);
     app.add_observer(|on: OnRemove<OwnedBy>, world: DeferredWorld| owner_changed(world, on.entity));
-    app.add_observer(|on: OnInsert<ChildOf>, world: DeferredWorld| reparented(world, on.entity));
-    app.add_observer(|on: OnRemove<ChildOf>, world: DeferredWorld| reparented(world, on.entity));
+    app.add_observer(|on: OnAdd<ChildOf>, mut world: DeferredWorld| {
+        note_reparenting(&mut world, on.entity, None);
+    });
+    app.add_observer(|on: OnDiscard<ChildOf>, mut world: DeferredWorld| {
+        let former = parent_of(&world, on.entity);
+        note_reparenting(&mut world, on.entity, former);
+    });
+    app.add_observer(|on: OnAdd<Networked>, world: DeferredWorld| reused(world, on.entity));
+    app.add_observer(|on: OnRemove<Disabled>, world: DeferredWorld| reused(world, on.entity));
     app.add_observer(|on: OnInsert<Bandwidth>, commands: Commands| {
         bandwidth_changed(commands, on.entity);
     });
@@ -72,17 +83,20 @@ fn bandwidth_changed(mut commands: Commands, client: Entity) {
     });
 }
 
-/// Teleports the entity. Its `Transform` counts from another origin now, so it must not slide from
-/// the old one.
-fn reparented(mut world: DeferredWorld, entity: Entity) {
-    if world.get::<SyncTransform>(entity).is_none() {
-        return;
-    }
-    Running::<Server>::with_deferred(&mut world, |server, _| {
-        if server.groups.audience(entity).is_some() && !server.groups.is_despawned(entity) {
+/// Teleports an entity that comes out of a pool. If it went in during the same tick, clients have not
+/// heard of that, and would slide it from where it was.
+fn reused(mut world: DeferredWorld, entity: Entity) {
+    let is_published = Running::<Server>::with_deferred(&mut world, |server, _| {
+        let is_published =
+            server.groups.group_of(entity).is_some() && !server.groups.is_despawned(entity);
+        if is_published {
             server.published.force(entity, Force::Teleport);
         }
+        is_published
     });
+    if is_published == Some(true) {
+        world.commands().queue(move |world: &mut World| transform::note_jump(world, entity));
+    }
 }
 
 /// Captures the last values of an entity that is despawned, while its components are still there.

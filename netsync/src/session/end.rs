@@ -8,6 +8,7 @@ use crate::{
         clock::NetClock,
         ids::ResumeSecret,
         reason::DisconnectReason,
+        running::Running,
         session::{ConnectionState, SessionState, run_all},
         side::Side,
     },
@@ -15,6 +16,8 @@ use crate::{
     world::{
         components::LocalClient,
         lifecycle::{Disconnected, JoinProgress, LocalServer},
+        steps::Steps,
+        transform::basis,
     },
 };
 
@@ -45,8 +48,12 @@ pub(super) fn with_reason(world: &mut World, reason: DisconnectReason) {
     state.is_ending = true;
     state.generation += 1;
 
+    // The session may end while a frame is being drawn.
+    client::smoothing::show::take_back(world);
     let server_endpoint = server::stop(world);
     let player = client::stop(world, &reason);
+    Running::<Steps>::take(world);
+    basis::forget_all(world);
     reset_resources(world, &reason);
     world.resource_mut::<SessionState>().is_ending = false;
 

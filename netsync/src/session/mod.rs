@@ -24,6 +24,7 @@ use crate::{
     client::Client,
     link::endpoint::Endpoint,
     server::{Server, connections::peers::HostPlayerRemoved},
+    world::steps::Steps,
 };
 
 /// The log target of this module and its submodules.
@@ -75,6 +76,7 @@ pub(crate) fn plugin(app: &mut App) {
         .init_resource::<Running<Dirty>>()
         .init_resource::<Running<Client>>()
         .init_resource::<Running<Stripped>>()
+        .init_resource::<Running<Steps>>()
         .init_resource::<SessionState>()
         .init_resource::<Session>()
         .add_observer(end_without_host_player);

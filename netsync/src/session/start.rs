@@ -24,6 +24,7 @@ use crate::{
     world::{
         config::{ClientConfig, ServerConfig},
         lifecycle::LocalServer,
+        steps::Steps,
     },
 };
 
@@ -77,6 +78,7 @@ fn send_hello_now(world: &mut World) -> Result<(), DisconnectReason> {
 
 fn start_remote_client(world: &mut World, config: ClientConfig) -> Result<(), DisconnectReason> {
     let client = Client::new(world, config, Medium::Network)?;
+    Steps::start(world, client.schema.clone(), Side::Client, true);
     install_client(world, client);
     Ok(())
 }
@@ -96,6 +98,7 @@ fn start_server(
     world.resource_mut::<Session>().lingering.retain(|old| old.side == Side::Client);
     let settings = world.resource::<Settings>().clone();
     let mut endpoint = Endpoint::new(Side::Server, &settings);
+    let has_player = host_player.is_some();
     if let Some(transport) = host_player {
         endpoint.add(Box::new(transport), Medium::InProcess);
     }
@@ -116,6 +119,7 @@ fn start_server(
     }
 
     let schema = world.resource::<Registry>().0.clone();
+    Steps::start(world, schema.clone(), Side::Server, has_player);
     Server::start(world, schema, settings, endpoint, config.max_clients);
     world.insert_resource(LocalServer);
     world.insert_resource(ConnectionState::Online);

@@ -1,13 +1,14 @@
-//! Drives a session: the two systems that run in every frame of the app.
+//! Drives a session: the systems that run in every frame of the app, and around each fixed step.
 
 use std::time::Duration;
 
 use bevy_ecs::prelude::*;
-use bevy_time::{Real, Time};
+use bevy_time::{Fixed, Real, Time};
 
 use super::{Session, end};
 use crate::{
     base::{
+        clock::NetClock,
         running::Running,
         session::{SessionState, run_all},
         traffic::NetTraffic,
@@ -16,6 +17,7 @@ use crate::{
     link::endpoint::Flush,
     server,
     server::Server,
+    world::{steps::Steps, transform::blended},
 };
 
 /// Added to the end of each tick's span. It keeps multiples of the tick away from the edges of a
@@ -28,7 +30,10 @@ pub(crate) fn receive(world: &mut World) {
     world.resource_mut::<Session>().lingering.retain_mut(|old| old.endpoint.linger(elapsed));
     let deferred = std::mem::take(&mut world.resource_mut::<SessionState>().later);
     run_all(world, deferred);
-    if let Err(reason) = server::connections::receive::run(world, elapsed) {
+    let serve = |world: &mut World| server::connections::receive::run(world, elapsed);
+    if Running::<Server>::get(world).is_some()
+        && let Err(reason) = blended::without(world, serve)
+    {
         end::with_reason(world, reason);
     }
     if let Err(reason) = client::receive(world, elapsed) {
@@ -36,11 +41,38 @@ pub(crate) fn receive(world: &mut World) {
     }
 }
 
+/// Brings riders in line with their platforms, and all entities with their parents.
+pub(crate) fn place(world: &mut World) {
+    server::motion::bases::place(world);
+    client::replicas::riders::place(world);
+}
+
+pub(crate) fn before_step(world: &mut World) {
+    if Running::<Steps>::get(world).is_none() {
+        return;
+    }
+    let overstep = client::in_servers_game_time(world, world.resource::<Time<Fixed>>().overstep());
+    world.resource_mut::<NetClock>().overstep = overstep;
+    let owned = client::owned_samples(world);
+    Running::<Steps>::with(world, |steps, world| steps.begin(world, owned));
+}
+
+pub(crate) fn after_step(world: &mut World) {
+    if Running::<Steps>::get(world).is_none() {
+        return;
+    }
+    world.resource_mut::<NetClock>().overstep = Duration::ZERO;
+    place(world);
+    let owned = client::owned_samples(world);
+    Running::<Steps>::with(world, |steps, world| steps.end(world, owned));
+}
+
 /// Runs a tick if one is due, and then has both sides send.
 ///
 /// Packets go out over a network only in a frame in which a flush is due. Those between a host and
 /// its own player go out in every frame.
 pub(crate) fn publish(world: &mut World) {
+    place(world);
     let time = *world.resource::<Time<Real>>();
     let session = world.resource_mut::<Session>().into_inner();
     let is_tick_due = session.tick.fires(time.delta());

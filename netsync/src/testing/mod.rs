@@ -75,7 +75,11 @@ struct Ended(DisconnectReason);
 struct Machine {
     app: App,
     frozen: bool,
-    /// The time that has passed while it was frozen, which its next frame takes as well.
+    /// The time that its frames take, if that is not the time of a step.
+    frame_time: Option<Duration>,
+    /// The time that counts towards its next frame.
+    owed: Duration,
+    /// The time that has passed since its last frame, all of which the next one takes.
     missed: Duration,
 }
 
@@ -150,7 +154,13 @@ impl TestNet {
         for (_, schedule) in app.world_mut().resource_mut::<Schedules>().iter_mut() {
             schedule.set_executor(SingleThreadedExecutor::new());
         }
-        let mut machine = Machine { app, frozen: false, missed: Duration::ZERO };
+        let mut machine = Machine {
+            app,
+            frozen: false,
+            frame_time: None,
+            owed: Duration::ZERO,
+            missed: Duration::ZERO,
+        };
         // Runs `Startup`, and starts Bevy's clock, whose first frame takes no time.
         machine.update(Duration::ZERO);
         self.machines.push(machine);
@@ -194,6 +204,13 @@ impl TestNet {
         self.frame_time = time;
     }
 
+    /// Gives one machine a frame rate of its own: it runs in the first step after each `time`. Use
+    /// [`host_player`](Self::host_player) for the server's machine, even if that is dedicated. No
+    /// machine has more than one frame in a step, so make the steps the shortest.
+    pub fn set_frame_time_of(&mut self, machine: TestClient, time: Duration) {
+        self.machines[machine.0].frame_time = Some(time);
+    }
+
     /// The server's world. Commands queued on it are applied before the next step.
     pub fn server(&mut self) -> &mut World {
         self.client(SERVER)
@@ -208,7 +225,8 @@ impl TestNet {
         self.machines[machine.0].app.world()
     }
 
-    /// Runs one frame of the server, then one of each client.
+    /// Runs one frame of the server, then one of each client, unless a machine has a longer frame time
+    /// of its own.
     pub fn step(&mut self) {
         lock(&self.network).now += self.frame_time;
         for machine in &mut self.machines {
@@ -232,7 +250,9 @@ impl TestNet {
     /// If that takes over two minutes of virtual time, as when the game never stops changing things.
     #[track_caller]
     pub fn settle(&mut self) {
-        let tick = self.world(SERVER).resource::<Settings>().send_interval.max(self.frame_time);
+        let frame_times = self.machines.iter().filter_map(|machine| machine.frame_time);
+        let longest_frame = frame_times.fold(self.frame_time, Duration::max);
+        let tick = self.world(SERVER).resource::<Settings>().send_interval.max(longest_frame);
         let mut total = Duration::ZERO;
         let mut quiet = Duration::ZERO;
         while quiet < QUIET_TICKS * tick {
@@ -366,6 +386,12 @@ impl TestNet {
 impl Machine {
     fn update(&mut self, elapsed: Duration) {
         self.missed += elapsed;
+        self.owed += elapsed;
+        let frame_time = self.frame_time.unwrap_or(elapsed);
+        if self.owed < frame_time {
+            return;
+        }
+        self.owed = (self.owed - frame_time).min(frame_time);
         if !self.frozen {
             let elapsed = std::mem::take(&mut self.missed);
             self.app.insert_resource(TimeUpdateStrategy::ManualDuration(elapsed));

@@ -6,7 +6,7 @@ use super::{
     mask::Mask,
     motion_meta::{MotionMeta, Roles},
 };
-use crate::base::{index::FieldIndex, malformed::Malformed};
+use crate::base::{index::FieldIndex, malformed::Malformed, time::Millis};
 
 /// What the format has to know of a table.
 #[derive(Clone, Copy)]
@@ -18,6 +18,13 @@ pub(crate) struct TableLayout {
     pub(crate) diffed: Mask,
 }
 
+impl TableLayout {
+    #[inline]
+    fn needs_write_time(self, fields: Mask) -> bool {
+        fields.meets(self.roles.timed.and(self.roles.from_owner))
+    }
+}
+
 /// How much of a component is sent.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Part {
@@ -25,7 +32,8 @@ pub(crate) enum Part {
     Whole,
     /// Its [`MotionMeta`] and its unreliable fields.
     Motion,
-    /// A mask and those fields, of which one with `diff` may come as edits.
+    /// A mask and those fields, of which one with `diff` may come as edits. If one is both `timed`
+    /// and `from_owner`, the mask is followed by the time of the owner's write, or by a zero.
     Update,
     /// A mask and those fields, always as values.
     OwnerWrite,
@@ -38,6 +46,8 @@ pub(crate) struct ComponentHead {
     pub(crate) meta: Option<MotionMeta>,
     /// The fields that follow.
     pub(crate) fields: Mask,
+    /// When an owner wrote them, if that has to be known.
+    pub(crate) written_at: Option<Millis>,
     /// The fields that begin with the length of their edits.
     editable: Mask,
 }
@@ -48,10 +58,23 @@ impl ComponentHead {
         meta.write(layout.roles, out);
     }
 
-    /// Writes the head of a [`Part::Update`] or a [`Part::OwnerWrite`].
-    #[inline]
+    /// Writes the head of a [`Part::OwnerWrite`].
     pub(crate) fn write_fields(layout: TableLayout, fields: Mask, out: &mut Vec<u8>) {
         fields.write(layout.fields, out);
+    }
+
+    /// Writes the head of a [`Part::Update`]. `written_at` tells when an owner last wrote, if one may.
+    #[inline]
+    pub(crate) fn write_update(
+        layout: TableLayout,
+        fields: Mask,
+        written_at: impl FnOnce() -> Option<Millis>,
+        out: &mut Vec<u8>,
+    ) {
+        fields.write(layout.fields, out);
+        if layout.needs_write_time(fields) {
+            out.varint(written_at().unwrap_or_default().0);
+        }
     }
 
     #[inline]
@@ -70,7 +93,11 @@ impl ComponentHead {
             Part::Update | Part::OwnerWrite => Mask::read(layout.fields, reader)?,
         };
         let editable = if part == Part::Update { layout.diffed } else { Mask::NONE };
-        Ok(Self { meta, fields, editable })
+        let mut written_at = None;
+        if part == Part::Update && layout.needs_write_time(fields) {
+            written_at = Some(Millis(reader.varint()?)).filter(|time| time.0 != 0);
+        }
+        Ok(Self { meta, fields, written_at, editable })
     }
 
     /// Begins to read the next field. Returns its edits, or `None` if its value follows instead.

@@ -10,6 +10,8 @@ pub(crate) struct Roles {
     /// These are unreliable too, and either an owner writes all of them or none.
     pub(crate) interpolated: Mask,
     pub(crate) from_owner: Mask,
+    /// These are reliable, and are shown at the interpolated time.
+    pub(crate) timed: Mask,
 }
 
 impl Roles {

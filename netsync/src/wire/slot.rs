@@ -117,7 +117,7 @@ mod tests {
     /// Field 1 is reliable. Of the others, 0 and 3 are quantized, to three codes and to one.
     fn layout(interpolated: Mask) -> SlotLayout {
         let unreliable = Mask::all(5).without(Mask::only(FieldIndex(1)));
-        let roles = Roles { unreliable, interpolated, from_owner: Mask::NONE };
+        let roles = Roles { unreliable, interpolated, ..Roles::default() };
         SlotLayout::new(roles, |field| [3, 2, 0, 1, 0][usize::from(field)])
     }
 

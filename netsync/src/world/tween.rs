@@ -10,7 +10,8 @@ use crate::base::{clock::NetClock, interpolate::Interpolate};
 /// The type of a synced field that reaches a value in a given time, at a steady pace.
 ///
 /// A move is sent once. Every machine works out the rest from its [`NetClock`], so all of them see
-/// it at the same point, including a client that joins during the move.
+/// it at the same point, including a client that joins during the move. It runs on the server's
+/// [game time](NetClock::game_time), and so stands still while the server's game is paused.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -19,6 +20,7 @@ use crate::base::{clock::NetClock, interpolate::Interpolate};
 /// # use bevy_transform_0_19::components::Transform;
 /// # use netsync::prelude::*;
 /// #[derive(Component, NetSync)]
+/// #[require(Transform)]
 /// struct Lift {
 ///     #[sync]
 ///     position: Tween<Vec3>,
@@ -80,7 +82,7 @@ impl<T> Tween<T> {
     /// The time until the target is reached, which is zero from then on.
     pub fn remaining(&self, clock: &NetClock) -> Duration {
         let Some(way) = self.way(clock) else { return Duration::ZERO };
-        way.start.saturating_add(way.duration).saturating_sub(clock.now())
+        way.start.saturating_add(way.duration).saturating_sub(clock.game_time())
     }
 
     /// The latest move, unless it was timed by the clock of another run of a server.
@@ -93,7 +95,8 @@ impl<T: Interpolate + Clone> Tween<T> {
     /// Starts a move from the present value that reaches `target` after `duration`. With a duration
     /// of zero it jumps there.
     pub fn move_to(&mut self, target: T, duration: Duration, clock: &NetClock) {
-        let way = Way { from: self.value(clock), run: clock.run, start: clock.now(), duration };
+        let way =
+            Way { from: self.value(clock), run: clock.run, start: clock.game_time(), duration };
         let way = if duration.is_zero() { None } else { Some(way) };
         *self = Self { target, way };
     }
@@ -105,7 +108,7 @@ impl<T: Interpolate + Clone> Tween<T> {
         let Some(Way { from, start, duration, .. }) = self.way(clock) else {
             return self.target.clone();
         };
-        let elapsed = clock.now().saturating_sub(*start);
+        let elapsed = clock.game_time().saturating_sub(*start);
         if elapsed >= *duration {
             self.target.clone()
         } else if elapsed.is_zero() {

@@ -14,19 +14,13 @@ use crate::{
 
 pub(crate) const LOBBY: &str = "lobby";
 
-/// Metres that an avatar may be ahead of the speed limit, for rounding and uneven clocks.
-#[derive(Component)]
-struct Leeway(f32);
-
-const MAX_LEEWAY: f32 = 0.5;
-
 pub(crate) fn plugin(app: &mut App) {
     app.add_plugins(ball::plugin)
         .add_server_command(join)
         .add_server_command(change_room)
         .add_server_command(say)
         .add_server_command(wave)
-        .add_transform_validator(check_move)
+        .add_transform_validator(check_place)
         .add_observer(furnish_room.run_if(is_server))
         .add_observer(announce_arrival)
         .add_observer(announce_departure)
@@ -56,7 +50,9 @@ fn join(request: FromClient<Join>, owners: Query<&Owns>, mut commands: Commands)
         (Ok(name), Ok(room)) => (name, room),
     };
     commands.entity(client).move_to_room(&room);
-    let body = (SyncTransform::from_owner(), movement::entrance(id), Leeway(MAX_LEEWAY));
+    // A jump is checked by its height instead.
+    let sync = SyncTransform::from_owner().with_max_speed(RUN_SPEED).with_free_axis(Dir3::Y);
+    let body = (sync, movement::entrance(id));
     commands.spawn((Avatar { name }, OwnedBy(client), body)).move_to_room(room);
     request.reply(());
 }
@@ -87,18 +83,8 @@ fn wave(command: FromClient<Wave>, mut commands: Commands) {
     commands.entity(command.target()).send_rpc(To::AllExcept(command.sender()), Waved);
 }
 
-fn check_move(
-    write: OwnerWrite<Transform>,
-    mut avatars: Query<&mut Leeway>,
-) -> Result<Verdict<Transform>> {
-    let mut leeway = avatars.get_mut(write.entity)?;
-    let allowed = leeway.0 + 1.1 * RUN_SPEED * write.elapsed.as_secs_f32().min(1.0);
-    let distance = write.old.translation.xz().distance(write.new.translation.xz());
-    if distance > allowed || !movement::is_possible(write.new) {
-        return Ok(Verdict::Refuse);
-    }
-    leeway.0 = (allowed - distance).min(MAX_LEEWAY);
-    Ok(Verdict::Accept)
+fn check_place(write: OwnerWrite<Transform>) -> Verdict<Transform> {
+    if movement::is_possible(write.new) { Verdict::Accept } else { Verdict::Refuse }
 }
 
 fn announce_arrival(inserted: On<Insert, InRoom>, mut chat: Chat) {

@@ -62,7 +62,7 @@ fn impossible_moves_are_refused() {
             travelled += std::mem::replace(&mut last, now).translation.distance(now.translation);
             assert_eq!((now.scale, now.translation.y), (Vec3::ONE, 0.0));
         }
-        assert!(travelled <= 3.0 * 1.1 * RUN_SPEED + MAX_LEEWAY);
+        assert!(travelled <= 3.5 * RUN_SPEED);
         net.settle();
         net.assert_in_sync();
     }

@@ -4,17 +4,18 @@ use std::{env, fs};
 
 use super::*;
 
-/// Short, so that a shown frame falls within a millisecond of each sample's time. It also
-/// keeps the server's clock on whole milliseconds, which is what samples are stamped with.
+/// Short, so that a shown frame falls within a millisecond of each sample's time.
 const STEP: Duration = Duration::from_millis(2);
 /// Each loses other packets.
 const SPECTATORS: u64 = 4;
 const TOLERANCE: f32 = 0.02;
+/// Nothing moves this far in a [`STEP`].
+const JUMP: f32 = 0.2;
 
 /// What one spectator showed in each of its frames, and for which moment of the server's clock.
 type Film = Vec<(Duration, Vec<Vec2>)>;
 
-/// Plays the log to its end. Returns when the server left each frame behind, and the films.
+/// Plays the log to its end. Returns when the server reached each frame, and the films.
 fn play(log: Log) -> (Vec<Duration>, Vec<Film>) {
     let frames = log.frames.len();
     let mut net = load(TestNet::new(game), log);
@@ -26,11 +27,11 @@ fn play(log: Log) -> (Vec<Duration>, Vec<Film>) {
     let (mut times, mut films) = (Vec::new(), vec![Film::new(); spectators.len()]);
     let length = rcg::FRAME_TIME * frames as u32 + Duration::from_secs(1);
     for _ in 0..length.div_duration_f64(STEP) as u32 {
-        let before = net.server().resource::<NetClock>().now();
         net.step();
-        let playback = net.server().resource::<Playback>();
-        let has_ended = playback.paused && playback.frame > 0.0;
-        times.resize(playback.frame as usize + usize::from(has_ended), before);
+        let server = net.server();
+        let stepped_at =
+            server.resource::<NetClock>().now() - server.resource::<Time<Fixed>>().overstep();
+        times.resize(server.resource::<Playback>().frame as usize + 1, stepped_at);
         for (&spectator, film) in spectators.iter().zip(&mut films) {
             let world = net.client(spectator);
             film.push((world.resource::<NetClock>().shown(), shown(world)));
@@ -44,12 +45,15 @@ fn play(log: Log) -> (Vec<Duration>, Vec<Film>) {
     (times, films)
 }
 
-/// Between the two frames that were shown around that moment.
+/// Between the two frames that were shown around that moment. Nothing lies between the two ends of a
+/// teleport, which has happened by its moment.
 fn shown_at(film: &Film, time: Duration) -> impl Iterator<Item = Vec2> {
     let after = film.partition_point(|&(shown, _)| shown < time);
     let ((start, from), (end, to)) = (&film[after - 1], &film[after]);
     let share = (time - *start).div_duration_f32(*end - *start);
-    from.iter().zip(to).map(move |(from, &to)| from.lerp(to, share))
+    from.iter()
+        .zip(to)
+        .map(move |(from, &to)| if from.distance(to) > JUMP { to } else { from.lerp(to, share) })
 }
 
 fn assert_accurate(name: &str, log: impl Fn() -> Log) {

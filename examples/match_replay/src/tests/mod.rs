@@ -18,6 +18,10 @@ const FRAME: Duration = Duration::from_nanos(1_000_000_000 / 60);
 #[derive(Resource, Default)]
 struct Seen(Vec<(Shirt, Action, Option<Vec2>)>);
 
+/// What [`shown`] gave as a machine last drew a replay. A host has those values only while it draws.
+#[derive(Resource, Default)]
+struct Drawn(Vec<Vec2>);
+
 fn game(app: &mut App) {
     let note =
         |acted: On<Acted>, players: Query<&Player>, balls: Query<&Ball>, mut seen: ResMut<Seen>| {
@@ -25,6 +29,14 @@ fn game(app: &mut App) {
             seen.0.push((players.get(acted.entity).unwrap().shirt, acted.action, ball));
         };
     app.add_plugins(crate::game).init_resource::<Seen>().add_observer(note);
+    let draw = |world: &mut World| {
+        let spots = shown(world);
+        world.insert_resource(Drawn(spots));
+    };
+    app.add_systems(
+        PostUpdate,
+        draw.run_if(any_with_component::<Ball>).after(NetSyncSystems::Interpolate),
+    );
 }
 
 /// Left 10 passes after frame 2, right 6 tackles after 13, and left 9 shoots after 16. That is a

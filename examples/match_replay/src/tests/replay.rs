@@ -17,7 +17,7 @@ fn watching() -> (TestNet, TestClient) {
 fn film(net: &mut TestNet, player: TestClient, seconds: f32) -> Vec<Vec<Vec2>> {
     let frame = |_| {
         net.step();
-        shown(net.client(player))
+        net.client(player).resource::<Drawn>().0.clone()
     };
     (0..(seconds * 60.0) as u32).map(frame).collect()
 }
@@ -37,7 +37,7 @@ fn motion_is_smooth_for_a_spectator_and_for_the_host() {
         let player = if is_host { net.host_player() } else { spectator };
         for pair in film(&mut net, player, 2.0).windows(2) {
             let speed = (pair[1][13].x - pair[0][13].x) / FRAME.as_secs_f32();
-            assert!((3.75..6.25).contains(&speed), "{speed} m/s; on the host: {is_host}");
+            assert!((4.75..5.25).contains(&speed), "{speed} m/s; on the host: {is_host}");
         }
     }
 }
@@ -116,7 +116,8 @@ fn a_seek_slides_nobody() {
         let jumps: Vec<_> =
             film.windows(2).filter(|pair| apart(&pair[0], &pair[1]) > 1.0).collect();
         assert_eq!(jumps.len(), 1);
-        assert!(apart(&jumps[0][1], &logged(&log, 34)) < OFF);
+        let tolerance = if is_playing { 1.0 } else { OFF };
+        assert!(apart(&jumps[0][1], &logged(&log, 34)) < tolerance);
     }
 }
 

@@ -7,6 +7,7 @@
 pub(super) mod clock;
 mod commands;
 pub(super) mod farewell;
+pub(super) mod game_clock;
 pub(super) mod handshake;
 pub(super) mod pending;
 pub(crate) mod send;

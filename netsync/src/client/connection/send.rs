@@ -138,6 +138,9 @@ impl Client {
         }
         self.connection.confirm_calls();
         let Some(link) = self.connection.link() else { return };
+        if self.replicas.owner_writes.has_max_speed {
+            link.keep_heartbeat();
+        }
         for lane in [Lane::Unreliable, Lane::Reliable] {
             let acknowledgements = self.replicas.blocks.acknowledgements.on(lane);
             for chunk in acknowledgements.chunks(MotionAcks::PER_MESSAGE) {

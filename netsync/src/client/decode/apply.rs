@@ -19,7 +19,7 @@ use crate::{
     client::{
         Client,
         receive::EarlyRpc,
-        replicas::{departure::Departure, disabling, level_objects, stand_ins},
+        replicas::{departure::Departure, disabling, level_objects, riders, stand_ins},
     },
     link::lane::Lane,
     wire::frame::{Frame, RoomStage},
@@ -118,6 +118,7 @@ fn decode_with_rpcs(
     for rpc in rpcs {
         decoder.read_sections(&rpc.section, Lane::Unreliable)?;
     }
+    decoder.complete_departures()?;
     decoder.revive_targets()
 }
 
@@ -127,6 +128,9 @@ fn show(world: &mut World, mut effects: Effects, current: Current) {
     }
     effects.structure.apply(world);
     stand_ins::place(world);
+    if effects.has_new_bases {
+        current.run(world, [riders::place]);
+    }
     for &entity in effects.entered.iter().chain(&effects.unmarked) {
         current.run(world, [|world: &mut World| mark_in_scope(world, entity)]);
     }

@@ -2,7 +2,10 @@
 
 use bevy_ecs::prelude::*;
 
-use super::{Decoder, Liveness, ReceivedCall, schedule::Action};
+use super::{
+    Decoder, Liveness, ReceivedCall,
+    schedule::{Action, Guide},
+};
 use crate::{
     base::{index::CallIndex, limits::Bounds, malformed::Malformed, report},
     client::{
@@ -32,7 +35,11 @@ impl Decoder<'_> {
         if let Some(time) = time
             && self.is_delayed(replica)
         {
-            self.plan(time, Action::Call { index, target: replica, payload: payload.into() });
+            self.plan(
+                time,
+                Guide::Subject,
+                Action::Call { index, target: replica, payload: payload.into() },
+            );
         } else {
             self.play_rpc(index, replica, payload);
         }

@@ -25,6 +25,7 @@ impl Decoder<'_> {
         }
         let ty = &self.replicas.schema.components[table];
         let is_owner = ty.is::<Owner>();
+        self.effects.has_new_bases |= table == self.replicas.smoothing.pose_table;
         if ty.is::<DisabledOnServer>() && self.game_has(replica.local) {
             self.effects.disabled.push(replica.local);
         }
@@ -93,8 +94,9 @@ impl Decoder<'_> {
             // A new epoch voids what this player or the last owner wrote.
             direct = direct.or(roles.from_owner);
             if player_writes {
-                let now = smoothing.timelines.now().to_millis();
-                owner_writes.grant(replica, table, ty, meta.epoch, received, now);
+                // What the game moves in this frame is the motion since the frame before.
+                let since = smoothing.timelines.frame_before().to_millis();
+                owner_writes.grant(replica, table, ty, meta.epoch, received, since);
             } else {
                 owner_writes.revoke(component.key());
             }
@@ -111,15 +113,38 @@ impl Decoder<'_> {
             Sampler::Server => *on_host,
             Sampler::Owner(_) => player_writes,
         };
-        if roles.interpolated.is_empty() || is_sampled_here {
-            smoothing.stop(component.key());
+        if roles.interpolated.is_empty() {
             return direct;
         }
-        if update.sampled || update.new_epoch || update.changed.meets(roles.interpolated) {
-            let fields = roles.interpolated.iter();
-            let values = fields.map(|field| received.columns[field].boxed(row)).collect();
-            smoothing.add_sample(component.key(), ty, sampler, meta.timing, values);
+        let key = component.key();
+        let values = || roles.interpolated.iter().map(|field| received.columns[field].boxed(row));
+        // The time that the component is shown at changes when this machine starts or stops moving it.
+        let mut shown = None;
+        if update.new_writer && !update.has_jumped {
+            shown = match (is_sampled_here, smoothing.source(key)) {
+                (true, Some(_)) => smoothing.last_shown(key, ty),
+                (false, None) if !*on_host => ty.read_interpolated(self.world, replica.local),
+                _ => None,
+            };
         }
-        direct.without(roles.interpolated)
+
+        if is_sampled_here {
+            smoothing.stop(key);
+            if update.has_jumped && update.new_epoch {
+                smoothing.drop_fade(key);
+            }
+        } else {
+            direct = direct.without(roles.interpolated);
+            if update.sampled || update.new_epoch || update.changed.meets(roles.interpolated) {
+                smoothing.add_sample(key, ty, sampler, meta.timing, values().collect());
+            }
+        }
+        if let Some(shown) = shown {
+            smoothing.fade(key, ty, shown, values().collect());
+        }
+        if table == smoothing.pose_table {
+            self.replicas.find_leader(replica.local);
+        }
+        direct
     }
 }

@@ -11,6 +11,7 @@ mod healing;
 mod motion;
 mod schedule;
 mod structure;
+mod timed_fields;
 mod values;
 
 use std::collections::BTreeSet;
@@ -21,15 +22,16 @@ pub(super) use self::schedule::Schedule;
 use self::structure::Arrival;
 use super::{
     Client,
-    connection::pending::PendingRequests,
+    connection::{game_clock::GameClock, pending::PendingRequests},
     replicas::{
         ComponentKey, Presence, Replicas,
         departure::{Departure, DepartureCause},
         insertion::Insertion,
     },
+    smoothing::timeline::Source,
 };
 use crate::{
-    base::{index::TableIndex, malformed::Malformed, session::Deferred},
+    base::{clock::GamePace, index::TableIndex, malformed::Malformed, session::Deferred},
     link::lane::Lane,
     schema::{
         hook::{FieldKey, HookQueue, Occasion},
@@ -85,6 +87,8 @@ struct Effects {
     unmarked: Vec<Entity>,
     /// The local entities whose `Owner` has changed or gone.
     new_owners: Vec<Entity>,
+    /// Whether a pose has been written that may not count from its entity's parent.
+    has_new_bases: bool,
     hooks: HookQueue,
     /// Whether a snapshot has been completed.
     caught_up: bool,
@@ -121,9 +125,13 @@ pub(super) struct Decoder<'a> {
     /// The main tables of the components that are to be removed, together for each entity.
     removals: Vec<ComponentKey>,
     nested: NestedChanges,
-    /// The local entities whose parent has changed. A new parent is not delayed, so neither is the
-    /// `Transform` that goes with it.
+    /// The local entities whose parent has changed, and those that have been enabled. Neither is
+    /// delayed, so a teleport that goes with it is not either.
     reparented: Vec<Entity>,
+    reused: Vec<Entity>,
+    /// The slowest source that can be shared among those of the entities which this frame despawns.
+    cause: Option<Source>,
+    game_clock: &'a mut GameClock,
     /// Whether the frame has reached its part of a snapshot.
     in_snapshot: bool,
 }
@@ -146,6 +154,9 @@ impl<'a> Decoder<'a> {
             removals: Vec::new(),
             nested: NestedChanges::default(),
             reparented: Vec::new(),
+            reused: Vec::new(),
+            cause: None,
+            game_clock: &mut client.game_clock,
             in_snapshot: false,
         }
     }
@@ -158,7 +169,7 @@ impl<'a> Decoder<'a> {
                 Entry::Removal { entity, table } => {
                     self.check_table(table)?;
                     if let Some(&replica) = self.replicas.current.get(&entity) {
-                        self.remove_component(replica.local, table);
+                        self.remove_component(replica, table)?;
                     }
                 }
                 Entry::Component { entity, table, part, is_revealed } => {
@@ -195,6 +206,9 @@ impl<'a> Decoder<'a> {
                 }
             }
         }
+        if let Some(cause) = self.cause.take() {
+            self.schedule.note_cause(self.frame.tick, cause);
+        }
         self.complete_state()
     }
 
@@ -209,6 +223,7 @@ impl<'a> Decoder<'a> {
             Notice::Reset => {
                 self.replicas.current.clear();
                 self.replicas.has_stale = true;
+                self.game_clock.pace = GamePace::REAL;
                 *self.progress() = JoinProgress::default();
             }
             Notice::Remaining(remaining) => {
@@ -224,6 +239,9 @@ impl<'a> Decoder<'a> {
                 self.effects.caught_up = true;
             }
             Notice::Room(notice) => self.handle_room(notice),
+            Notice::GamePace(pace) => {
+                self.game_clock.set_pace(pace, &mut self.world.resource_mut())
+            }
         }
         Ok(())
     }
@@ -246,12 +264,16 @@ impl<'a> Decoder<'a> {
         self.effects.rooms.push(RoomEvent { stage: notice.stage, room: room.local });
     }
 
-    /// Ends a step that went well.
-    fn finish(mut self) -> Effects {
+    /// Does what the departures of a step call for.
+    fn complete_departures(&mut self) -> Result<(), Malformed> {
         if self.effects.caught_up && self.replicas.has_stale {
             self.drop_stale();
         }
-        self.play_last_calls();
+        self.play_last_calls()
+    }
+
+    /// Ends a step that went well.
+    fn finish(mut self) -> Effects {
         let insertions = std::mem::take(&mut self.insertions);
         self.queue_removals();
         let arrivals = if self.replicas.on_host { &[][..] } else { &self.effects.entered };

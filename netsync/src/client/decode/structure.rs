@@ -3,7 +3,11 @@
 use bevy_ecs::{entity::EntityIndex, prelude::*};
 use smallvec::SmallVec;
 
-use super::{Decoder, Liveness, schedule::Action, values::StoredComponent};
+use super::{
+    Decoder, Liveness,
+    schedule::{Action, Guide},
+    values::StoredComponent,
+};
 use crate::{
     base::{index::TableIndex, malformed::Malformed, running::Running, stripped::Stripped},
     client::{
@@ -36,8 +40,14 @@ impl Decoder<'_> {
     pub(super) fn note_departure(&mut self, entity: EntityIndex, cause: DepartureCause) {
         let Some(replica) = self.replicas.current.remove(&entity) else { return };
         self.departing.insert(replica.server);
-        if cause == DepartureCause::Despawned && self.is_on_a_timeline(replica.local) {
-            self.plan(self.frame.time, Action::Vanish(replica));
+        let may_wait = cause == DepartureCause::Despawned && !self.replicas.on_host;
+        if may_wait && let Some(playback) = self.replicas.timeline(replica.local) {
+            let source =
+                self.replicas.smoothing.source(playback).filter(|source| source.can_be_shared());
+            self.cause = self.cause.into_iter().chain(source).max_by_key(|source| source.interval);
+            self.plan(self.frame.time, Guide::Subject, Action::Vanish(replica));
+        } else if may_wait && self.has_timed_fields(replica.local) {
+            self.plan(self.frame.time, Guide::CauseOrCommon, Action::Vanish(replica));
         } else {
             self.effects.departures.push(Departure { server: replica.server, cause });
         }
@@ -92,7 +102,7 @@ impl Decoder<'_> {
             if self.replicas.store.tables[table].private {
                 self.concealed.insert(ComponentKey { entity: server, table });
             } else {
-                self.remove_component(replica.local, table);
+                self.remove_component(replica, table)?;
             }
         }
 
@@ -132,7 +142,7 @@ impl Decoder<'_> {
     pub(super) fn complete_state(&mut self) -> Result<(), Malformed> {
         while let Some(ComponentKey { entity: server, table }) = self.concealed.pop_first() {
             if let Some(replica) = self.replicas.ids.received(server) {
-                self.conceal(replica, table);
+                self.conceal(replica, table)?;
             }
         }
         let mut arrivals = std::mem::take(&mut self.arrivals);
@@ -147,22 +157,28 @@ impl Decoder<'_> {
             let liveness =
                 if kind == ArrivalKind::Entered { Liveness::CatchUp } else { Liveness::Live };
             let Some(replica) = self.replicas.ids.received(server) else { continue };
+            // Its parent may have come after it.
+            self.replicas.find_leader(replica.local);
             if self.replicas.ids.presence(replica.local) != Presence::Veiled {
                 continue;
             }
             if liveness == Liveness::Live && self.is_on_a_timeline(replica.local) {
-                self.plan(self.frame.time, Action::Appear(replica));
+                self.plan(self.frame.time, Guide::Subject, Action::Appear(replica));
             } else {
                 self.unveil(replica, liveness);
             }
         }
         for entity in std::mem::take(&mut self.reparented) {
-            self.replicas.smoothing.skip_to_jump(entity);
+            self.replicas.smoothing.skip_to_jump(entity, false);
+            self.replicas.find_leader(entity);
             if self.replicas.ids.presence(entity) == Presence::InScope
                 && let Some(parent) = self.veiled_parent(entity)
             {
                 self.unveil(parent, Liveness::Live);
             }
+        }
+        for entity in std::mem::take(&mut self.reused) {
+            self.replicas.smoothing.skip_to_jump(entity, true);
         }
         Ok(())
     }
@@ -200,6 +216,7 @@ impl Decoder<'_> {
 
     fn bring_into_scope(&mut self, replica: Replica, liveness: Liveness) {
         self.effects.entered.push(replica.local);
+        self.effects.has_new_bases = true;
         if !self.replicas.on_host && self.replicas.borrowed.contains(replica.local) {
             self.effects.enabled.push(replica.local);
             self.take_over(replica.local);
@@ -229,12 +246,12 @@ impl Decoder<'_> {
 
     /// Takes away a private table. A wholly private component is removed, and the private fields of
     /// any other go back to their defaults.
-    fn conceal(&mut self, replica: Replica, table: TableIndex) {
-        let Some(row) = self.replicas.store.row(replica.local, table) else { return };
+    fn conceal(&mut self, replica: Replica, table: TableIndex) -> Result<(), Malformed> {
+        let Some(row) = self.replicas.store.row(replica.local, table) else { return Ok(()) };
         if self.replicas.store.tables[table].main == table {
-            self.remove_component(replica.local, table);
-            return;
+            return self.remove_component(replica, table);
         }
+        self.catch_up_with_fields(replica.server, table)?;
         let component = StoredComponent { replica, table, row };
         let occasion = self.occasion(component, Liveness::CatchUp);
         let schema = self.replicas.schema.clone();
@@ -248,6 +265,7 @@ impl Decoder<'_> {
         }
         self.write_to_world(component, ty.all_fields());
         self.replicas.drop_component(replica.local, table);
+        Ok(())
     }
 
     /// Queues the step's removals, each entity's as one bundle.
@@ -275,12 +293,21 @@ impl Decoder<'_> {
     }
 
     /// Removes a component, with its private half, from the received copy and a client's world.
-    pub(super) fn remove_component(&mut self, entity: Entity, table: TableIndex) {
+    pub(super) fn remove_component(
+        &mut self,
+        replica: Replica,
+        table: TableIndex,
+    ) -> Result<(), Malformed> {
+        let entity = replica.local;
         let ty = &self.replicas.schema.components[table];
-        if sets_origin(ty) || ty.is::<DisabledOnServer>() {
+        if sets_origin(ty) {
             self.reparented.push(entity);
+        } else if ty.is::<DisabledOnServer>() {
+            self.reused.push(entity);
         }
+        self.catch_up_with_fields(replica.server, table)?;
         if let Some(half) = self.replicas.store.tables[table].private_half {
+            self.catch_up_with_fields(replica.server, half)?;
             self.replicas.drop_component(entity, half);
         }
         let had_it = self.replicas.drop_component(entity, table);
@@ -295,6 +322,7 @@ impl Decoder<'_> {
                 self.effects.new_owners.push(entity);
             }
         }
+        Ok(())
     }
 }
 

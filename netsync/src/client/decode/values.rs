@@ -49,6 +49,10 @@ pub(super) struct ComponentUpdate {
     pub(super) sampled: bool,
     /// Whether the server has taken over from whoever wrote the component.
     pub(super) new_epoch: bool,
+    /// Whether another machine writes it than before.
+    pub(super) new_writer: bool,
+    /// Whether it has teleported.
+    pub(super) has_jumped: bool,
 }
 
 impl Decoder<'_> {
@@ -120,14 +124,23 @@ impl Decoder<'_> {
             }
         }
 
+        let mut delayed = Mask::NONE;
+        if head.fields.meets(roles.timed) && !update.is_new {
+            if liveness == Liveness::Live && !update.new_epoch {
+                delayed = self.fields_to_delay(component, &head);
+            }
+            if delayed != head.fields.and(roles.timed) {
+                self.catch_up_with_fields(replica.server, table)?;
+            }
+        }
+
         let occasion = self.occasion(component, liveness);
         for field in head.fields.iter() {
             if outdated.contains(field) {
                 self.replicas.schema.components[table].skip_field(&head, field, None, reader)?;
-            } else if let Some(edits) = head.read_edits(field, reader)? {
-                self.apply_edits(component, field, occasion, edits)?;
-                update.changed.insert(field);
-            } else if self.read_field(component, field, occasion, reader)? {
+            } else if delayed.contains(field) {
+                self.delay_field(component, &head, field, reader)?;
+            } else if self.read_value_or_edits(component, &head, field, occasion, reader)? {
                 update.changed.insert(field);
             }
         }
@@ -163,6 +176,8 @@ impl Decoder<'_> {
             new.timing = old.motion.timing;
         }
         update.new_epoch = new.epoch != old.motion.epoch;
+        update.new_writer = !update.is_new && new.writer != old.motion.writer;
+        update.has_jumped = new.timing.jumps != old.motion.timing.jumps;
         update.sampled = update.is_new || new.timing != old.motion.timing;
         metas[row] = ReceivedMeta { motion: new, tick: old.tick.max(self.frame.tick) };
         motion_is_ahead
@@ -183,6 +198,23 @@ impl Decoder<'_> {
     pub(super) fn game_has(&self, entity: Entity) -> bool {
         self.replicas.ids.presence(entity) == Presence::InScope
             && (self.replicas.on_host || self.world.get_entity(entity).is_ok())
+    }
+
+    /// Reads the next field of the component that has this `head`, and returns whether it changed.
+    #[inline]
+    pub(super) fn read_value_or_edits(
+        &mut self,
+        component: StoredComponent,
+        head: &ComponentHead,
+        field: FieldIndex,
+        occasion: Option<Occasion>,
+        reader: &mut Reader,
+    ) -> Result<bool, Malformed> {
+        let Some(edits) = head.read_edits(field, reader)? else {
+            return self.read_field(component, field, occasion, reader);
+        };
+        self.apply_edits(component, field, occasion, edits)?;
+        Ok(true)
     }
 
     /// Reads a field's whole value, and returns whether it changed.

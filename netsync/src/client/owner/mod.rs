@@ -7,6 +7,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use bevy_ecs::prelude::*;
+use bytes::Bytes;
 
 use super::replicas::{ComponentKey, Ids, Replica};
 use crate::{
@@ -26,6 +27,10 @@ use crate::{
         message::{Message, WriteHead},
         motion_meta::Timing,
         value::ValueError,
+    },
+    world::{
+        steps::{self, Moment},
+        transform::{max_speed::MaxSpeed, riding, synced::POSE},
     },
 };
 
@@ -56,6 +61,8 @@ pub(crate) struct OwnerWrites {
     components: BTreeMap<ComponentKey, OwnedComponent>,
     /// Rises with each look at a component, so that the server can put the writes in order.
     sequence: u64,
+    /// Whether the server checks the speed of any of them.
+    pub(crate) has_max_speed: bool,
 }
 
 /// What this player has sent of the components of one entity.
@@ -64,10 +71,11 @@ pub(crate) struct Grants(Vec<(TableIndex, OwnedComponent)>);
 
 impl OwnerWrites {
     pub(crate) fn new(sequence: u64) -> Self {
-        Self { components: BTreeMap::new(), sequence }
+        Self { components: BTreeMap::new(), sequence, has_max_speed: false }
     }
 
-    /// Lets the player write a component, starting over from the server's values in `received`.
+    /// Lets the player write a component, starting over from the server's values in `received`. Any
+    /// move away from those begins at `since`.
     pub(crate) fn grant(
         &mut self,
         replica: Replica,
@@ -75,7 +83,7 @@ impl OwnerWrites {
         ty: &ComponentType,
         epoch: u64,
         received: Row,
-        now: Millis,
+        since: Millis,
     ) {
         let fields = ty.roles.from_owner.iter();
         let owned = OwnedComponent {
@@ -85,8 +93,10 @@ impl OwnerWrites {
                 .map(|field| (field, received.columns[field].boxed(received.row)))
                 .collect(),
             timing: Timing::default(),
-            unchanged_at: now,
+            unchanged_at: since,
             may_be_lost: false,
+            has_jumped: false,
+            repeat: None,
         };
         self.components.insert(ComponentKey { entity: replica.local, table }, owned);
     }
@@ -119,6 +129,17 @@ impl OwnerWrites {
         self.components.contains_key(&component)
     }
 
+    pub(crate) fn granted(&self) -> impl Iterator<Item = ComponentKey> {
+        self.components.keys().copied()
+    }
+
+    /// Has the component's next sample go out with the next tick, as a teleport.
+    pub(crate) fn note_jump(&mut self, component: ComponentKey) {
+        if let Some(owned) = self.components.get_mut(&component) {
+            owned.has_jumped = true;
+        }
+    }
+
     /// Whether any write, or the end of any move, has yet to be sent.
     #[cfg(feature = "testing")]
     pub(crate) fn is_busy(&self, world: &World, schema: &Schema) -> bool {
@@ -130,8 +151,11 @@ impl OwnerWrites {
 
     /// Sends the fields that have changed and are due.
     pub(crate) fn send(&mut self, world: &mut World, mut sender: Sender) {
-        let now = Millis::from(world.resource::<NetClock>().now());
+        let frame_time = world.resource::<NetClock>().now();
+        let now = Millis::from(frame_time);
+        self.has_max_speed = false;
         for (&ComponentKey { entity, table }, owned) in &mut self.components {
+            self.has_max_speed |= world.get::<MaxSpeed>(entity).is_some();
             let ty = &sender.schema.components[table];
             let due = match sender.cause {
                 SendCause::Tick(span) => ty.due(world, entity, span, ty.due_by_default(span)),
@@ -152,11 +176,27 @@ impl OwnerWrites {
             if !changed.is_empty() {
                 owned.send(world, ty, head, changed, Lane::Reliable, &mut sender);
             }
-            if due.meets(unreliable) {
-                if let Some(lane) = owned.sample(world, ty, unreliable, now, &sender) {
+            let moment = steps::moment(world, (entity, table), frame_time);
+            let is_due = match sender.cause {
+                SendCause::Tick(_) => {
+                    let interval = moment.interval(ty.sample_interval(
+                        world,
+                        entity,
+                        unreliable,
+                        sender.tick_interval,
+                    ));
+                    let is_due = due.meets(unreliable) || owned.has_news(world, interval);
+                    owned.has_jumped || moment.calls_for_sample(owned.timing.time, interval, is_due)
+                }
+                SendCause::BeforeMessage => !unreliable.is_empty(),
+            };
+            if is_due {
+                if let Some(lane) = owned.sample(world, ty, unreliable, moment, &sender) {
                     let head = WriteHead { timing: owned.timing, ..head };
                     owned.send(world, ty, head, unreliable, lane, &mut sender);
                 }
+            } else if let Some(repeat) = owned.repeat.take() {
+                owned.repeat = repeat.send(sender.link);
             } else if owned.timing.is_at_rest() && owned.changed(world, ty, unreliable).is_empty() {
                 // A component at rest is looked at every tick, to know when it sets out.
                 owned.unchanged_at = now;
@@ -178,6 +218,23 @@ struct OwnedComponent {
     unchanged_at: Millis,
     /// Whether their latest sample went out unreliably.
     may_be_lost: bool,
+    /// Whether the game has teleported it since that sample.
+    has_jumped: bool,
+    repeat: Option<Repeat>,
+}
+
+/// A sample that is sent again in the ticks before the next, on a link that loses packets.
+struct Repeat {
+    message: Bytes,
+    copies_left: u8,
+}
+
+impl Repeat {
+    /// Sends a copy, and returns what is left to send.
+    fn send(self, link: &mut Lanes) -> Option<Self> {
+        link.send_repeat(self.message.clone());
+        (self.copies_left > 1).then(|| Self { copies_left: self.copies_left - 1, ..self })
+    }
 }
 
 impl OwnedComponent {
@@ -193,24 +250,35 @@ impl OwnedComponent {
         changed.unwrap_or_default()
     }
 
+    /// Whether the next sample should not wait, as it has a new interval or a new platform.
+    fn has_news(&self, world: &World, interval: Millis) -> bool {
+        let sent_pose = self.sent.get(&POSE).and_then(|sent| sent.downcast_ref());
+        (interval != self.timing.interval && !self.timing.is_at_rest())
+            || sent_pose
+                .is_some_and(|sent| riding::has_changed_platform(world, self.replica.local, sent))
+    }
+
     /// Takes a sample of the unreliable `fields`. Returns its lane if it has to be sent.
     fn sample(
         &mut self,
         world: &World,
         ty: &ComponentType,
         fields: Mask,
-        now: Millis,
+        moment: Moment,
         sender: &Sender,
     ) -> Option<Lane> {
         let is_before_message = matches!(sender.cause, SendCause::BeforeMessage);
         let moved = !self.changed(world, ty, fields).is_empty();
-        self.timing.interval =
-            ty.sample_interval(world, self.replica.local, fields, sender.tick_interval);
+        let has_jumped = std::mem::take(&mut self.has_jumped);
+        let interval = ty.sample_interval(world, self.replica.local, fields, sender.tick_interval);
+        self.timing.interval = moment.interval(interval);
+        self.repeat = None;
         if moved {
-            self.timing.moved(now, self.unchanged_at);
+            self.timing.jumps += u64::from(has_jumped);
+            self.timing.moved(moment.time(), moment.as_of(self.unchanged_at));
         } else {
-            self.unchanged_at = now;
-            let stopped = self.timing.stayed(now);
+            self.unchanged_at = moment.time();
+            let stopped = self.timing.stayed(moment.time());
             let must_repeat = is_before_message && self.may_be_lost;
             if !stopped && !must_repeat {
                 return None;
@@ -262,6 +330,10 @@ impl OwnedComponent {
         };
         // Only the reliable lane can split a message into pieces.
         let lane = if message.len() > MAX_PIECE { Lane::Reliable } else { lane };
+        let copies_left = sender.link.copies();
+        if lane == Lane::Unreliable && copies_left > 0 {
+            self.repeat = Some(Repeat { message: message.clone().into(), copies_left });
+        }
         lane.send(sender.link, message);
     }
 }

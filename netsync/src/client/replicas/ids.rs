@@ -82,7 +82,6 @@ impl Ids {
     }
 
     /// The local entity for the server's, if the game has it.
-    #[cfg(feature = "testing")]
     pub(crate) fn in_scope(&self, server: Entity) -> Option<Entity> {
         self.local(server).filter(|&local| self.presence(local) == Presence::InScope)
     }

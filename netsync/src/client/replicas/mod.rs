@@ -17,6 +17,7 @@ pub(crate) mod insertion;
 pub(crate) mod level_objects;
 pub(crate) mod mistakes;
 mod references;
+pub(crate) mod riders;
 pub(crate) mod stand_ins;
 
 use std::{any::TypeId, sync::Arc};
@@ -33,10 +34,7 @@ use typed_index_collections::TiVec;
 
 pub(crate) use self::ids::{Ids, Presence, Replica};
 use self::{blocks::ReceivedBlocks, borrowed::Borrowed, references::References};
-use super::{
-    owner::OwnerWrites,
-    smoothing::{Smoothing, timeline::Source},
-};
+use super::{owner::OwnerWrites, smoothing::Smoothing};
 use crate::{
     base::{
         ids::{ClientId, JoinId},
@@ -45,9 +43,12 @@ use crate::{
         side::Side,
         time::Tick,
     },
-    schema::{Schema, hook::FieldKey, store::Store},
+    schema::{Schema, access::typed, hook::FieldKey, store::Store},
     wire::{frame::RoomNotice, motion_meta::MotionMeta},
-    world::hierarchy::footing::Footing,
+    world::{
+        hierarchy::footing::Footing,
+        transform::{placing::MAX_CHAIN, pose::Pose, synced::POSE},
+    },
 };
 
 /// One table of one entity. The entity is the local one, unless its holder says otherwise.
@@ -113,6 +114,7 @@ impl Replicas {
             metas: vec![TiVec::new(); schema.components.len()].into(),
             borrowed: Borrowed::new(&schema),
             superseded: Vec::new(),
+            smoothing: Smoothing::new(&schema, settings.send_interval),
             schema,
             on_host,
             player: None,
@@ -121,7 +123,6 @@ impl Replicas {
             has_stale: false,
             references: References::default(),
             blocks: ReceivedBlocks::default(),
-            smoothing: Smoothing::new(settings.send_interval),
             owner_writes: OwnerWrites::new(settings.first_count()),
             loading: EntityHashMap::default(),
             announced: EntityHashMap::default(),
@@ -179,13 +180,28 @@ impl Replicas {
         self.announced.remove(&entity);
     }
 
-    /// The timeline that the entity is shown on: its own, or its nearest ancestor's.
-    pub(crate) fn timeline(&self, entity: Entity) -> Option<Source> {
-        /// The search needs a limit, since a server could send a cycle of parents.
-        const MAX_DEPTH: usize = 64;
-        std::iter::successors(Some(entity), |&entity| self.parents(entity).next())
-            .take(MAX_DEPTH)
-            .find_map(|entity| self.smoothing.source(entity))
+    /// The playback at whose time the entity is shown: its own, or its nearest ancestor's.
+    pub(crate) fn timeline(&self, entity: Entity) -> Option<ComponentKey> {
+        self.lineage(entity).find_map(|entity| self.smoothing.leading_component(entity))
+    }
+
+    /// The entity and its ancestors. It has a limit, since a server could send a ring of parents.
+    fn lineage(&self, entity: Entity) -> impl Iterator<Item = Entity> {
+        std::iter::successors(Some(entity), |&entity| self.parents(entity).next()).take(MAX_CHAIN)
+    }
+
+    /// Has the entity's pose keep time with the nearest pose above its latest basis.
+    pub(crate) fn find_leader(&mut self, entity: Entity) {
+        let table = self.smoothing.pose_table;
+        let Some(row) = self.store.row(entity, table) else { return };
+        let basis = typed::<Pose>(self.store.tables[table].columns[POSE].get(row)).basis;
+        let has_pose =
+            |&other: &Entity| self.smoothing.source(self.smoothing.pose_key(other)).is_some();
+        let leader = basis.entity().and_then(|server| {
+            let base = self.ids.received(server).map(|base| base.local);
+            self.lineage(base.or_else(|| self.parents(entity).next())?).find(has_pose)
+        });
+        self.smoothing.set_leader(entity, leader);
     }
 
     /// The entities that would despawn this one with them: the targets of its linked relationships,
@@ -211,7 +227,7 @@ impl Replicas {
 
     /// Drops the timelines and the blocks that nothing uses any more.
     pub(crate) fn sweep(&mut self, frame_tick: Tick) {
-        self.smoothing.drop_unused_timelines();
+        self.smoothing.timelines.drop_unused();
         self.blocks.drop_unused(frame_tick, |replica, block| {
             self.store
                 .rows(replica.local)

@@ -1,86 +1,86 @@
-//! Writes the smoothed values of interpolated fields into the world.
+//! Decides what the player is shown of interpolated fields.
 //!
-//! Each interpolated component has a [`Playback`] of its samples, which is shown at the time of its
-//! [`timeline`]. A host's game must simulate with accepted values alone, so there a smoothed value
-//! is only *lent* to the world for rendering, and taken back afterwards.
+//! Each interpolated component that another machine moves has a [`Playback`] of its samples. That is
+//! shown at about the time of its [`timeline`], as [`pacing`] decides, and [`show`] writes the result
+//! into the world.
 
+mod fade;
+mod loans;
+mod pacing;
 mod playback;
+mod playbacks;
+pub(crate) mod show;
 pub(crate) mod time;
 pub(crate) mod timeline;
+mod transit;
 
-use std::{any::Any, time::Duration};
+use std::time::Duration;
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
-use bevy_platform::collections::HashSet;
-use smallvec::SmallVec;
+use bevy_platform::collections::{HashMap, HashSet};
 
 use self::{
+    fade::{FADE_TIME, Fade},
+    loans::Loans,
     playback::{Keyframe, Playback, SampleValues},
+    playbacks::Playbacks,
     time::FloatMillis,
     timeline::{Sampler, Source, Timelines},
+    transit::Transit,
 };
-use super::{Client, replicas::ComponentKey};
+use super::replicas::ComponentKey;
 use crate::{
-    base::{
-        index::{FieldIndex, TableIndex},
-        running::Running,
-        time::Millis,
-    },
+    base::{index::TableIndex, time::Millis},
     schema::{Schema, access::Boxed, component::ComponentType},
     wire::motion_meta::Timing,
-    world::transform,
+    world::transform::{pose::Pose, synced},
 };
 
 /// How far past the clock a time from the server is believed.
 const MAX_AHEAD: FloatMillis = FloatMillis(1000.0);
 
-/// A field of a host's world that holds a smoothed value until the end of the frame.
-struct LentField {
-    component: ComponentKey,
-    field: FieldIndex,
-    /// The value that the game simulates with.
-    accepted: Boxed,
-    /// The smoothed value, as the field holds it.
-    shown: Boxed,
-}
-
-/// The playback of one of an entity's components.
-struct TablePlayback {
-    table: TableIndex,
-    playback: Playback,
-}
-
 /// The state of interpolation for all of a player's entities.
 pub(crate) struct Smoothing {
     pub(crate) timelines: Timelines,
-    playbacks: EntityHashMap<SmallVec<[TablePlayback; 1]>>,
+    /// The table of `SyncTransform`.
+    pub(crate) pose_table: TableIndex,
+    playbacks: Playbacks,
     /// The components that are written each frame. On a client those are the ones that have not
     /// settled. On a host they are all, since its world moves before their samples come.
     active: HashSet<ComponentKey>,
     /// Whether every component had settled when it was last shown.
     settled: bool,
-    lent: Vec<LentField>,
+    fades: HashMap<ComponentKey, Fade>,
+    transits: EntityHashMap<Transit>,
+    loans: Loans,
 }
 
 impl Smoothing {
-    pub(crate) fn new(tick_interval: Duration) -> Self {
+    pub(crate) fn new(schema: &Schema, tick_interval: Duration) -> Self {
         Self {
             timelines: Timelines::new(tick_interval),
-            playbacks: EntityHashMap::default(),
+            pose_table: synced::table(schema),
+            playbacks: Playbacks::default(),
             active: HashSet::default(),
             settled: true,
-            lent: Vec::new(),
+            fades: HashMap::default(),
+            transits: EntityHashMap::default(),
+            loans: Loans::default(),
         }
     }
 
     #[cfg(feature = "testing")]
     pub(crate) fn is_busy(&self) -> bool {
-        !self.settled
+        !self.settled || !self.fades.is_empty() || !self.transits.is_empty()
     }
 
     /// Limits a time from the server to the near future, so that it keeps nothing waiting for good.
     pub(crate) fn plausible_time(&self, time: Millis) -> FloatMillis {
         FloatMillis::from(time).min(self.timelines.now() + MAX_AHEAD)
+    }
+
+    pub(crate) fn pose_key(&self, entity: Entity) -> ComponentKey {
+        ComponentKey { entity, table: self.pose_table }
     }
 
     /// Adds a sample of a component, and starts its playback if that is the first.
@@ -92,21 +92,69 @@ impl Smoothing {
         timing: Timing,
         values: SampleValues,
     ) {
-        let ComponentKey { entity, table } = component;
         let source = Source { sampler, interval: timing.interval };
         let keyframe = Keyframe { time: self.plausible_time(timing.time), values };
-        let playbacks = self.playbacks.entry(entity).or_default();
-        if let Some(playback) = find_playback(playbacks, table) {
-            playback.source = source;
-            let seen = self.timelines.playhead(source).seen;
-            if let Some(needed_at) = playback.push(ty, timing, keyframe, seen) {
-                self.timelines.note_arrival(source, needed_at);
-            }
-        } else {
-            let playback = Playback::new(source, timing, keyframe);
-            playbacks.push(TablePlayback { table, playback });
-        }
         self.active.insert(component);
+        self.playhead(component);
+        let Some(playback) = self.playbacks.get_mut(component) else {
+            self.timelines.join(source);
+            self.playbacks.insert(component, Playback::new(source, timing, keyframe));
+            return;
+        };
+        let basis = |keyframe: &Keyframe| Some(keyframe.values[0].downcast_ref::<Pose>()?.basis);
+        if basis(playback.newest()) != basis(&keyframe) {
+            self.transits.entry(component.entity).or_default();
+        }
+        let old_source = std::mem::replace(&mut playback.source, source);
+        let needed_at = playback.push(ty, timing, keyframe);
+        if source != old_source {
+            // The gap before this sample says nothing about its new timeline.
+            self.timelines.leave(old_source);
+            self.timelines.join(source);
+        } else if let Some(needed_at) = needed_at {
+            self.timelines.note_arrival(source, needed_at);
+        }
+    }
+
+    /// Names the entity at whose time the pose of this one is shown, at the earliest.
+    pub(crate) fn set_leader(&mut self, entity: Entity, leader: Option<Entity>) {
+        if let Some(playback) = self.playbacks.get_mut(self.pose_key(entity)) {
+            playback.leader = leader;
+        }
+    }
+
+    /// The values that the player was last shown of a component with a playback.
+    pub(crate) fn last_shown(
+        &mut self,
+        component: ComponentKey,
+        ty: &ComponentType,
+    ) -> Option<Vec<Boxed>> {
+        let time = self.playhead(component)?.seen;
+        Some(ty.copy_sample(&self.playbacks.get(component)?.values_at(ty, time)))
+    }
+
+    /// Has a component that was `shown` with other values than its `actual` ones come round to those.
+    pub(crate) fn fade(
+        &mut self,
+        component: ComponentKey,
+        ty: &ComponentType,
+        shown: Vec<Boxed>,
+        actual: Vec<Boxed>,
+    ) {
+        let playhead = self.playhead(component);
+        let fade = match playhead.zip(self.playbacks.get_mut(component)) {
+            Some((playhead, playback)) => {
+                // Its first sample is due only after the delay, and it must not stand still until then.
+                // The player was about as far ahead of that sample as the delay takes it back.
+                let earlier: Vec<_> = ty.mix(&shown, &actual, 2.0);
+                playback.lead_in(Keyframe { time: playhead.seen, values: earlier.into() });
+                let actual = ty.copy_sample(&playback.values_at(ty, playhead.seen));
+                // Any faster, and the fade would cancel the motion.
+                Fade { shown, actual, starts_at: playhead.seen, duration: FADE_TIME * 2.0 }
+            }
+            None => Fade { shown, actual, starts_at: self.timelines.now(), duration: FADE_TIME },
+        };
+        self.fades.insert(component, fade);
     }
 
     /// Has a component's smoothed values written again, as is needed after it was inserted.
@@ -119,10 +167,11 @@ impl Smoothing {
         self.active.contains(&component)
     }
 
-    /// Shows the entity's latest teleport at once.
-    pub(crate) fn skip_to_jump(&mut self, entity: Entity) {
-        if let Some(playbacks) = self.playbacks.get_mut(&entity) {
-            for entry in playbacks {
+    /// Shows the latest teleport of the entity's components at once. A pose can wait for its time if
+    /// it only has to count from somewhere else, and is skipped only `with_pose`.
+    pub(crate) fn skip_to_jump(&mut self, entity: Entity, with_pose: bool) {
+        for entry in self.playbacks.of_mut(entity) {
+            if with_pose || entry.table != self.pose_table {
                 entry.playback.skip_to_jump();
             }
         }
@@ -130,120 +179,29 @@ impl Smoothing {
 
     /// Stops interpolating a component, and drops its samples.
     pub(crate) fn stop(&mut self, component: ComponentKey) {
-        let Some(playbacks) = self.playbacks.get_mut(&component.entity) else { return };
-        playbacks.retain(|entry| entry.table != component.table);
-        if playbacks.is_empty() {
-            self.playbacks.remove(&component.entity);
+        let Some(playback) = self.playbacks.remove(component) else { return };
+        self.timelines.leave(playback.source);
+        self.fades.remove(&component);
+        if component.table == self.pose_table {
+            self.transits.remove(&component.entity);
         }
     }
 
-    /// The slowest source among the entity's components, if it is interpolated on this machine.
-    pub(crate) fn source(&self, entity: Entity) -> Option<Source> {
-        let sources = self.playbacks.get(&entity)?.iter().map(|entry| entry.playback.source);
-        sources.max_by_key(|source| source.interval)
+    /// Drops what is left to fade of a component that jumps.
+    pub(crate) fn drop_fade(&mut self, component: ComponentKey) {
+        self.fades.remove(&component);
     }
 
-    pub(crate) fn drop_unused_timelines(&mut self) {
-        let used: HashSet<_> =
-            self.playbacks.values().flatten().map(|entry| entry.playback.source).collect();
-        self.timelines.retain(|source| used.contains(&source));
+    pub(crate) fn source(&self, component: ComponentKey) -> Option<Source> {
+        self.playbacks.get(component).map(|playback| playback.source)
     }
 
-    fn show(&mut self, world: &mut World, schema: &Schema, on_host: bool) {
-        self.settled = true;
-        self.active.retain(|&component| {
-            let ComponentKey { entity, table } = component;
-            let Some(playbacks) = self.playbacks.get_mut(&entity) else { return false };
-            let Some(playback) = find_playback(playbacks, table) else { return false };
-            let ty = &schema.components[table];
-            let shown = playback.show(ty, self.timelines.playhead(playback.source).shown);
-            if shown.in_motion {
-                self.timelines.note_motion(playback.source);
-            }
-            self.settled &= shown.settled;
-            if shown.jumped {
-                transform::note_jump(world, entity);
-            }
-            if !on_host {
-                write_values(world, entity, ty, &shown.values);
-            } else if !shown.settled || differs_from(world, entity, ty, &shown.values) {
-                lend_values(world, component, ty, &shown.values, &mut self.lent);
-            }
-            on_host || !shown.settled
-        });
+    /// The component that sets the entity's time, if it is interpolated on this machine: its pose, or
+    /// else its slowest.
+    pub(crate) fn leading_component(&self, entity: Entity) -> Option<ComponentKey> {
+        let entries = self.playbacks.of(entity).iter();
+        let leading = entries
+            .max_by_key(|entry| (entry.table == self.pose_table, entry.playback.source.interval));
+        Some(ComponentKey { entity, table: leading?.table })
     }
-}
-
-fn find_playback(playbacks: &mut [TablePlayback], table: TableIndex) -> Option<&mut Playback> {
-    playbacks.iter_mut().find(|entry| entry.table == table).map(|entry| &mut entry.playback)
-}
-
-/// Whether the entity has the component, with other values in its interpolated fields.
-fn differs_from(world: &World, entity: Entity, ty: &ComponentType, values: &[Boxed]) -> bool {
-    let differs = |live: &dyn Any| {
-        ty.roles.interpolated.iter().zip(values).any(|(field, value)| {
-            let access = &ty.fields[field].access;
-            !access.same(access.get(live), &**value)
-        })
-    };
-    ty.read(world, entity, differs).unwrap_or(false)
-}
-
-/// Copies the interpolated fields out of the world.
-fn read_values(world: &World, entity: Entity, ty: &ComponentType) -> Option<Vec<Boxed>> {
-    ty.read(world, entity, |live| {
-        let accesses = ty.roles.interpolated.iter().map(|field| &ty.fields[field].access);
-        accesses.map(|access| access.boxed(access.get(live))).collect()
-    })
-}
-
-/// Sets the interpolated fields in the world.
-fn write_values(world: &mut World, entity: Entity, ty: &ComponentType, values: &[Boxed]) {
-    ty.write(world, entity, |live| {
-        for (field, value) in ty.roles.interpolated.iter().zip(values) {
-            ty.fields[field].access.set(live, &**value);
-        }
-    });
-}
-
-/// Sets the interpolated fields in a host's world, and notes in `lent` how to take that back.
-fn lend_values(
-    world: &mut World,
-    component: ComponentKey,
-    ty: &ComponentType,
-    values: &[Boxed],
-    lent: &mut Vec<LentField>,
-) {
-    let accepted = read_values(world, component.entity, ty);
-    write_values(world, component.entity, ty, values);
-    let Some(accepted) = accepted else { return };
-    // The values are read back, since a stand-in need not store exactly what it is given.
-    let Some(shown) = read_values(world, component.entity, ty) else { return };
-    for (field, (accepted, shown)) in
-        ty.roles.interpolated.iter().zip(accepted.into_iter().zip(shown))
-    {
-        lent.push(LentField { component, field, accepted, shown });
-    }
-}
-
-/// Writes this frame's smoothed values into the world.
-pub(crate) fn show(world: &mut World) {
-    Running::<Client>::with(world, |client, world| {
-        client.replicas.smoothing.show(world, &client.schema, client.replicas.on_host);
-    });
-}
-
-/// Gives a host's game its accepted values again, except in fields that it has written since.
-pub(crate) fn take_back(world: &mut World) {
-    Running::<Client>::with(world, |client, world| {
-        for lent in client.replicas.smoothing.lent.drain(..) {
-            let ty = &client.schema.components[lent.component.table];
-            let access = &ty.fields[lent.field].access;
-            ty.write(world, lent.component.entity, |live| {
-                if access.same(access.get(live), &*lent.shown) {
-                    access.set(live, &*lent.accepted);
-                }
-            });
-        }
-    });
 }

@@ -2,7 +2,13 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use super::{time::FloatMillis, timeline::Source};
+use bevy_ecs::entity::Entity;
+
+use super::{
+    pacing::PlaybackClock,
+    time::FloatMillis,
+    timeline::{Playhead, Source},
+};
 use crate::{
     schema::{access::Boxed, component::ComponentType},
     wire::motion_meta::Timing,
@@ -30,15 +36,36 @@ pub(super) struct Keyframe {
     pub(super) values: SampleValues,
 }
 
-impl Keyframe {
-    /// The values at `time` on the line from this keyframe through `to`.
-    fn mix(&self, to: &Self, ty: &ComponentType, time: FloatMillis) -> SampleValues {
-        let fraction = time.fraction_between(self.time, to.time) as f32;
-        let ends = self.values.iter().zip(to.values.iter());
-        let fields = ty.roles.interpolated.iter().zip(ends);
-        fields
-            .map(|(field, (from, to))| ty.fields[field].access.mix(&**from, &**to, fraction))
-            .collect()
+/// The two keyframes between which a component is at some time. They are the same while it is held.
+pub(super) struct Segment<'a> {
+    pub(super) from: &'a Keyframe,
+    pub(super) to: &'a Keyframe,
+    /// This is past `to` during an extrapolation.
+    pub(super) time: FloatMillis,
+    /// Whether the values are on their way somewhere.
+    in_motion: bool,
+}
+
+impl Segment<'_> {
+    fn is_held(&self) -> bool {
+        std::ptr::eq(self.from, self.to)
+    }
+
+    /// How far the component is on the way from the first keyframe to the second.
+    pub(super) fn fraction(&self) -> f32 {
+        if self.is_held() {
+            0.0
+        } else {
+            self.time.fraction_between(self.from.time, self.to.time) as f32
+        }
+    }
+
+    fn values(&self, ty: &ComponentType) -> SampleValues {
+        if self.is_held() {
+            self.from.values.clone()
+        } else {
+            ty.mix(&self.from.values, &self.to.values, self.fraction())
+        }
     }
 }
 
@@ -57,10 +84,15 @@ pub(super) struct Playback {
     pub(super) source: Source,
     /// Oldest first, and never empty.
     samples: VecDeque<Sample>,
-    /// The latest time that has been shown.
-    shown: FloatMillis,
-    /// The count of teleports at that time.
+    pub(super) clock: PlaybackClock,
+    /// The count of teleports at the shown time.
     shown_jumps: u64,
+    /// For a pose: the nearest parent or platform above it that has a playback of its pose too.
+    pub(super) leader: Option<Entity>,
+    /// Whether any of its samples has been in motion.
+    pub(super) has_moved: bool,
+    /// Another entity has to know where this one was from this time on, until the next frame.
+    pub(super) needed_from: FloatMillis,
 }
 
 /// What a component is to show in this frame.
@@ -73,21 +105,27 @@ pub(super) struct Shown {
     pub(super) in_motion: bool,
 }
 
-/// A component's values at some time.
-struct Interpolated {
-    values: SampleValues,
-    /// Whether they are on their way somewhere.
-    in_motion: bool,
-}
-
 impl Playback {
     pub(super) fn new(source: Source, timing: Timing, keyframe: Keyframe) -> Self {
         let first =
             Sample { keyframe, jumps: timing.jumps, at_rest: timing.is_at_rest(), origin: None };
-        Self { source, samples: [first].into(), shown: FloatMillis::MIN, shown_jumps: timing.jumps }
+        Self {
+            source,
+            samples: [first].into(),
+            clock: PlaybackClock::default(),
+            shown_jumps: timing.jumps,
+            leader: None,
+            has_moved: !timing.is_at_rest(),
+            needed_from: FloatMillis::MAX,
+        }
     }
 
-    /// Adds a sample. The player has seen the timeline up to `seen`.
+    /// The latest sample.
+    pub(super) fn newest(&self) -> &Keyframe {
+        &self.samples[self.samples.len() - 1].keyframe
+    }
+
+    /// Adds a sample. The clock must be up to date.
     ///
     /// Returns the time from which the sample is needed, or `None` if it follows a teleport, so
     /// that nothing leads up to it.
@@ -96,9 +134,9 @@ impl Playback {
         ty: &ComponentType,
         timing: Timing,
         mut keyframe: Keyframe,
-        seen: FloatMillis,
     ) -> Option<FloatMillis> {
-        self.shown = self.shown.max(seen);
+        let seen = self.clock.playhead.seen;
+        self.has_moved |= !timing.is_at_rest();
         let last = &self.samples[self.samples.len() - 1];
         let last_time = last.keyframe.time;
         keyframe.time = keyframe.time.max(last_time + MIN_SAMPLE_GAP);
@@ -106,12 +144,15 @@ impl Playback {
         let start = self.start_of_move(last, timing, keyframe.time);
         let origin = (last.jumps == timing.jumps)
             .then(|| Keyframe { time: start, values: last.keyframe.values.clone() });
-        let needed_at = origin.as_ref().map(|origin| origin.time);
+        // A sample that comes before its turn says nothing about how long the next one will take.
+        let needed_at = origin
+            .as_ref()
+            .map(|origin| origin.time.min(keyframe.time - self.source.interval.into()));
 
         // The component sets out from where it rested, or from wherever a late packet has left it.
-        let anchor_time = start.max(self.shown);
+        let anchor_time = start.max(seen);
         if anchor_time > last_time && anchor_time < keyframe.time {
-            let values = self.values_at(ty, self.shown.max(last_time)).values;
+            let values = self.values_at(ty, seen.max(last_time));
             let anchor = Sample {
                 keyframe: Keyframe { time: anchor_time, values },
                 jumps: last.jumps,
@@ -124,6 +165,19 @@ impl Playback {
         self.samples.push_back(sample);
         self.samples.drain(..self.samples.len().saturating_sub(MAX_SAMPLES));
         needed_at
+    }
+
+    /// Has the playback begin with this keyframe, unless it begins earlier.
+    pub(super) fn lead_in(&mut self, keyframe: Keyframe) {
+        let first = &self.samples[0];
+        if keyframe.time + MIN_SAMPLE_GAP < first.keyframe.time {
+            self.samples.push_front(Sample {
+                keyframe,
+                jumps: first.jumps,
+                at_rest: false,
+                origin: None,
+            });
+        }
     }
 
     /// When the component left the values of `last`, on its way to a new sample at `time`.
@@ -146,41 +200,56 @@ impl Playback {
         self.samples.retain(|sample| Some(sample.jumps) == latest);
     }
 
-    /// Moves on to `time`, and drops the samples that are past.
-    pub(super) fn show(&mut self, ty: &ComponentType, time: FloatMillis) -> Shown {
-        // A change of timeline must not take the component back in time.
-        self.shown = self.shown.max(time);
-        while self.samples.get(1).is_some_and(|next| next.keyframe.time <= self.shown) {
+    /// Returns what to show at the time of the clock, and drops the samples that are past.
+    pub(super) fn show(&mut self, ty: &ComponentType) -> Shown {
+        let Playhead { shown, seen } = self.clock.playhead;
+        let needed_from = std::mem::replace(&mut self.needed_from, FloatMillis::MAX).min(seen);
+        while self.samples.get(1).is_some_and(|next| next.keyframe.time <= needed_from) {
             self.samples.pop_front();
         }
-        let Interpolated { values, in_motion } = self.values_at(ty, self.shown);
-        let jumps = self.samples[0].jumps;
-        let jumped = jumps != self.shown_jumps;
-        self.shown_jumps = jumps;
-        Shown { values, jumped, in_motion, settled: !in_motion && self.samples.len() == 1 }
+        let at = self.index_at(shown).unwrap_or(0);
+        let jumped =
+            std::mem::replace(&mut self.shown_jumps, self.samples[at].jumps) != self.shown_jumps;
+        let segment = self.segment_at(shown);
+        let in_motion = segment.in_motion;
+        let settled = !in_motion && at + 1 == self.samples.len();
+        Shown { values: segment.values(ty), jumped, in_motion, settled }
     }
 
-    fn values_at(&self, ty: &ComponentType, time: FloatMillis) -> Interpolated {
-        let hold = |sample: &Sample| Interpolated {
-            values: sample.keyframe.values.clone(),
-            in_motion: false,
-        };
-        let Some(at) = self.samples.iter().rposition(|sample| sample.keyframe.time <= time) else {
-            return hold(&self.samples[0]);
-        };
-        let sample = &self.samples[at];
+    /// The latest sample that is not after `time`.
+    fn index_at(&self, time: FloatMillis) -> Option<usize> {
+        self.samples.iter().rposition(|sample| sample.keyframe.time <= time)
+    }
+
+    pub(super) fn values_at(&self, ty: &ComponentType, time: FloatMillis) -> SampleValues {
+        self.segment_at(time).values(ty)
+    }
+
+    pub(super) fn segment_at(&self, time: FloatMillis) -> Segment<'_> {
+        let at = self.index_at(time);
+        let sample = &self.samples[at.unwrap_or(0)];
+        let keyframe = &sample.keyframe;
+        let held = Segment { from: keyframe, to: keyframe, time, in_motion: false };
+        let Some(at) = at else { return held };
         match (self.samples.get(at + 1), &sample.origin) {
             (Some(next), _) if next.jumps == sample.jumps => {
-                let values = sample.keyframe.mix(&next.keyframe, ty, time);
-                Interpolated { values, in_motion: true }
+                Segment { to: &next.keyframe, in_motion: true, ..held }
             }
             (None, Some(origin)) if !sample.at_rest => {
-                let end = self.end_of_extrapolation(origin, &sample.keyframe);
-                let values = origin.mix(&sample.keyframe, ty, time.min(end));
-                Interpolated { values, in_motion: time < end }
+                let end = self.end_of_extrapolation(origin, keyframe);
+                Segment { from: origin, to: keyframe, time: time.min(end), in_motion: time < end }
             }
-            _ => hold(sample),
+            _ => held,
         }
+    }
+
+    /// The keyframes from the one at `time` on, each with its count of teleports.
+    pub(super) fn keyframes_from(
+        &self,
+        time: FloatMillis,
+    ) -> impl Iterator<Item = (&Keyframe, u64)> + Clone {
+        let samples = self.samples.range(self.index_at(time).unwrap_or(0)..);
+        samples.map(|sample| (&sample.keyframe, sample.jumps))
     }
 
     /// Until when the move from `origin` to `last` is continued while no newer sample comes.

@@ -21,6 +21,8 @@ impl FloatMillis {
     pub(super) const ZERO: Self = Self(0.0);
     /// Comes before every real moment.
     pub(super) const MIN: Self = Self(f64::MIN);
+    /// Comes after every real moment.
+    pub(super) const MAX: Self = Self(f64::MAX);
 
     pub(super) fn from_secs(seconds: f64) -> Self {
         Self(seconds * MILLIS_PER_SECOND)

@@ -4,7 +4,7 @@
 //! how late the samples arrive. Entities with the same sampler and interval share a timeline. They
 //! stay in step with each other, and a slow entity or a distant owner delays nobody else.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{cmp::Reverse, collections::VecDeque, time::Duration};
 
 use bevy_platform::collections::HashMap;
 
@@ -28,6 +28,9 @@ const SERVER_ALLOWANCE: FloatMillis = FloatMillis(30.0);
 /// As [`SERVER_ALLOWANCE`], for an owner's samples.
 const OWNER_ALLOWANCE: FloatMillis = FloatMillis(80.0);
 
+/// A source with a longer interval than this is slow. Nothing but its own entities waits for it.
+const SLOW_INTERVAL: Millis = Millis(250);
+
 /// The machine that takes the samples of a component.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Sampler {
@@ -39,8 +42,15 @@ pub(crate) enum Sampler {
 /// Where samples come from, and how often. Each source has its own timeline.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Source {
-    pub(super) sampler: Sampler,
-    pub(super) interval: Millis,
+    pub(crate) sampler: Sampler,
+    pub(crate) interval: Millis,
+}
+
+impl Source {
+    /// Whether what the server does to other entities may be shown on its timeline.
+    pub(crate) fn can_be_shared(self) -> bool {
+        self.sampler == Sampler::Server && self.interval <= SLOW_INTERVAL
+    }
 }
 
 /// Where a timeline stands.
@@ -50,6 +60,12 @@ pub(crate) struct Playhead {
     pub(crate) shown: FloatMillis,
     /// The time that was shown in the frame before, which is as far as the player has seen.
     pub(crate) seen: FloatMillis,
+}
+
+impl Playhead {
+    pub(super) fn earlier(self, other: Self) -> Self {
+        Self { shown: self.shown.min(other.shown), seen: self.seen.min(other.seen) }
+    }
 }
 
 /// The shown time of one source, and the measurements that decide its delay.
@@ -64,6 +80,8 @@ struct Timeline {
     measured_delay: Option<FloatMillis>,
     /// Whether anything on the timeline has moved since it last advanced.
     in_motion: bool,
+    /// How many components are on it.
+    members: usize,
 }
 
 impl Timeline {
@@ -110,7 +128,12 @@ pub(crate) struct Timelines {
     /// The server at its tick rate. This timeline is always there, for timed RPCs in a world where
     /// nothing else is interpolated.
     every_tick: Source,
+    common: Source,
+    /// Counts the game's frames.
+    pub(super) frame: u64,
     now: FloatMillis,
+    /// How far the clock has moved on since the frame before.
+    pub(super) elapsed: FloatMillis,
     round_trip: FloatMillis,
 }
 
@@ -121,7 +144,10 @@ impl Timelines {
         Self {
             by_source: [(every_tick, Timeline::default())].into(),
             every_tick,
+            common: every_tick,
+            frame: 0,
             now: FloatMillis::ZERO,
+            elapsed: FloatMillis::ZERO,
             round_trip: FloatMillis::ZERO,
         }
     }
@@ -131,16 +157,27 @@ impl Timelines {
         self.now
     }
 
+    /// The server's clock as of the frame before.
+    pub(crate) fn frame_before(&self) -> FloatMillis {
+        self.now - self.elapsed
+    }
+
     /// Brings every timeline up to this frame.
     pub(crate) fn advance(&mut self, clock: &NetClock) {
         let now = FloatMillis::from(clock.now());
         let elapsed = now - self.now;
+        self.frame += 1;
         self.now = now;
+        self.elapsed = elapsed;
         self.round_trip = clock.round_trip().into();
         for (&source, timeline) in &mut self.by_source {
             timeline.measure();
             timeline.advance(elapsed, now - timeline.delay(source, self.round_trip));
         }
+        let shared = self.by_source.iter().filter(|(source, _)| source.can_be_shared());
+        let largest =
+            shared.max_by_key(|(source, timeline)| (timeline.members, Reverse(source.interval)));
+        self.common = largest.map_or(self.every_tick, |(&source, _)| source);
     }
 
     fn get_or_start(&mut self, source: Source) -> &mut Timeline {
@@ -167,15 +204,23 @@ impl Timelines {
         *least = Some(least.map_or(needed, |other| other.min(needed)));
     }
 
-    /// The source for whatever has none of its own. It is the server's slowest, so that nothing
-    /// that is played on its timeline comes before the motion that it follows.
-    pub(crate) fn common(&self) -> Source {
-        let from_server = self.by_source.keys().filter(|source| source.sampler == Sampler::Server);
-        from_server.max_by_key(|source| source.interval).copied().unwrap_or(self.every_tick)
+    pub(super) fn join(&mut self, source: Source) {
+        self.get_or_start(source).members += 1;
     }
 
-    /// Drops the timelines that are not used.
-    pub(super) fn retain(&mut self, is_used: impl Fn(Source) -> bool) {
-        self.by_source.retain(|&source, _| source == self.every_tick || is_used(source));
+    pub(super) fn leave(&mut self, source: Source) {
+        self.get_or_start(source).members -= 1;
+    }
+
+    /// The source for whatever has none of its own: of those that can be shared, the one with the
+    /// most components.
+    pub(crate) fn common(&self) -> Source {
+        self.common
+    }
+
+    /// Drops the timelines that no component is on.
+    pub(crate) fn drop_unused(&mut self) {
+        self.by_source
+            .retain(|&source, timeline| source == self.every_tick || timeline.members > 0);
     }
 }

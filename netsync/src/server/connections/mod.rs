@@ -8,3 +8,4 @@ pub(crate) mod naming;
 pub(crate) mod peers;
 pub(crate) mod receive;
 mod resume;
+mod silences;

@@ -3,7 +3,7 @@
 //! A client is either connected, and then has a [`Peer`], or *absent*: its connection was lost, and
 //! it may resume within the grace period. It keeps its entity and what it owns meanwhile.
 
-use std::{collections::BTreeMap, ops::Bound};
+use std::{collections::BTreeMap, ops::Bound, time::Duration};
 
 use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
 
@@ -11,6 +11,7 @@ use super::{
     belongings::{despawn_owned, owned_entities},
     resume,
     resume::{Absence, Seat, Standing},
+    silences::Silences,
 };
 use crate::{
     base::{
@@ -52,6 +53,7 @@ pub(crate) struct Peer {
     pub(crate) frames: FrameSender,
     pub(crate) motion: MotionSender,
     pub(super) standing: Box<Standing>,
+    pub(super) silences: Silences,
     /// The client's round trip and its delay of interpolation, as it reports them.
     pub(crate) delays: ClientDelays,
     /// This is set when the client is to be dropped after this tick's frame.
@@ -59,6 +61,11 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
+    /// For how long nothing was heard from the client lately.
+    pub(crate) fn recent_silence(&self) -> Duration {
+        self.silences.total()
+    }
+
     /// Has the client dropped after this tick's frame. The first of several reasons counts.
     pub(crate) fn dismiss(&mut self, dismissal: Dismissal) {
         self.dismissal.get_or_insert(dismissal);
@@ -204,6 +211,7 @@ impl Server {
             frames: FrameSender::new(client, last_view, outbox),
             motion: MotionSender::default(),
             standing,
+            silences: Silences::default(),
             delays: ClientDelays::default(),
             dismissal: None,
         };

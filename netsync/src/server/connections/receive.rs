@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bevy_ecs::prelude::*;
+use bevy_time::{Time, Virtual};
 
 use super::{commands, conduct, handshake, peers, peers::Peer, resume};
 use crate::{
@@ -15,7 +16,7 @@ use crate::{
         lane::Lane,
         reading::ClientDelays,
     },
-    server::{PendingPing, Server, motion::owner_writes},
+    server::{PendingPing, Server, clock::ServerClock, motion::owner_writes},
     wire::{
         Reader,
         message::{CommandMessage, Farewell, Kind, Message, MotionAcks, Ping, ToServer},
@@ -26,14 +27,17 @@ use crate::{
 /// Advances the clock and handles all that has arrived. An error is the reason why the server can't
 /// go on.
 pub(crate) fn run(world: &mut World, elapsed: Duration) -> Result<(), DisconnectReason> {
+    let game_elapsed = world.resource::<Time<Virtual>>().delta();
     let Some(server) = Running::<Server>::get_mut(world) else { return Ok(()) };
-    server.clock.advance(elapsed);
-    let now = server.clock.now;
+    server.clock.advance(elapsed, game_elapsed);
+    let ServerClock { now, game_time, .. } = server.clock;
     let mut incoming = server.endpoint.receive(elapsed);
+    server.note_silences();
     incoming.retain(|event| !server.take_acknowledgement(event));
     let mut clock = world.resource_mut::<NetClock>();
     clock.now = now;
     clock.shown = now;
+    clock.game_time = game_time;
 
     // Each event may run game code, which may end the session.
     let current = Current::of(world);
@@ -53,6 +57,18 @@ pub(crate) fn run(world: &mut World, elapsed: Duration) -> Result<(), Disconnect
 }
 
 impl Server {
+    /// Notes which clients have been heard in this frame, if any speed is being checked.
+    fn note_silences(&mut self) {
+        if !self.speed_checks.is_in_use() {
+            return;
+        }
+        for peer in self.peers.iter_mut() {
+            if self.endpoint.link(peer.link).is_some_and(|link| link.has_just_heard()) {
+                peer.silences.note_heard(self.clock.now, self.speed_checks.last_unused);
+            }
+        }
+    }
+
     /// Handles the event if it acknowledges motion, and returns whether it did. These come from
     /// every client in every tick and run no game code, so they skip the queue of events. A
     /// malformed one is left to that queue.

@@ -21,6 +21,7 @@ use crate::{
     world::{
         components::OwnedBy,
         sight::{rooms::Room, view::View},
+        steps,
     },
 };
 
@@ -125,7 +126,10 @@ impl Server {
         let payload = ty
             .encode(&*call.value, Bounds::WIDEST, &mut note_named)
             .map_err(|error| error.to_string())?;
-        let time = ty.options.timed.then(|| self.clock.millis());
+        let time = ty
+            .options
+            .timed
+            .then(|| steps::time_of_running_step(world).unwrap_or(self.clock.millis()));
         let section = Notice::Rpc(RpcSection { index, target, time, payload: &payload }).to_bytes();
         Ok(Arc::new(Rpc {
             has_target: target.is_some(),

@@ -16,7 +16,7 @@ use super::{
     subscriptions::{PreviousView, Subscriptions},
 };
 use crate::{
-    base::{time::Tick, token_bucket::TokenBucket},
+    base::{clock::GamePace, time::Tick, token_bucket::TokenBucket},
     link::lanes::Lanes,
     server::{clock::ServerClock, groups::Groups, published::Published},
     wire::{
@@ -29,6 +29,7 @@ use crate::{
 /// What one client's frame is made from in one tick.
 pub(crate) struct FrameContext<'a> {
     pub(crate) stamp: Stamp,
+    pub(crate) game_pace: GamePace,
     /// The time since the last tick.
     pub(crate) elapsed: Duration,
     pub(crate) budget: SendBudget,
@@ -73,6 +74,8 @@ pub(crate) struct FrameSender {
     lists: Lists,
     pub(crate) outbox: Outbox,
     last_frame: Stamp,
+    /// The pace of game time that the client has been told.
+    game_pace: GamePace,
     /// How much of the link's backlog may come from the snapshot and the calls that waited for it.
     /// That part is no sign of falling behind.
     excused_backlog: usize,
@@ -98,6 +101,7 @@ impl FrameSender {
             lists: Lists::default(),
             outbox,
             last_frame: Stamp::default(),
+            game_pace: GamePace::REAL,
             excused_backlog: 0,
             long_backlog: None,
             stalled_by: None,
@@ -253,6 +257,11 @@ impl FrameSender {
             Notice::Reset.write(frame);
             self.catching_up = true;
             self.phase = Phase::Live;
+            self.game_pace = GamePace::REAL;
+        }
+        if self.game_pace != context.game_pace {
+            self.game_pace = context.game_pace;
+            Notice::GamePace(self.game_pace).write(frame);
         }
         // These are the entities that `update_view` found to be out of sight.
         self.lists.move_to(frame);

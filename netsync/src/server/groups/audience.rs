@@ -278,6 +278,11 @@ impl Audience {
         is_in_its_room && is_in_its_range && self.guests.iter().all(sees_ancestor)
     }
 
+    /// Like [`is_within`](Self::is_within), for an entity that is no ancestor.
+    pub(crate) fn is_within_other(&self, other: &Self, world: &World) -> bool {
+        (other.rules.is_none() || other.rules == self.rules) && self.is_within(other, world)
+    }
+
     fn in_range_of(&self) -> &[Entity] {
         self.rules.as_ref().map_or(&[], |rules| &rules.in_range_of)
     }

@@ -1,7 +1,7 @@
 //! For each component that moves or that an owner writes: who writes it, when it was sampled,
 //! and its slot in the motion lane.
 
-use std::time::Duration;
+use std::{any::Any, time::Duration};
 
 use bevy_ecs::prelude::*;
 use typed_index_collections::TiVec;
@@ -11,6 +11,7 @@ use crate::{
     base::{
         ids::ClientId,
         index::{RowIndex, TableIndex},
+        pace::LONGEST_PAID_FRAME,
         settings::Settings,
         time::Millis,
     },
@@ -19,10 +20,14 @@ use crate::{
     server::{clock::ServerClock, groups::GroupId},
     wire::{
         mask::Mask,
-        motion_meta::MotionMeta,
+        motion_meta::{MotionMeta, Timing},
         slot::{SlotField, SlotPosition},
     },
-    world::components::{LocalClient, OwnedBy, id_of_client},
+    world::{
+        components::{LocalClient, OwnedBy, id_of_client},
+        steps,
+        steps::Moment,
+    },
 };
 
 /// Why a component is sent whole on the reliable lane, from the weakest reason to the strongest.
@@ -67,7 +72,14 @@ pub(crate) struct ServerMeta {
     pub(super) written_at: WriteTimes,
     /// The time of the last tick before the component left its rest, while the sample that says so
     /// is not due yet.
-    rested_until: Option<Millis>,
+    pub(crate) rested_until: Option<Millis>,
+    /// Whether any of its samples has been in motion.
+    pub(crate) has_moved: bool,
+    /// For a `SyncTransform` that the server moves: how fast it last went, in units a second.
+    pub(crate) speed: f32,
+    /// When the owner's latest sample arrived, and the count of teleports that it stated.
+    heard_at: Millis,
+    owner_jumps: u64,
 }
 
 /// The result of comparing a component with its published copy.
@@ -80,6 +92,8 @@ pub(crate) struct Capture {
     pub(crate) examined: Mask,
     pub(crate) changed: Mask,
     pub(crate) force: Option<Force>,
+    /// The interval of a moving ancestor, with which the component has to keep up.
+    pub(crate) leader_interval: Option<Millis>,
 }
 
 /// What the caller has to do after a [`Capture`].
@@ -103,7 +117,7 @@ pub(crate) struct MotionMetas {
 }
 
 /// The remote client that may write the component now.
-pub(super) fn writer(world: &World, entity: Entity, ty: &ComponentType) -> Option<ClientId> {
+pub(crate) fn writer(world: &World, entity: Entity, ty: &ComponentType) -> Option<ClientId> {
     if ty.roles.from_owner.is_empty() {
         return None;
     }
@@ -133,12 +147,25 @@ impl MotionMetas {
     }
 
     /// Adds a default meta if the row has none yet.
-    pub(super) fn get_mut(&mut self, table: TableIndex, row: RowIndex) -> &mut ServerMeta {
+    pub(crate) fn get_mut(&mut self, table: TableIndex, row: RowIndex) -> &mut ServerMeta {
         let metas = &mut self.tables[table];
         if metas.next_key() <= row {
             metas.resize(usize::from(row) + 1, ServerMeta::default());
         }
         &mut metas[row]
+    }
+
+    /// The time between the samples that the server takes of a component.
+    pub(crate) fn interval(
+        &self,
+        world: &World,
+        entity: Entity,
+        ty: &ComponentType,
+        moment: Moment,
+        leader_interval: Option<Millis>,
+    ) -> Millis {
+        let own = ty.sample_interval(world, entity, ty.roles.interpolated, self.tick_interval);
+        moment.interval(own.min(leader_interval.unwrap_or(own)))
     }
 
     /// Brings a component's writer, timing and slot up to date after a capture.
@@ -163,7 +190,10 @@ impl MotionMetas {
 
         let writer = writer(world, entity, ty);
         let next_epoch = self.last_epoch + 1;
-        let tick_interval = self.tick_interval;
+        let by_owner = writer.is_some() && roles.owner_moves_it();
+        let moment = steps::moment(world, (entity, table), clock.now);
+        let leader_interval = capture.leader_interval.filter(|_| !by_owner);
+        let interval = self.interval(world, entity, ty, moment, leader_interval);
         let meta = self.get_mut(table, row.row);
         if is_new {
             *meta = ServerMeta::default();
@@ -179,16 +209,16 @@ impl MotionMetas {
         let mut resampled = false;
         if !roles.interpolated.is_empty() {
             let sampled_at = meta.shared.timing.time;
-            meta.shared.timing.interval =
-                ty.sample_interval(world, entity, roles.interpolated, tick_interval);
-            let sampling = Sampling {
-                interpolated: roles.interpolated,
-                restarts: is_new || (takes_over && roles.owner_moves_it()),
-                by_owner: writer.is_some() && roles.owner_moves_it(),
-            };
+            let restarts = is_new || (takes_over && roles.owner_moves_it());
+            let sampling =
+                Sampling { interpolated: roles.interpolated, moment, restarts, by_owner };
+            // An owner's samples bring their own interval.
+            if restarts || !by_owner {
+                meta.shared.timing.interval = interval;
+            }
             meta.update_timing(clock, capture, sampling);
             resampled = meta.shared.timing.time != sampled_at;
-            follow_up.capture_again = !meta.shared.timing.is_at_rest() && !sampling.by_owner;
+            follow_up.capture_again = !meta.shared.timing.is_at_rest();
             follow_up.send_whole |= force == Some(Force::Teleport);
         }
         follow_up.send_whole |= force == Some(Force::Despawn) && !roles.unreliable.is_empty();
@@ -202,7 +232,7 @@ impl MotionMetas {
     }
 
     /// Notes when a resting component starts to move, so that it is shown starting then and not an
-    /// interval before its first sample.
+    /// interval before its first sample. Returns whether it has just started.
     pub(crate) fn watch_for_start(
         &mut self,
         world: &World,
@@ -211,16 +241,16 @@ impl MotionMetas {
         ty: &ComponentType,
         table: TableIndex,
         row: Row,
-    ) {
+    ) -> bool {
         let meta = self.get_mut(table, row.row);
-        if meta.shared.timing.is_at_rest() && meta.rested_until.is_none() {
-            let moved = ty.read(world, entity, |live| {
-                !ty.differing(ty.roles.interpolated, row, live).is_empty()
-            });
-            if moved == Some(true) {
-                meta.rested_until = Some(clock.last_tick_time.into());
-            }
+        let differs = |live: &dyn Any| !ty.differing(ty.roles.interpolated, row, live).is_empty();
+        let starts = meta.shared.timing.is_at_rest()
+            && meta.rested_until.is_none()
+            && ty.read(world, entity, differs) == Some(true);
+        if starts {
+            meta.rested_until = Some(clock.last_tick_time.into());
         }
+        starts
     }
 
     /// Brings the slots of these rows into the cache, ahead of their edits.
@@ -289,6 +319,8 @@ impl MotionMetas {
 #[derive(Clone, Copy)]
 struct Sampling {
     interpolated: Mask,
+    /// When the values were true.
+    moment: Moment,
     /// The samples begin anew, with one at rest.
     restarts: bool,
     /// A remote owner takes the samples, so only it can tell that the component has stopped.
@@ -296,29 +328,61 @@ struct Sampling {
 }
 
 impl ServerMeta {
+    /// When the owner last wrote a reliable field, if a remote client may.
+    pub(crate) fn last_reliable_write(&self) -> Option<Millis> {
+        self.shared.writer.map(|_| self.written_at.reliable)
+    }
+
     /// Names the writer anew, which voids the writes in flight.
     fn begin_epoch(&mut self, epoch: u64, writer: Option<ClientId>, now: Millis) {
         self.shared.writer = writer;
         self.shared.epoch = epoch;
         self.sequence = 0;
-        // Time that the owner's writes have used up already stays spent.
-        self.written_at.advance_to(now);
+        self.owner_jumps = 0;
+        // The frame in which the owner hears of this may have begun earlier, and all of its motion is
+        // in the first write. Time that the owner's writes have used up already stays spent.
+        self.written_at.advance_to(now.saturating_sub(LONGEST_PAID_FRAME.into()));
+    }
+
+    /// Takes on the `timing` of an accepted sample, and what else the owner has `stated` with it.
+    pub(super) fn take_owners_sample(&mut self, timing: Timing, stated: Timing, now: Millis) {
+        /// An owner whose steps are longer than the interval says so. Viewers wait that long for each
+        /// sample, so it is believed only up to this.
+        const LONGEST_STEP: Millis = Millis(250);
+        let has_jumped = std::mem::replace(&mut self.owner_jumps, stated.jumps) != stated.jumps;
+        self.shared.timing = Timing {
+            jumps: timing.jumps + u64::from(has_jumped),
+            interval: timing.interval.max(stated.interval.min(LONGEST_STEP)),
+            ..timing
+        };
+        self.has_moved |= !timing.is_at_rest();
+        self.heard_at = now;
+    }
+
+    /// Whether the owner has been silent for so long that its move must be taken to have ended.
+    fn has_lost_owner(&self, now: Millis) -> bool {
+        const PATIENCE: Millis = Millis(1000);
+        const MISSED_SAMPLES: u64 = 3;
+        now > self.heard_at + PATIENCE + Millis(MISSED_SAMPLES * self.shared.timing.interval.0)
     }
 
     /// Takes a sample of the interpolated fields, if the capture calls for one.
     fn update_timing(&mut self, clock: &ServerClock, capture: Capture, sampling: Sampling) {
-        let now = clock.millis();
+        let time = sampling.moment.time();
         let is_examined = capture.examined.meets(sampling.interpolated);
+        let sees_stops = !sampling.by_owner || self.has_lost_owner(clock.millis());
         let timing = &mut self.shared.timing;
         if capture.force == Some(Force::Teleport) {
             timing.jumps += 1;
-            timing.rest(now);
+            timing.rest(time);
         } else if sampling.restarts {
-            timing.rest(now);
+            timing.rest(time);
         } else if capture.changed.meets(sampling.interpolated) {
-            timing.moved(now, self.rested_until.unwrap_or(clock.last_tick_time.into()));
-        } else if is_examined && !sampling.by_owner {
-            timing.stayed(now);
+            let unchanged_at = self.rested_until.unwrap_or(clock.last_tick_time.into());
+            timing.moved(time, sampling.moment.as_of(unchanged_at));
+            self.has_moved = true;
+        } else if is_examined && sees_stops {
+            timing.stayed(time);
         }
         if is_examined {
             self.rested_until = None;

@@ -4,9 +4,12 @@
 //! *block*. A tick in which a block changes makes a new *version* of it, which each client is sent
 //! as the difference from its *base*, the version that it last acknowledged.
 
+pub(crate) mod bases;
 pub(crate) mod blocks;
 mod history;
 pub(crate) mod meta;
 pub(crate) mod owner_writes;
 mod packer;
 pub(crate) mod sender;
+pub(crate) mod speed;
+mod trails;

@@ -7,7 +7,12 @@ use std::{any::Any, cell::LazyCell, time::Duration};
 
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
 
-use super::{blocks::SendEdit, meta};
+use super::{
+    bases,
+    blocks::SendEdit,
+    meta,
+    speed::{Charge, Move},
+};
 use crate::{
     base::{
         ids::ClientId,
@@ -22,7 +27,7 @@ use crate::{
     },
     link::lane::Lane,
     schema::{
-        access::Boxed,
+        access::{Boxed, typed},
         authority::{Proposal, Verdict},
         component::ComponentType,
         field::FieldType,
@@ -41,6 +46,7 @@ use crate::{
         value,
         value::ValueError,
     },
+    world::transform::{basis, placing, pose::Pose},
 };
 
 /// How far an owner's estimate of the clock may be ahead of the server's.
@@ -61,6 +67,10 @@ struct Write {
     fields: Vec<FieldWrite>,
     /// A field has been corrected or refused, so the owner is to be set back.
     is_overruled: bool,
+    /// The timing as the owner stated it. That of `head` is what the server believes.
+    stated: Timing,
+    /// What the move costs, if the write is a pose whose speed is limited.
+    charge: Option<Charge>,
 }
 
 struct FieldWrite {
@@ -89,7 +99,16 @@ pub(crate) fn receive(
     reader: Reader,
 ) -> Result<(), Malformed> {
     let Some((decoded, schema)) = Running::<Server>::with(world, |server, world| {
-        (server.decode_write(world, client, id, reader), server.schema.clone())
+        // A command that came just before may have given the entity a new parent.
+        server.judge_reparenting(world);
+        let mut decoded = server.decode_write(world, client, id, reader);
+        if let Ok(DecodedWrite::Write(write)) = &mut decoded
+            && server.check_pose(world, client, write).is_none()
+        {
+            write.fields.clear();
+            write.is_overruled = true;
+        }
+        (decoded, server.schema.clone())
     }) else {
         return Ok(());
     };
@@ -181,8 +200,10 @@ impl Server {
         }
 
         let previous = *meta.written_at.get_mut(lane);
-        let timing =
-            plausible_timing(head.timing, meta.shared.timing, previous, self.clock.millis());
+        let stated = head.timing;
+        let is_sample = lane == Lane::Unreliable && ty.roles.owner_moves_it();
+        let earliest = if is_sample { previous.max(meta.shared.timing.time) } else { previous };
+        let timing = plausible_timing(stated, meta.shared.timing, earliest, self.clock.millis());
         let began = if timing.is_at_rest() { previous } else { timing.still_until.max(previous) };
         let elapsed = Duration::from(timing.time - began);
         head.timing = timing;
@@ -217,7 +238,43 @@ impl Server {
                 fields.push(FieldWrite { field, old, new });
             }
         }
-        Ok(DecodedWrite::Write(Write { head, lane, elapsed, fields, is_overruled }))
+        Ok(DecodedWrite::Write(Write {
+            head,
+            lane,
+            elapsed,
+            fields,
+            is_overruled,
+            stated,
+            charge: None,
+        }))
+    }
+
+    /// Checks the basis and the speed of a pose. Returns `None` if the write is refused.
+    fn check_pose(&mut self, world: &mut World, client: Entity, write: &mut Write) -> Option<()> {
+        let WriteHead { entity, table, .. } = write.head;
+        let written = write.fields.first().filter(|_| table == self.published.pose_table);
+        let Some(FieldWrite { old, new, .. }) = written else { return Some(()) };
+        let (from, to) = (typed(&**old), typed(&**new));
+        let peer = self.peers.get(client)?;
+        let now = self.clock.now;
+
+        let mut naming = Naming::new(world, &self.groups, peer, &self.endpoint, now);
+        let mount = bases::admit(world, entity, to, &mut naming, now)?;
+        if mount.basis.is_platform() {
+            basis::remember(&mut *world.get_mut(entity)?, mount);
+        }
+        let step = Move {
+            entity,
+            from,
+            to,
+            interval: self.schema.components[table]
+                .own_interval(world, entity)?
+                .max(self.settings.send_interval),
+            silence: peer.recent_silence(),
+            round_trip: self.endpoint.link(peer.link)?.round_trip(),
+        };
+        write.charge = self.speed_checks.check(world, step, now).ok()?;
+        Some(())
     }
 
     /// Puts a validated write into the world, and returns the server hooks to run.
@@ -226,7 +283,7 @@ impl Server {
         world: &mut World,
         id: ClientId,
         ty: &ComponentType,
-        write: Write,
+        mut write: Write,
     ) -> HookQueue {
         let WriteHead { entity, table, timing, .. } = write.head;
         // A validator is game code, and may have changed anything.
@@ -239,6 +296,12 @@ impl Server {
                     ty.fields[*field].access.set(component, &**new);
                 }
             });
+            if table == self.published.pose_table {
+                placing::place(world, entity);
+            }
+            if let Some(charge) = write.charge.take() {
+                self.speed_checks.pay(charge, self.clock.now);
+            }
         }
         *self.published.metas.get_mut(table, row).written_at.get_mut(write.lane) = timing.time;
         if write.is_overruled {
@@ -272,7 +335,17 @@ impl Server {
                 let meta = published.metas.get_mut(table, row);
                 meta.sequence = sequence;
                 if ty.roles.owner_moves_it() {
-                    meta.shared.timing = timing;
+                    let interval = ty.sample_interval(
+                        world,
+                        entity,
+                        ty.roles.interpolated,
+                        self.settings.send_interval,
+                    );
+                    meta.take_owners_sample(
+                        Timing { interval, ..timing },
+                        write.stated,
+                        self.clock.millis(),
+                    );
                 }
                 let copy = published.store.tables[table].row(row);
                 published.metas.fill_slot(ty, table, copy, SendEdit::ThisTick);
@@ -298,9 +371,9 @@ fn lane_of(fields: Mask, roles: Roles) -> Result<Lane, Malformed> {
 }
 
 /// Keeps the times that the owner `stated`, as far as they can be true: near to `now`, and not
-/// before its `previous` write. The rest of the timing is the `published` one.
-fn plausible_timing(stated: Timing, published: Timing, previous: Millis, now: Millis) -> Timing {
-    let time = stated.time.clamp(now.saturating_sub(MAX_AGE), now + MAX_AHEAD).max(previous);
+/// before `earliest`. The rest of the timing is the `published` one.
+fn plausible_timing(stated: Timing, published: Timing, earliest: Millis, now: Millis) -> Timing {
+    let time = stated.time.clamp(now.saturating_sub(MAX_AGE), now + MAX_AHEAD).max(earliest);
     let still_until = if stated.is_at_rest() {
         time
     } else {
@@ -343,7 +416,11 @@ fn read_value(
         Some(image)
     };
     let access = field.access.within(bounds);
-    let value = access.decode(reader, map)?;
+    let mut value = access.decode(reader, map)?;
+    // A pose states its own precision, and the checks of its speed and its reach allow for that.
+    if let Some(pose) = value.downcast_mut::<Pose>() {
+        *pose = pose.rounded_like(typed(old)).ok_or(ValueError::NotFinite)?;
+    }
     // This finds NaN too.
     value::refuse_unmapped(map, |map| access.encode(&*value, &mut Vec::new(), map))?;
     Ok(ReadValue { value, has_placeholders })

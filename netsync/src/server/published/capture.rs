@@ -22,6 +22,7 @@ use crate::{
         },
     },
     wire::{frame::Section, mask::Mask, value::ValueError},
+    world::{steps, transform::synced::POSE},
 };
 
 /// How many entities' blocks are fetched ahead at once.
@@ -104,8 +105,8 @@ impl Published {
         }
     }
 
-    /// Captures the components that were written since the last tick. Those with an interval are
-    /// put on the waiting list instead, unless they are new.
+    /// Captures the components that were written since the last tick. Those with an interval, and
+    /// those that steps move, are put on the waiting list instead, unless they are new.
     fn capture_written(&mut self, world: &World, clock: &ServerClock, schema: &Schema) {
         // While no entity has a `SendInterval`, none has to be searched for one.
         let interval_table = schema.components.index_of(TypeId::of::<SendInterval>());
@@ -114,6 +115,7 @@ impl Published {
         let mut written = std::mem::take(&mut self.written);
         for (table, ty) in schema.components.iter_enumerated() {
             let has_intervals = ty.has_intervals();
+            let is_interpolated = !ty.roles.interpolated.is_empty();
             let is_plain = ty.is_plain_motion() && !self.store.tables[table].has_hooks;
             (self.scanners[table])(world, &mut written);
             for batch in written.chunks(PREFETCH_BATCH) {
@@ -124,7 +126,9 @@ impl Published {
                 for &entity in batch {
                     let component = ComponentRef { entity, table, ty };
                     let is_slow = has_intervals
-                        || (any_own_interval && world.get::<SendInterval>(entity).is_some());
+                        || (any_own_interval && world.get::<SendInterval>(entity).is_some())
+                        || (is_interpolated
+                            && steps::moment(world, (entity, table), clock.now).is_stepped());
                     if is_slow && let Some(row) = self.store.row(entity, table) {
                         self.wait_for_interval(world, clock, component, row);
                         continue;
@@ -149,19 +153,55 @@ impl Published {
             let mut waiting = std::mem::take(&mut self.waiting[table]);
             let due_by_default = ty.due_by_default(span);
             waiting.retain(|&entity, fields| {
+                let component = ComponentRef { entity, table, ty };
                 let due = if self.all_urgent || self.urgent.contains(&entity) {
                     *fields
                 } else {
-                    fields.and(ty.due(world, entity, span, due_by_default))
+                    fields.and(self.due_fields(world, clock, component, span, due_by_default))
                 };
                 // Without a row it was removed, and if it came back it was captured whole.
                 if !due.is_empty() && self.store.row(entity, table).is_some() {
-                    self.capture(world, clock, ComponentRef { entity, table, ty }, due, None);
+                    self.capture(world, clock, component, due, None);
                 }
                 *fields = fields.without(due);
                 !fields.is_empty()
             });
             self.waiting[table] = waiting;
+        }
+    }
+
+    /// The fields that are due in `span`. A sample also heeds the steps that move the component, and
+    /// the ancestor that it has to keep up with.
+    fn due_fields(
+        &self,
+        world: &World,
+        clock: &ServerClock,
+        component: ComponentRef,
+        span: Span,
+        by_default: Mask,
+    ) -> Mask {
+        let ComponentRef { entity, table, ty } = component;
+        let due = ty.due(world, entity, span, by_default);
+        let interpolated = ty.roles.interpolated;
+        if interpolated.is_empty() {
+            return due;
+        }
+        let Some(meta) = self.meta(entity, table) else { return due };
+        let timing = meta.shared.timing;
+        let moment = steps::moment(world, (entity, table), clock.now);
+        let leader_interval = self.leader_interval(world, entity, table);
+        let interval = self.metas.interval(world, entity, ty, moment, leader_interval);
+        // Clients must hear of a new interval before they wait for it, and a new platform is shown
+        // best if the samples on either side of it are close.
+        let has_news = (meta.shared.writer.is_none() || !ty.roles.owner_moves_it())
+            && (interval != timing.interval || self.has_new_platform(world, entity, table));
+        let is_due = due.meets(interpolated)
+            || has_news
+            || leader_interval.is_some_and(|leader| span.is_due(leader.into()));
+        if moment.calls_for_sample(timing.time, interval, is_due) {
+            due.or(interpolated)
+        } else {
+            due.without(interpolated)
         }
     }
 
@@ -199,7 +239,11 @@ impl Published {
         self.waiting[table].insert(entity, ty.all_fields());
         if !ty.roles.interpolated.is_empty() {
             let copy = self.store.tables[table].row(row);
-            self.metas.watch_for_start(world, clock, entity, ty, table, copy);
+            if self.metas.watch_for_start(world, clock, entity, ty, table, copy)
+                && table == self.pose_table
+            {
+                self.measure_speed(world, clock, entity);
+            }
         }
     }
 
@@ -218,6 +262,9 @@ impl Published {
             return;
         }
         let old_row = self.store.row(entity, table);
+        if table == self.pose_table && examined.contains(POSE) {
+            self.measure_speed(world, clock, entity);
+        }
         let copied = ty.read(world, entity, |live| {
             let row = old_row.or_else(|| self.new_row(world, component, live))?;
             Some((row, self.copy_fields(world, entity, table, row, live, examined)))
@@ -227,7 +274,8 @@ impl Published {
         let is_new = old_row.is_none();
         let mut send_whole = is_new;
         if ty.roles.has_meta() {
-            let capture = Capture { entity, is_new, examined, changed, force };
+            let leader_interval = self.leader_interval(world, entity, table);
+            let capture = Capture { entity, is_new, examined, changed, force, leader_interval };
             let copy = self.store.tables[table].row(row);
             let follow_up = self.metas.update(world, clock, ty, table, copy, capture);
             send_whole |= follow_up.send_whole;

@@ -4,6 +4,7 @@
 //! to compare it with the copy, and to copy in the fields that differ.
 
 mod capture;
+mod poses;
 mod sections;
 
 use std::sync::Arc;
@@ -19,7 +20,7 @@ use typed_index_collections::TiVec;
 pub(crate) use self::sections::Viewer;
 use super::{
     groups::GroupId,
-    motion::meta::{Force, MotionMetas},
+    motion::meta::{Force, MotionMetas, ServerMeta},
 };
 use crate::{
     base::{
@@ -29,6 +30,7 @@ use crate::{
     },
     schema::{Schema, hook::HookQueue, nested::NestedChanges, storage::Scanner, store::Store},
     wire::{entity_order, frame::Section, mask::Mask},
+    world::transform::synced,
 };
 
 /// A change to the copy that the reliable lane has yet to carry.
@@ -72,6 +74,8 @@ pub(crate) struct Published {
     pub(crate) metas: MotionMetas,
     /// The main table of each component type.
     main_tables: HashMap<ComponentId, TableIndex>,
+    /// The table of `SyncTransform`.
+    pub(crate) pose_table: TableIndex,
     diffed: Vec<DiffedField>,
     /// For each table, what finds the entities whose component was written.
     scanners: TiVec<TableIndex, Scanner>,
@@ -111,6 +115,7 @@ impl Published {
             scanners.push((ty.storage.scanner)(world, Side::Server));
         }
         Self {
+            pose_table: synced::table(&schema),
             schema,
             store,
             metas: MotionMetas::new(tables, settings),
@@ -130,6 +135,10 @@ impl Published {
             written: Vec::new(),
             scratch: Vec::new(),
         }
+    }
+
+    pub(crate) fn meta(&self, entity: Entity, table: TableIndex) -> Option<&ServerMeta> {
+        self.metas.get(table, self.store.row(entity, table)?)
     }
 
     /// Has the next tick send all waiting changes, whatever their intervals.

@@ -132,7 +132,13 @@ impl Published {
 
     /// Writes which fields have changed, and the value or the edits of each.
     fn write_update(&self, table: TableIndex, row: RowIndex, fields: Mask, out: &mut Vec<u8>) {
-        ComponentHead::write_fields(self.schema.components[table].layout(), fields, out);
+        let written_at = || self.metas.get(table, row)?.last_reliable_write();
+        ComponentHead::write_update(
+            self.schema.components[table].layout(),
+            fields,
+            written_at,
+            out,
+        );
         let columns = &self.store.tables[table].columns;
         for field in fields.iter() {
             columns[field].encode_update(row, out);

@@ -61,6 +61,8 @@ tags! {
         /// Entities that are despawned already, written as in `Spawn`. The client has each only
         /// for the calls of this frame.
         Remains,
+        /// A variant of `Notice`.
+        GamePace,
     }
 }
 

@@ -1,10 +1,13 @@
 //! The sections of a frame that are not lists of entities.
 
+use std::time::Duration;
+
 use bevy_ecs::entity::Entity;
 
 use super::Section;
 use crate::{
     base::{
+        clock::GamePace,
         ids::{JoinId, RequestId},
         malformed::Malformed,
     },
@@ -22,6 +25,9 @@ pub(crate) enum Notice<'a> {
     /// The snapshot is complete, so whatever is still stale is gone.
     CaughtUp,
     Room(RoomNotice),
+    /// The server's game time has changed its pace. After a `Reset` it is [`GamePace::REAL`] unless
+    /// this follows.
+    GamePace(GamePace),
 }
 
 impl Notice<'_> {
@@ -42,6 +48,12 @@ impl Notice<'_> {
             }
             Self::CaughtUp => Section::CaughtUp.write(out),
             Self::Room(room) => room.write(out),
+            Self::GamePace(pace) => {
+                Section::GamePace.write(out);
+                out.varint(pace.since.as_micros() as u64);
+                out.varint(pace.game_time.as_micros() as u64);
+                out.extend_from_slice(&pace.speed.to_le_bytes());
+            }
         }
     }
 
@@ -50,6 +62,17 @@ impl Notice<'_> {
         self.write(&mut bytes);
         bytes
     }
+}
+
+pub(super) fn read_game_pace(reader: &mut Reader) -> Result<GamePace, Malformed> {
+    let since = Duration::from_micros(reader.varint()?);
+    let game_time = Duration::from_micros(reader.varint()?);
+    let speed =
+        f32::from_le_bytes([reader.byte()?, reader.byte()?, reader.byte()?, reader.byte()?]);
+    if !(0.0..=f32::MAX).contains(&speed) {
+        return Err(Malformed::new("an impossible speed of game time"));
+    }
+    Ok(GamePace { since, game_time, speed })
 }
 
 tags! {

@@ -2,7 +2,9 @@
 
 use bevy_ecs::entity::{Entity, EntityIndex};
 
-use super::{AnswerSection, ArrivalFlags, Notice, RoomNotice, RoomStage, Section};
+use super::{
+    AnswerSection, ArrivalFlags, Notice, RoomNotice, RoomStage, Section, notice::read_game_pace,
+};
 use crate::{
     base::{index::TableIndex, malformed::Malformed},
     wire::{Reader, component::Part, entity_from_parts, message::RpcSection},
@@ -149,6 +151,7 @@ impl<'a> SectionReader<'a> {
             Section::Reset => return notice(Notice::Reset),
             Section::Remaining => return notice(Notice::Remaining(reader.varint()?)),
             Section::CaughtUp => return notice(Notice::CaughtUp),
+            Section::GamePace => return notice(Notice::GamePace(read_game_pace(reader)?)),
             Section::LoadRoom => {
                 return notice(Notice::Room(RoomNotice::read(RoomStage::Load, reader)?));
             }

@@ -1,10 +1,13 @@
 //! Checks that `SectionReader` reads back what `Lists` and `Notice` write.
 
+use std::time::Duration;
+
 use bevy_ecs::entity::Entity;
 
 use super::*;
 use crate::{
     base::{
+        clock::GamePace,
         ids::{JoinId, RequestId},
         index::{CallIndex, TableIndex},
     },
@@ -140,7 +143,12 @@ fn notices_are_read_back() {
     let answer =
         |outcome| Notice::Answer(AnswerSection { request: RequestId(4), outcome, payload: &[9] });
     let rpc = RpcSection { index: CallIndex(3), target: None, time: None, payload: &[9] };
-    let cases: [(Notice, &[u8]); 9] = [
+    let pace = GamePace {
+        since: Duration::from_millis(1),
+        game_time: Duration::from_micros(5),
+        speed: 2.0,
+    };
+    let cases: [(Notice, &[u8]); 10] = [
         (Notice::Rpc(rpc), &[10, 12, 1, 9]),
         (answer(Outcome::Reply), &[11, 4, 0, 1, 9]),
         (answer(Outcome::Refusal), &[11, 4, 1, 1, 9]),
@@ -150,6 +158,7 @@ fn notices_are_read_back() {
         (Notice::CaughtUp, &[14]),
         (room(RoomStage::Load), &[15, 5, 1, 7]),
         (room(RoomStage::Ready), &[16, 5, 1, 7]),
+        (Notice::GamePace(pace), &[18, 0xe8, 7, 5, 0, 0, 0, 0x40]),
     ];
     let mut frame = Vec::new();
     for (notice, expected) in &cases {
@@ -165,4 +174,12 @@ fn notices_are_read_back() {
         assert_eq!(sections.section_len(), expected.len());
     }
     assert!(sections.next_entry().unwrap().is_none());
+}
+
+#[test]
+fn a_game_pace_needs_a_speed_that_time_can_have() {
+    for speed in [-1.0, f32::NAN, f32::INFINITY] {
+        let bytes = Notice::GamePace(GamePace { speed, ..GamePace::REAL }).to_bytes();
+        assert!(SectionReader::new(&bytes).next_entry().is_err());
+    }
 }

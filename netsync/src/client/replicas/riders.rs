@@ -1,0 +1,54 @@
+//! A client's part in placing the entities that count from a platform or from a former parent.
+
+use bevy_ecs::prelude::*;
+
+use super::{ComponentKey, Ids, Replicas};
+use crate::{
+    base::{index::TableIndex, running::Running},
+    client::{Client, owner::OwnerWrites, smoothing::Smoothing},
+    schema::Schema,
+    world::transform::riding::{self, Machine},
+};
+
+/// What riding has to know of a client.
+pub(crate) struct ClientMachine<'a> {
+    ids: &'a Ids,
+    owner_writes: &'a OwnerWrites,
+    pose_table: TableIndex,
+}
+
+impl Machine for ClientMachine<'_> {
+    fn moves(&self, _: &World, entity: Entity) -> bool {
+        self.owner_writes.is_granted(ComponentKey { entity, table: self.pose_table })
+    }
+
+    fn server_id(&self, local: Entity) -> Option<Entity> {
+        self.ids.server_id(local)
+    }
+
+    fn local(&self, server: Entity) -> Option<Entity> {
+        self.ids.in_scope(server)
+    }
+}
+
+impl Replicas {
+    pub(crate) fn smoothing_and_machine(&mut self) -> (&mut Smoothing, &Schema, ClientMachine<'_>) {
+        let pose_table = self.smoothing.pose_table;
+        let machine =
+            ClientMachine { ids: &self.ids, owner_writes: &self.owner_writes, pose_table };
+        (&mut self.smoothing, &self.schema, machine)
+    }
+}
+
+/// On a remote client: brings all entities in line with their parents and platforms.
+pub(crate) fn place(world: &mut World) {
+    if !riding::has_work(world) {
+        return;
+    }
+    let queue = Running::<Client>::with(world, |Client { replicas, .. }, world| {
+        (!replicas.on_host).then(|| riding::update(world, &replicas.smoothing_and_machine().2))
+    });
+    if let Some(mut queue) = queue.flatten() {
+        queue.apply(world);
+    }
+}
