@@ -33,6 +33,7 @@ mod nested;
 mod owner_writes;
 mod ownership;
 mod placement;
+mod prediction;
 mod privacy;
 mod profile;
 mod property;

@@ -8,6 +8,7 @@ use std::{
 use bevy_app::App;
 use bevy_ecs::prelude::*;
 use bevy_math::{Quat, Vec2};
+use bevy_transform::components::Transform;
 use netsync::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -81,6 +82,31 @@ pub(crate) struct Controls {
     pub(crate) aim: Quat,
 }
 
+#[derive(Component, NetSync, Default)]
+#[sync(input)]
+pub(crate) struct Pad {
+    #[sync(precision = 0.01)]
+    pub(crate) walk: Vec2,
+    #[sync]
+    pub(crate) stance: Value,
+    #[sync(once)]
+    pub(crate) fire: Option<Entity>,
+}
+
+#[derive(Component, NetSync, Default)]
+pub(crate) struct Turret {
+    #[sync(predict, hook = count::<u8>)]
+    shots: u8,
+    #[sync(predict, private)]
+    stance: Value,
+    #[sync(predict, interpolate, precision = 0.01)]
+    place: Vec2,
+}
+
+/// It lasts for this many more steps.
+#[derive(Component, NetSync)]
+pub(crate) struct Volley(#[sync(predict)] u8);
+
 #[derive(Component, NetSync)]
 #[relationship(relationship_target = Followers)]
 pub(crate) struct Follows(#[sync] pub(crate) Entity);
@@ -127,6 +153,35 @@ fn limit(write: OwnerWrite<u8>) -> Verdict<u8> {
     }
 }
 
+fn aim(
+    mut turrets: Query<(Entity, &Pad, &mut Turret)>,
+    rewind: Rewind<Drift>,
+    mut commands: Commands,
+) {
+    for (entity, pad, mut turret) in &mut turrets {
+        turret.place += pad.walk.clamp(-Vec2::ONE, Vec2::ONE);
+        turret.stance.clone_from(&pad.stance);
+        if pad.fire.is_some() {
+            turret.shots =
+                turret.shots.wrapping_add(1 + u8::from(rewind.seen_by(entity).next().is_some()));
+            commands.entity(entity).spawn_predicted((Volley(6), SyncTransform::default()));
+        }
+    }
+}
+
+fn fly(
+    mut volleys: Query<(Entity, &mut Volley, &mut Transform), With<Predicted>>,
+    mut commands: Commands,
+) {
+    for (entity, mut volley, mut transform) in &mut volleys {
+        transform.translation.x += 1.0;
+        match volley.0.checked_sub(1) {
+            Some(steps) => volley.0 = steps,
+            None => commands.entity(entity).despawn_predicted(),
+        }
+    }
+}
+
 pub(crate) fn plugin(app: &mut App) {
     let plugin = NetSyncPlugin::default()
         .with_timeout(Duration::from_secs(3))
@@ -142,7 +197,11 @@ pub(crate) fn plugin(app: &mut App) {
         .sync_component::<Spin>()
         .sync_component::<Controls>()
         .sync_component::<Follows>()
+        .sync_component::<Pad>()
+        .sync_component::<Turret>()
+        .sync_component::<Volley>()
         .sync_resource::<Board>()
+        .add_systems(Simulate, (aim, fly).chain())
         .add_admission(|applicant: Applicant<Value>| applicant.accept())
         // What a client says goes back out, as in a chat.
         .add_server_command(|say: FromClient<Say>, mut commands: Commands| {

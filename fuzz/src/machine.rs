@@ -98,6 +98,8 @@ impl Server {
             SyncTransform::from_owner().with_max_speed(20.0),
             Transform::IDENTITY,
             Controls::default(),
+            Pad::default(),
+            Turret::default(),
         );
         world.entity_mut(avatar).insert((
             Networked,
@@ -111,6 +113,7 @@ impl Server {
             Bag::default(),
             Drift::default(),
             Spin::default(),
+            Rewindable,
         ));
         world.entity_mut(room).insert(Room::new("cave"));
         self.machine.begin(|mut commands| commands.start_host(config));

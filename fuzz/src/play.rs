@@ -101,6 +101,13 @@ pub(crate) fn client(world: &mut World, rng: &mut Rng) {
     if let Some(mut transform) = found.get_mut::<Transform>() {
         transform.translation.x += 0.5;
     }
+    if let Some(mut pad) = found.get_mut::<Pad>().filter(|_| action % 2 == 0) {
+        *pad = Pad {
+            walk: Vec2::splat(rng.f32()),
+            stance: value.clone(),
+            fire: rng.bool().then_some(mine),
+        };
+    }
     match (action, found.get_mut::<Controls>()) {
         (0, Some(mut controls)) => controls.gear = rng.u8(..8),
         (1, Some(mut controls)) => controls.note = value,

@@ -32,11 +32,12 @@ impl Place {
             "unreliable",
             "interpolate",
             "timed",
+            "predict",
         ];
         match self {
-            Self::Struct => vec!["name", "interval", "private"],
+            Self::Struct => vec!["name", "interval", "private", "input"],
             Self::Enum => [&["name"], VALUE].concat(),
-            Self::Field => [VALUE, &["precision", "angle", "diff", "nested"]].concat(),
+            Self::Field => [VALUE, &["precision", "angle", "diff", "nested", "once"]].concat(),
             Self::Command => {
                 vec![
                     "name",
@@ -88,8 +89,13 @@ pub(crate) struct Options {
     pub(crate) unseen_entities: Option<Ident>,
     pub(crate) rate: Option<f64>,
     pub(crate) timed: Option<Ident>,
+    pub(crate) predict: Option<Ident>,
+    pub(crate) input: Option<Ident>,
+    pub(crate) once: Option<Ident>,
     pub(crate) reply: Option<Type>,
     pub(crate) refusal: Option<Type>,
+    /// The names of all the options that are given.
+    pub(crate) given: Vec<Ident>,
 }
 
 pub(crate) fn find(attrs: &[Attribute]) -> impl Iterator<Item = &Attribute> {
@@ -118,6 +124,7 @@ impl Options {
         if !place.options().contains(&name.as_str()) {
             return Err(meta.error(not_an_option(&name, place)));
         }
+        self.given.push(key.clone());
         match name.as_str() {
             "name" => set(&mut self.name, key, value(meta, key, "\"Door\"")?),
             "hook" => set(&mut self.hook, key, path(meta, key, "my_system")?),
@@ -141,6 +148,9 @@ impl Options {
             "non_finite" => set(&mut self.non_finite, key, flag(meta, key)?),
             "unseen_entities" => set(&mut self.unseen_entities, key, flag(meta, key)?),
             "timed" => set(&mut self.timed, key, flag(meta, key)?),
+            "predict" => set(&mut self.predict, key, flag(meta, key)?),
+            "input" => set(&mut self.input, key, flag(meta, key)?),
+            "once" => set(&mut self.once, key, flag(meta, key)?),
             "reply" => set(&mut self.reply, key, path(meta, key, "MyReply")?),
             "refusal" => set(&mut self.refusal, key, path(meta, key, "MyReason")?),
             _ => unreachable!("`{name}` is listed in `Place::options` but not read"),

@@ -11,6 +11,7 @@ use crate::{
 pub(crate) struct State {
     pub(crate) name: Option<LitStr>,
     pub(crate) private: bool,
+    pub(crate) is_input: bool,
     pub(crate) fields: Vec<Field>,
 }
 
@@ -28,12 +29,14 @@ impl State {
         let state = match &input.data {
             Data::Struct(data) => {
                 let options = attr::parse(&input.attrs, Place::Struct)?;
+                validate::input_type(&options)?;
                 let fields = data.fields.iter().zip(data.fields.members());
                 let fields = fields.map(|(field, member)| Field::new(field, member, &options));
                 Self {
                     fields: fields.collect::<Result<_>>()?,
                     name: options.name,
                     private: options.private.is_some(),
+                    is_input: options.input.is_some(),
                 }
             }
             Data::Enum(_) => {
@@ -46,6 +49,7 @@ impl State {
                 Self {
                     name,
                     private,
+                    is_input: false,
                     fields: vec![Field { member: None, ty, sync: Some(options) }],
                 }
             }

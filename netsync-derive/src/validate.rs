@@ -1,7 +1,7 @@
 //! Rejects what parses but can't work.
 
 use quote::ToTokens;
-use syn::{DeriveInput, Error, Result};
+use syn::{DeriveInput, Error, Ident, Result};
 
 use crate::{
     attr::{self, Options},
@@ -42,22 +42,56 @@ pub(crate) fn state(state: &State) -> Result<()> {
         ));
     }
     for (_, options) in state.synced() {
-        field(options)?;
+        if state.is_input {
+            input_field(options)?;
+        } else {
+            refuse(
+                options.once.as_ref(),
+                "`once` is for a field of an input; add `#[sync(input)]` to the type, or remove it",
+            )?;
+        }
+        field(options, state.is_input)?;
     }
     let mut interpolated =
         state.synced().filter_map(|(_, of)| Some((of.interpolate.as_ref()?, of)));
     let Some((_, first)) = interpolated.next() else { return Ok(()) };
     let differs = |(_, other): &(_, &Options)| {
-        other.interval != first.interval || other.from_owner.is_some() != first.from_owner.is_some()
+        other.interval != first.interval
+            || other.from_owner.is_some() != first.from_owner.is_some()
+            || other.predict.is_some() != first.predict.is_some()
     };
     refuse(
         interpolated.find(differs).map(|(flag, _)| flag),
-        "a type's `interpolate` fields are sampled together; give them the same `interval` and \
+        "a type's `interpolate` fields are sampled together; give them the same `interval`, `predict` and \
          `from_owner`, or move this one to another component",
     )
 }
 
-fn field(options: &Options) -> Result<()> {
+pub(crate) fn input_type(options: &Options) -> Result<()> {
+    let is_foreign = |option: &&Ident| *option != "input" && *option != "name";
+    refuse(
+        options.given.iter().find(is_foreign).filter(|_| options.input.is_some()),
+        "an input goes from its owner to the server in every step, so this doesn't apply; remove it",
+    )
+}
+
+fn input_field(options: &Options) -> Result<()> {
+    const ALLOWED: [&str; 5] = ["once", "precision", "angle", "with", "unseen_entities"];
+    refuse(
+        options.given.iter().find(|option| ALLOWED.iter().all(|allowed| *option != allowed)),
+        &format!("a field of an input takes only `{}`; remove this", ALLOWED.join("`, `")),
+    )
+}
+
+fn field(options: &Options, is_input: bool) -> Result<()> {
+    refuse(
+        options.predict.as_ref().filter(|_| options.from_owner.is_some()),
+        "the server decides on a `predict` field, and the owner on a `from_owner` one; remove one",
+    )?;
+    refuse(
+        options.predict.as_ref().filter(|_| options.diff.is_some()),
+        "a `predict` field is saved whole after each step, so it can't go with `diff`; remove one",
+    )?;
     let for_one_value = [
         ("with", options.with.is_some()),
         ("precision", options.precision.is_some()),
@@ -93,7 +127,7 @@ fn field(options: &Options) -> Result<()> {
         "`validate` checks an owner's writes; add `from_owner`, or remove it",
     )?;
     refuse(
-        options.unseen_entities.as_ref().filter(|_| options.from_owner.is_none()),
+        options.unseen_entities.as_ref().filter(|_| options.from_owner.is_none() && !is_input),
         "`unseen_entities` is about an owner's writes; add `from_owner`, or remove it",
     )?;
     refuse(

@@ -21,9 +21,14 @@ use crate::{
         foreign,
         foreign::StandIn,
         hook::Hooks,
+        input,
         storage::Storage,
     },
-    world::{resources, transform},
+    world::{
+        resources,
+        simulation::{Predicted, roll_back::RollBacks},
+        transform,
+    },
 };
 
 /// Registers synced types. The order doesn't matter, but the server and its clients must register
@@ -31,7 +36,8 @@ use crate::{
 ///
 /// These methods panic on a mistake, such as two types of one name, and say how to mend it.
 pub trait NetSyncAppExt: sealed::Sealed {
-    /// Replicates `C` on every [`Networked`](crate::Networked) entity.
+    /// Replicates `C` on every [`Networked`](crate::Networked) entity, or registers it as an input if it
+    /// has `#[sync(input)]`.
     fn sync_component<C: Component<Mutability: InPlace<C>> + NetSync>(&mut self) -> &mut Self;
 
     /// Replicates the resource `R` to every client, even one that holds its snapshot back.
@@ -50,6 +56,13 @@ pub trait NetSyncAppExt: sealed::Sealed {
     fn sync_component_as<C: Component<Mutability: InPlace<C>>, S: StandIn<C>>(
         &mut self,
     ) -> &mut Self;
+
+    /// Has a client restore `T` before each replay, although it is never sent. `T` is a resource, or a
+    /// component of predicted entities.
+    ///
+    /// Use it for state that [`Simulate`](crate::Simulate) changes, and that only follows from what is
+    /// predicted. Nothing corrects a `T` that has come out differently on the server.
+    fn roll_back<T: Component<Mutability: InPlace<T>> + Clone>(&mut self) -> &mut Self;
 
     /// Adds a hook to a synced field, as `#[sync(hook = ...)]` does, and registers its type.
     /// It runs after the field's earlier hooks.
@@ -122,6 +135,12 @@ impl NetSyncAppExt for App {
             name = short_name::<C>(),
         );
         let mut description = C::describe();
+        if let Some(initial) = description.input {
+            input::register(self.world_mut(), description, initial, Storage::of::<C>());
+            // This fails if it has been done before, or if an entity has had a `C` already.
+            let _ = self.world_mut().try_register_required_components::<C, Predicted>();
+            return self;
+        }
         description.expects_networked = true;
         component::register::<C, C>(self.world_mut(), description, Storage::of::<C>());
         self
@@ -144,6 +163,11 @@ impl NetSyncAppExt for App {
         &mut self,
     ) -> &mut Self {
         foreign::register_stand_in::<C, S>(self.world_mut());
+        self
+    }
+
+    fn roll_back<T: Component<Mutability: InPlace<T>> + Clone>(&mut self) -> &mut Self {
+        RollBacks::register::<T>(self.world_mut());
         self
     }
 

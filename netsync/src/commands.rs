@@ -21,6 +21,7 @@ use crate::{
         config::{ClientConfig, ServerConfig},
         lifecycle::LocalServer,
         sight::rooms::{RoomRef, change::RoomChange},
+        simulation,
     },
 };
 
@@ -62,7 +63,8 @@ pub trait NetSyncCommandsExt: Sealed {
     /// connection. A [`Request`](crate::Request) always ends in [`Replied`](crate::Replied).
     fn send_command<C: ServerCommand<Target: WithoutEntity<C>>>(&mut self, command: C);
 
-    /// On the server: sends an RPC with the next tick.
+    /// On the server: sends an RPC with the next tick. In a client's [`Simulate`](crate::Simulate) it
+    /// does nothing.
     fn send_rpc<R: ClientRpc<Target: WithoutEntity<R>>>(&mut self, to: To, rpc: R);
 }
 
@@ -134,13 +136,25 @@ pub trait NetSyncEntityCommandsExt: Sealed {
     /// values instead of sliding there.
     ///
     /// An owner may also call it for an entity whose interpolated fields it writes. The server then
-    /// judges the jump like any other of its moves.
+    /// judges the jump like any other of its moves. In [`Simulate`](crate::Simulate), an owner may call
+    /// it for an entity that it predicts.
     fn teleport(&mut self, bundle: impl Bundle) -> &mut Self;
 
     /// On the server: lets the owner move this entity by `distance` more than its
     /// [max speed](crate::SyncTransform::with_max_speed) allows, as for a knockback or a dash. What
     /// the owner has not used `within` this time of hearing of it is lost.
     fn grant_distance(&mut self, distance: f32, within: Duration) -> &mut Self;
+
+    /// In [`Simulate`](crate::Simulate), on a predicted entity: spawns `bundle` as a networked and predicted
+    /// entity with the same owner and room.
+    ///
+    /// The owner has it at once, and keeps the same `Entity` when the server's arrives. It is despawned
+    /// there if the server doesn't spawn it.
+    fn spawn_predicted(&mut self, bundle: impl Bundle) -> &mut Self;
+
+    /// In [`Simulate`](crate::Simulate): despawns this predicted entity. Its owner only disables it, with
+    /// its children, until the server has despawned it too or has turned out not to.
+    fn despawn_predicted(&mut self);
 
     /// On a client's entity: puts the client in a room, and keeps it in its other rooms.
     fn join_room(&mut self, room: impl Into<RoomRef>) -> &mut Self;
@@ -198,6 +212,29 @@ impl NetSyncEntityCommandsExt for EntityCommands<'_> {
         self
     }
 
+    fn spawn_predicted(&mut self, bundle: impl Bundle) -> &mut Self {
+        let id = self.id();
+        self.commands_mut().queue(move |world: &mut World| {
+            if world.contains_resource::<LocalServer>() {
+                server::simulation::spawn(world, id, bundle);
+            } else {
+                client::prediction::spawns::spawn(world, id, bundle);
+            }
+        });
+        self
+    }
+
+    fn despawn_predicted(&mut self) {
+        let id = self.id();
+        self.commands_mut().queue(move |world: &mut World| {
+            if world.contains_resource::<LocalServer>() {
+                let _ = world.try_despawn(id);
+            } else {
+                client::prediction::spawns::despawn(world, id);
+            }
+        });
+    }
+
     fn join_room(&mut self, room: impl Into<RoomRef>) -> &mut Self {
         change_room(self, RoomChange::Join, room.into())
     }
@@ -225,7 +262,12 @@ fn send_command<C: ServerCommand>(commands: &mut Commands, command: C, target: O
 }
 
 fn send_rpc(commands: &mut Commands, to: To, call: Outgoing) {
-    commands.queue(move |world: &mut World| server::frames::rpc::send(world, to, call));
+    commands.queue(move |world: &mut World| {
+        // A client runs the server's rules in `Simulate`, and leaves the sending to it.
+        if world.contains_resource::<LocalServer>() || !simulation::is_running(world) {
+            server::frames::rpc::send(world, to, call);
+        }
+    });
 }
 
 fn change_room<'a, 'e>(

@@ -49,6 +49,7 @@
 //! | Give players things | [`OwnedBy`], [`LocallyOwned`] |
 //! | Let an owner write | [`OwnerWrite`], [`SyncTransform::from_owner`] |
 //! | Move things smoothly | [`SyncTransform`], [`StandsOn`], [`Interpolate`], [`Tween`], [`NetClock`] |
+//! | Predict a player, and judge its shots | [`Simulate`], [`Predicted`], [`Rewind`], [`Mispredicted`] |
 //! | Limit who sees what | [`Room`], [`Viewpoint`], [`HiddenFrom`] |
 //! | Limit what is sent | [`Bandwidth`], [`SendPriority`] |
 //! | Run a public server | [`Limits`], [`Strike`], [`Applicant`], [`Away`] |
@@ -131,7 +132,9 @@ pub use base::{
 pub use commands::{NetSyncCommandsExt, NetSyncEntityCommandsExt};
 pub use netsync_derive::{ClientRpc, NetSync, ServerCommand};
 pub use plugin::{NetSyncPlugin, NetSyncSystems};
-pub use profile::{ConnectionStats, NetProfile, PerSecond, Usage, UsageKind};
+pub use profile::{
+    ConnectionStats, Mispredictions, NetProfile, PerSecond, PredictionStats, Usage, UsageKind,
+};
 pub use schema::{
     admission::Applicant,
     authority::{OwnerWrite, Verdict},
@@ -144,6 +147,7 @@ pub use schema::{
     interval::SendInterval,
     requests::{Replied, Request, RequestError, Responder},
 };
+pub use session::rewind::Rewind;
 #[cfg(feature = "udp")]
 pub use transport::udp::{
     Address, ConnectToken, InvalidServerKey, ListeningOn, PrivateKey, ServerKey, TokenError,
@@ -161,6 +165,7 @@ pub use world::{
         rooms::{InRoom, KeepOnMove, LoadRoom, Room, RoomContents, RoomReady, RoomRef, Rooms},
         visibility::{AlwaysInRange, HiddenFrom, InRangeOf, OnlyVisibleTo, RevealTo},
     },
+    simulation::{Mispredicted, Predicted, Simulate, Step, pasts::Rewindable},
     transform::{
         SyncTransform,
         riding::{Rideable, StandsOn},
@@ -177,12 +182,13 @@ pub mod prelude {
         ClientLeft, ClientRpc, Clients, ConnectionState, DisconnectReason, Disconnected, Edit,
         Edits, FieldChange, FromClient, FromServer, HiddenFrom, InRangeOf, InRoom, InScope,
         InterestGrid, Interpolate, JoinProgress, KeepOnLeave, KeepOnMove, LevelKey, Limits,
-        LoadRoom, LocalClient, LocalServer, LocallyOwned, NetClock, NetProfile, NetSync,
-        NetSyncAppExt, NetSyncCommandsExt, NetSyncEntityCommandsExt, NetSyncPlugin, NetSyncSystems,
-        NetTraffic, Networked, Offence, OnlyVisibleTo, OwnedBy, Owner, OwnerWrite, Owns, Replied,
-        RequestError, Responder, Resumed, RevealTo, Rideable, Room, RoomReady, Rooms, SendInterval,
-        SendPriority, ServerCommand, ServerConfig, StandIn, StandsOn, Strike, SyncTransform, To,
-        Tween, Verdict, Viewpoint, WorldReady, field, is_client, is_server,
+        LoadRoom, LocalClient, LocalServer, LocallyOwned, Mispredicted, NetClock, NetProfile,
+        NetSync, NetSyncAppExt, NetSyncCommandsExt, NetSyncEntityCommandsExt, NetSyncPlugin,
+        NetSyncSystems, NetTraffic, Networked, Offence, OnlyVisibleTo, OwnedBy, Owner, OwnerWrite,
+        Owns, Predicted, Replied, RequestError, Responder, Resumed, RevealTo, Rewind, Rewindable,
+        Rideable, Room, RoomReady, Rooms, SendInterval, SendPriority, ServerCommand, ServerConfig,
+        Simulate, StandIn, StandsOn, Step, Strike, SyncTransform, To, Tween, Verdict, Viewpoint,
+        WorldReady, field, is_client, is_server,
     };
 }
 

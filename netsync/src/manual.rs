@@ -55,6 +55,7 @@ pages! {
     ownership: "ownership.md",
     performance: "performance.md",
     platforms: "platforms.md",
+    prediction: "prediction.md",
     profiling: "profiling.md",
     rooms: "rooms.md",
     server: "server.md",

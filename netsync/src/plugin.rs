@@ -15,19 +15,20 @@ use crate::{
     app::NetSyncAppExt,
     base::{
         bandwidth::Bandwidth, clock::NetClock, grid::InterestGrid, limits::Limits,
-        report::LogThrottle, session::ConnectionState, settings::Settings, traffic::NetTraffic,
+        report::LogThrottle, session::ConnectionState, settings::Settings, step::StepInterval,
+        traffic::NetTraffic,
     },
     client,
     client::smoothing::show,
     profile, reflect,
-    schema::interval::SendInterval,
+    schema::{Registry, interval::SendInterval},
     server, session,
     world::{
         components::Owner,
         disabling, hierarchy, level,
         lifecycle::{JoinProgress, is_client, is_server},
         sight::{interest, rooms, rooms::Room},
-        transform,
+        simulation, transform,
     },
 };
 
@@ -49,6 +50,24 @@ impl NetSyncPlugin {
     /// There is at most one tick a frame, so zero means every frame.
     pub fn with_send_interval(mut self, interval: Duration) -> Self {
         self.0.send_interval = interval;
+        self
+    }
+
+    /// The game time from one step of [`Simulate`](crate::Simulate) to the next. The default is 1/60 s.
+    /// A client with another one is refused. Panics unless it is from 2 ms to 1 s.
+    pub fn with_step_interval(mut self, interval: Duration) -> Self {
+        assert!(
+            (Duration::from_millis(2)..=Duration::from_secs(1)).contains(&interval),
+            "the step interval must be from 2 ms to 1 s, not {interval:?}",
+        );
+        self.0.step = StepInterval(interval);
+        self
+    }
+
+    /// How long a correction of a predicted `interpolate` field or `SyncTransform` takes to show. The
+    /// default is 0.1 s.
+    pub fn with_correction_time(mut self, time: Duration) -> Self {
+        self.0.correction_time = time;
         self
     }
 
@@ -157,6 +176,9 @@ pub enum NetSyncSystems {
     Interpolate,
     /// In `PostUpdate`: on a tick, finds what changed, runs server hooks, and sends.
     Publish,
+    /// In `PostUpdate`, before `Publish`: runs the steps of [`Simulate`](crate::Simulate) that are due, and
+    /// then the hooks of the fields that the player predicts.
+    Simulate,
 }
 
 impl Plugin for NetSyncPlugin {
@@ -164,6 +186,7 @@ impl Plugin for NetSyncPlugin {
         if let Some(grid) = self.0.grid {
             interest::install(app, grid);
         }
+        Registry::edit(app.world_mut()).step = self.0.step;
         app.insert_resource(self.0.clone())
             .init_resource::<ConnectionState>()
             .init_resource::<JoinProgress>()
@@ -183,6 +206,7 @@ impl Plugin for NetSyncPlugin {
                 hierarchy::plugin,
                 level::plugin,
                 transform::plugin,
+                simulation::plugin,
                 reflect::plugin,
             ));
         add_systems(app);
@@ -211,6 +235,10 @@ struct AfterStep;
 /// Schedules the work of each frame, as [`NetSyncSystems`] describes it.
 fn add_systems(app: &mut App) {
     app.add_systems(PreUpdate, session::update::receive.in_set(NetSyncSystems::Receive));
+    app.add_systems(
+        PostUpdate,
+        session::update::simulate.in_set(NetSyncSystems::Simulate).before(NetSyncSystems::Publish),
+    );
     app.add_systems(
         PostUpdate,
         (session::update::publish, profile::update).chain().in_set(NetSyncSystems::Publish),

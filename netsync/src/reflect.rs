@@ -28,6 +28,7 @@ use crate::{
             rooms::{InRoom, KeepOnMove, Room, RoomContents},
             visibility::{AlwaysInRange, HiddenFrom, InRangeOf, OnlyVisibleTo, RevealTo},
         },
+        simulation::{Predicted, Step, pasts::Rewindable},
         transform::{
             SyncTransform,
             max_speed::MaxSpeed,
@@ -55,8 +56,10 @@ pub(crate) fn plugin(app: &mut App) {
     registry.register::<OnlyVisibleTo>();
     registry.register::<OwnedBy>();
     registry.register::<Owns>();
+    registry.register::<Predicted>();
     registry.register::<ResumeSecret>();
     registry.register::<RevealTo>();
+    registry.register::<Rewindable>();
     registry.register::<Rideable>();
     registry.register::<Room>();
     registry.register::<RoomContents>();
@@ -76,6 +79,7 @@ pub(crate) fn plugin(app: &mut App) {
     register_derived::<NetClock>(&mut registry);
     register_derived::<NetTraffic>(&mut registry);
     register_derived::<Owner>(&mut registry);
+    register_derived::<Step>(&mut registry);
     #[cfg(feature = "udp")]
     register_derived::<crate::transport::udp::ListeningOn>(&mut registry);
 }

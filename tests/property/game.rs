@@ -149,7 +149,7 @@ fn states<F: QueryFilter>(units: &Query<Unit, F>) -> BTreeMap<u32, State> {
 pub fn build(app: &mut App, history: &History) {
     base(app);
     app.insert_resource(history.clone())
-        .add_plugins((super::scenery::plugin, super::movers::plugin))
+        .add_plugins((super::scenery::plugin, super::movers::plugin, super::fighters::plugin))
         .init_resource::<Seen>()
         .sync_component::<Frame>()
         .sync_component::<Tag>()

@@ -2,6 +2,7 @@
 //!
 //! `NETSYNC_SEEDS=1000` runs more seeds, and `NETSYNC_SEEDS=17..18` just one.
 
+mod fighters;
 mod game;
 mod holdings;
 mod movers;
@@ -75,6 +76,7 @@ fn run(seed: u64) -> usize {
         assert_eq!(all_with::<InScope>(net.client(player.client)).len(), seen);
         scenery::assert_final(&mut net, player.client);
         holdings::assert_final(&mut net, player.client);
+        fighters::assert_final(&mut net, player.client);
         assert_eq!(history.commands_from(player.number), player.commands);
     }
 

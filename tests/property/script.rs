@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 
-use super::{game::*, holdings, movers, scenery, sight, vandal};
+use super::{fighters, game::*, holdings, movers, scenery, sight, vandal};
 use crate::support::*;
 
 pub struct Player {
@@ -33,6 +33,7 @@ pub struct Script {
     is_tight: bool,
     /// Clients damage their replicas.
     has_vandals: bool,
+    has_fighters: bool,
 }
 
 /// Mostly a moment before a counter of ticks or of milliseconds would wrap, if it were narrower.
@@ -71,7 +72,7 @@ impl Script {
         // Its keys get their room at the next tick.
         net.run_for(millis(200));
         let rooms = [(); 3].map(|()| net.server().spawn(Room::default()).id());
-        let has_vandals = rng.bool();
+        let (has_vandals, has_fighters) = (rng.bool(), rng.u8(..4) != 0);
         let mut script = Self {
             net,
             players: Vec::new(),
@@ -87,6 +88,7 @@ impl Script {
             has_grid,
             is_tight,
             has_vandals,
+            has_fighters,
         };
         if on_host {
             script.add_player(script.net.host_player());
@@ -166,6 +168,9 @@ impl Script {
         for _ in 0..self.rng.usize(..6) {
             movers::edit(server, &mut self.rng, &self.rooms, &clients);
         }
+        if self.has_fighters && self.rng.bool() {
+            fighters::edit(server, &mut self.rng, &self.rooms, &clients);
+        }
         for _ in 0..self.rng.usize(..8) {
             holdings::edit(server, &mut self.rng, &self.rooms, &clients);
         }
@@ -181,6 +186,7 @@ impl Script {
         }
         for player in &self.players {
             movers::steer(self.net.client(player.client), &mut self.rng);
+            fighters::play(self.net.client(player.client), Some(&mut self.rng));
             if self.has_vandals && player.client != self.net.host_player() && self.rng.bool() {
                 vandal::damage(self.net.client(player.client), &mut self.rng);
             }
@@ -202,6 +208,7 @@ impl Script {
         self.net.set_frame_time(secs(1) / 30);
         for player in &self.players {
             self.net.set_frozen(player.client, false);
+            fighters::play(self.net.client(player.client), None);
             holdings::load_level(self.net.client(player.client));
         }
         let remote = self.remote_players();

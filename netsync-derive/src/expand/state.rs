@@ -52,12 +52,15 @@ fn expand(input: &DeriveInput, state: &State) -> TokenStream {
         None => describe_field(input, index, field, options),
     });
     let privacy = state.private.then(|| quote!(__description.private();));
+    let at_name = super::private(ident.span());
+    let initial = quote_spanned!(ident.span()=> <Self as #at_name::Input>::initial);
+    let as_input = state.is_input.then(|| quote!(__description.input(#initial);));
     let is_relationship = input.attrs.iter().any(|attr| attr.path().is_ident("relationship"));
     let relationship = is_relationship.then(|| quote!(__description.relationship();));
     let describe = quote! {
         #[allow(unused_mut)]
         let mut __description = #private::Description::<Self>::new(#name);
-        #privacy #relationship #(#fields)*
+        #privacy #as_input #relationship #(#fields)*
         __description
     };
     let net_sync = implement(input, &generics, &describe, &construct);
@@ -80,6 +83,9 @@ fn expand(input: &DeriveInput, state: &State) -> TokenStream {
 fn bounded_generics(input: &DeriveInput, state: &State) -> Generics {
     let private = private(Span::call_site());
     let mut generics = generics(input);
+    if state.is_input && !input.generics.params.is_empty() {
+        generics.make_where_clause().predicates.push(parse_quote!(Self: #private::Input));
+    }
     for field in state.fields.iter().filter(|field| is_generic(&field.ty, input)) {
         let ty = &field.ty;
         generics.make_where_clause().predicates.push(match &field.sync {
@@ -187,8 +193,14 @@ fn describe_field(
 /// Those that a nested field can have too.
 fn common_options(ty: &Type, options: &Options) -> TokenStream {
     let private = private(ty.span());
-    let flags =
-        [&options.unreliable, &options.from_owner, &options.unseen_entities, &options.timed];
+    let flags = [
+        &options.unreliable,
+        &options.from_owner,
+        &options.unseen_entities,
+        &options.timed,
+        &options.predict,
+        &options.once,
+    ];
     let flags = flags.into_iter().flatten();
     let seconds = options.interval.iter();
     let mut tokens = quote!(#(.#flags())* #(.interval(#seconds))*);

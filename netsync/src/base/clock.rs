@@ -26,13 +26,14 @@ pub struct NetClock {
 impl NetClock {
     /// How long the server has been running, at the start of this frame. On a client it is an
     /// estimate, which is corrected by running a little faster or slower, and never runs backwards.
+    /// In [`Simulate`](crate::Simulate) it is the time at which the step is due on the server.
     pub fn now(&self) -> Duration {
         self.now
     }
 
     /// The server's game time, which a [`Tween`](crate::Tween) follows. It is [`now`](Self::now),
     /// except that it pauses and changes speed with the server's `Time<Virtual>`. In the fixed
-    /// timestep's schedules it is the time of that step.
+    /// timestep's schedules and in [`Simulate`](crate::Simulate) it is the time of that step.
     pub fn game_time(&self) -> Duration {
         self.game_time.saturating_sub(self.overstep)
     }
@@ -81,5 +82,11 @@ impl GamePace {
             passed = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
         }
         self.game_time.saturating_add(passed)
+    }
+
+    /// What the server's clock shows at this game time, unless that is not reached at this pace.
+    pub(crate) fn when(self, game_time: Duration) -> Option<Duration> {
+        let seconds = game_time.checked_sub(self.game_time)?.as_secs_f64() / f64::from(self.speed);
+        self.since.checked_add(Duration::try_from_secs_f64(seconds).ok()?)
     }
 }

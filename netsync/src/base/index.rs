@@ -34,6 +34,8 @@ indices! {
     struct RowIndex;
     /// A command among all commands, or an RPC among all RPCs, sorted by name.
     struct CallIndex;
+    /// An input type among all of them, sorted by name.
+    struct InputIndex;
     /// A transport among those of one endpoint, in the order in which they were added.
     struct TransportIndex;
 }

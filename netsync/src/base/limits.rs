@@ -51,6 +51,7 @@ pub struct Limits {
     pub(crate) admission_time: Duration,
     pub(crate) datagrams_per_frame: usize,
     pub(crate) strikes: u32,
+    pub(crate) rewind: Duration,
 }
 
 /// The limits that a server tells its clients, so that they can keep to them.
@@ -76,6 +77,7 @@ impl Default for Limits {
             admission_time: Duration::from_secs(30),
             datagrams_per_frame: 16_384,
             strikes: 20,
+            rewind: Duration::from_millis(400),
         }
     }
 }
@@ -147,6 +149,13 @@ impl Limits {
     /// default is 20. One is forgiven every ten seconds.
     pub fn with_strikes(mut self, strikes: u32) -> Self {
         self.strikes = strikes;
+        self
+    }
+
+    /// Sets how far into the past a [`Rewind`](crate::Rewind) may look for a client. The default is
+    /// 0.4 s, and more than 5 s counts as 5 s.
+    pub fn with_rewind(mut self, time: Duration) -> Self {
+        self.rewind = time.min(Duration::from_secs(5));
         self
     }
 }

@@ -24,6 +24,7 @@ pub(crate) mod running;
 pub(crate) mod session;
 pub(crate) mod settings;
 pub(crate) mod side;
+pub(crate) mod step;
 pub(crate) mod strike;
 pub(crate) mod stripped;
 pub(crate) mod time;

@@ -25,6 +25,10 @@ impl<T: Send + Sync + 'static> Running<T> {
         world.get_resource_mut::<Self>()?.into_inner().inner()
     }
 
+    pub(crate) fn peek(&self) -> Option<&T> {
+        self.0.as_deref()
+    }
+
     pub(crate) fn inner(&mut self) -> Option<&mut T> {
         self.0.as_deref_mut()
     }

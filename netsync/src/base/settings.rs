@@ -4,12 +4,17 @@ use std::time::Duration;
 
 use bevy_ecs::prelude::*;
 
-use super::{bandwidth::Bandwidth, grid::InterestGrid, limits::Limits, pace::FLUSH_INTERVAL};
+use super::{
+    bandwidth::Bandwidth, grid::InterestGrid, limits::Limits, pace::FLUSH_INTERVAL,
+    step::StepInterval,
+};
 
 /// What the game gave `NetSyncPlugin`, whose methods describe each field.
 #[derive(Resource, Clone, Debug)]
 pub(crate) struct Settings {
     pub(crate) send_interval: Duration,
+    pub(crate) step: StepInterval,
+    pub(crate) correction_time: Duration,
     pub(crate) version: String,
     pub(crate) timeout: Duration,
     pub(crate) connect_timeout: Duration,
@@ -37,6 +42,8 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             send_interval: FLUSH_INTERVAL,
+            step: StepInterval::default(),
+            correction_time: Duration::from_millis(100),
             version: String::new(),
             timeout: Duration::from_secs(10),
             connect_timeout: Duration::from_secs(5),

@@ -6,6 +6,7 @@
 pub(crate) mod connection;
 mod decode;
 mod owner;
+pub(crate) mod prediction;
 mod receive;
 pub(crate) mod replicas;
 pub(crate) mod smoothing;
@@ -22,6 +23,7 @@ use self::{
     },
     decode::Schedule,
     owner::SendCause,
+    prediction::Prediction,
     receive::EarlyRpc,
     replicas::{ComponentKey, Replicas, damage::DamageWatch, mistakes::Mistakes},
 };
@@ -45,7 +47,7 @@ use crate::{
     },
     schema::{Registry, Schema},
     wire::frame::Stamp,
-    world::{config::ClientConfig, level::Level, transform},
+    world::{config::ClientConfig, level::Level, simulation, transform},
 };
 
 /// How often the timelines and blocks that nothing uses are dropped.
@@ -70,6 +72,7 @@ pub(crate) struct Client {
     sweep: Ticker,
     early_rpcs: Vec<EarlyRpc>,
     pub(crate) replicas: Replicas,
+    pub(crate) prediction: Prediction,
     /// Only a remote client has this.
     pub(crate) damage: Option<DamageWatch>,
     /// Only a remote client in a debug build has this.
@@ -103,6 +106,7 @@ impl Client {
             sweep: Ticker::new(SWEEP_INTERVAL),
             early_rpcs: Vec::new(),
             replicas: Replicas::new(world, schema.clone(), on_host, &settings),
+            prediction: Prediction::new(world),
             damage: (!on_host).then(|| DamageWatch::new(world, &schema)),
             mistakes: (cfg!(debug_assertions) && !on_host).then(|| Mistakes::new(world)),
             settings,
@@ -115,6 +119,7 @@ impl Client {
     pub(crate) fn is_busy(&self, world: &World) -> bool {
         self.connection.has_backlog()
             || !self.schedule.is_empty()
+            || self.prediction.is_busy(self.game_clock.pace)
             || self.replicas.smoothing.is_busy()
             || self.replicas.owner_writes.is_busy(world, &self.schema)
     }
@@ -191,6 +196,9 @@ pub(crate) fn in_servers_game_time(world: &World, local: Duration) -> Duration {
 
 /// Inserts the bundle as the player's teleport of an entity that it moves.
 pub(crate) fn teleport(world: &mut World, entity: Entity, bundle: impl Bundle) {
+    if simulation::is_running(world) {
+        return prediction::spawns::teleport(world, entity, bundle);
+    }
     let mut moved = owned_samples(world);
     moved.retain(|&(owned, _)| owned == entity);
     let Some(Client { replicas, .. }) = Running::get_mut(world).filter(|_| !moved.is_empty())
@@ -213,8 +221,11 @@ pub(crate) fn teleport(world: &mut World, entity: Entity, bundle: impl Bundle) {
 pub(crate) fn flush(world: &mut World, flush: Flush) -> Result<(), DisconnectReason> {
     let Some(client) = Running::<Client>::get_mut(world) else { return Ok(()) };
     let on_host = client.replicas.on_host;
+    // A new input doesn't wait for the usual pace, as each moment of that would add to the lead.
+    let flush = if client.prediction.has_urgent_inputs() { Flush::All } else { flush };
     if flush == Flush::All || on_host {
         client.send_upkeep();
+        client.send_inputs();
     }
     client.connection.endpoint_mut().flush(flush);
     if on_host {
@@ -243,10 +254,11 @@ pub(crate) fn stop(world: &mut World, reason: &DisconnectReason) -> Stopped {
         });
     }
     let Some(client) = Running::<Client>::take(world) else { return Stopped::default() };
-    let Client { connection, replicas, mut pending, .. } = *client;
+    let Client { connection, replicas, mut pending, prediction, .. } = *client;
     Running::<Stripped>::take(world);
     let request_endings = pending.abandon();
     let on_host = replicas.on_host;
+    prediction.clear_away(world, &replicas);
     replicas.clear_away(world);
     let endpoint =
         if on_host { None } else { Some(connection.close(&farewell::for_reason(reason))) };

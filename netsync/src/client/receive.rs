@@ -9,6 +9,7 @@ use super::{
     Client,
     connection::{farewell, handshake},
     decode::apply,
+    prediction,
     replicas::{disabling, level_objects},
 };
 use crate::{
@@ -27,6 +28,7 @@ use crate::{
     },
     wire::{
         Reader,
+        confirmation::Confirmation,
         frame::Frame,
         message::{Kind, Message, Motion, Pong, ToClient, UnreliableRpc},
     },
@@ -95,6 +97,7 @@ fn try_receive(
     }
     apply::local_changes(world, current)?;
     let motion_tick = read_motion_and_play_due(world, &inbox.motion, current)?;
+    prediction::grants::follow(world, current)?;
     if !current.holds(world) {
         return Ok(());
     }
@@ -147,6 +150,9 @@ impl Client {
         match Kind::read(&mut reader)? {
             Kind::Motion => inbox.motion.push(message.slice_ref(reader.rest())),
             Kind::Clock => self.clock.pong(Pong::read(&mut reader)?),
+            // One that has overtaken the welcome is sent again.
+            Kind::Prediction if !self.connection.is_admitted() => {}
+            Kind::Prediction => self.take_confirmation(Confirmation::read(&mut reader)?)?,
             Kind::Call if self.early_rpcs.len() == MAX_EARLY_RPCS => {}
             Kind::Call => {
                 let rpc = UnreliableRpc::read(&mut reader)?;
@@ -195,6 +201,9 @@ fn read_reliable(world: &mut World, message: &[u8], current: Current) -> Result<
             // The hooks of the frame before may have loaded a level.
             apply::local_changes(world, current)?;
             apply::frame(world, Frame::read(&mut reader)?, current)
+        }
+        Kind::Prediction if is_admitted => {
+            client.take_confirmation(Confirmation::read(&mut reader)?)
         }
         Kind::Motion if is_admitted => apply::step(world, current, |decoder| {
             decoder.read_motion(Motion::read(&mut reader)?, Lane::Reliable)?;

@@ -238,6 +238,13 @@ impl Lanes {
         self.queued.insert(0, Queued { packet_kind: CLOCK, message: message.into() });
     }
 
+    /// Sends an unreliable message that says only that nothing has changed. It counts as keeping the
+    /// link alive, as a ping does.
+    pub(crate) fn send_idle(&mut self, message: Vec<u8>) {
+        self.tap_sent(&message);
+        self.send_clock(message);
+    }
+
     /// Has the next flush send a datagram, unless one has gone lately.
     pub(crate) fn keep_heartbeat(&mut self) {
         // The flush after this one may be too late.

@@ -56,12 +56,20 @@ fn figures(profile: &NetProfile) -> Vec<Figure> {
         Figure::new("backlog", worst(|stats| stats.backlog as f64), " B"),
         Figure::new("interpolation_delay", worst(|stats| millis(stats.interpolation_delay)), " ms"),
     ];
+    if let Some(prediction) = &profile.prediction {
+        figures.push(Figure::new("lead", millis(prediction.lead), " ms"));
+        figures.push(Figure::new("replays", prediction.replays as f64, ""));
+    }
     for usage in &profile.usages {
         let folder = match usage.kind {
             UsageKind::Field => "field/",
             UsageKind::Command => "command/",
             UsageKind::Rpc => "rpc/",
-            UsageKind::Replies | UsageKind::Overhead | UsageKind::Repeats => "",
+            UsageKind::Replies
+            | UsageKind::Overhead
+            | UsageKind::Repeats
+            | UsageKind::Inputs
+            | UsageKind::Confirmations => "",
         };
         let name = format!("{folder}{}", usage.name.replace('/', "_"));
         figures.push(Figure::new(&name, usage.total_bytes(), BYTES_PER_SECOND));

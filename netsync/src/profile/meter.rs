@@ -32,6 +32,8 @@ enum Item {
     Rpc(CallIndex),
     Replies,
     Repeats,
+    Inputs,
+    Confirmations,
 }
 
 /// Whether this machine sent a message or received it.
@@ -90,6 +92,8 @@ impl Tally {
                 Item::Rpc(index) => (&*schema.rpcs[index].identity.name, UsageKind::Rpc),
                 Item::Replies => ("replies", UsageKind::Replies),
                 Item::Repeats => ("repeats", UsageKind::Repeats),
+                Item::Inputs => ("inputs", UsageKind::Inputs),
+                Item::Confirmations => ("confirmations", UsageKind::Confirmations),
             };
             Usage {
                 name: name.replace("netsync::", ""),
@@ -131,6 +135,11 @@ impl<'a> Meter<'a> {
                 let index = CommandMessage::read(reader)?.index;
                 self.schema.commands.get(index).ok_or(UNKNOWN)?;
                 self.add(Item::Command(index), message.len() as f64, 1);
+                Ok(())
+            }
+            Kind::Prediction => {
+                let item = if is_from_server { Item::Confirmations } else { Item::Inputs };
+                self.add(item, message.len() as f64, 1);
                 Ok(())
             }
             Kind::Write if !is_from_server => {

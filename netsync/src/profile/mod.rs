@@ -13,7 +13,9 @@ use bevy_diagnostic::DiagnosticsStore;
 use bevy_ecs::prelude::*;
 use bevy_time::{Real, Time};
 
-pub use self::report::{ConnectionStats, NetProfile, PerSecond, Usage, UsageKind};
+pub use self::report::{
+    ConnectionStats, Mispredictions, NetProfile, PerSecond, PredictionStats, Usage, UsageKind,
+};
 use self::{
     loss::LossEstimate,
     meter::{Direction, Meter, Tally},
@@ -26,7 +28,7 @@ use crate::{
         settings::Settings,
         traffic::{NetTraffic, Volume},
     },
-    client::Client,
+    client::{Client, prediction::Totals},
     link::reading::{Reading, Tap},
     schema::Schema,
     server::Server,
@@ -98,6 +100,8 @@ pub(crate) fn update(
         return;
     }
 
+    let prediction =
+        client.as_ref().and_then(|client| client.prediction.totals.as_ref()).map(prediction_stats);
     let readings = if let Some(server) = server {
         server.readings()
     } else if let Some(reading) = client.and_then(Client::reading) {
@@ -105,7 +109,7 @@ pub(crate) fn update(
     } else {
         Vec::new()
     };
-    *profile = period.close(*traffic, readings);
+    *profile = NetProfile { prediction, ..period.close(*traffic, readings) };
     if let Some(mut store) = store {
         diagnostics::record(&mut store, &profile);
     }
@@ -149,7 +153,13 @@ impl Period {
         let mut usages = std::mem::take(&mut self.tally).into_usages(&self.schema, elapsed);
         usages.push(overhead(sent, received, &usages));
         usages.sort_by(|a, b| b.total_bytes().total_cmp(&a.total_bytes()));
-        NetProfile { usages, sent, received, connections: self.connection_stats(readings) }
+        NetProfile {
+            usages,
+            sent,
+            received,
+            connections: self.connection_stats(readings),
+            prediction: None,
+        }
     }
 
     /// Also updates the estimates of loss, and forgets those of connections that have ended.
@@ -173,6 +183,19 @@ impl Period {
         connections.sort_by_key(|stats| stats.id);
         connections
     }
+}
+
+fn prediction_stats(
+    &Totals { lead, replays, replayed_steps, ref misses }: &Totals,
+) -> PredictionStats {
+    let by_field = misses.iter().map(|(field, misses)| Mispredictions {
+        field: field.clone(),
+        count: misses.count,
+        with_late_input: misses.with_late_input,
+    });
+    let mut mispredictions: Vec<_> = by_field.collect();
+    mispredictions.sort_by_key(|misses| std::cmp::Reverse(misses.count));
+    PredictionStats { lead, replays, replayed_steps, mispredictions }
 }
 
 /// How fast a total has grown from `before` to `after`.

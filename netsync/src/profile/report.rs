@@ -37,6 +37,35 @@ pub struct NetProfile {
     pub received: PerSecond,
     /// A server has an entry for each connected client. A client has one, for its own connection.
     pub connections: Vec<ConnectionStats>,
+    /// How prediction fares, on a remote client that has predicted anything.
+    #[reflect(ignore)]
+    pub prediction: Option<PredictionStats>,
+}
+
+/// How a client's predictions have fared since it connected.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct PredictionStats {
+    /// How far ahead of the server's clock it runs its steps now.
+    pub lead: Duration,
+    /// How often it has gone back to a confirmed step, and run the later ones again.
+    pub replays: u64,
+    /// How many steps it has run again in all.
+    pub replayed_steps: u64,
+    /// What has been mispredicted, sorted with the most frequent first.
+    pub mispredictions: Vec<Mispredictions>,
+}
+
+/// How often one field has been [mispredicted](crate::Mispredicted).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Mispredictions {
+    /// Its name, as in [`Mispredicted::field`](crate::Mispredicted::field).
+    pub field: String,
+    /// How often it has differed.
+    pub count: u64,
+    /// How many of those came with an input that reached the server too late.
+    pub with_late_input: u64,
 }
 
 impl NetProfile {
@@ -87,6 +116,10 @@ pub enum UsageKind {
     /// The copies that this machine sent to hide losses, under the name `repeats`. See
     /// [`without_repeats`](crate::NetSyncPlugin::without_repeats).
     Repeats,
+    /// The inputs of all predicted entities, under the name `inputs`.
+    Inputs,
+    /// The server's exact states of those, under the name `confirmations`.
+    Confirmations,
 }
 
 /// An amount for each second.
@@ -129,6 +162,31 @@ impl fmt::Display for NetProfile {
         self.write_usages(out, width)?;
         if !self.connections.is_empty() {
             self.write_connections(out, width)?;
+        }
+        if let Some(prediction) = &self.prediction {
+            prediction.write(out, width)?;
+        }
+        Ok(())
+    }
+}
+
+impl PredictionStats {
+    /// `width` is the least that the first column may have.
+    fn write(&self, out: &mut fmt::Formatter, width: usize) -> fmt::Result {
+        let Self { lead, replays, replayed_steps, mispredictions } = self;
+        write!(
+            out,
+            "\n\nlead {} ms, {replays} replays of {replayed_steps} steps in all",
+            lead.as_millis()
+        )?;
+        let heading = "mispredicted";
+        let names = mispredictions.iter().map(|misses| misses.field.chars().count());
+        let width = names.fold(width.max(heading.len()), usize::max);
+        if !mispredictions.is_empty() {
+            write!(out, "\n{heading:width$} {:>9} {:>17}", "times", "with late input")?;
+        }
+        for Mispredictions { field, count, with_late_input } in mispredictions {
+            write!(out, "\n{field:width$} {count:9} {with_late_input:17}")?;
         }
         Ok(())
     }

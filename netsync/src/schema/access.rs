@@ -7,6 +7,7 @@ use crate::{
     base::limits::Bounds,
     wire::{
         Reader,
+        codes::MAX_CODES,
         value::{EntityMap, ValueError},
     },
 };
@@ -55,6 +56,8 @@ pub(crate) struct Access<C, T> {
     pub(crate) lens: Lens<C, T>,
     pub(crate) clone: fn(&T) -> T,
     pub(crate) format: Format<T>,
+    /// The format that rounds nothing.
+    pub(crate) exact: Format<T>,
     /// Interpolates between two values, if the field has `interpolate`.
     pub(crate) mix: Option<fn(&T, &T, f32) -> T>,
 }
@@ -99,6 +102,28 @@ pub(crate) trait AnyAccess: Send + Sync {
         map: EntityMap,
     ) -> Result<(), ValueError>;
     fn decode(&self, reader: &mut Reader, map: EntityMap) -> Result<Boxed, ValueError>;
+    /// Like `encode_again`, without rounding.
+    fn encode_exactly(&self, value: &dyn Any, out: &mut Vec<u8>) -> Result<(), ValueError>;
+
+    fn decode_exactly(&self, reader: &mut Reader, map: EntityMap) -> Result<Boxed, ValueError>;
+
+    fn is_same_exactly(&self, a: &dyn Any, b: &dyn Any) -> bool;
+
+    /// Whether the two values are equal, or at most half of the field's precision apart.
+    fn is_near(&self, a: &dyn Any, b: &dyn Any) -> bool;
+
+    /// The codes of a quantized field's value and then zeros, unless it is not finite.
+    fn codes(&self, value: &dyn Any) -> Option<[i64; MAX_CODES]>;
+
+    /// The value that a quantized field's codes stand for, unless it is not finite.
+    fn value_of_codes(&self, codes: &[i64]) -> Option<Boxed>;
+
+    /// The value as it would arrive.
+    fn rounded(&self, value: &dyn Any) -> Boxed {
+        let rounded = self.codes(value).and_then(|codes| self.value_of_codes(&codes));
+        rounded.unwrap_or_else(|| self.boxed(value))
+    }
+
     /// Returns a copy that encodes and decodes within `bounds`.
     fn within(&self, bounds: Bounds) -> Box<dyn AnyAccess>;
     /// Interpolates like [`Interpolate`](crate::Interpolate). For a field without `interpolate` it
@@ -142,6 +167,36 @@ impl<C: 'static, T: Send + Sync + 'static> AnyAccess for Access<C, T> {
 
     fn decode(&self, reader: &mut Reader, map: EntityMap) -> Result<Boxed, ValueError> {
         Ok(Box::new(self.format.decode(reader, map)?))
+    }
+
+    fn encode_exactly(&self, value: &dyn Any, out: &mut Vec<u8>) -> Result<(), ValueError> {
+        self.exact.without_read_back().encode(typed(value), out, &mut Some)
+    }
+
+    fn decode_exactly(&self, reader: &mut Reader, map: EntityMap) -> Result<Boxed, ValueError> {
+        Ok(Box::new(self.exact.decode(reader, map)?))
+    }
+
+    fn is_same_exactly(&self, a: &dyn Any, b: &dyn Any) -> bool {
+        self.exact.same(typed(a), typed(b))
+    }
+
+    fn is_near(&self, a: &dyn Any, b: &dyn Any) -> bool {
+        let (a, b) = (typed(a), typed(b));
+        matches!(self.format, Format::Quantized(quantizer) if quantizer.is_near(a, b))
+            || self.exact.same(a, b)
+    }
+
+    fn codes(&self, value: &dyn Any) -> Option<[i64; MAX_CODES]> {
+        let Format::Quantized(quantizer) = self.format else { return None };
+        quantizer.codes(typed(value))
+    }
+
+    fn value_of_codes(&self, codes: &[i64]) -> Option<Boxed> {
+        let Format::Quantized(quantizer) = self.format else { return None };
+        let value = quantizer.value(codes);
+        quantizer.codes(&value)?;
+        Some(Box::new(value))
     }
 
     fn within(&self, bounds: Bounds) -> Box<dyn AnyAccess> {

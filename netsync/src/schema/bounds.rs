@@ -105,6 +105,24 @@ impl<T: Default> PrivateField for T {
     }
 }
 
+/// A type with `input`.
+#[diagnostic::on_unimplemented(
+    message = "an input is at its `Default` while nobody gives it, and `{Self}` has none",
+    label = "needs `Default`",
+    note = "add `#[derive(Default)]`"
+)]
+pub trait Input {
+    /// The input of a player who does nothing.
+    fn initial() -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Default> Input for T {
+    fn initial() -> Self {
+        T::default()
+    }
+}
+
 /// The type of a `nested` field.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` can't be `nested`",

@@ -65,6 +65,8 @@ pub(crate) struct ComponentType {
     pub(crate) roles: Roles,
     /// The fields with `diff`.
     pub(crate) diffed: Mask,
+    /// The fields with `predict`.
+    pub(crate) predicted: Mask,
     pub(crate) slot_layout: SlotLayout,
     pub(crate) storage: Storage,
     /// Present if the component is a relationship.
@@ -85,6 +87,11 @@ pub(crate) fn register<C: Component, S>(
     description: Description<S>,
     storage: Storage,
 ) {
+    assert!(
+        description.input.is_none(),
+        "`{}` is an input, which must be a component of its own that `sync_component` registers",
+        description.name,
+    );
     let Description { name, private, relation, build, expects_networked, leaves, branches, .. } =
         description;
     let storage = Storage { build: build.unwrap_or(storage.build), ..storage };
@@ -103,7 +110,11 @@ pub(crate) fn register<C: Component, S>(
     for (declared, leaf) in leaves.into_iter().enumerate() {
         fields.push(leaf.register(world, &name, declared));
     }
-    check_fields::<C>(&name, &fields);
+    check_fields::<C>(&name, &fields, &storage);
+    assert!(
+        resource.is_none() || fields.iter().all(|field| !field.options.predict),
+        "`{name}` is a resource, which has no owner to `predict` it; move that field to a component",
+    );
 
     // A type that is private as a whole needs no second table.
     let (private_fields, main_fields): (Vec<_>, Vec<_>) =
@@ -137,7 +148,7 @@ pub(crate) fn register<C: Component, S>(
 
 /// Panics on the mistakes that the derive can't see, because they involve another type or
 /// attribute.
-fn check_fields<C: Component>(name: &str, fields: &[FieldType]) {
+fn check_fields<C: Component>(name: &str, fields: &[FieldType], storage: &Storage) {
     assert!(
         fields.len() <= Mask::BITS,
         "`{name}` has over {} synced fields with the nested ones; move some to another component",
@@ -148,6 +159,15 @@ fn check_fields<C: Component>(name: &str, fields: &[FieldType]) {
         assert!(
             C::Mutability::MUTABLE || !(options.from_owner || options.interpolate),
             "`{name}` has a `from_owner` or `interpolate` field; remove `#[component(immutable)]`",
+        );
+        assert!(
+            C::Mutability::MUTABLE || !options.predict,
+            "`{name}` has a `predict` field; remove `#[component(immutable)]`",
+        );
+        assert!(
+            !options.predict
+                || !options.diff && (!options.from_owner || storage.overrides.is_some()),
+            "`{label}` has `predict`, so it can't have `from_owner` or `diff`; see the struct that it is nested in",
         );
         assert!(
             !(options.diff && options.unreliable),
@@ -162,8 +182,9 @@ fn check_fields<C: Component>(name: &str, fields: &[FieldType]) {
         {
             assert!(
                 options.interval == first.options.interval
-                    && options.from_owner == first.options.from_owner,
-                "`{}` and `{label}` are sampled together; give them the same `interval` and `from_owner`",
+                    && options.from_owner == first.options.from_owner
+                    && options.predict == first.options.predict,
+                "`{}` and `{label}` are sampled together; give them the same `interval`, `predict` and `from_owner`",
                 first.label,
             );
         }
@@ -195,6 +216,7 @@ impl ComponentType {
             id,
             privacy,
             diffed: fields_with(|options| options.diff),
+            predicted: fields_with(|options| options.predict),
             slot_layout: SlotLayout::new(roles, |field| fields[field].codes),
             fields,
             nested: Vec::new(),
@@ -264,6 +286,14 @@ impl ComponentType {
             !access.same(copy.columns[field].get(copy.row), access.get(component))
         };
         fields.iter().filter(differs).collect()
+    }
+
+    /// The fields that are predicted if the entity is. A `SyncTransform` is, unless its owner writes it.
+    pub(crate) fn predicted_on(&self, world: &World, entity: Entity) -> Mask {
+        match self.storage.overrides {
+            Some(read) if read(world, entity).is_none_or(|own| own.from_owner) => Mask::NONE,
+            _ => self.predicted,
+        }
     }
 
     pub(crate) fn all_fields(&self) -> Mask {

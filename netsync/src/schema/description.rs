@@ -88,6 +88,8 @@ pub struct Description<C> {
     pub(crate) name: String,
     /// Whether the whole type is `private`.
     pub(crate) private: bool,
+    /// Makes the default value, if the type is an `input`.
+    pub(crate) input: Option<fn() -> C>,
     pub(crate) relation: Option<Relation>,
     /// Replaces the `build` function of the type's storage.
     pub(crate) build: Option<Build>,
@@ -104,6 +106,7 @@ impl<C: 'static> Description<C> {
         Self {
             name,
             private: false,
+            input: None,
             relation: None,
             build: None,
             expects_networked: false,
@@ -116,6 +119,11 @@ impl<C: 'static> Description<C> {
     /// `private` on the type.
     pub fn private(&mut self) {
         self.private = true;
+    }
+
+    /// `input` on the type.
+    pub fn input(&mut self, initial: fn() -> C) {
+        self.input = Some(initial);
     }
 
     /// Adds the next synced field.
@@ -131,6 +139,7 @@ impl<C: 'static> Description<C> {
             "`{}.{name}` is nested, and its type is `private`; put `private` on the field instead",
             self.name,
         );
+        assert!(inner.input.is_none(), "`{}.{name}` is an input, which can't be nested", self.name);
         let start = self.leaves.len();
         let lens: Arc<dyn AnyLens> = Arc::new(lens);
         for mut leaf in inner.leaves {
@@ -217,6 +226,12 @@ impl<C, T: 'static> Nested<C, T> {
     /// `timed`.
     pub fn timed(mut self) -> Self {
         self.options.timed = true;
+        self
+    }
+
+    /// `predict`.
+    pub fn predict(mut self) -> Self {
+        self.options.predict = true;
         self
     }
 

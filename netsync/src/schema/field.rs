@@ -29,6 +29,11 @@ pub(crate) struct FieldOptions {
     pub(crate) unseen_entities: bool,
     pub(crate) diff: bool,
     pub(crate) timed: bool,
+    pub(crate) predict: bool,
+    pub(crate) once: bool,
+    pub(crate) angle: bool,
+    /// The field belongs to an input.
+    pub(super) input: bool,
 }
 
 impl FieldOptions {
@@ -39,6 +44,7 @@ impl FieldOptions {
         self.from_owner |= outer.from_owner;
         self.unseen_entities |= outer.unseen_entities;
         self.timed |= outer.timed;
+        self.predict |= outer.predict;
     }
 }
 
@@ -72,6 +78,10 @@ impl Spec {
             unseen_entities,
             diff,
             timed,
+            predict,
+            once,
+            angle: _,
+            input: _,
         } = self.options;
         let flags = [
             ("unreliable", unreliable && !interpolate),
@@ -80,6 +90,8 @@ impl Spec {
             ("unseen_entities", unseen_entities),
             ("diff", diff),
             ("timed", timed),
+            ("predict", predict),
+            ("once", once),
             ("private", self.initial.is_some()),
         ];
         let mut options = Vec::new();
@@ -152,6 +164,7 @@ impl<C: 'static, T: Send + Sync + 'static> Field<C, T> {
                 lens: Lens { get, get_mut },
                 clone,
                 format,
+                exact: format,
                 mix: None,
             },
             differ: None,
@@ -175,6 +188,7 @@ impl<C: 'static, T: Send + Sync + 'static> Field<C, T> {
     /// `precision` or `angle`.
     pub fn quantized(mut self, quantizer: Quantizer<T>) -> Self {
         self.access.format = Format::Quantized(quantizer);
+        self.spec.options.angle = quantizer.is_for_angles();
         self
     }
 
@@ -206,6 +220,18 @@ impl<C: 'static, T: Send + Sync + 'static> Field<C, T> {
     /// `timed`.
     pub fn timed(mut self) -> Self {
         self.spec.options.timed = true;
+        self
+    }
+
+    /// `predict`.
+    pub fn predict(mut self) -> Self {
+        self.spec.options.predict = true;
+        self
+    }
+
+    /// `once`.
+    pub fn once(mut self) -> Self {
+        self.spec.options.once = true;
         self
     }
 
@@ -261,7 +287,7 @@ impl<C: 'static, T: Send + Sync + 'static> Field<C, T> {
             Format::Quantized(quantizer) => quantizer.len,
             Format::Serde { codec, .. } => {
                 // NaN would spread through interpolation, or from an owner into the server's game.
-                codec.finite_only = options.interpolate || options.from_owner;
+                codec.finite_only = options.interpolate || options.from_owner || options.input;
                 shape = examine(codec, &label);
                 0
             }

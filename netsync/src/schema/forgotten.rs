@@ -54,7 +54,10 @@ pub(crate) struct Forgotten {
 
 impl Forgotten {
     pub(crate) fn new(schema: &Schema) -> Self {
-        let is_unknown = |ty: &&Derived| schema.components.index_of((ty.type_id)()).is_none();
+        let is_unknown = |ty: &&Derived| {
+            let id = (ty.type_id)();
+            schema.components.index_of(id).is_none() && schema.inputs.index_of(id).is_none()
+        };
         let unregistered = inventory::iter::<Derived>().filter(is_unknown).collect();
         let expected = schema.components.iter().filter(|ty| ty.expects_networked);
         let expected = expected

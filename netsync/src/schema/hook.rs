@@ -48,6 +48,7 @@ pub struct FieldChange<'a, T> {
     /// The value now.
     pub new: &'a T,
     live: bool,
+    correction: bool,
 }
 
 impl<T> FieldChange<'_, T> {
@@ -57,6 +58,12 @@ impl<T> FieldChange<'_, T> {
     /// a room, after a stall, and when an entity that the value refers to comes into scope.
     pub fn is_live(&self) -> bool {
         self.live
+    }
+
+    /// Whether the server has caused this change of a `predict` field, against what this machine had
+    /// predicted. A game may then take back an effect. It is never `true` on a host.
+    pub fn is_correction(&self) -> bool {
+        self.correction
     }
 }
 
@@ -83,6 +90,8 @@ pub(crate) struct Occasion {
     pub(crate) entity: Entity,
     /// See [`FieldChange::is_live`].
     pub(crate) live: bool,
+    /// See [`FieldChange::is_correction`].
+    pub(crate) correction: bool,
 }
 
 /// A hook of either kind, before it is registered.
@@ -231,6 +240,7 @@ impl<T: Send + Sync + 'static> Hooks<T> {
                             old: old.as_ref().map(V::borrow),
                             new: new.borrow(),
                             live: occasion.live,
+                            correction: occasion.correction,
                         };
                         run(world, system, change, what);
                     }

@@ -20,6 +20,7 @@ pub(crate) mod foreign;
 pub(crate) mod forgotten;
 pub(crate) mod format;
 pub(crate) mod hook;
+pub(crate) mod input;
 mod interpolated;
 pub(crate) mod interval;
 pub(crate) mod nested;
@@ -40,14 +41,16 @@ use typed_index_collections::{TiSlice, TiVec};
 use self::{
     call_type::CallType,
     component::{ComponentType, Privacy},
+    input::InputType,
 };
 use crate::{
     base::{
         fingerprint::fingerprint,
-        index::{CallIndex, TableIndex},
+        index::{CallIndex, InputIndex, TableIndex},
         name::short_name,
         report,
         session::ConnectionState,
+        step::StepInterval,
     },
     wire::{message::TypeSummary, value::Codec},
 };
@@ -77,8 +80,11 @@ impl Registry {
 #[derive(Clone, Default)]
 pub(crate) struct Schema {
     pub(crate) components: Types<TableIndex, ComponentType>,
+    pub(crate) inputs: Types<InputIndex, InputType>,
     pub(crate) commands: Types<CallIndex, CallType>,
     pub(crate) rpcs: Types<CallIndex, CallType>,
+    /// It is here because both sides must agree on it.
+    pub(crate) step: StepInterval,
 }
 
 /// How a registered type is known: by name on the wire, by id in the program.
@@ -176,10 +182,27 @@ impl Schema {
             .filter_map(|(table, ty)| Some((table, ty.resource?)))
     }
 
+    /// The table of one of netsync's own components.
+    pub(crate) fn built_in<C: 'static>(&self) -> TableIndex {
+        let table = self.components.index_of(TypeId::of::<C>());
+        table.expect("`NetSyncPlugin` registers netsync's own components")
+    }
+
+    /// The tables that have `predict` fields.
+    pub(crate) fn predicted(&self) -> impl Iterator<Item = (TableIndex, &ComponentType)> {
+        self.components.iter_enumerated().filter(|(_, ty)| !ty.predicted.is_empty())
+    }
+
     /// Describes every type, so that a client can say how its schema differs from the server's.
     pub(crate) fn summary(&self) -> Vec<TypeSummary> {
         let calls = self.commands.summaries("command").chain(self.rpcs.summaries("RPC"));
-        self.components.summaries("component").chain(calls).collect()
+        let step = TypeSummary {
+            name: "`NetSyncPlugin`".into(),
+            parts: vec![format!("with_step_interval({:?})", self.step.0)],
+            shape: Vec::new(),
+        };
+        let state = self.components.summaries("component").chain(self.inputs.summaries("input"));
+        state.chain(calls).chain([step]).collect()
     }
 
     /// A hash of the summary.

@@ -121,6 +121,16 @@ pub trait Quantize: Sized {
     fn to_codes(&self, steps: Steps, codes: &mut [i64]) -> Option<()>;
     /// The value that `codes` stand for.
     fn from_codes(codes: &[i64], steps: Steps) -> Self;
+
+    /// Whether the two values are at most half a step apart.
+    fn is_near(&self, other: &Self, steps: Steps) -> bool {
+        const PARTS: u64 = 1024;
+        let fine = Steps { steps_per_unit: steps.steps_per_unit * PARTS as f64, ..steps };
+        let (mut ours, mut theirs) = ([0; MAX_CODES], [0; MAX_CODES]);
+        self.to_codes(fine, &mut ours).is_some()
+            && other.to_codes(fine, &mut theirs).is_some()
+            && ours.iter().zip(theirs).all(|(ours, theirs)| ours.abs_diff(theirs) <= PARTS / 2)
+    }
 }
 
 macro_rules! vectors {
@@ -237,6 +247,12 @@ impl Quantize for Quat {
         let squared = parameters.length_squared();
         Self::from_vec4((2.0 * parameters).extend(1.0 - squared) / (1.0 + squared))
     }
+
+    fn is_near(&self, other: &Self, steps: Steps) -> bool {
+        // For a small angle this is as good as `angle_between`, which loses it to rounding.
+        let angle = 2.0 * (*self - *other).length().min((*self + *other).length());
+        f64::from(angle) * steps.steps_per_unit <= 0.5
+    }
 }
 
 /// A type's [`Quantize`] functions and its steps, for code that has no such bound on `T`.
@@ -246,6 +262,7 @@ pub struct Quantizer<T> {
     steps: Steps,
     to_codes: fn(&T, Steps, &mut [i64]) -> Option<()>,
     from_codes: fn(&[i64], Steps) -> T,
+    is_near: fn(&T, &T, Steps) -> bool,
 }
 
 impl<T> Clone for Quantizer<T> {
@@ -261,7 +278,13 @@ impl<T> Quantizer<T> {
     where
         T: Quantize,
     {
-        Self { len: T::CODES, steps, to_codes: T::to_codes, from_codes: T::from_codes }
+        Self {
+            len: T::CODES,
+            steps,
+            to_codes: T::to_codes,
+            from_codes: T::from_codes,
+            is_near: T::is_near,
+        }
     }
 
     /// Returns the value's codes followed by zeros, or `None` if it is not finite.
@@ -281,6 +304,14 @@ impl<T> Quantizer<T> {
     /// The value that `codes` stand for.
     pub(crate) fn value(&self, codes: &[i64]) -> T {
         (self.from_codes)(codes, self.steps)
+    }
+
+    pub(crate) fn is_near(&self, a: &T, b: &T) -> bool {
+        (self.is_near)(a, b, self.steps)
+    }
+
+    pub(crate) fn is_for_angles(&self) -> bool {
+        self.steps.wraps
     }
 }
 

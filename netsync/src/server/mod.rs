@@ -12,7 +12,8 @@ mod footing;
 pub(crate) mod frames;
 pub(crate) mod groups;
 pub(crate) mod motion;
-mod published;
+pub(crate) mod published;
+pub(crate) mod simulation;
 mod vacancies;
 pub(crate) mod watch;
 
@@ -38,6 +39,7 @@ use self::{
     groups::Groups,
     motion::{bases::RiderWatch, meta::Force, sender::MotionContext, speed::SpeedChecks},
     published::Published,
+    simulation::Simulation,
     vacancies::Vacancies,
 };
 use crate::{
@@ -67,6 +69,7 @@ use crate::{
         hierarchy, level,
         resources::SyncedResource,
         sight::{interest, rooms, view::ChangedViews, visibility, visibility::AnyRuleChanged},
+        simulation::spawning,
         transform,
     },
 };
@@ -85,7 +88,9 @@ pub(crate) struct Server {
     former_owners: FormerOwners,
     unseen_warnings: UnseenWarnings,
     pub(crate) groups: Groups,
-    published: Published,
+    pub(crate) published: Published,
+    /// This exists once the game has run a step of `Simulate`.
+    pub(crate) simulation: Option<Box<Simulation>>,
     named_entities: NamedEntities,
     vacancies: Vacancies,
     disabling: DisablingWatch,
@@ -149,6 +154,7 @@ impl Server {
             unseen_warnings: UnseenWarnings::default(),
             groups: Groups::default(),
             published: Published::new(world, schema.clone(), &settings),
+            simulation: None,
             settings,
             audience_scanner: scan::<AnyRuleChanged>(world),
             answers: Answers::default(),
@@ -170,8 +176,11 @@ impl Server {
     /// Whether anything has yet to be sent or acknowledged.
     #[cfg(feature = "testing")]
     pub(crate) fn is_busy(&self, world: &World) -> bool {
-        self.peers.iter().any(|peer| peer.frames.is_busy() || peer.motion.is_busy())
-            || self.published.is_waiting(world)
+        self.peers.iter().any(|peer| {
+            peer.frames.is_busy()
+                || peer.motion.is_busy()
+                || peer.predictor.as_ref().is_some_and(|predictor| predictor.is_busy())
+        }) || self.published.is_waiting(world)
             || self.endpoint.has_backlog()
     }
 
@@ -218,6 +227,8 @@ impl Server {
         self.groups.encode(tick, &mut self.published);
         self.send_frames(world);
         self.hold_calls_of_absent(world);
+        // Confirmations come before motion when the link is short of room.
+        self.publish_steps(world);
         self.send_motion();
 
         self.clock.end_tick();
@@ -385,6 +396,7 @@ pub(crate) fn force(world: &mut World, entity: Entity, force: Force, bundle: imp
     if force == Force::Teleport {
         server.speed_checks.trails.forget(entity);
         transform::note_jump(world, entity);
+        spawning::count_jump(world, entity);
     }
     if let Ok(mut entity) = world.get_entity_mut(entity) {
         entity.insert(bundle);

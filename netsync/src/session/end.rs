@@ -16,6 +16,7 @@ use crate::{
     world::{
         components::LocalClient,
         lifecycle::{Disconnected, JoinProgress, LocalServer},
+        simulation::Step,
         steps::Steps,
         transform::basis,
     },
@@ -80,6 +81,7 @@ fn reset_resources(world: &mut World, reason: &DisconnectReason) {
     world.remove_resource::<crate::transport::udp::ListeningOn>();
     world.insert_resource(JoinProgress::default());
     world.insert_resource(NetClock::default());
+    world.insert_resource(Step::default());
     world.insert_resource(ConnectionState::Offline);
 }
 

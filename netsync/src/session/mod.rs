@@ -5,6 +5,7 @@
 //! frames and the same code as any other.
 
 pub(crate) mod end;
+pub(crate) mod rewind;
 pub(crate) mod start;
 pub(crate) mod update;
 

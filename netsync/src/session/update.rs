@@ -3,21 +3,24 @@
 use std::time::Duration;
 
 use bevy_ecs::prelude::*;
-use bevy_time::{Fixed, Real, Time};
+use bevy_time::{Fixed, Real, Time, Virtual};
 
 use super::{Session, end};
 use crate::{
     base::{
         clock::NetClock,
         running::Running,
-        session::{SessionState, run_all},
+        session::{Current, SessionState, run_all},
         traffic::NetTraffic,
     },
     client,
     link::endpoint::Flush,
     server,
     server::Server,
-    world::{steps::Steps, transform::blended},
+    world::{
+        steps::{Moment, Stepper, Steps},
+        transform::blended,
+    },
 };
 
 /// Added to the end of each tick's span. It keeps multiples of the tick away from the edges of a
@@ -47,14 +50,27 @@ pub(crate) fn place(world: &mut World) {
     client::replicas::riders::place(world);
 }
 
+/// Runs the steps of `Simulate` that are due, and then the hooks of what the player predicts.
+pub(crate) fn simulate(world: &mut World) {
+    let current = Current::of(world);
+    current.run(world, [server::simulation::run]);
+    current.run(world, [client::prediction::simulate]);
+}
+
 pub(crate) fn before_step(world: &mut World) {
     if Running::<Steps>::get(world).is_none() {
         return;
     }
-    let overstep = client::in_servers_game_time(world, world.resource::<Time<Fixed>>().overstep());
+    let fixed = *world.resource::<Time<Fixed>>();
+    let speed = world.resource::<Time<Virtual>>().effective_speed_f64();
+    let now = world.resource::<NetClock>().now();
+    let moment = Moment::of_step(now, fixed.overstep(), fixed.timestep(), speed);
+    let overstep = client::in_servers_game_time(world, fixed.overstep());
     world.resource_mut::<NetClock>().overstep = overstep;
     let owned = client::owned_samples(world);
-    Running::<Steps>::with(world, |steps, world| steps.begin(world, owned));
+    Running::<Steps>::with(world, |steps, world| {
+        steps.watch(Stepper::Fixed).begin(world, owned, moment)
+    });
 }
 
 pub(crate) fn after_step(world: &mut World) {
@@ -64,7 +80,7 @@ pub(crate) fn after_step(world: &mut World) {
     world.resource_mut::<NetClock>().overstep = Duration::ZERO;
     place(world);
     let owned = client::owned_samples(world);
-    Running::<Steps>::with(world, |steps, world| steps.end(world, owned));
+    Running::<Steps>::with(world, |steps, world| steps.watch(Stepper::Fixed).end(world, owned));
 }
 
 /// Runs a tick if one is due, and then has both sides send.

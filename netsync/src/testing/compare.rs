@@ -28,6 +28,7 @@ use crate::{
     world::{
         hierarchy::footing::StandInParent,
         level::{Home, Level, LevelKey, LevelParent},
+        simulation::Predicted,
         transform::SyncTransform,
     },
 };
@@ -249,8 +250,19 @@ impl EntityPair<'_> {
         match &field.initial {
             // A private field keeps its initial value on a client that may not see it.
             Some(initial) if !self.is_insider => !access.same(&*initial(), copy),
+            // An owner is corrected only by more than half of the precision.
+            _ if field.options.predict
+                && self.is_predicted()
+                && access.is_near(access.get(original), copy) =>
+            {
+                false
+            }
             _ => !has_arrived(access, access.get(original), copy, self.ids),
         }
+    }
+
+    fn is_predicted(&self) -> bool {
+        self.client_world.get::<Predicted>(self.replica).is_some()
     }
 
     fn has_hidden_parent(&self) -> bool {

@@ -26,6 +26,7 @@
 //! ```
 
 mod compare;
+mod machine;
 mod network;
 mod sight;
 
@@ -33,9 +34,12 @@ use std::{rc::Rc, time::Duration};
 
 use bevy_app::{App, TaskPoolPlugin};
 use bevy_ecs::{prelude::*, schedule::SingleThreadedExecutor};
-use bevy_time::{TimePlugin, TimeUpdateStrategy};
+use bevy_time::TimePlugin;
 
-use self::network::{ClientEnd, Line, ServerEnd, SharedNetwork};
+use self::{
+    machine::Machine,
+    network::{ClientEnd, Line, ServerEnd, SharedNetwork},
+};
 pub use crate::transport::Link;
 use crate::{
     base::{
@@ -50,6 +54,7 @@ use crate::{
         components::LocalClient,
         config::{ClientConfig, ServerConfig},
         lifecycle::Disconnected,
+        simulation::Mispredicted,
     },
 };
 
@@ -71,17 +76,9 @@ pub struct TestClient(usize);
 #[derive(Resource)]
 struct Ended(DisconnectReason);
 
-/// One app of a [`TestNet`].
-struct Machine {
-    app: App,
-    frozen: bool,
-    /// The time that its frames take, if that is not the time of a step.
-    frame_time: Option<Duration>,
-    /// The time that counts towards its next frame.
-    owed: Duration,
-    /// The time that has passed since its last frame, all of which the next one takes.
-    missed: Duration,
-}
+/// What a machine has mispredicted since a test last asked.
+#[derive(Resource, Default)]
+struct Mispredictions(Vec<Mispredicted>);
 
 /// A server and its clients. Each is an `App` that the test's `game` function has set up.
 ///
@@ -149,18 +146,15 @@ impl TestNet {
         app.add_observer(|ended: On<Disconnected>, mut commands: Commands| {
             commands.insert_resource(Ended(ended.reason.clone()));
         });
+        app.init_resource::<Mispredictions>().add_observer(
+            |event: On<Mispredicted>, mut all: ResMut<Mispredictions>| all.0.push(event.clone()),
+        );
         app.finish();
         app.cleanup();
         for (_, schedule) in app.world_mut().resource_mut::<Schedules>().iter_mut() {
             schedule.set_executor(SingleThreadedExecutor::new());
         }
-        let mut machine = Machine {
-            app,
-            frozen: false,
-            frame_time: None,
-            owed: Duration::ZERO,
-            missed: Duration::ZERO,
-        };
+        let mut machine = Machine::new(app);
         // Runs `Startup`, and starts Bevy's clock, whose first frame takes no time.
         machine.update(Duration::ZERO);
         self.machines.push(machine);
@@ -190,7 +184,12 @@ impl TestNet {
 
     /// Sets what happens to a client's packets from now on. It starts as [`Link::ideal`].
     pub fn set_link(&mut self, client: TestClient, link: Link) {
-        lock(&self.network).set_link(client, link);
+        self.set_links(client, link, link);
+    }
+
+    /// Like [`set_link`](Self::set_link), with one link `up` to the server and another `down` from it.
+    pub fn set_links(&mut self, client: TestClient, up: Link, down: Link) {
+        lock(&self.network).set_links(client, up, down);
     }
 
     /// Stops or resumes a client's app, as a breakpoint or a sleeping laptop would.
@@ -209,6 +208,26 @@ impl TestNet {
     /// machine has more than one frame in a step, so make the steps the shortest.
     pub fn set_frame_time_of(&mut self, machine: TestClient, time: Duration) {
         self.machines[machine.0].frame_time = Some(time);
+    }
+
+    /// Makes one machine's clock fast by a share, or slow by a negative one: 0.001 gains a millisecond in
+    /// each second. Panics unless it is between -0.5 and 0.5.
+    pub fn set_clock_drift(&mut self, machine: TestClient, drift: f64) {
+        assert!(drift.abs() < 0.5, "a clock's drift must be between -0.5 and 0.5, not {drift}");
+        self.machines[machine.0].drift = drift;
+    }
+
+    /// Has a client replay at every confirmation, even if it has predicted that rightly.
+    ///
+    /// Such a replay should change nothing. If it does, [`mispredictions`](Self::mispredictions) names the
+    /// first field that came out differently, which then depends on state that is not rolled back.
+    pub fn force_replays(&mut self, client: TestClient, is_forced: bool) {
+        self.machines[client.0].forces_replays = is_forced;
+    }
+
+    /// Takes what a client has mispredicted since the last call.
+    pub fn mispredictions(&mut self, client: TestClient) -> Vec<Mispredicted> {
+        std::mem::take(&mut self.client(client).resource_mut::<Mispredictions>().0)
     }
 
     /// The server's world. Commands queued on it are applied before the next step.
@@ -379,24 +398,6 @@ impl TestNet {
             if let Some(difference) = difference {
                 panic!("{machine:?} is out of sync: {difference}");
             }
-        }
-    }
-}
-
-impl Machine {
-    fn update(&mut self, elapsed: Duration) {
-        self.missed += elapsed;
-        self.owed += elapsed;
-        let frame_time = self.frame_time.unwrap_or(elapsed);
-        if self.owed < frame_time {
-            return;
-        }
-        self.owed = (self.owed - frame_time).min(frame_time);
-        if !self.frozen {
-            let elapsed = std::mem::take(&mut self.missed);
-            self.app.insert_resource(TimeUpdateStrategy::ManualDuration(elapsed));
-            self.app.world_mut().flush();
-            self.app.update();
         }
     }
 }

@@ -35,7 +35,8 @@ pub(super) struct Network {
 /// One client's link, and its traffic over all its connections.
 #[derive(Default)]
 pub(super) struct Line {
-    link: Link,
+    up: Link,
+    down: Link,
     pub(super) bytes_received: u64,
     pub(super) bytes_sent: u64,
 }
@@ -75,12 +76,12 @@ impl End {
 pub(super) type SharedNetwork = Arc<Mutex<Network>>;
 
 impl Network {
-    pub(super) fn set_link(&mut self, client: TestClient, link: Link) {
-        self.lines[client.0].link = link;
+    pub(super) fn set_links(&mut self, client: TestClient, up: Link, down: Link) {
+        (self.lines[client.0].up, self.lines[client.0].down) = (up, down);
         for (&peer, wire) in &mut self.wires {
             if wire.client == client {
-                wire.up.set_link(link, End::Server.pipe_number(peer));
-                wire.down.set_link(link, End::Client.pipe_number(peer));
+                wire.up.set_link(up, End::Server.pipe_number(peer));
+                wire.down.set_link(down, End::Client.pipe_number(peer));
             }
         }
     }
@@ -88,12 +89,12 @@ impl Network {
     /// Adds a wire at which neither end listens yet.
     fn add_wire(&mut self, client: TestClient) -> PeerId {
         let peer = PeerId(self.attempts);
-        let link = self.lines[client.0].link;
+        let Line { up, down, .. } = self.lines[client.0];
         self.attempts += 1;
         let wire = Wire {
             client,
-            up: Pipe::new(link, End::Server.pipe_number(peer)),
-            down: Pipe::new(link, End::Client.pipe_number(peer)),
+            up: Pipe::new(up, End::Server.pipe_number(peer)),
+            down: Pipe::new(down, End::Client.pipe_number(peer)),
             is_accepted: false,
             server_listens: false,
             client_listens: false,

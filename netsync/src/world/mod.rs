@@ -10,6 +10,7 @@ pub(crate) mod level;
 pub(crate) mod lifecycle;
 pub(crate) mod resources;
 pub(crate) mod sight;
+pub(crate) mod simulation;
 pub(crate) mod steps;
 pub(crate) mod transform;
 pub(crate) mod tween;

@@ -24,7 +24,7 @@ const SLOWEST_PACE: f64 = 0.5;
 /// A smaller error is corrected at this many times its size a second.
 const CORRECTION_PER_SECOND: f64 = 2.0;
 /// That correction changes the clock's pace by no more than this share.
-const MAX_PACE_CHANGE: f64 = 0.06;
+pub(crate) const MAX_PACE_CHANGE: f64 = 0.06;
 
 /// Returns by how many seconds a clock is to advance. It is brought to where it should be by
 /// changing its pace, so that nothing is seen to jump. `behind_secs` is negative if it is ahead.
@@ -83,6 +83,11 @@ impl ClockSync {
             (target_secs - self.now_secs).max(elapsed_secs * SLOWEST_PACE)
         };
         self.settled = self.samples.len() >= SAMPLES_TO_SETTLE;
+    }
+
+    /// The local clock, which is never steered.
+    pub(crate) fn local(&self) -> Duration {
+        self.local
     }
 
     /// The server's clock, as estimated.

@@ -72,6 +72,7 @@ pub(crate) fn reconnect(
     // These mean nothing on a new link.
     client.frame = Stamp::default();
     client.early_rpcs.clear();
+    client.prediction.start_over();
     client.replicas.blocks.acknowledgements = Acknowledgements::default();
     world.resource_mut::<ConnectionState>().set_if_neq(ConnectionState::Reconnecting);
     Ok(())

@@ -14,14 +14,21 @@ use crate::{
         requests::{Finish, RequestEnd},
     },
     wire::message::{CommandMessage, Message, MotionAcks, ToServer},
+    world::simulation,
 };
 
 /// Sends a command, or logs why it can't be sent. A request comes with the `finish` that ends it.
 pub(crate) fn command(world: &mut World, call: Outgoing, finish: Option<Finish>) {
     let is_request = finish.is_some();
-    let sent = Running::<Client>::with(world, |client, world| {
-        client.send_command(world, &call, is_request)
-    });
+    let sent = if simulation::is_running(world) {
+        let problem = "`send_command` is called in `Simulate`, which the server runs too and a replay runs again; \
+                       use a `once` field of an input, or send it from `Update`";
+        Some(Err(problem.into()))
+    } else {
+        Running::<Client>::with(world, |client, world| {
+            client.send_command(world, &call, is_request)
+        })
+    };
     let problem = match &sent {
         Some(Ok(())) => None,
         Some(Err(problem)) => Some(problem.as_str()),

@@ -60,7 +60,9 @@ impl Decoder<'_> {
     fn is_delayed(&self, target: Option<Replica>) -> bool {
         let on_host = self.replicas.on_host;
         let Some(Replica { local, .. }) = target else { return !on_host };
-        self.replicas.timeline(local).is_some() || (!on_host && !self.player_moves(local))
+        let is_present =
+            on_host || self.player_moves(local) || self.replicas.predicted.contains(local);
+        self.replicas.timeline(local).is_some() || !is_present
     }
 
     /// Whether this player writes any interpolated field of the entity.

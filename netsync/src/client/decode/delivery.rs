@@ -53,6 +53,11 @@ impl Decoder<'_> {
             return;
         }
         let StoredComponent { replica, table, row } = component;
+        let fields =
+            fields.without(self.replicas.predicted_fields(self.world, replica.local, table));
+        if fields.is_empty() && self.replicas.predicted.contains(replica.local) {
+            return;
+        }
         let ty = &self.replicas.schema.components[table];
         let columns = &self.replicas.store.tables[table].columns;
         let restore = |live: &mut dyn Any| {
@@ -76,8 +81,9 @@ impl Decoder<'_> {
 
     /// Tells interpolation and this player's own writing of an update, and returns the fields that
     /// are to be written to the world at once.
-    fn route(&mut self, component: StoredComponent, update: &ComponentUpdate) -> Mask {
+    pub(super) fn route(&mut self, component: StoredComponent, update: &ComponentUpdate) -> Mask {
         let StoredComponent { replica, table, row } = component;
+        let predicted = self.replicas.predicted_fields(self.world, replica.local, table);
         let Replicas { schema, store, metas, smoothing, owner_writes, on_host, player, .. } =
             &mut *self.replicas;
         let ty = &schema.components[table];
@@ -110,7 +116,7 @@ impl Decoder<'_> {
             _ => Sampler::Server,
         };
         let is_sampled_here = match sampler {
-            Sampler::Server => *on_host,
+            Sampler::Server => *on_host || predicted.meets(roles.interpolated),
             Sampler::Owner(_) => player_writes,
         };
         if roles.interpolated.is_empty() {
@@ -128,7 +134,10 @@ impl Decoder<'_> {
             };
         }
 
-        if is_sampled_here {
+        if predicted.meets(roles.interpolated) {
+            smoothing.stop(key);
+            direct = direct.without(roles.interpolated);
+        } else if is_sampled_here {
             smoothing.stop(key);
             if update.has_jumped && update.new_epoch {
                 smoothing.drop_fade(key);

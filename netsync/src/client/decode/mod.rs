@@ -9,6 +9,7 @@ mod calls;
 mod delivery;
 mod healing;
 mod motion;
+mod predicted;
 mod schedule;
 mod structure;
 mod timed_fields;
@@ -55,7 +56,7 @@ enum Liveness {
 
 impl Liveness {
     fn occasion(self, entity: Entity) -> Occasion {
-        Occasion { entity, live: self == Self::Live }
+        Occasion { entity, live: self == Self::Live, correction: false }
     }
 }
 
@@ -303,6 +304,7 @@ impl<'a> Decoder<'a> {
                 if let Some(row) = store.row(entity, table)
                     && let Some(server) = ids.server_id(entity)
                     && ids.presence(entity) == Presence::InScope
+                    && !self.replicas.withholds_hooks(FieldKey { entity, table, field })
                 {
                     if !self.replicas.on_host && schema.components[table].is::<ChildOf>() {
                         // The child may have been on a stand-in until now.

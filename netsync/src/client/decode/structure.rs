@@ -40,7 +40,9 @@ impl Decoder<'_> {
     pub(super) fn note_departure(&mut self, entity: EntityIndex, cause: DepartureCause) {
         let Some(replica) = self.replicas.current.remove(&entity) else { return };
         self.departing.insert(replica.server);
-        let may_wait = cause == DepartureCause::Despawned && !self.replicas.on_host;
+        let may_wait = cause == DepartureCause::Despawned
+            && !self.replicas.on_host
+            && !self.replicas.predicted.contains(replica.local);
         if may_wait && let Some(playback) = self.replicas.timeline(replica.local) {
             let source =
                 self.replicas.smoothing.source(playback).filter(|source| source.can_be_shared());
@@ -152,6 +154,7 @@ impl Decoder<'_> {
             if arrival.kind != ArrivalKind::Remains {
                 self.match_level_object(arrival.server)?;
             }
+            self.match_predicted_spawn(*arrival)?;
         }
         for Arrival { server, kind } in arrivals {
             let liveness =
@@ -232,11 +235,12 @@ impl Decoder<'_> {
         let Replicas { schema, store, on_host, .. } = &*self.replicas;
         for (table, row) in store.rows(replica.local) {
             if store.tables[table].has_hooks {
-                for column in &store.tables[table].columns {
+                let predicted = self.replicas.predicted_fields(self.world, replica.local, table);
+                let fields = schema.components[table].all_fields().without(predicted);
+                for column in fields.iter().map(|field| &store.tables[table].columns[field]) {
                     self.effects.hooks.push(replica.server, column.announce(row, true, occasion));
                 }
-                let all_fields = schema.components[table].all_fields();
-                self.nested.note(schema, store, replica.server, table, all_fields, occasion);
+                self.nested.note(schema, store, replica.server, table, fields, occasion);
             }
             if !on_host && schema.components[table].is::<DisabledOnServer>() {
                 self.effects.disabled.push(replica.local);
@@ -312,7 +316,8 @@ impl Decoder<'_> {
         }
         let had_it = self.replicas.drop_component(entity, table);
         let is_main = self.replicas.store.tables[table].main == table;
-        if had_it && is_main && !self.replicas.on_host {
+        let is_predicted = self.replicas.predicts_presence(self.world, entity, table);
+        if had_it && is_main && !self.replicas.on_host && !is_predicted {
             let ty = &self.replicas.schema.components[table];
             self.removals.push(ComponentKey { entity, table });
             if ty.is::<DisabledOnServer>() {

@@ -33,7 +33,9 @@ impl Decoder<'_> {
     /// Those of the fields after `head` that have to wait. Whoever writes a field has it at once.
     pub(super) fn fields_to_delay(&self, component: StoredComponent, head: &ComponentHead) -> Mask {
         let roles = self.replicas.schema.components[component.table].roles;
-        let timed = head.fields.and(roles.timed);
+        let predicted =
+            self.replicas.predicted_fields(self.world, component.replica.local, component.table);
+        let timed = head.fields.and(roles.timed).without(predicted);
         if self.replicas.on_host {
             let goes_with_motion =
                 head.written_at.is_some() && self.sampler(component.replica).is_some();

@@ -294,8 +294,13 @@ impl Decoder<'_> {
     ) -> bool {
         let Stored::Changed(call) = stored else { return false };
         if let Some(occasion) = occasion {
-            let Replicas { schema, store, .. } = &*self.replicas;
             let server = component.replica.server;
+            let key = component.field_key(field);
+            if self.replicas.withholds_hooks(key) {
+                self.effects.hooks.push(server, self.replicas.call_in_place(key, occasion));
+                return true;
+            }
+            let Replicas { schema, store, .. } = &*self.replicas;
             self.effects.hooks.push(server, call);
             self.nested.note(schema, store, server, component.table, Mask::only(field), occasion);
         }

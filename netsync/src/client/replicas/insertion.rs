@@ -18,7 +18,7 @@ use crate::{
         relation::Relation,
         store::Store,
     },
-    wire::entity_order,
+    wire::{entity_order, mask::Mask},
 };
 
 /// A component that is to be put into the world whole.
@@ -37,6 +37,9 @@ pub(super) struct WholeComponent {
     pub(super) values: Vec<Boxed>,
     /// The game's own resource of this type, if that was removed while the server had none.
     pub(super) shelved: Option<Part>,
+    /// Whether the player predicts the entity. Its confirmations then decide on the `predict` fields,
+    /// and on whether it has their component.
+    pub(super) is_predicted: bool,
 }
 
 impl WholeComponent {
@@ -47,10 +50,19 @@ impl WholeComponent {
         if let Some(shelved) = self.shelved {
             shelved.insert(world, entity);
         }
+        let kept = |&table: &TableIndex| {
+            if self.is_predicted {
+                schema.components[table].predicted_on(world, entity)
+            } else {
+                Mask::NONE
+            }
+        };
+        let kept: SmallVec<[_; 2]> = self.tables.iter().map(kept).collect();
         let mut is_written = false;
         let mut write = |live: &mut dyn Any| {
-            for &table in &self.tables {
-                for field in &schema.components[table].fields {
+            for (&table, &kept) in self.tables.iter().zip(&kept) {
+                let ty = &schema.components[table];
+                for field in ty.all_fields().without(kept).iter().map(|field| &ty.fields[field]) {
                     field.access.set(live, &*self.values[field.declared]);
                 }
             }
@@ -61,7 +73,7 @@ impl WholeComponent {
         if is_there && ty.relation.is_none() && !ty.write(world, entity, &mut write) {
             (ty.storage.modify)(&mut world.entity_mut(entity), &mut write);
         }
-        if !is_written {
+        if !is_written && kept.iter().all(|kept| kept.is_empty()) {
             (ty.storage.build)(Values::new(self.values), parts);
         }
     }
@@ -222,6 +234,7 @@ impl Replicas {
             tables,
             values: self.store.values(&self.schema, entity, main, ..),
             shelved,
+            is_predicted: self.predicted.contains(entity),
         }
     }
 }

@@ -20,7 +20,7 @@ use crate::{
 /// Warns of each kind of mistake once.
 pub(crate) struct Mistakes {
     /// The fields that have had their warning.
-    written: HashSet<(TableIndex, FieldIndex)>,
+    pub(crate) written: HashSet<(TableIndex, FieldIndex)>,
     /// Finds the networked entities that this client spawned. It is `None` after its warning. A
     /// replica is no such entity, even if one of its components requires `Networked`.
     spawned: Option<QueryState<Entity, (With<Networked>, Without<LevelKey>, Without<InScope>)>>,
@@ -49,7 +49,7 @@ impl Mistakes {
         if ty.storage.exact && self.written.insert((table, field)) {
             log::warn!(
                 "this client wrote to `{}` on {entity}, which only the server can change, so it is set back once left alone; \
-                 send a command, mark it `from_owner`, or run that system only if `is_server`",
+                 send a command, mark it `from_owner` or `predict`, or run that system only if `is_server`",
                 ty.fields[field].label,
             );
         }

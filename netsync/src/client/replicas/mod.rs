@@ -16,6 +16,7 @@ mod ids;
 pub(crate) mod insertion;
 pub(crate) mod level_objects;
 pub(crate) mod mistakes;
+pub(crate) mod predicted;
 mod references;
 pub(crate) mod riders;
 pub(crate) mod stand_ins;
@@ -33,7 +34,9 @@ use smallvec::SmallVec;
 use typed_index_collections::TiVec;
 
 pub(crate) use self::ids::{Ids, Presence, Replica};
-use self::{blocks::ReceivedBlocks, borrowed::Borrowed, references::References};
+use self::{
+    blocks::ReceivedBlocks, borrowed::Borrowed, predicted::PredictedSet, references::References,
+};
 use super::{owner::OwnerWrites, smoothing::Smoothing};
 use crate::{
     base::{
@@ -92,6 +95,7 @@ pub(crate) struct Replicas {
     pub(crate) blocks: ReceivedBlocks,
     pub(crate) smoothing: Smoothing,
     pub(crate) owner_writes: OwnerWrites,
+    pub(crate) predicted: PredictedSet,
     /// The rooms that the game is to load, and the server's id for each join.
     pub(crate) loading: EntityHashMap<JoinId>,
     /// What the game last heard of each room. The server repeats that on a resumed connection.
@@ -114,6 +118,7 @@ impl Replicas {
             metas: vec![TiVec::new(); schema.components.len()].into(),
             borrowed: Borrowed::new(&schema),
             superseded: Vec::new(),
+            predicted: PredictedSet::new(&schema),
             smoothing: Smoothing::new(&schema, settings.send_interval),
             schema,
             on_host,
@@ -238,7 +243,7 @@ impl Replicas {
 }
 
 /// Queues work on an entity that the game may have despawned by then.
-fn queue_on_entity(
+pub(crate) fn queue_on_entity(
     queue: &mut CommandQueue,
     entity: Entity,
     work: impl FnOnce(EntityWorldMut) + Send + 'static,

@@ -2,7 +2,7 @@
 
 use bevy_ecs::prelude::*;
 
-use super::{ComponentKey, Ids, Replicas};
+use super::{ComponentKey, Ids, Replicas, predicted::PredictedSet};
 use crate::{
     base::{index::TableIndex, running::Running},
     client::{Client, owner::OwnerWrites, smoothing::Smoothing},
@@ -14,12 +14,16 @@ use crate::{
 pub(crate) struct ClientMachine<'a> {
     ids: &'a Ids,
     owner_writes: &'a OwnerWrites,
+    predicted: &'a PredictedSet,
+    schema: &'a Schema,
     pose_table: TableIndex,
 }
 
 impl Machine for ClientMachine<'_> {
-    fn moves(&self, _: &World, entity: Entity) -> bool {
+    fn moves(&self, world: &World, entity: Entity) -> bool {
+        let pose = &self.schema.components[self.pose_table];
         self.owner_writes.is_granted(ComponentKey { entity, table: self.pose_table })
+            || (self.predicted.contains(entity) && !pose.predicted_on(world, entity).is_empty())
     }
 
     fn server_id(&self, local: Entity) -> Option<Entity> {
@@ -34,8 +38,13 @@ impl Machine for ClientMachine<'_> {
 impl Replicas {
     pub(crate) fn smoothing_and_machine(&mut self) -> (&mut Smoothing, &Schema, ClientMachine<'_>) {
         let pose_table = self.smoothing.pose_table;
-        let machine =
-            ClientMachine { ids: &self.ids, owner_writes: &self.owner_writes, pose_table };
+        let machine = ClientMachine {
+            ids: &self.ids,
+            owner_writes: &self.owner_writes,
+            predicted: &self.predicted,
+            schema: &self.schema,
+            pose_table,
+        };
         (&mut self.smoothing, &self.schema, machine)
     }
 }

@@ -1,4 +1,4 @@
-//! Hides the jump that a handover brings.
+//! Hides the jump that a handover or a correction brings.
 //!
 //! The machine that moves an entity has it at the present time, and the others show it in the past.
 //! When this machine changes from one to the other, the difference is kept at first, and then *fades*.

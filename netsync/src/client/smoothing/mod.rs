@@ -14,10 +14,11 @@ pub(crate) mod time;
 pub(crate) mod timeline;
 mod transit;
 
-use std::time::Duration;
+use std::{cmp::Reverse, time::Duration};
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_platform::collections::{HashMap, HashSet};
+use smallvec::SmallVec;
 
 use self::{
     fade::{FADE_TIME, Fade},
@@ -155,6 +156,44 @@ impl Smoothing {
             None => Fade { shown, actual, starts_at: self.timelines.now(), duration: FADE_TIME },
         };
         self.fades.insert(component, fade);
+    }
+
+    /// Goes on showing a predicted component as it was `before` a correction, and fades that out.
+    pub(crate) fn correct(
+        &mut self,
+        world: &World,
+        component: ComponentKey,
+        ty: &ComponentType,
+        before: Vec<Boxed>,
+        duration: Duration,
+    ) {
+        let now = self.timelines.now();
+        let Some(actual) = ty.read_interpolated(world, component.entity) else { return };
+        let mut pairs = ty.interpolated().zip(before.iter().zip(&actual));
+        if duration.is_zero() || pairs.all(|(access, (old, new))| access.is_near(&**old, &**new)) {
+            return;
+        }
+        let earlier = self.fades.get_mut(&component);
+        let shown = earlier.and_then(|fade| fade.apply(world, component.entity, ty, &before, now));
+        let shown = shown.unwrap_or(before);
+        self.fades
+            .insert(component, Fade { shown, actual, starts_at: now, duration: duration.into() });
+    }
+
+    /// The time at which most of those entities are shown that move, if any of them is interpolated.
+    pub(crate) fn usual_time_of(&mut self, entities: &[Entity]) -> Option<Duration> {
+        let mut counts = SmallVec::<[(Source, usize); 2]>::new();
+        for component in entities.iter().filter_map(|&entity| self.leading_component(entity)) {
+            let (source, moving) =
+                (self.source(component)?, usize::from(self.is_active(component)));
+            match counts.iter_mut().find(|(other, _)| *other == source) {
+                Some((_, count)) => *count += moving,
+                None => counts.push((source, moving)),
+            }
+        }
+        let (source, _) =
+            counts.into_iter().max_by_key(|&(source, count)| (count, Reverse(source.interval)))?;
+        Some(self.timelines.playhead(source).shown.to_duration())
     }
 
     /// Has a component's smoothed values written again, as is needed after it was inserted.

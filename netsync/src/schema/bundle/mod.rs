@@ -37,6 +37,12 @@ impl Part {
         Self { target: Some(relationship.get()), component: Box::new(relationship) }
     }
 
+    /// The component, if it is a `C`.
+    pub(crate) fn into_component<C: Component>(self) -> Option<C> {
+        let component: Box<dyn Any> = self.component;
+        component.downcast().ok().map(|component| *component)
+    }
+
     /// Inserts the component on its own, if the entity still exists.
     pub(crate) fn insert(self, world: &mut World, entity: Entity) {
         if self.fits(world, entity)

@@ -98,7 +98,7 @@ pub struct Edits<'a, T> {
 
 impl<'a, T> Edits<'a, T> {
     pub(crate) fn new(occasion: Occasion, first: bool, edits: &'a (dyn Any + Send + Sync)) -> Self {
-        let Occasion { entity, live } = occasion;
+        let Occasion { entity, live, .. } = occasion;
         Self { entity, live, first, edits, collection: PhantomData }
     }
 

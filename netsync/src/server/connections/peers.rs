@@ -26,6 +26,7 @@ use crate::{
         Server,
         frames::{outbox::Outbox, sender::FrameSender},
         motion::sender::MotionSender,
+        simulation::predictor::Predictor,
     },
     wire::message::{Farewell, Hello, Message, ToClient, Welcome},
     world::{
@@ -52,6 +53,8 @@ pub(crate) struct Peer {
     pub(crate) link: LinkId,
     pub(crate) frames: FrameSender,
     pub(crate) motion: MotionSender,
+    /// This exists once the client has had something to predict.
+    pub(crate) predictor: Option<Box<Predictor>>,
     pub(super) standing: Box<Standing>,
     pub(super) silences: Silences,
     /// The client's round trip and its delay of interpolation, as it reports them.
@@ -157,7 +160,7 @@ impl Peers {
         self.connected.get(&client)
     }
 
-    pub(super) fn get_mut(&mut self, client: Entity) -> Option<&mut Peer> {
+    pub(crate) fn get_mut(&mut self, client: Entity) -> Option<&mut Peer> {
         self.connected.get_mut(&client)
     }
 
@@ -210,6 +213,7 @@ impl Server {
             link,
             frames: FrameSender::new(client, last_view, outbox),
             motion: MotionSender::default(),
+            predictor: None,
             standing,
             silences: Silences::default(),
             delays: ClientDelays::default(),

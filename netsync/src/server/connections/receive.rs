@@ -16,7 +16,7 @@ use crate::{
         lane::Lane,
         reading::ClientDelays,
     },
-    server::{PendingPing, Server, clock::ServerClock, motion::owner_writes},
+    server::{PendingPing, Server, clock::ServerClock, motion::owner_writes, simulation::inputs},
     wire::{
         Reader,
         message::{CommandMessage, Farewell, Kind, Message, MotionAcks, Ping, ToServer},
@@ -168,7 +168,7 @@ fn dispatch(
         }
         (Kind::Control, None) => handshake::receive(world, link, ToServer::read(&mut reader)?),
         // An unreliable command can overtake the hello, and any message can follow a refusal.
-        (Kind::Call | Kind::Motion | Kind::Write | Kind::Clock, None) => {}
+        (Kind::Call | Kind::Motion | Kind::Write | Kind::Clock | Kind::Prediction, None) => {}
         (Kind::Control, Some(&mut Peer { client, .. })) => {
             handle_control(world, client, ToServer::read(&mut reader)?)?;
         }
@@ -181,6 +181,9 @@ fn dispatch(
         }
         (Kind::Write, Some(&mut Peer { client, id, .. })) => {
             owner_writes::receive(world, client, id, reader)?;
+        }
+        (Kind::Prediction, Some(&mut Peer { client, .. })) => {
+            inputs::receive(world, client, reader)?
         }
         (Kind::Motion, Some(peer)) => peer.motion.acknowledge(&MotionAcks::read(&mut reader)?),
         (Kind::Clock, Some(peer)) => {

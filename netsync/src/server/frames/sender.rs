@@ -73,7 +73,7 @@ pub(crate) struct FrameSender {
     /// The lists that are written for this client alone, on their way into the frame.
     lists: Lists,
     pub(crate) outbox: Outbox,
-    last_frame: Stamp,
+    pub(crate) last_frame: Stamp,
     /// The pace of game time that the client has been told.
     game_pace: GamePace,
     /// How much of the link's backlog may come from the snapshot and the calls that waited for it.

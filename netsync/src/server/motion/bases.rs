@@ -13,6 +13,7 @@ use super::meta::{self, Force};
 use crate::{
     base::{filters::including_disabled, running::Running},
     server::{Server, connections::naming::Naming, groups::audience::Audience},
+    world::simulation::spawning,
     world::transform::{
         self,
         basis::{self, Bases, Basis, Mount},
@@ -131,6 +132,7 @@ impl Server {
             } else if is_owners || !(has_stayed || has_gone_on) {
                 self.published.force(entity, Force::Teleport);
                 transform::note_jump(world, entity);
+                spawning::count_jump(world, entity);
             }
             let former =
                 basis::mount(world, entity, published.basis).and_then(|mount| mount.entity);

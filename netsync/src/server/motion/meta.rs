@@ -92,7 +92,7 @@ pub(crate) struct Capture {
     pub(crate) examined: Mask,
     pub(crate) changed: Mask,
     pub(crate) force: Option<Force>,
-    /// The interval of a moving ancestor, with which the component has to keep up.
+    /// The interval with which the component has to keep up, such as that of a moving ancestor.
     pub(crate) leader_interval: Option<Millis>,
 }
 
@@ -153,6 +153,11 @@ impl MotionMetas {
             metas.resize(usize::from(row) + 1, ServerMeta::default());
         }
         &mut metas[row]
+    }
+
+    /// The time between ticks.
+    pub(crate) fn shortest_interval(&self) -> Millis {
+        Millis::from(self.tick_interval).max(Millis::ONE)
     }
 
     /// The time between the samples that the server takes of a component.

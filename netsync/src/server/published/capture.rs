@@ -332,7 +332,7 @@ impl Published {
         live: &dyn Any,
         fields: Mask,
     ) -> Mask {
-        let occasion = Occasion { entity, live: true };
+        let occasion = Occasion { entity, live: true, correction: false };
         let mut changed = Mask::NONE;
         for field in fields.iter() {
             let column = &mut self.store.tables[table].columns[field];

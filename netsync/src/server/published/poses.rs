@@ -9,6 +9,7 @@ use crate::{
     base::{index::TableIndex, time::Millis},
     schema::access::typed,
     server::{clock::ServerClock, motion::meta::ServerMeta},
+    world::simulation::pasts::Rewindable,
     world::transform::{
         placing,
         pose::Pose,
@@ -23,9 +24,23 @@ impl Published {
         Some(*typed(self.store.tables[self.pose_table].columns[POSE].get(row)))
     }
 
+    /// The interval with which a sample has to keep up, if that may be shorter than its own.
+    pub(super) fn leader_interval(
+        &self,
+        world: &World,
+        entity: Entity,
+        table: TableIndex,
+    ) -> Option<Millis> {
+        if world.get::<Rewindable>(entity).is_some() {
+            // All that can be rewound is then shown at one time.
+            return Some(self.metas.shortest_interval());
+        }
+        self.interval_of_support(world, entity, table)
+    }
+
     /// For a pose: the interval of the nearest parent or platform above it that has ever moved. The
     /// two are shown at one time, so the pose is sampled at least as often.
-    pub(super) fn leader_interval(
+    fn interval_of_support(
         &self,
         world: &World,
         entity: Entity,

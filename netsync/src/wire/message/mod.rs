@@ -40,6 +40,9 @@ tags! {
         Write,
         /// A [`Ping`] from a client, or a [`Pong`] from the server.
         Clock,
+        /// [`Inputs`](super::input::Inputs) from a client, or a
+        /// [`Confirmation`](super::confirmation::Confirmation) from the server.
+        Prediction,
     }
 }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use bevy_ecs::prelude::*;
 use bevy_math::{BVec3, Quat, Vec3};
 use bevy_transform::components::Transform;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{
     basis::{self, Basis},
@@ -16,7 +17,7 @@ use crate::{
 };
 
 /// The steps to which a `Transform` is quantized.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Precision {
     /// The step of the translation, in world units.
     pub(crate) translation: f32,
@@ -32,7 +33,7 @@ impl Precision {
 /// Numbers that don't change cost nothing on the wire.
 ///
 /// The name of this type is part of the handshake.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Pose {
     pub(crate) transform: Transform,
     /// What `transform` counts from.
@@ -158,6 +159,53 @@ impl Quantize for Pose {
             scale: Vec3::new(scale_x, scale_y, scale_z),
         };
         Self { transform, basis: Basis::from_code(codes[Self::BASIS_CODE]), precision }
+    }
+
+    fn is_near(&self, other: &Self, _: Steps) -> bool {
+        let (ours, theirs) = (self.transform, other.transform);
+        self.basis == other.basis
+            && ours
+                .translation
+                .is_near(&theirs.translation, decimal_steps(self.precision.translation))
+            && ours.rotation.is_near(&theirs.rotation, decimal_steps(self.precision.rotation))
+            && ours
+                .scale
+                .abs_diff_eq(theirs.scale, f32::EPSILON * 8.0 * ours.scale.abs().max_element())
+    }
+}
+
+/// The unrounded form, with the floats first so that each is a word of a confirmation.
+type ExactPose = ([f32; 3], [f32; 4], [f32; 3], [f32; 2], Basis);
+
+impl Serialize for Pose {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Transform { translation, rotation, scale } = self.transform;
+        let steps = [self.precision.translation, self.precision.rotation];
+        let exact: ExactPose =
+            (translation.into(), rotation.into(), scale.into(), steps, self.basis);
+        exact.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Pose {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (translation, rotation, scale, steps, basis) = ExactPose::deserialize(deserializer)?;
+        let transform = Transform {
+            translation: translation.into(),
+            rotation: Quat::from_array(rotation),
+            scale: scale.into(),
+        };
+        // A `Quat` that is no rotation can make Bevy's arithmetic panic.
+        let transform = if transform.rotation.is_normalized() {
+            transform
+        } else {
+            transform.with_rotation(transform.rotation.interpolate(&Quat::IDENTITY, 0.0))
+        };
+        Ok(Self {
+            transform,
+            basis,
+            precision: Precision { translation: steps[0], rotation: steps[1] },
+        })
     }
 }
 

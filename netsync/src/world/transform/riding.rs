@@ -152,6 +152,21 @@ pub(crate) fn update(world: &mut World, machine: &dyn Machine) -> CommandQueue {
     queue
 }
 
+/// Places an entity whose pose has been set back to an earlier one, and queues the change of its
+/// [`StandsOn`] that goes with that.
+pub(crate) fn follow_pose(
+    world: &mut World,
+    entity: Entity,
+    machine: &dyn Machine,
+    queue: &mut CommandQueue,
+) {
+    if let Some(basis) = placing::held(world, entity).map(|held| held.basis) {
+        find_mount(world, entity, basis, machine);
+    }
+    placing::place(world, entity);
+    mirror(world, entity, &mut Commands::new(queue, world));
+}
+
 /// Looks for the entity that a basis names, unless it is known where the basis is.
 pub(crate) fn find_mount(world: &mut World, entity: Entity, basis: Basis, machine: &dyn Machine) {
     if basis::mount(world, entity, basis).is_none_or(|mount| mount.is_gone(world))

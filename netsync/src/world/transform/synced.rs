@@ -25,12 +25,11 @@ use crate::{
         access::{Boxed, typed},
         authority,
         authority::{OwnerWrite, Proposal, Validator, Verdict},
-        bounds::{SyncedField, Value},
+        bounds::SyncedField,
         bundle::{Part, Parts},
         component,
         description::{Description, Values},
         field::Field,
-        format::Format,
         quantize::quantizer,
         storage::{Overrides, Storage, scanner},
     },
@@ -50,8 +49,7 @@ pub(crate) const POSE: FieldIndex = FieldIndex(2);
 
 /// The table of [`SyncTransform`].
 pub(crate) fn table(schema: &Schema) -> TableIndex {
-    let table = schema.components.index_of(TypeId::of::<SyncTransform>());
-    table.expect("`NetSyncPlugin` registers `SyncTransform`")
+    schema.built_in::<SyncTransform>()
 }
 
 /// The entity's pose as it would be sent now.
@@ -131,19 +129,19 @@ pub(super) fn register(app: &mut App) {
         |synced| &mut synced.parent,
         Basis::value(),
     );
-    // A pose ignores the quantizer's step, and uses its own precision.
-    let pose_value = Value { clone: Pose::clone, format: Format::Quantized(quantizer(1.0)) };
     let pose = Field::new(
         "transform",
         |synced: &Synced| &synced.pose,
         |synced| &mut synced.pose,
-        pose_value,
+        Pose::value(),
     );
+    // A pose ignores the quantizer's step, and uses its own precision.
+    let pose = pose.quantized(quantizer(1.0));
     let mut description = Description::<Synced>::new("netsync::SyncTransform".into());
     description.expects_networked = true;
     description.add(settings);
     description.add(parent);
-    description.add(pose.from_owner().interpolate(Pose::interpolate));
+    description.add(pose.from_owner().predict().interpolate(Pose::interpolate));
     component::register::<SyncTransform, _>(app.world_mut(), description, Synced::storage());
 }
 

@@ -88,16 +88,17 @@ impl Replicas {
         if ty.relation.is_some() && self.is_own_relationship(world, entity, ty) {
             return;
         }
+        let may_differ = self.predicts_presence(world, entity, main);
         if !self.can_insert(entity, main) {
-            if table == main && found.contains_id(ty.id) {
+            if table == main && !may_differ && found.contains_id(ty.id) {
                 out.push(Finding { fault: Fault::Extra(main), value: None });
             }
             return;
         }
         let is_there = ty
-            .read(world, entity, |live| self.find_wrong_fields(entity, table, live, out))
+            .read(world, entity, |live| self.find_wrong_fields(world, entity, table, live, out))
             .is_some();
-        if !is_there && table == main {
+        if !is_there && table == main && !may_differ {
             out.push(Finding { fault: Fault::Missing(main), value: None });
         }
     }
@@ -117,6 +118,7 @@ impl Replicas {
 
     fn find_wrong_fields(
         &self,
+        world: &World,
         entity: Entity,
         table: TableIndex,
         live: &dyn Any,
@@ -124,7 +126,9 @@ impl Replicas {
     ) {
         let ty = &self.schema.components[table];
         let row = self.store.row(entity, table);
-        for field in ty.all_fields().without(self.exempt_fields(entity, table, row)).iter() {
+        let exempt =
+            self.exempt_fields(entity, table, row).or(self.predicted_fields(world, entity, table));
+        for field in ty.all_fields().without(exempt).iter() {
             let FieldType { access, initial, .. } = &ty.fields[field];
             let value = access.get(live);
             let is_right = match row {

@@ -1,79 +1,25 @@
-//! Finds the interpolated fields that the game moves in Bevy's fixed timestep.
-//!
-//! A value that a *step* wrote was true when that step was due, which is up to a step before the
-//! frame that ran it. Its samples are stamped with that time. The player of the machine that moves
-//! it is shown a blend of its last two steps, as a frame may hold any number of them.
+//! Tells what the steps of one stepper write from what the game writes between them.
 
-use std::{any::Any, sync::Arc, time::Duration};
+use std::{any::Any, sync::Arc};
 
 use bevy_ecs::prelude::*;
 use bevy_platform::collections::HashMap;
-use bevy_time::{Fixed, Time, Virtual};
 use bevy_transform::components::Transform;
 
-use super::transform::{
-    basis,
-    placing::MAX_CHAIN,
-    pose::Pose,
-    space::{compose, parent_of, relative},
-    synced,
-};
+use super::{Key, Moment};
 use crate::{
-    base::{clock::NetClock, index::TableIndex, running::Running, side::Side, time::Millis},
+    base::{index::TableIndex, side::Side},
     schema::{Schema, access::Boxed, component::ComponentType, storage::Scanner},
+    world::transform::{
+        basis,
+        placing::MAX_CHAIN,
+        pose::Pose,
+        space::{compose, parent_of, relative},
+        synced,
+    },
 };
 
-/// One table of one local entity.
-pub(crate) type Key = (Entity, TableIndex);
-
-/// When a component's present values were true.
-#[derive(Clone, Copy)]
-pub(crate) struct Moment {
-    at: Duration,
-    /// The real time from one step to the next, if steps move the component.
-    step: Option<Duration>,
-}
-
-impl Moment {
-    pub(crate) fn time(self) -> Millis {
-        self.at.into()
-    }
-
-    pub(crate) fn is_stepped(self) -> bool {
-        self.step.is_some()
-    }
-
-    /// The time between samples that are wanted every `interval`. No step has two.
-    pub(crate) fn interval(self, interval: Millis) -> Millis {
-        interval.max(self.step.unwrap_or_default().into())
-    }
-
-    /// When the values were true that the component had at an `earlier` time.
-    pub(crate) fn as_of(self, earlier: Millis) -> Millis {
-        let Some(step) = self.step else { return earlier };
-        // The earlier time has lost its fraction of a millisecond.
-        let since = self.at.saturating_sub((earlier + Millis::ONE).into());
-        let steps = since.div_duration_f64(step).ceil().max(1.0);
-        self.at.saturating_sub(step.saturating_mul(steps as u32)).into()
-    }
-
-    /// Whether a component that was `last_sampled` then is to be sampled now. `is_due` tells whether
-    /// its `interval` is over.
-    pub(crate) fn calls_for_sample(
-        self,
-        last_sampled: Millis,
-        interval: Millis,
-        is_due: bool,
-    ) -> bool {
-        match self.step {
-            // If every step is sent, none should wait for the interval.
-            Some(step) => self.time() > last_sampled && (is_due || Millis::from(step) >= interval),
-            None => is_due,
-        }
-    }
-}
-
-/// One run of the fixed timestep's schedules.
+/// One run of the game's systems.
 #[derive(Clone, Copy)]
 struct Step {
     number: u64,
@@ -137,8 +83,8 @@ impl Record {
     }
 }
 
-/// Watches the components that this machine moves. It is [`Running`] for as long as a session.
-pub(crate) struct Steps {
+/// Watches one stepper.
+pub(crate) struct StepWatch {
     schema: Arc<Schema>,
     /// On a server: what finds the written components of each table that has interpolated fields.
     scanners: Vec<(TableIndex, Scanner)>,
@@ -152,8 +98,13 @@ pub(crate) struct Steps {
     written: Vec<Key>,
 }
 
-impl Steps {
-    pub(crate) fn start(world: &mut World, schema: Arc<Schema>, side: Side, has_player: bool) {
+impl StepWatch {
+    pub(super) fn new(
+        world: &mut World,
+        schema: Arc<Schema>,
+        side: Side,
+        has_player: bool,
+    ) -> Self {
         let mut scanners = Vec::new();
         for (table, ty) in schema.components.iter_enumerated() {
             if side == Side::Server && !ty.roles.interpolated.is_empty() {
@@ -162,9 +113,7 @@ impl Steps {
         }
         let records = HashMap::new();
         let written = Vec::new();
-        let steps =
-            Self { schema, scanners, has_player, records, sweep_at: 0, latest: None, written };
-        Running::put(world, Box::new(steps));
+        Self { schema, scanners, has_player, records, sweep_at: 0, latest: None, written }
     }
 
     /// Lists what has been written since the last scan, and the components in `owned`.
@@ -178,10 +127,9 @@ impl Steps {
         }
     }
 
-    /// Is called as a step begins. `owned` has the components that a remote client writes.
-    pub(crate) fn begin(&mut self, world: &World, owned: Vec<Key>) {
+    /// Is called as a step begins. `owned` has the components that a remote client moves.
+    pub(crate) fn begin(&mut self, world: &World, owned: Vec<Key>, moment: Moment) {
         let previous = self.latest.map_or(0, |step| step.number);
-        let moment = moment_of_step(world);
         self.latest = Some(Step { number: previous + 1, moment, is_running: true });
         self.scan(world, owned);
         if self.records.is_empty() && !self.has_player {
@@ -230,6 +178,25 @@ impl Steps {
         }
     }
 
+    /// The moment of the step that is running, if one is.
+    pub(super) fn running(&self) -> Option<Moment> {
+        self.latest.filter(|step| step.is_running).map(|step| step.moment)
+    }
+
+    /// The moment of the latest step, if steps have given the component its present values.
+    pub(super) fn moment(&self, world: &World, key: Key) -> Option<Moment> {
+        let step = self.latest?;
+        self.stepped(world, key).map(|_| step.moment)
+    }
+
+    pub(crate) fn forget(&mut self, entity: Entity) {
+        if !self.records.is_empty() {
+            for table in self.schema.components.keys() {
+                self.records.remove(&(entity, table));
+            }
+        }
+    }
+
     /// The component's record, if steps have given it its present values.
     fn stepped(&self, world: &World, key: Key) -> Option<&Record> {
         let record = self.records.get(&key).filter(|record| record.is_stepped)?;
@@ -245,8 +212,7 @@ impl Steps {
     }
 
     /// The values to show of each component that the latest step has moved.
-    pub(crate) fn blends(&self, world: &World) -> Vec<(Key, Vec<Boxed>)> {
-        let fraction = world.resource::<Time<Fixed>>().overstep_fraction();
+    pub(super) fn blends(&self, world: &World, fraction: f32) -> Vec<(Key, Vec<Boxed>)> {
         let blend = |&key: &Key| {
             let record = self.just_stepped(world, key)?;
             let ty = &self.schema.components[key.1];
@@ -292,75 +258,5 @@ impl Steps {
         }
         let origin = parent_of(world, entity).and_then(place_of).unwrap_or_default();
         Some(compose(origin, *world.get(entity)?))
-    }
-}
-
-/// The moment at which the step that is about to run was due.
-fn moment_of_step(world: &World) -> Moment {
-    let fixed = world.resource::<Time<Fixed>>();
-    let speed = world.resource::<Time<Virtual>>().effective_speed_f64();
-    let in_real_time =
-        |game: Duration| Duration::try_from_secs_f64(game.as_secs_f64() / speed).ok();
-    let overstep = in_real_time(fixed.overstep()).unwrap_or_default();
-    let step = in_real_time(fixed.timestep()).filter(|step| !step.is_zero());
-    Moment { at: world.resource::<NetClock>().now().saturating_sub(overstep), step }
-}
-
-/// When the component's interpolated fields were true, in the frame of `now`.
-pub(crate) fn moment(world: &World, key: Key, now: Duration) -> Moment {
-    if let Some(steps) = Running::<Steps>::get(world)
-        && let Some(step) = steps.latest
-        && (step.is_running || steps.stepped(world, key).is_some())
-        // No step follows in a pause, so the values are true from then on.
-        && world.resource::<Time<Virtual>>().effective_speed() > 0.0
-    {
-        return step.moment;
-    }
-    Moment { at: now, step: None }
-}
-
-/// The time of the step that is running, if one is.
-pub(crate) fn time_of_running_step(world: &World) -> Option<Millis> {
-    let step = Running::<Steps>::get(world)?.latest?;
-    step.is_running.then(|| step.moment.time())
-}
-
-/// Keeps a jump of the entity from being blended.
-pub(crate) fn note_jump(world: &mut World, entity: Entity) {
-    if let Some(Steps { schema, records, .. }) = Running::get_mut(world)
-        && !records.is_empty()
-    {
-        for table in schema.components.keys() {
-            records.remove(&(entity, table));
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const STEPPED: Moment =
-        Moment { at: Duration::from_millis(1000), step: Some(Duration::from_millis(40)) };
-    const FRAMED: Moment = Moment { step: None, ..STEPPED };
-
-    #[test]
-    fn an_earlier_value_is_as_old_as_the_step_before_it() {
-        let as_of = [1000, 970, 960, 950, 920].map(|earlier| STEPPED.as_of(Millis(earlier)).0);
-        assert_eq!(as_of, [960, 960, 960, 920, 920]);
-        assert_eq!(FRAMED.as_of(Millis(970)), Millis(970));
-    }
-
-    #[test]
-    fn no_step_is_sampled_twice_and_slow_steps_are_all_sampled() {
-        let calls = |moment: Moment, last, interval| {
-            [true, false]
-                .map(|is_due| moment.calls_for_sample(Millis(last), Millis(interval), is_due))
-        };
-        assert_eq!(calls(STEPPED, 1000, 33), [false, false]);
-        assert_eq!(calls(STEPPED, 960, 33), [true, true]);
-        assert_eq!(calls(STEPPED, 960, 100), [true, false]);
-        assert_eq!(calls(FRAMED, 1000, 33), [true, false]);
-        assert_eq!([33, 100].map(|interval| STEPPED.interval(Millis(interval)).0), [40, 100]);
     }
 }

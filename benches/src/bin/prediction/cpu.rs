@@ -1,0 +1,132 @@
+//! What prediction costs a server and a client.
+
+use std::time::{Duration, Instant};
+
+use bevy::prelude::*;
+use netsync::{prelude::*, testing::*};
+
+use crate::{Report, game};
+
+const FRAME: Duration = Duration::from_nanos(1_000_000_000 / 60);
+const PLAYERS: u32 = 64;
+const ROUNDS: usize = 7;
+
+/// Adds up the time between two points of a machine's frames.
+#[derive(Resource, Default)]
+struct Stopwatch {
+    started_at: Option<Instant>,
+    laps: Vec<Duration>,
+}
+
+fn start(mut watch: ResMut<Stopwatch>) {
+    watch.started_at = Some(Instant::now());
+}
+
+fn stop(mut watch: ResMut<Stopwatch>) {
+    let lap = watch.started_at.take().map(|started_at| started_at.elapsed());
+    watch.laps.extend(lap);
+}
+
+fn take_laps(world: &mut World) -> Vec<Duration> {
+    std::mem::take(&mut world.resource_mut::<Stopwatch>().laps)
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// Makes a server whose players each see only their own avatar, so that its cost grows with their number.
+fn crowd(predicts: bool) -> TestNet {
+    let mut net = TestNet::new(move |app: &mut App| {
+        app.init_resource::<Stopwatch>().add_systems(First, start).add_systems(Last, stop);
+        if predicts {
+            app.add_plugins(game::plugin).add_systems(Update, game::restless_hand);
+        } else {
+            app.add_systems(Update, drift.run_if(is_server));
+        }
+    });
+    net.set_frame_time(FRAME);
+    let players: Vec<_> = (0..PLAYERS).map(|_| net.add_client()).collect();
+    net.settle();
+    for player in players {
+        net.set_link(player, Link::wan());
+        let owned = (OwnedBy(net.client_entity(player)), OnlyVisibleTo(Vec::new()));
+        if predicts {
+            net.server().spawn((owned, game::avatar()));
+        } else {
+            net.server().spawn((owned, SyncTransform::default()));
+        }
+    }
+    net.run_for(Duration::from_secs(3));
+    net
+}
+
+fn drift(time: Res<Time>, mut all: Query<&mut Transform>) {
+    for mut transform in &mut all {
+        transform.rotate_y(time.delta_secs());
+        let forward = transform.forward();
+        transform.translation += forward * game::SPEED * time.delta_secs();
+    }
+}
+
+/// Compares a server whose players predict with one that moves their avatars by itself.
+pub(crate) fn server(report: &mut Report) {
+    const TICKS: u32 = 90;
+    let mut nets = [true, false].map(crowd);
+    let mut micros = [Vec::new(), Vec::new()];
+    for _ in 0..ROUNDS {
+        for (net, micros) in nets.iter_mut().zip(&mut micros) {
+            take_laps(net.server());
+            net.run_for(2 * TICKS * FRAME);
+            let total: Duration = take_laps(net.server()).iter().sum();
+            micros.push(total.as_secs_f64() * 1e6 / f64::from(PLAYERS * TICKS));
+        }
+    }
+    let [with, without] = micros.map(median);
+    let name = format!("{PLAYERS} players on `wan`");
+    report.note(&name, "server in all, µs a player and tick", with);
+    report.at_most(&name, "of that for prediction", with - without, 5.0);
+}
+
+/// Times a client's frames that replay, among `others` entities that it doesn't predict.
+pub(crate) fn client(others: usize, report: &mut Report) {
+    let mut net = TestNet::new(|app: &mut App| {
+        app.add_plugins(game::plugin)
+            .init_resource::<Stopwatch>()
+            .add_systems(Update, game::restless_hand);
+        app.add_systems(PostUpdate, start.before(NetSyncSystems::Simulate));
+        app.add_systems(
+            PostUpdate,
+            stop.after(NetSyncSystems::Simulate).before(NetSyncSystems::Publish),
+        );
+    });
+    net.set_frame_time(FRAME);
+    let player = net.add_client();
+    net.server().spawn_batch(
+        (0..others).map(|_| (Networked, SyncTransform::default(), game::Runner::default())),
+    );
+    net.settle();
+    net.set_link(player, Link::ideal().with_delay(Duration::from_millis(75)));
+    let owner = OwnedBy(net.client_entity(player));
+    let avatar = net.server().spawn((owner, game::avatar())).id();
+    net.run_for(Duration::from_secs(10));
+    let mut micros = Vec::new();
+    for _ in 0..600 {
+        if let Some(mut transform) = net.server().get_mut::<Transform>(avatar) {
+            transform.translation.x += 0.1;
+        }
+        net.step();
+        let lap = take_laps(net.client(player)).pop();
+        if let Some((miss, lap)) = net.mispredictions(player).first().zip(lap) {
+            // The frame has a new step too.
+            micros.push(lap.as_secs_f64() * 1e6 * 12.0 / (miss.steps_replayed + 1) as f64);
+        }
+    }
+    report.at_most(
+        &format!("{others} other entities"),
+        "client, µs for 12 steps",
+        median(micros),
+        100.0,
+    );
+}

@@ -1,0 +1,219 @@
+//! The predicted state of an entity after a step: as this machine had it, or as the server confirms it.
+
+use std::collections::BTreeMap;
+
+use bevy_ecs::{prelude::*, world::CommandQueue};
+use bevy_transform::components::Transform;
+use smallvec::SmallVec;
+
+use super::confirmations::Grant;
+use crate::{
+    base::{
+        index::{FieldIndex, TableIndex},
+        malformed::Malformed,
+    },
+    client::replicas::{Replicas, queue_removal},
+    schema::{
+        Schema,
+        access::Boxed,
+        bundle::{Inserter, Parts},
+        description::Values,
+    },
+    wire::{
+        confirmation::{self, Counts},
+        value::EntityMap,
+    },
+    world::simulation::{
+        roll_back::{RollBacks, Saved},
+        spawning::Tally,
+    },
+};
+
+/// What differs between two states.
+#[derive(Clone, Copy)]
+pub(super) enum Difference {
+    Field(TableIndex, FieldIndex),
+    /// Only one of them has the component.
+    Component(TableIndex),
+    Teleport,
+    Spawn,
+    Despawn,
+}
+
+impl Difference {
+    /// What a game is told.
+    pub(super) fn name(self, schema: &Schema) -> String {
+        match self {
+            Self::Field(table, field) => {
+                schema.components[table].fields[field].label.replace("netsync::", "")
+            }
+            Self::Component(table) => {
+                schema.components[table].identity.name.replace("netsync::", "")
+            }
+            Self::Teleport => "teleport".into(),
+            Self::Spawn => "spawn_predicted".into(),
+            Self::Despawn => "despawn_predicted".into(),
+        }
+    }
+}
+
+/// The part of a state that the server confirms.
+pub(super) struct Confirmed {
+    pub(super) counts: Counts,
+    /// The values of each table's predicted fields.
+    tables: SmallVec<[(TableIndex, SmallVec<[Boxed; 2]>); 2]>,
+}
+
+impl Confirmed {
+    /// Copies it out of the world.
+    pub(super) fn of(world: &World, schema: &Schema, entity: Entity) -> Self {
+        let tables = schema.predicted().filter_map(|(table, ty)| {
+            let fields =
+                Some(ty.predicted_on(world, entity)).filter(|fields| !fields.is_empty())?;
+            let accesses = fields.iter().map(|field| &ty.fields[field].access);
+            let values = ty.read(world, entity, |live| {
+                accesses.map(|access| access.boxed(access.get(live))).collect()
+            });
+            Some((table, values?))
+        });
+        let counts = world.get::<Tally>(entity).map(|tally| tally.0).unwrap_or_default();
+        Self { counts, tables: tables.collect() }
+    }
+
+    pub(super) fn decode(
+        grant: &Grant,
+        schema: &Schema,
+        map: EntityMap,
+    ) -> Result<Self, Malformed> {
+        let mut reader = grant.values();
+        let mut tables = SmallVec::new();
+        for &table in &grant.head.tables {
+            let ty = &schema.components[table];
+            let mut values = SmallVec::new();
+            for field in ty.predicted.iter() {
+                let value = ty.fields[field].access.decode_exactly(&mut reader, map);
+                values.push(value.map_err(|error| ty.unreadable(field, error))?);
+                confirmation::skip_padding(&mut reader)?;
+            }
+            tables.push((table, values));
+        }
+        Ok(Self { counts: grant.head.counts, tables })
+    }
+
+    fn values(&self, table: TableIndex) -> Option<&[Boxed]> {
+        self.tables.iter().find(|(other, _)| *other == table).map(|(_, values)| &values[..])
+    }
+
+    /// Lists what differs by more than half of its precision.
+    pub(super) fn differences(&self, other: &Self, schema: &Schema) -> Vec<Difference> {
+        let mut differences = Vec::new();
+        for (table, ty) in schema.predicted() {
+            match (self.values(table), other.values(table)) {
+                (Some(ours), Some(theirs)) => {
+                    for (field, (ours, theirs)) in ty.predicted.iter().zip(ours.iter().zip(theirs))
+                    {
+                        if !ty.fields[field].access.is_near(&**ours, &**theirs) {
+                            differences.push(Difference::Field(table, field));
+                        }
+                    }
+                }
+                (None, None) => {}
+                _ => differences.push(Difference::Component(table)),
+            }
+        }
+        if self.counts.jumps != other.counts.jumps {
+            differences.push(Difference::Teleport);
+        }
+        if self.counts.spawns != other.counts.spawns {
+            differences.push(Difference::Spawn);
+        }
+        differences
+    }
+
+    /// Writes the values into the world, and queues the insertions and removals that they call for.
+    pub(super) fn restore(
+        &self,
+        world: &mut World,
+        replicas: &Replicas,
+        entity: Entity,
+        queue: &mut CommandQueue,
+    ) {
+        if let Some(mut tally) = world.get_mut::<Tally>(entity) {
+            tally.0 = self.counts;
+        }
+        let mut missing = SmallVec::<[TableIndex; 2]>::new();
+        for (table, ty) in replicas.schema.predicted() {
+            let Some(values) = self.values(table) else {
+                if !ty.predicted_on(world, entity).is_empty()
+                    && ty.read(world, entity, |_| ()).is_some()
+                {
+                    queue_removal(queue, entity, ty.id);
+                }
+                continue;
+            };
+            let is_written = ty.write(world, entity, |live| {
+                for (field, value) in ty.predicted.iter().zip(values) {
+                    ty.fields[field].access.set(live, &**value);
+                }
+            });
+            let main = replicas.store.tables[table].main;
+            if !is_written && !missing.contains(&main) {
+                missing.push(main);
+            }
+        }
+        for main in missing {
+            if let Some(values) = self.all_values(replicas, entity, main) {
+                let build = replicas.schema.components[main].storage.build;
+                queue.push(move |world: &mut World| {
+                    let mut parts = Parts::new();
+                    build(Values::new(values), &mut parts);
+                    Inserter::default().insert(world, entity, parts);
+                });
+            }
+        }
+    }
+
+    /// All synced fields of a component, unless the lanes have yet to bring one that is not predicted.
+    fn all_values(
+        &self,
+        replicas: &Replicas,
+        entity: Entity,
+        main: TableIndex,
+    ) -> Option<Vec<Boxed>> {
+        let mut by_declaration = BTreeMap::new();
+        for table in replicas.store.halves(main) {
+            let ty = &replicas.schema.components[table];
+            let mut confirmed = self.values(table).unwrap_or_default().iter();
+            for (index, field) in ty.fields.iter_enumerated() {
+                let value = if ty.predicted.contains(index) {
+                    field.access.boxed(&**confirmed.next()?)
+                } else {
+                    replicas.store.tables[table].columns[index]
+                        .boxed(replicas.store.row(entity, table)?)
+                };
+                by_declaration.insert(field.declared, value);
+            }
+        }
+        Some(by_declaration.into_values().collect())
+    }
+}
+
+/// An entity after one of this machine's steps.
+pub(super) struct State {
+    pub(super) synced: Confirmed,
+    pub(super) is_despawned: bool,
+    pub(super) local: Saved,
+    /// The platform that it stood on and where that was, if the step has moved the platform.
+    pub(super) platform: Option<(Entity, Transform)>,
+}
+
+impl State {
+    pub(super) fn of(world: &World, schema: &Schema, entity: Entity, is_despawned: bool) -> Self {
+        Self {
+            synced: Confirmed::of(world, schema, entity),
+            is_despawned,
+            local: world.resource::<RollBacks>().save(world, Some(entity)),
+            platform: None,
+        }
+    }
+}

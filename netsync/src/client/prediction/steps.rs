@@ -1,0 +1,269 @@
+//! Runs a remote client's steps: a replay if one is needed, and then the new ones.
+
+use std::time::Duration;
+
+use bevy_ecs::{change_detection::Tick as ChangeTick, prelude::*, world::CommandQueue};
+use bevy_time::{Real, Time};
+use bevy_transform::components::Transform;
+
+use super::{Life, StepRecord, Totals, clock::Frame, history::State, mistakes, replay};
+use crate::{
+    base::{clock::NetClock, running::Running, session::Current},
+    client::{Client, replicas::riders},
+    world::{
+        simulation::{self, StepRun, roll_back::RollBacks},
+        steps::{Key, Moment},
+        transform::{SyncTransform, riding},
+    },
+};
+
+/// Until the server has reported a trip, the lead allows for this many steps more than the clocks suggest.
+const SPARE_FIRST_STEPS: u32 = 1;
+
+pub(super) fn run(world: &mut World, current: Current) {
+    let mut queue = CommandQueue::default();
+    let game_time = Running::<Client>::with(world, |client, world| {
+        client.drop_departed(world, &mut queue);
+        client.begin_frame(world)
+    });
+    queue.apply(world);
+    let Some(game_time) = game_time.flatten().filter(|_| current.holds(world)) else { return };
+    riders::place(world);
+    mistakes::begin(world);
+
+    let restart = replay::run(world, current);
+    let Some(client) = Running::<Client>::get(world).filter(|_| current.holds(world)) else {
+        return;
+    };
+    let interval = client.settings.step;
+    let (first, last) = (client.prediction.last_step + 1, interval.last_due(game_time));
+    if first <= last {
+        let view = Running::<Client>::with(world, Client::keep_view).flatten();
+        put_platforms_back(world, first - 1);
+        for number in first..=last {
+            Running::<Client>::with(world, |client, world| {
+                client.add_step(world, number, number == last, view)
+            });
+            if !run_step(world, current, number, false) {
+                return;
+            }
+        }
+    }
+    simulation::set_fraction(world, interval.fraction_after(last.max(first - 1), game_time));
+    Running::<Client>::with(world, |client, world| {
+        if let Some(before) = restart {
+            client.note_correction(world, before);
+        }
+        client.end_frame(world);
+    });
+    mistakes::end(world);
+}
+
+/// Runs one step with its inputs, and saves its results. Returns whether the session goes on.
+pub(super) fn run_step(world: &mut World, current: Current, number: u64, is_replay: bool) -> bool {
+    let started_at = world.increment_change_tick();
+    let step =
+        Running::<Client>::with(world, |client, world| client.begin_step(world, number, is_replay));
+    let Some(step) = step else { return false };
+    step.run(world);
+    if !current.holds(world) {
+        return false;
+    }
+    Running::<Client>::with(world, |client, world| client.end_step(world, number, started_at));
+    true
+}
+
+/// The interpolated components that the player predicts.
+fn predicted_samples(world: &World) -> Vec<Key> {
+    let Some(Client { prediction, schema, .. }) = Running::get(world) else { return Vec::new() };
+    let mut keys = Vec::new();
+    for (table, ty) in schema.predicted() {
+        let entities = prediction.entities.keys().copied();
+        let moved =
+            entities.filter(|&entity| ty.predicted_on(world, entity).meets(ty.roles.interpolated));
+        keys.extend(moved.map(|entity| (entity, table)));
+    }
+    keys
+}
+
+/// Puts the platforms that the steps move where this step has left them, with their riders. The game
+/// shows them at another time.
+pub(super) fn put_platforms_back(world: &mut World, step: u64) {
+    let Some(client) = Running::<Client>::get(world) else { return };
+    let states = client.prediction.entities.values().filter_map(|entity| entity.history.get(&step));
+    let platforms: Vec<_> = states.filter_map(|state| state.platform).collect();
+    for &(platform, place) in &platforms {
+        if let Some(mut transform) = world.get_mut::<Transform>(platform) {
+            *transform = place;
+        }
+    }
+    if !platforms.is_empty() {
+        riders::place(world);
+    }
+}
+
+/// The platform that the entity stands on and its `Transform`, if the game has written that `since`.
+fn moved_platform(world: &World, entity: Entity, since: ChangeTick) -> Option<(Entity, Transform)> {
+    let platform = world.get_entity(riding::platform_of(world, entity)?).ok()?;
+    let transform =
+        platform.get_ref::<Transform>().filter(|_| !platform.contains::<SyncTransform>())?;
+    transform
+        .last_changed()
+        .is_newer_than(since, world.read_change_tick())
+        .then_some((platform.id(), *transform))
+}
+
+impl Client {
+    /// Takes the game's inputs, and returns the game time up to which to step, unless nothing is predicted.
+    fn begin_frame(&mut self, world: &mut World) -> Option<Duration> {
+        let prediction = &mut self.prediction;
+        let confirmed = prediction.confirmations.head?.step;
+        if prediction.entities.is_empty() {
+            prediction.clock.game_time = None;
+            return None;
+        }
+        let (local_time, elapsed) = (self.clock.local(), world.resource::<Time<Real>>().delta());
+        let (pace, interval) = (self.game_clock.pace, self.settings.step);
+        if prediction.lead.is_unknown(local_time) && prediction.clock.game_time.is_none() {
+            // Until a ping has been answered, the estimate of the server's clock lags by half a round trip.
+            let ahead = match self.clock.round_trip() {
+                Duration::ZERO => self.connection.admitted_link()?.round_trip(),
+                round_trip => round_trip / 2,
+            };
+            let arrival = self.clock.now() + ahead + interval.0 * SPARE_FIRST_STEPS;
+            let trip_secs = arrival.as_secs_f64() - local_time.as_secs_f64();
+            prediction.lead.add(local_time, trip_secs, elapsed.min(self.settings.send_interval));
+        }
+        let limit = interval.time_of(confirmed + interval.horizon(pace.speed) + 1)
+            - Duration::from_nanos(1);
+        let offsets = prediction.lead.offsets;
+        let game_time = prediction.clock.advance(&Frame {
+            local_time,
+            elapsed,
+            offsets,
+            pace,
+            interval,
+            limit,
+        });
+        let ahead = pace.when(game_time).unwrap_or_default();
+        prediction.totals.get_or_insert_with(Totals::default).lead =
+            ahead.saturating_sub(self.clock.now());
+
+        let is_paused = pace.speed == 0.0 || prediction.last_step == interval.last_due(limit);
+        for (&entity, predicted) in &mut prediction.entities {
+            for log in &mut predicted.inputs {
+                log.latch.collect(world, entity, &self.schema.inputs[log.input], is_paused);
+            }
+        }
+        Some(game_time)
+    }
+
+    /// Keeps what the player is shown of the rewindable entities, and returns the time of that.
+    fn keep_view(&mut self, world: &mut World) -> Option<Duration> {
+        let prediction = &mut self.prediction;
+        prediction.pasts.drop_gone(world, &self.schema);
+        let entities: Vec<_> = prediction.rewindable.iter(world).collect();
+        let view = self.replicas.smoothing.usual_time_of(&entities)?;
+        let confirmed = prediction.confirmations.head?.step;
+        let keep_from = prediction.record(confirmed).and_then(|record| record.view).unwrap_or(view);
+        for entity in entities {
+            prediction.pasts.push_live(world, &self.schema, entity, (view, keep_from));
+        }
+        Some(view)
+    }
+
+    /// Fixes the inputs of a new step.
+    fn add_step(&mut self, world: &World, number: u64, is_last: bool, view: Option<Duration>) {
+        let prediction = &mut self.prediction;
+        // After a long frame the server has run some steps already, and without this client's say.
+        let is_missed = number < prediction.clock.first_timely && !is_last;
+        let is_starved =
+            number > prediction.last_sent + self.settings.step.patience(self.game_clock.pace.speed);
+        for log in prediction.entities.values_mut().flat_map(|entity| &mut entity.inputs) {
+            let ty = &self.schema.inputs[log.input];
+            if !is_missed {
+                log.record(number, ty);
+            } else if is_starved {
+                log.record_rest(number, ty);
+            }
+        }
+        prediction.last_step = number;
+        let frame_time = world.resource::<Time<Real>>().delta();
+        prediction.steps.push_back(StepRecord {
+            number,
+            view,
+            frame_time,
+            sent_at: None,
+            resources: Default::default(),
+        });
+    }
+
+    fn begin_step(&mut self, world: &mut World, number: u64, is_replay: bool) -> StepRun {
+        let prediction = &mut self.prediction;
+        for (&entity, predicted) in &mut prediction.entities {
+            for log in &mut predicted.inputs {
+                log.apply(world, entity, &self.schema.inputs[log.input], number);
+            }
+        }
+        prediction.view = prediction.record(number).and_then(|record| record.view);
+        let interval = self.settings.step;
+        let due_at = self.game_clock.pace.when(interval.time_of(number));
+        let moment =
+            Moment::at(due_at.unwrap_or(world.resource::<NetClock>().now()), Some(interval.0));
+        StepRun {
+            number,
+            is_replay,
+            interval,
+            moment,
+            moved: predicted_samples,
+            place: riders::place,
+        }
+    }
+
+    fn end_step(&mut self, world: &World, number: u64, started_at: ChangeTick) {
+        let prediction = &mut self.prediction;
+        for (&entity, predicted) in &mut prediction.entities {
+            if matches!(predicted.life, Life::Alive | Life::Despawned) {
+                let state =
+                    State::of(world, &self.schema, entity, predicted.life == Life::Despawned);
+                let platform = moved_platform(world, entity, started_at);
+                predicted.history.insert(number, State { platform, ..state });
+            }
+        }
+        if let Some(record) =
+            prediction.steps.iter_mut().rev().find(|record| record.number == number)
+        {
+            record.resources = world.resource::<RollBacks>().save(world, None);
+        }
+    }
+
+    /// Gives the game its inputs back, and drops what no replay can need.
+    fn end_frame(&mut self, world: &mut World) {
+        let prediction = &mut self.prediction;
+        let Some(confirmed) = prediction.confirmations.head else { return };
+        // A late press, or a report of a late input, may be of an earlier step than the confirmed one.
+        let keep_from =
+            confirmed.step.saturating_sub(self.settings.step.horizon(self.game_clock.pace.speed));
+        while prediction.steps.pop_front_if(|record| record.number < keep_from).is_some() {}
+        for record in
+            prediction.steps.iter_mut().take_while(|record| record.number < confirmed.step)
+        {
+            record.resources = Default::default();
+        }
+        for (&entity, predicted) in &mut prediction.entities {
+            while let Some(oldest) =
+                predicted.history.first_entry().filter(|oldest| *oldest.key() < confirmed.step)
+            {
+                oldest.remove();
+            }
+            for log in &mut predicted.inputs {
+                let ty = &self.schema.inputs[log.input];
+                log.latch.give_back(world, entity, ty, log.held_at(prediction.last_step));
+                if ty.press.read_if_other(world, entity, &ty.press.defaults).is_some() {
+                    ty.press.write(world, entity, &ty.press.defaults);
+                }
+                log.drop_before(keep_from);
+            }
+        }
+    }
+}

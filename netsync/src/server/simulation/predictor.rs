@@ -1,0 +1,229 @@
+//! What one remote client predicts, and its confirmations.
+//!
+//! The client has a *grant* for each entity that it predicts, which a handle names.
+
+use std::collections::BTreeMap;
+
+use bevy_ecs::{entity::EntityHashMap, prelude::*};
+use smallvec::SmallVec;
+
+use super::{seats::Turn, streams::Stream, views::Views};
+use crate::{
+    base::{index::InputIndex, limits::MAX_PIECE, time::Tick},
+    link::lanes::Lanes,
+    schema::{
+        Schema,
+        input::{InputType, InputValues},
+    },
+    wire::{
+        confirmation::{
+            self, Confirmation, ConfirmationHead, Ending, Handle, SentState, Slack, StateHead,
+        },
+        message::Message,
+    },
+    world::simulation::spawning,
+};
+
+/// A client that leaves this many ends of grants unacknowledged is given no new grants.
+const MAX_ENDED: usize = 65_536;
+
+pub(super) struct Grant {
+    pub(super) entity: Entity,
+    state: SentState,
+    /// The latest tick in which the client was to predict the entity.
+    kept_at: Tick,
+    /// A stream for each of the entity's inputs, in order.
+    pub(super) streams: SmallVec<[(InputIndex, Stream); 1]>,
+    pub(super) late_inputs: u8,
+}
+
+/// The end of a grant, which is repeated until the client has it.
+struct Ended {
+    handle: Handle,
+    ending: Ending,
+    at: Tick,
+}
+
+#[derive(Default)]
+pub(crate) struct Predictor {
+    pub(super) grants: BTreeMap<Handle, Grant>,
+    handles: EntityHashMap<Handle>,
+    /// No handle from this one on has been given out.
+    pub(super) next_handle: Handle,
+    ended: Vec<Ended>,
+    /// The latest tick in which a grant began, and the tick of the client's latest frame by then.
+    granted_at: Tick,
+    granted_by_frame: Tick,
+    /// The ticks of the latest confirmation that was sent, and of the latest that has arrived.
+    pub(super) sent: Tick,
+    pub(super) acknowledged: Tick,
+    /// The tick of the latest confirmation that was too long for the unreliable lane.
+    sent_reliably: Tick,
+    /// The newest step that the client has sent inputs for.
+    pub(super) heard: Option<u64>,
+    /// The latest step that had run when those came, if that is later still.
+    pub(super) heard_until: u64,
+    /// The least slack since the last confirmation.
+    pub(super) slack: Option<Slack>,
+    pub(crate) views: Views,
+}
+
+impl Predictor {
+    /// Whether the client has yet to acknowledge any change.
+    #[cfg(feature = "testing")]
+    pub(crate) fn is_busy(&self) -> bool {
+        let has_news = |grant: &Grant| grant.state.has_changed_since(self.acknowledged);
+        self.grants.values().any(has_news)
+            || self.ended.iter().any(|ended| ended.at > self.acknowledged)
+    }
+
+    /// The held values and the press of one input in a step, unless the client doesn't give it yet.
+    pub(super) fn input(
+        &mut self,
+        entity: Entity,
+        input: InputIndex,
+        ty: &InputType,
+        turn: Turn,
+    ) -> Option<(InputValues, Option<InputValues>)> {
+        let grant = self.grants.get_mut(self.handles.get(&entity)?)?;
+        let (_, stream) = grant.streams.iter_mut().find(|(other, _)| *other == input)?;
+        let (held, press) = stream.take(turn);
+        let is_starved = turn.number > self.heard_until + turn.patience;
+        Some((if is_starved { ty.held.at_rest(&held) } else { held }, press))
+    }
+
+    /// Has the client predict the entity in this tick, and takes its state.
+    pub(super) fn keep(
+        &mut self,
+        world: &World,
+        schema: &Schema,
+        entity: Entity,
+        tick: Tick,
+        state: &mut Vec<u8>,
+    ) {
+        let Ok(found) = world.get_entity(entity) else { return };
+        let inputs = schema.inputs.iter_enumerated().filter(|(_, ty)| found.contains_id(ty.id));
+        let inputs: SmallVec<_> = inputs.map(|(input, _)| input).collect();
+        let Some(grant) = self.grant(schema, entity, &inputs, tick) else { return };
+        grant.kept_at = tick;
+        let tables = schema.predicted().filter(|(_, ty)| {
+            found.contains_id(ty.id) && !ty.predicted_on(world, entity).is_empty()
+        });
+        let mut head = StateHead {
+            entity,
+            counts: spawning::counts(world, entity),
+            late_inputs: grant.late_inputs,
+            inputs,
+            tables: tables.map(|(table, _)| table).collect(),
+        };
+        // The lanes report a value that can't be sent, so its table is only left out.
+        while let Err(at) = write_state(world, schema, &head, state) {
+            head.tables.remove(at);
+        }
+        grant.state.set(state, tick);
+    }
+
+    /// The entity's grant. It gets a new one if its inputs have changed, so that both sides begin those anew.
+    fn grant(
+        &mut self,
+        schema: &Schema,
+        entity: Entity,
+        inputs: &[InputIndex],
+        tick: Tick,
+    ) -> Option<&mut Grant> {
+        let fits =
+            |handle: &Handle| self.grants[handle].streams.iter().map(|(input, _)| input).eq(inputs);
+        if let Some(handle) = self.handles.get(&entity).copied().filter(fits) {
+            return self.grants.get_mut(&handle);
+        }
+        if self.ended.len() >= MAX_ENDED {
+            return None;
+        }
+        let handle = self.next_handle;
+        self.next_handle.0 += 1;
+        self.handles.insert(entity, handle);
+        self.granted_at = tick;
+        let streams = inputs.iter().map(|&input| (input, Stream::new(&schema.inputs[input])));
+        let grant = Grant {
+            entity,
+            state: SentState::default(),
+            kept_at: tick,
+            streams: streams.collect(),
+            late_inputs: 0,
+        };
+        Some(self.grants.entry(handle).or_insert(grant))
+    }
+
+    /// Ends the grants that this tick has not kept. `frame` is the tick of the client's latest frame.
+    pub(super) fn end_unkept(&mut self, world: &World, tick: Tick, frame: Tick) {
+        if self.granted_at == tick {
+            self.granted_by_frame = frame;
+        }
+        self.ended.retain(|ended| ended.at > self.acknowledged);
+        for (handle, Grant { entity, .. }) in
+            self.grants.extract_if(.., |_, grant| grant.kept_at != tick)
+        {
+            if self.handles.get(&entity) == Some(&handle) {
+                self.handles.remove(&entity);
+            }
+            let ending =
+                if world.get_entity(entity).is_ok() { Ending::Released } else { Ending::Despawned };
+            self.ended.push(Ended { handle, ending, at: tick });
+        }
+    }
+
+    /// Sends the confirmation of this tick, unless there is nothing to confirm.
+    pub(super) fn send(&mut self, link: &mut Lanes, tick: Tick, step: u64, updates: &mut Vec<u8>) {
+        if (self.grants.is_empty() && self.ended.is_empty())
+            || self.sent_reliably > self.acknowledged
+        {
+            return;
+        }
+        updates.clear();
+        for ended in &self.ended {
+            Confirmation::write_ending(ended.handle, ended.ending, updates);
+        }
+        for (&handle, grant) in &self.grants {
+            grant.state.write_update(handle, self.acknowledged, updates);
+        }
+        let frame = (self.granted_at > self.acknowledged).then_some(self.granted_by_frame);
+        let head =
+            ConfirmationHead { tick, step, heard: self.heard, slack: self.slack.take(), frame };
+        let message = Confirmation { head, updates }.to_bytes();
+        self.sent = tick;
+        if updates.is_empty() {
+            link.send_idle(message);
+        } else if message.len() <= MAX_PIECE {
+            link.send_unreliable(message.into());
+        } else {
+            self.sent_reliably = tick;
+            link.send(&message);
+        }
+    }
+}
+
+/// Replaces `state` with the entity's. An error is the position of a table that can't be written.
+fn write_state(
+    world: &World,
+    schema: &Schema,
+    head: &StateHead,
+    state: &mut Vec<u8>,
+) -> Result<(), usize> {
+    state.clear();
+    head.write(state);
+    for (at, &table) in head.tables.iter().enumerate() {
+        let ty = &schema.components[table];
+        let written = ty.read(world, head.entity, |live| {
+            ty.predicted.iter().all(|field| {
+                let access = &ty.fields[field].access;
+                let is_written = access.encode_exactly(access.get(live), state).is_ok();
+                confirmation::pad(state);
+                is_written
+            })
+        });
+        if written != Some(true) {
+            return Err(at);
+        }
+    }
+    Ok(())
+}
