@@ -16,6 +16,8 @@
 //! | [Who sees what](rooms) | Rooms, distance, your own visibility rules and private state |
 //! | [Smooth motion](motion) | `SyncTransform`, interpolation, fixed steps and `Tween` |
 //! | [Parents and platforms](platforms) | Keeping riders on what they ride on, and changing parents smoothly |
+//! | [Prediction](prediction) | Inputs, `Simulate` and `predict`, which show a player's moves at once while the server decides |
+//! | [Lag compensation](rewinding) | Judging a shot against what the shooter saw |
 //! | [Bandwidth](bandwidth) | The budget for each client, priorities and slow links |
 //! | [Profiling](profiling) | Finding out why a game sends too much or is out of sync |
 //! | [Testing your game](testing) | Running a server and its clients on a simulated network |
@@ -57,6 +59,7 @@ pages! {
     platforms: "platforms.md",
     prediction: "prediction.md",
     profiling: "profiling.md",
+    rewinding: "rewinding.md",
     rooms: "rooms.md",
     server: "server.md",
     state: "state.md",
