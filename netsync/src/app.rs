@@ -137,8 +137,16 @@ impl NetSyncAppExt for App {
         let mut description = C::describe();
         if let Some(initial) = description.input {
             input::register(self.world_mut(), description, initial, Storage::of::<C>());
-            // This fails if it has been done before, or if an entity has had a `C` already.
-            let _ = self.world_mut().try_register_required_components::<C, Predicted>();
+            let world = self.world_mut();
+            let id = world.register_component::<Predicted>();
+            let required = world.get_required_components::<C>();
+            if required.is_none_or(|required| required.iter_ids().all(|other| other != id)) {
+                assert!(
+                    world.try_register_required_components::<C, Predicted>().is_ok(),
+                    "`{}` is an input; register it before any entity has one",
+                    short_name::<C>(),
+                );
+            }
             return self;
         }
         description.expects_networked = true;

@@ -243,3 +243,23 @@ fn an_idle_player_sends_and_gets_no_messages() {
     assert!(inputs.count <= 31.0 && inputs.bytes <= 12.0 * inputs.count, "{profile}");
     assert!(confirmations.bytes <= 16.0 * confirmations.count, "{profile}");
 }
+
+#[test]
+fn a_further_input_leaves_the_first_one_alone() {
+    #[derive(Component, NetSync, Default)]
+    #[sync(input)]
+    struct Trigger(#[sync] bool);
+    let (mut net, [who @ (player, avatar)]) = boxers(|app| {
+        boxing(app);
+        app.sync_component::<Trigger>();
+    });
+    controls(&mut net, who).walk = Vec2::X;
+    net.run_for(secs(1));
+    controls(&mut net, who).punch = true;
+    net.server().entity_mut(avatar).insert(Trigger::default());
+    net.run_for(secs(1));
+    net.edit_on::<Trigger>(player, avatar).0 = true;
+    net.run_for(secs(1));
+    assert!(net.edit::<Trigger>(avatar).0);
+    assert_eq!((missed(&mut net, player), net.edit::<Boxer>(avatar).punches), (vec![], 1));
+}

@@ -99,3 +99,28 @@ fn a_nested_struct_cant_mix_predict_and_from_owner() {
     }
     App::new().sync_component::<Outer>();
 }
+
+#[test]
+fn a_spawn_after_a_despawn_is_named_on_both_sides() {
+    let burst = |boxers: Query<(Entity, &Controls)>, mut commands: Commands| {
+        for (boxer, _) in boxers.iter().filter(|(_, controls)| controls.fire) {
+            commands.entity(boxer).despawn_predicted();
+            commands.entity(boxer).spawn_predicted(Shield);
+        }
+    };
+    let (mut net, [who]) = boxers(move |app| {
+        boxing(app);
+        app.add_systems(Simulate, burst);
+    });
+    controls(&mut net, who).fire = true;
+    net.settle();
+    assert_eq!(logged("spawn before you despawn"), 2);
+}
+
+#[test]
+#[should_panic = "`Controls` is an input; register it before any entity has one"]
+fn an_input_is_registered_before_it_is_used() {
+    let mut app = App::new();
+    app.world_mut().spawn(Controls::default());
+    app.sync_component::<Controls>();
+}

@@ -5,6 +5,7 @@ mod frames;
 mod inputs;
 mod mistakes;
 mod replays;
+mod resuming;
 mod rewinding;
 mod showing;
 mod spawns;

@@ -299,29 +299,61 @@ fn a_handover_moves_the_prediction_and_drops_the_old_owners_input() {
 }
 
 #[test]
-fn a_resumed_player_goes_on_with_the_input_that_it_holds() {
-    let (mut net, [player]) = serve(|app: &mut App| {
-        app.add_plugins(NetSyncPlugin::default().with_timeout(secs(1)).with_grace_period(secs(30)));
+fn a_replay_keeps_local_state_that_was_inserted_between_steps() {
+    #[derive(Component, Clone)]
+    struct Charge;
+    #[derive(Resource, Clone)]
+    struct Round;
+    let (mut net, [(player, avatar)]) = boxers(|app| {
         boxing(app);
+        app.roll_back::<Charge>().roll_back::<Round>();
     });
-    net.client(player).commands().disconnect();
-    net.settle();
-    let config = net.client_config(player).with_reconnect();
-    net.client(player).commands().connect(config);
-    net.settle();
-    let who @ (_, avatar) = (player, net.spawn_for(player, boxer()));
-    net.settle();
-    controls(&mut net, who).walk = Vec2::X;
+    net.force_replays(player, true);
+    net.client(player).insert_resource(Round);
+    insert_on(&mut net, player, avatar, Charge);
     net.run_for(secs(1));
-    net.set_link(player, dead_link());
-    net.run_for(secs(4));
-    let stopped = place(&mut net, avatar).x;
-    let predicted = net.seen::<Transform>(player, avatar).unwrap().translation.x;
-    assert!(stopped < 1.5 * SPEED && predicted < 2.2 * SPEED, "{stopped} and {predicted}");
+    assert!(net.client(player).contains_resource::<Round>());
+    assert!(net.seen::<Charge>(player, avatar).is_some());
+}
+
+#[test]
+fn a_hook_finds_a_predicted_component_that_the_server_has_inserted() {
+    #[derive(Component, NetSync)]
+    struct Stunned {
+        #[sync(predict)]
+        steps: u8,
+        #[sync(hook = note_stun)]
+        by: u8,
+    }
+    fn note_stun(change: FieldChange<u8>, all: Query<&Stunned>, mut journal: ResMut<Journal>) {
+        journal.note(all.contains(change.entity));
+    }
+    let (mut net, [(player, avatar)]) = boxers(|app| {
+        boxing(app);
+        app.sync_component::<Stunned>();
+    });
+    for by in 0..2 {
+        net.server().entity_mut(avatar).insert(Stunned { steps: 9, by });
+        net.settle();
+        net.assert_in_sync();
+        net.server().entity_mut(avatar).remove::<Stunned>();
+        net.settle();
+    }
+    assert_eq!(net.journal(player), ["true"; 2]);
+}
+
+#[test]
+fn confirmations_go_on_after_a_long_one_whose_acknowledgement_is_lost() {
+    let (mut net, [(player, avatar)]) = boxers(boxing);
+    let crowd: Vec<_> = (0..400).map(|_| net.spawn_for(player, Predicted)).collect();
+    net.run_for(secs(1));
+    net.set_links(player, dead_link(), clean());
+    for entity in crowd.into_iter().chain([avatar]) {
+        net.server().despawn(entity);
+    }
+    net.run_for(secs(1));
     net.set_link(player, clean());
-    net.run_for(secs(8));
-    assert!(place(&mut net, avatar).x > stopped + SPEED);
-    controls(&mut net, who).walk = Vec2::ZERO;
-    net.settle();
-    net.assert_in_sync();
+    let next = net.spawn_for(player, boxer());
+    net.run_for(secs(2));
+    assert!(net.seen::<Controls>(player, next).is_some());
 }

@@ -86,7 +86,7 @@ fn both_sides_find_a_fast_target_where_the_shooter_drew_it() {
 #[test]
 fn a_child_is_found_in_the_world() {
     let (mut net, [who]) = boxers(sniping);
-    let body = net.spawn(target(10.0));
+    let body = net.spawn((SyncTransform::default(), walks(10.0)));
     let head = net.spawn((
         SyncTransform::default(),
         Rewindable,
@@ -154,4 +154,40 @@ fn an_owner_written_transform_is_refused_by_name() {
     net.spawn_for(player, (SyncTransform::from_owner(), Rewindable));
     net.settle();
     assert_logged_once("is `Rewindable`, but its owner writes its `SyncTransform`");
+}
+
+#[test]
+fn a_target_counts_as_hidden_or_not_as_it_was_for_the_shooter() {
+    let (mut net, [who @ (player, _)]) = boxers(sniping);
+    let client = net.client_entity(player);
+    let (cloaks, uncloaks) =
+        (net.spawn(target(1.0)), net.spawn((target(-1.0), HiddenFrom(vec![client]))));
+    net.run_for(secs(6));
+    net.server().entity_mut(cloaks).insert(HiddenFrom(vec![client]));
+    net.server().entity_mut(uncloaks).remove::<HiddenFrom>();
+    let (shown, [_, on_server]) = shot(&mut net, who, cloaks);
+    assert!(on_server.len() == 1 && on_server[0].distance(shown) < 0.02, "{on_server:?}");
+}
+
+#[test]
+fn a_viewer_without_an_owner_sees_its_own_room_at_present() {
+    #[derive(Component)]
+    struct Turret;
+    let watch = |turret: Single<Entity, With<Turret>>,
+                 rewind: Rewind<Transform>,
+                 mut shots: ResMut<Shots>| {
+        shots.0.insert(0, rewind.seen_by(*turret).map(|(_, seen)| seen.translation).collect());
+    };
+    let (mut net, [_]) = boxers(move |app| {
+        sniping(app);
+        app.add_systems(Simulate, watch.after(shoot));
+    });
+    let [here, there] =
+        ["here", "there"].map(|name| InRoom(net.server().spawn(Room::new(name)).id()));
+    net.spawn((Turret, Predicted, here));
+    let near = net.spawn((target(5.0), here));
+    net.spawn((target(-5.0), there));
+    net.run_for(secs(1));
+    let present = place(&mut net, near);
+    assert_eq!(net.server().resource::<Shots>().0[&0], [present]);
 }

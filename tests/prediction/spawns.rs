@@ -180,3 +180,26 @@ fn a_stream_of_bullets_on_a_bad_link_leaves_nothing_behind() {
     assert_eq!(net.journal(player).iter().filter(|line| *line == "calibre").count(), 200);
     net.assert_in_sync();
 }
+
+#[test]
+fn a_spawn_that_the_server_never_has_predicted_becomes_a_plain_replica() {
+    let (mut net, [who @ (player, _)]) = boxers(shooting);
+    net.server().add_observer(|added: OnAdd<Predicted>, mut commands: Commands| {
+        commands.entity(added.entity).remove::<Predicted>();
+    });
+    controls(&mut net, who).fire = true;
+    net.settle();
+    assert_eq!(
+        [count::<Bullet>(net.client(player)), count::<Predicted>(net.client(player))],
+        [1, 1]
+    );
+    net.assert_in_sync();
+}
+
+#[test]
+fn a_spawn_ends_if_its_spawner_was_taken_away_before() {
+    let (mut net, [who @ (player, avatar)]) = boxers(shooting);
+    net.server().entity_mut(avatar).remove::<OwnedBy>();
+    assert!(film_shot(&mut net, who).len() < 16);
+    assert_eq!(count::<Predicted>(net.client(player)), 0);
+}

@@ -175,6 +175,11 @@ impl Lanes {
         self.reliable.backlog()
     }
 
+    /// How many reliable bytes the peer has acknowledged since the link was opened.
+    pub(crate) fn delivered(&self) -> u64 {
+        self.reliable.delivered
+    }
+
     /// How many reliable bytes wait for their first sending.
     pub(crate) fn unsent(&self) -> usize {
         self.reliable.unsent()

@@ -150,7 +150,7 @@ impl InputFields {
                 coded.numbers.extend_from_slice(&codes[..field.codes]);
                 continue;
             }
-            field.access.encode(&**value, &mut coded.bytes, map).map_err(refuse)?;
+            field.access.encode(&**value, Arc::make_mut(&mut coded.bytes), map).map_err(refuse)?;
             let size = coded.bytes.len();
             if size > MAX_INPUT_BYTES {
                 return Err(refuse(ValueError::TooLarge { size, limit: MAX_INPUT_BYTES }));

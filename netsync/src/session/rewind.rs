@@ -13,9 +13,10 @@ use crate::{
     base::{index::TableIndex, name::short_name, running::Running},
     client::Client,
     schema::{Schema, bundle::Parts, description::Values, store::Store},
-    server::{Server, connections::peers::Peer},
+    server::{Server, groups::audience::Location},
     world::{
         components::{LocallyOwned, OwnedBy},
+        sight::view::View,
         simulation::{
             Predicted,
             pasts::{PastValues, Pasts, Rewindable},
@@ -33,7 +34,8 @@ use crate::{
 /// synced component with `interpolate` fields. Only those fields go back. Its other synced fields are as
 /// they were last sent, and the rest are at their defaults. Any other `C` panics when it is asked for.
 ///
-/// A host's own player, and an entity without an owner, see the world as it was when the step began. On a
+/// A host's own player, and an entity without an owner, see the world as it was when the step began. The
+/// latter sees what is in its own room or in none. On a
 /// client this gives what that client showed, so a hit marker can share the server's code.
 #[derive(SystemParam)]
 pub struct Rewind<'w, 's, C: Component> {
@@ -53,9 +55,9 @@ struct Look<'a> {
     table: TableIndex,
     time: Duration,
     viewer: Entity,
-    /// On a server: the viewer's owner, and its connection if it is remote.
-    owner: Option<Entity>,
-    peer: Option<&'a Peer>,
+    /// On a server: the viewer's owner and what that sees, and its delay of interpolation if it is remote.
+    owner: Option<(Entity, &'a View)>,
+    delay: Duration,
 }
 
 impl<C: Component> Rewind<'_, '_, C> {
@@ -85,7 +87,7 @@ impl<C: Component> Rewind<'_, '_, C> {
                 time: prediction.view?,
                 viewer,
                 owner: None,
-                peer: None,
+                delay: Duration::ZERO,
             });
         };
         let (schema, store) = (&*server.schema, &server.published.store);
@@ -93,32 +95,43 @@ impl<C: Component> Rewind<'_, '_, C> {
         let rewinding = &server.simulation.as_ref()?.rewinding;
         let owner =
             self.owners.get(viewer).ok().map(|(&OwnedBy(owner), is_local)| (owner, is_local));
-        let look = Look {
+        let is_local = owner.is_none_or(|(_, is_local)| is_local);
+        let owner = owner.and_then(|(owner, _)| Some((owner, server.peers.last_view(owner)?)));
+        // A client that is away, or that has yet to say what it sees, has the latest samples.
+        let predictor = owner.and_then(|(owner, _)| server.peers.get(owner)?.predictor.as_ref());
+        let views = predictor.map(|predictor| &predictor.views);
+        let has_present = is_local && !rewinding.present.is_empty();
+        Some(Look {
             schema,
             store,
-            pasts: &rewinding.present,
+            pasts: if has_present { &rewinding.present } else { &rewinding.pasts },
             table,
-            time: Duration::MAX,
+            time: views.and_then(|views| views.current()).unwrap_or(Duration::MAX),
             viewer,
-            owner: owner.map(|(owner, _)| owner),
-            peer: owner.and_then(|(owner, _)| server.peers.get(owner)),
+            owner,
+            delay: views.and_then(|views| views.delay).unwrap_or_default(),
+        })
+    }
+
+    /// On a server: whether the viewer's owner was shown the target, and doesn't predict it.
+    fn was_shown(&self, server: &Server, look: &Look, target: Entity, is_predicted: bool) -> bool {
+        let rewinding = server.simulation.as_ref().map(|simulation| &simulation.rewinding);
+        let Some(audience) = rewinding.and_then(|past| past.audience(target, look.time)) else {
+            return false;
         };
-        if owner.is_none_or(|(_, is_local)| is_local) {
-            return Some(look);
-        }
-        // A client that is away, or that has yet to say what it sees, has the latest samples.
-        let view = look.peer.and_then(|peer| peer.predictor.as_ref()?.views.current());
-        Some(Look { pasts: &rewinding.pasts, time: view.unwrap_or(Duration::MAX), ..look })
+        let Some((client, view)) = look.owner else {
+            let location = server.groups.audience(look.viewer).map(|own| own.location);
+            return audience.location == Location::Everywhere
+                || Some(audience.location) == location;
+        };
+        let is_owned = self.owners.get(target).is_ok_and(|(&OwnedBy(owner), _)| owner == client);
+        !(is_predicted && is_owned) && audience.includes(client, view)
     }
 
     fn value(&self, look: &Look, target: Entity) -> Option<C> {
         let (_, is_predicted) = self.targets.get(target).ok()?;
         let is_left_out = match self.server.peek() {
-            Some(server) => {
-                let owner = self.owners.get(target).ok().map(|(&OwnedBy(owner), _)| owner);
-                (is_predicted && owner.is_some() && owner == look.owner)
-                    || look.peer.is_some_and(|peer| !peer.frames.sees(&server.groups, target))
-            }
+            Some(server) => !self.was_shown(server, look, target, is_predicted),
             None => is_predicted,
         };
         if is_left_out || target == look.viewer {
@@ -127,9 +140,7 @@ impl<C: Component> Rewind<'_, '_, C> {
         let ty = &look.schema.components[look.table];
         match look.pasts.get(target, look.table)?.at(look.time, ty)? {
             PastValues::Place(place) => {
-                let delay = look
-                    .peer
-                    .map_or(Duration::ZERO, |peer| peer.delays.interpolation.min(LONGEST_DELAY));
+                let delay = look.delay;
                 cast(place.local(delay)).or_else(|| cast(GlobalTransform::from(place.world(delay))))
             }
             PastValues::Fields(past) => {
@@ -148,9 +159,6 @@ impl<C: Component> Rewind<'_, '_, C> {
         }
     }
 }
-
-/// A client's word on its delay of interpolation is taken up to this.
-const LONGEST_DELAY: Duration = Duration::from_millis(400);
 
 /// The table that has the interpolated fields of `C`.
 fn table_of<C: Component>(schema: &Schema) -> TableIndex {

@@ -47,7 +47,7 @@ pub(crate) struct ConfirmationHead {
     /// The newest step for which inputs have arrived.
     pub(crate) heard: Option<u64>,
     pub(crate) slack: Option<Slack>,
-    /// If there are new handles: the tick of a frame by which their entities have been sent.
+    /// If handles have begun or ended: the tick of a frame that tells what has become of their entities.
     pub(crate) frame: Option<Tick>,
 }
 
@@ -229,6 +229,8 @@ pub(crate) struct StateHead {
     pub(crate) counts: Counts,
     /// Counts the changes of its inputs that have come too late for their step.
     pub(crate) late_inputs: u8,
+    /// Counts the changes of `inputs`. After one, the server may have begun any input anew.
+    pub(crate) input_changes: u8,
     pub(crate) inputs: SmallVec<[InputIndex; 2]>,
     /// The tables whose predicted fields follow.
     pub(crate) tables: SmallVec<[TableIndex; 4]>,
@@ -238,7 +240,7 @@ impl StateHead {
     pub(crate) fn write(&self, state: &mut Vec<u8>) {
         state.extend(self.counts.key.to_le_bytes());
         state.extend(self.counts.spawns.to_le_bytes());
-        state.extend([self.counts.jumps, self.late_inputs]);
+        state.extend([self.counts.jumps, self.late_inputs, self.input_changes]);
         state.entity(self.entity);
         write_indices(self.inputs.iter().map(|input| input.0), state);
         write_indices(self.tables.iter().map(|table| table.0), state);
@@ -255,6 +257,7 @@ impl StateHead {
         let head = Self {
             counts: Counts { key, spawns, jumps: reader.byte()? },
             late_inputs: reader.byte()?,
+            input_changes: reader.byte()?,
             entity: reader.entity()?,
             inputs: read_indices(reader)?.into_iter().map(InputIndex).collect(),
             tables: read_indices(reader)?.into_iter().map(TableIndex).collect(),
@@ -340,6 +343,7 @@ mod tests {
             entity: Entity::PLACEHOLDER,
             counts: Counts { key: 0x0102_0304, spawns: 5, jumps: 6 },
             late_inputs: 7,
+            input_changes: 8,
             inputs: [InputIndex(0)].into_iter().collect(),
             tables: [1, 2, 300].map(TableIndex).into_iter().collect(),
         };

@@ -1,6 +1,6 @@
 //! A client's inputs for its latest steps. They are sent up to once a step, so they are packed in bits.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use smallvec::SmallVec;
 
@@ -16,6 +16,8 @@ use crate::base::{index::InputIndex, malformed::Malformed};
 pub(crate) const MAX_INPUT_BYTES: usize = 1000;
 /// The most steps that one message covers.
 pub(crate) const MAX_STEPS: u64 = 256;
+/// The most changes and presses in one message. As many as this fill the default size of a command.
+const MAX_VALUES: usize = 32_768;
 
 const OUT_OF_RANGE: Malformed = Malformed::new("an input is out of range");
 
@@ -64,8 +66,8 @@ fn time_units(time: Duration) -> u64 {
 pub(crate) struct CodedInput {
     /// The codes of the quantized fields.
     pub(crate) numbers: SmallVec<[i64; 8]>,
-    /// The values of the other fields.
-    pub(crate) bytes: Vec<u8>,
+    /// The values of the other fields. The steps in which they don't change share them.
+    pub(crate) bytes: Arc<Vec<u8>>,
 }
 
 /// What the format has to know of those fields.
@@ -143,8 +145,12 @@ impl Inputs {
         }
         let views = read_views(steps, &mut bits)?;
         let mut entries = Vec::new();
+        let mut room = MAX_VALUES;
         while bits.bits(1) == 1 {
-            entries.push(InputEntry::read(steps, &layouts, &mut bits)?);
+            let entry = InputEntry::read(steps, &layouts, &mut bits)?;
+            let values = (entry.held.len() + entry.presses.len()).max(1);
+            room = room.checked_sub(values).ok_or(OUT_OF_RANGE)?;
+            entries.push(entry);
         }
         bits.finish(reader)?;
         Ok(Self { acknowledged, newest_step, steps, views, entries })
@@ -269,8 +275,8 @@ impl<'a> Series<'a> {
         bits.bits(has_new_bytes.into(), 1);
         if has_new_bytes {
             bits.number(zigzag(values.bytes.len() as i64 - self.last.bytes.len() as i64), 0);
-            self.last.bytes.resize(values.bytes.len(), 0);
-            for (&byte, &last) in values.bytes.iter().zip(&self.last.bytes) {
+            let last = self.last.bytes.iter().copied().chain(std::iter::repeat(0));
+            for (&byte, last) in values.bytes.iter().zip(last) {
                 bits.bits((byte != last).into(), 1);
                 if byte != last {
                     // Most are flags, in which only the lowest bit changes.
@@ -291,8 +297,9 @@ impl<'a> Series<'a> {
         if bits.bits(1) == 1 {
             let len = (self.last.bytes.len() as u64).checked_add_signed(unzigzag(bits.number(0)?));
             let len = len.filter(|&len| len <= MAX_INPUT_BYTES as u64).ok_or(OUT_OF_RANGE)?;
-            self.last.bytes.resize(len as usize, 0);
-            for byte in &mut self.last.bytes {
+            let bytes = Arc::make_mut(&mut self.last.bytes);
+            bytes.resize(len as usize, 0);
+            for byte in bytes {
                 if bits.bits(1) == 1 {
                     *byte ^= (bits.number(0)? as u8).wrapping_add(1);
                 }
@@ -311,7 +318,7 @@ mod tests {
 
     fn values(rng: &mut Rng) -> CodedInput {
         let numbers = (0..3).map(|_| rng.i64(..) >> rng.u32(..64)).collect();
-        CodedInput { numbers, bytes: (0..rng.usize(..4)).map(|_| rng.u8(..)).collect() }
+        CodedInput { numbers, bytes: Arc::new((0..rng.usize(..4)).map(|_| rng.u8(..)).collect()) }
     }
 
     fn some_steps(rng: &mut Rng, steps: u64) -> Vec<Aged> {

@@ -12,7 +12,9 @@ use crate::{
 };
 
 const STEP: Duration = Duration::from_nanos(1_000_000_000 / 60);
-const ONE_WAY: Duration = Duration::from_millis(67);
+const ONE_WAY: Duration = Duration::from_micros(66_500);
+/// The virtual clock moves by this, so that each frame rate has frames of one length.
+const GRAIN: Duration = Duration::from_nanos(1_000_000_000 / 720);
 
 /// The conditions of one run.
 #[derive(Clone, Copy)]
@@ -46,9 +48,9 @@ impl Case {
         let player = net.add_client();
         let link = Link::ideal().with_delay(ONE_WAY).with_jitter(self.jitter).with_loss(self.loss);
         net.set_link(player, link);
-        net.set_frame_time(Duration::from_millis(1));
-        net.set_frame_time_of(net.host_player(), Duration::from_secs(1) / self.frame_rates.0);
-        net.set_frame_time_of(player, Duration::from_secs(1) / self.frame_rates.1);
+        net.set_frame_time(GRAIN);
+        net.set_frame_time_of(net.host_player(), GRAIN * (720 / self.frame_rates.0));
+        net.set_frame_time_of(player, GRAIN * (720 / self.frame_rates.1));
         net.set_clock_drift(player, self.drift);
         while *net.client(player).resource::<ConnectionState>() != ConnectionState::Online {
             net.step();

@@ -317,6 +317,9 @@ impl Decoder<'_> {
         let had_it = self.replicas.drop_component(entity, table);
         let is_main = self.replicas.store.tables[table].main == table;
         let is_predicted = self.replicas.predicts_presence(self.world, entity, table);
+        if is_predicted {
+            self.replicas.predicted.toggled.remove(&ComponentKey { entity, table });
+        }
         if had_it && is_main && !self.replicas.on_host && !is_predicted {
             let ty = &self.replicas.schema.components[table];
             self.removals.push(ComponentKey { entity, table });

@@ -47,6 +47,8 @@ impl Grant {
 pub(super) struct Confirmations {
     /// That of the latest confirmation.
     pub(super) head: Option<ConfirmationHead>,
+    /// Its step, which outlasts a connection.
+    pub(super) step: u64,
     pub(super) grants: BTreeMap<Handle, Grant>,
     /// The server's ids of the entities whose grant has ended in a despawn, until they have been matched.
     pub(super) despawned: Vec<Entity>,
@@ -58,6 +60,13 @@ pub(super) struct Confirmations {
     pub(super) owes_acknowledgement: bool,
 }
 
+impl Confirmations {
+    /// Those of a new connection to the same server.
+    pub(super) fn started_over(&self) -> Self {
+        Self { step: self.step, ..Self::default() }
+    }
+}
+
 impl Client {
     /// Takes in a confirmation, unless a later one has come before it.
     pub(in crate::client) fn take_confirmation(
@@ -66,12 +75,10 @@ impl Client {
     ) -> Result<(), Malformed> {
         let confirmations = &mut self.prediction.confirmations;
         let head = message.head;
-        if let Some(latest) = confirmations.head {
-            if head.tick <= latest.tick {
-                return Ok(());
-            } else if head.step < latest.step {
-                return Err(Malformed::new("the server's steps go back"));
-            }
+        if confirmations.head.is_some_and(|latest| head.tick <= latest.tick) {
+            return Ok(());
+        } else if head.step < confirmations.step {
+            return Err(Malformed::new("the server's steps go back"));
         }
         while let Some((handle, update)) = message.next_update()? {
             let old = confirmations.grants.remove(&handle);
@@ -87,7 +94,7 @@ impl Client {
                 Update::Ended(Ending::Released) => {}
             }
         }
-        confirmations.head = Some(head);
+        (confirmations.head, confirmations.step) = (Some(head), head.step);
         confirmations.awaited_frame =
             confirmations.awaited_frame.max(head.frame.unwrap_or_default());
         confirmations.is_unmatched = true;

@@ -86,6 +86,15 @@ impl Client {
                 _ => is_unadopted || replicas.ids.presence(entity) == Presence::InScope,
             };
             if stays {
+                // A frame has brought the spawn to stay, and no grant has. So the lanes are to have it.
+                if matches!(predicted.life, Life::Gone(awaited) if frame.tick >= awaited)
+                    && predicted.server.is_none()
+                    && replicas.is_staying(entity)
+                {
+                    predicted.server = replicas.ids.server_id(entity);
+                    prediction.confirmations.is_unmatched |=
+                        prediction.confirmations.head.is_some();
+                }
                 return true;
             }
             replicas.predicted.forget(entity);
@@ -106,6 +115,9 @@ impl Client {
         world: &mut World,
         queue: &mut CommandQueue,
     ) -> Result<Vec<Entity>, Malformed> {
+        let confirmations = &mut self.prediction.confirmations;
+        confirmations.is_unmatched |=
+            self.replicas.predicted.is_out_of_step && confirmations.head.is_some();
         let confirmations = &self.prediction.confirmations;
         let grants = confirmations.grants.iter();
         // A grant may have come before its entity.
@@ -183,20 +195,23 @@ impl Client {
             }
             PredictedEntity::new(None)
         });
-        if entity.handle.replace(handle) == Some(handle) {
+        let input_changes = std::mem::replace(&mut entity.input_changes, head.input_changes);
+        if entity.handle.replace(handle) != Some(handle) {
+            (entity.server, entity.has_ended, entity.late_inputs) =
+                (Some(head.entity), false, head.late_inputs);
+        } else if input_changes == head.input_changes {
             return;
         }
-        (entity.server, entity.has_ended, entity.late_inputs) =
-            (Some(head.entity), false, head.late_inputs);
+        let next_step = self.prediction.last_step.max(self.prediction.confirmations.step) + 1;
         entity.inputs.retain(|log| head.inputs.contains(&log.input));
         for (input, ty) in self.schema.inputs.iter_enumerated() {
             if !head.inputs.contains(&input) {
                 queue_removal(queue, local, ty.id);
             } else if let Some(log) = entity.inputs.iter_mut().find(|log| log.input == input) {
-                // The server has begun it anew.
-                log.changed_at = self.prediction.last_step + 1;
+                // The server may have begun it anew.
+                log.changed_at = next_step;
             } else {
-                entity.inputs.push(InputLog::new(input, ty));
+                entity.inputs.push(InputLog::new(input, ty, next_step));
                 let insert = ty.insert.clone();
                 queue_on_entity(queue, local, move |mut entity| insert(&mut entity));
             }

@@ -6,13 +6,13 @@ use bevy_ecs::{prelude::*, world::CommandQueue};
 use bevy_transform::components::Transform;
 use smallvec::SmallVec;
 
-use super::confirmations::Grant;
+use super::{Prediction, confirmations::Grant};
 use crate::{
     base::{
         index::{FieldIndex, TableIndex},
         malformed::Malformed,
     },
-    client::replicas::{Replicas, queue_removal},
+    client::replicas::{ComponentKey, Replicas, queue_removal},
     schema::{
         Schema,
         access::Boxed,
@@ -102,6 +102,16 @@ impl Confirmed {
 
     fn values(&self, table: TableIndex) -> Option<&[Boxed]> {
         self.tables.iter().find(|(other, _)| *other == table).map(|(_, values)| &values[..])
+    }
+
+    /// Notes the components that only one of two states of the entity has.
+    pub(super) fn note_toggled(&self, other: &Self, entity: Entity, replicas: &mut Replicas) {
+        for &(table, _) in self.tables.iter().chain(&other.tables) {
+            if self.values(table).is_some() != other.values(table).is_some() {
+                let table = replicas.store.tables[table].main;
+                replicas.predicted.toggled.insert(ComponentKey { entity, table });
+            }
+        }
     }
 
     /// Lists what differs by more than half of its precision.
@@ -214,6 +224,18 @@ impl State {
             is_despawned,
             local: world.resource::<RollBacks>().save(world, Some(entity)),
             platform: None,
+        }
+    }
+}
+
+impl Prediction {
+    /// Keeps a replay from undoing what the game has inserted or removed since the latest step.
+    pub(super) fn follow_roll_backs(&mut self, world: &World) {
+        let roll_backs = world.resource::<RollBacks>();
+        roll_backs.follow(world, None, self.steps.iter_mut().map(|record| &mut record.resources));
+        for (&entity, predicted) in &mut self.entities {
+            let states = predicted.birth.iter_mut().chain(predicted.history.values_mut());
+            roll_backs.follow(world, Some(entity), states.map(|state| &mut state.local));
         }
     }
 }

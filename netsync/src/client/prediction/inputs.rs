@@ -36,10 +36,16 @@ pub(super) struct InputLog {
 }
 
 impl InputLog {
-    pub(super) fn new(input: InputIndex, ty: &InputType) -> Self {
+    /// It is sent from `step` on, as the server may have other values than the default.
+    pub(super) fn new(input: InputIndex, ty: &InputType, step: u64) -> Self {
         let held = [(0, ty.held.defaults.clone())].into();
         let (presses, overdue) = Default::default();
-        Self { input, latch: Latch::new(ty), held, presses, overdue, changed_at: 0 }
+        Self { input, latch: Latch::new(ty), held, presses, overdue, changed_at: step }
+    }
+
+    pub(super) fn drop_presses(&mut self) {
+        self.presses.clear();
+        self.latch.press = None;
     }
 
     pub(super) fn held_at(&self, step: u64) -> &InputValues {

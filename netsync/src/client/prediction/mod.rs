@@ -76,6 +76,8 @@ struct PredictedEntity {
     inputs: Vec<InputLog>,
     /// The server's count of its late inputs, as of the last confirmation.
     late_inputs: u8,
+    /// Its count of the changes of which inputs the entity has, likewise.
+    input_changes: u8,
     /// Its state after each step, from that of the latest confirmation on.
     history: BTreeMap<u64, State>,
     /// Its state in that confirmation, until the two have been compared.
@@ -93,6 +95,7 @@ impl PredictedEntity {
             has_ended: false,
             inputs: Vec::new(),
             late_inputs: 0,
+            input_changes: 0,
             history: BTreeMap::new(),
             confirmed: None,
         }
@@ -176,11 +179,14 @@ impl Prediction {
     /// Forgets what belonged to a connection that has been lost. The entities stand still until the
     /// next one confirms them.
     pub(super) fn start_over(&mut self) {
-        self.confirmations = Confirmations::default();
+        self.confirmations = self.confirmations.started_over();
         self.lead = Lead::default();
         self.clock = StepClock::default();
         for entity in self.entities.values_mut() {
             (entity.handle, entity.confirmed) = (None, None);
+            for log in &mut entity.inputs {
+                log.drop_presses();
+            }
             if let Life::Gone(awaited) = &mut entity.life {
                 *awaited = Tick::NEVER;
             }
@@ -226,6 +232,8 @@ pub(crate) fn simulate(world: &mut World) {
         Running::<Client>::with(world, Client::follow_hosts_entities);
     } else if client.prediction.confirmations.head.is_some() {
         steps::run(world, current);
+    } else if !client.prediction.entities.is_empty() {
+        Running::<Client>::with(world, |client, world| client.collect_inputs(world, true));
     }
     if !current.holds(world)
         || Running::<Client>::get(world).is_none_or(|client| client.replicas.predicted.is_empty())

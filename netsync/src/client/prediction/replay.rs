@@ -38,7 +38,7 @@ struct Miss {
 #[derive(Default)]
 struct Verdict {
     misses: Vec<Miss>,
-    /// Whether the history has no state of some entity for the confirmed step.
+    /// Whether the history is of no use for the confirmed step, although nothing was mispredicted.
     has_gap: bool,
     had_late_input: bool,
 }
@@ -141,6 +141,13 @@ impl PredictedEntity {
 impl Client {
     fn compare(&mut self, step: u64) -> Verdict {
         let mut verdict = Verdict::default();
+        // No confirmation follows one without grants, so that has to end the spawns that are left.
+        let mut entities = self.prediction.entities.values();
+        verdict.has_gap = std::mem::take(&mut self.replicas.predicted.is_out_of_step)
+            || (self.prediction.confirmations.grants.is_empty()
+                && entities.any(|entity| {
+                    entity.server.is_none() && !matches!(entity.life, Life::Gone(_))
+                }));
         let unheard = self.prediction.first_unheard()..step + 1;
         for (&entity, predicted) in &mut self.prediction.entities {
             if let Some(grant) = predicted

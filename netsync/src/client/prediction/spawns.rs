@@ -52,6 +52,11 @@ pub(crate) fn spawn<B: Bundle>(world: &mut World, spawner: Entity, bundle: B) {
     if !may_act(world, spawner, "spawn_predicted") {
         return;
     }
+    let predicted =
+        Running::<Client>::get(world).and_then(|client| client.prediction.entities.get(&spawner));
+    if predicted.is_some_and(|predicted| predicted.life != Life::Alive) {
+        return spawning::report_despawned(world, spawner);
+    }
     let counts = spawning::count_spawn(world, spawner);
     let spawn = Spawn {
         key: counts.key,
@@ -85,17 +90,24 @@ fn spawn_new(world: &mut World, spawn: Spawn, bundle: impl Bundle) {
     // Any of these may run an observer that despawns the entity.
     let mut commands = world.commands();
     commands.entity(entity).try_insert(Owner(player)).try_insert(bundle);
-    commands.queue(move |world: &mut World| note_birth(world, spawn.key, entity));
+    commands.queue(move |world: &mut World| note_tables(world, spawn.key, entity));
     commands.entity(entity).try_insert_if_new((Predicted, InScope, LocallyOwned));
+    commands.queue(move |world: &mut World| note_birth(world, entity));
     world.flush();
 }
 
-/// Notes the state of a new spawn, and its synced components, which the server's entity must have too.
-fn note_birth(world: &mut World, key: u32, entity: Entity) {
-    Running::<Client>::with(world, |Client { replicas, schema, prediction, .. }, world| {
+/// Notes the state of a new spawn, with what the game's observers have added.
+fn note_birth(world: &mut World, entity: Entity) {
+    Running::<Client>::with(world, |Client { schema, prediction, .. }, world| {
         if let Some(predicted) = prediction.entities.get_mut(&entity) {
             predicted.birth = Some(State::of(world, schema, entity, false));
         }
+    });
+}
+
+/// Notes the synced components of a new spawn, which the server's entity must have too.
+fn note_tables(world: &mut World, key: u32, entity: Entity) {
+    Running::<Client>::with(world, |Client { replicas, schema, .. }, world| {
         let Some((spawn, found)) =
             replicas.predicted.unadopted.get_mut(&key).zip(world.get_entity(entity).ok())
         else {

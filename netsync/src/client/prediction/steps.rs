@@ -150,12 +150,18 @@ impl Client {
             ahead.saturating_sub(self.clock.now());
 
         let is_paused = pace.speed == 0.0 || prediction.last_step == interval.last_due(limit);
-        for (&entity, predicted) in &mut prediction.entities {
+        self.collect_inputs(world, is_paused);
+        self.prediction.follow_roll_backs(world);
+        Some(game_time)
+    }
+
+    /// Takes what the game has written to its inputs. In a pause, the presses are dropped.
+    pub(super) fn collect_inputs(&mut self, world: &mut World, is_paused: bool) {
+        for (&entity, predicted) in &mut self.prediction.entities {
             for log in &mut predicted.inputs {
                 log.latch.collect(world, entity, &self.schema.inputs[log.input], is_paused);
             }
         }
-        Some(game_time)
     }
 
     /// Keeps what the player is shown of the rewindable entities, and returns the time of that.
@@ -227,6 +233,9 @@ impl Client {
                 let state =
                     State::of(world, &self.schema, entity, predicted.life == Life::Despawned);
                 let platform = moved_platform(world, entity, started_at);
+                if let Some((_, before)) = predicted.history.last_key_value() {
+                    state.synced.note_toggled(&before.synced, entity, &mut self.replicas);
+                }
                 predicted.history.insert(number, State { platform, ..state });
             }
         }

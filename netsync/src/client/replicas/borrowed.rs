@@ -97,7 +97,7 @@ impl Borrowed {
                 let tables = store.halves(main).collect();
                 let shelved = self.shelved.remove(&entity);
                 let mut parts = Parts::new();
-                WholeComponent { tables, values, shelved, is_predicted: false }
+                WholeComponent { tables, values, shelved, is_predicted: false, is_toggled: false }
                     .put(world, entity, schema, &mut parts);
                 Inserter::default().insert(world, entity, parts);
             } else if let Ok(mut entity) = world.get_entity_mut(entity) {

@@ -158,7 +158,7 @@ impl Replicas {
     }
 
     /// Whether the server still has the entity in the player's sight, as far as is known.
-    pub(super) fn is_staying(&self, local: Entity) -> bool {
+    pub(crate) fn is_staying(&self, local: Entity) -> bool {
         let may_be_stale = self.has_stale && self.ids.presence(local) != Presence::Absent;
         may_be_stale || self.current_replica(local).is_some()
     }

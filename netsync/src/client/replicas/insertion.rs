@@ -8,7 +8,8 @@ use typed_index_collections::TiVec;
 
 use super::{ComponentKey, Replica, Replicas};
 use crate::{
-    base::{index::TableIndex, stripped},
+    base::{index::TableIndex, running::Running, stripped},
+    client::Client,
     schema::{
         Schema,
         access::Boxed,
@@ -37,9 +38,10 @@ pub(super) struct WholeComponent {
     pub(super) values: Vec<Boxed>,
     /// The game's own resource of this type, if that was removed while the server had none.
     pub(super) shelved: Option<Part>,
-    /// Whether the player predicts the entity. Its confirmations then decide on the `predict` fields,
-    /// and on whether it has their component.
+    /// Whether the player predicts the entity. Its confirmations then decide on the `predict` fields.
     pub(super) is_predicted: bool,
+    /// Whether the steps have inserted or removed it ahead of the lanes.
+    pub(super) is_toggled: bool,
 }
 
 impl WholeComponent {
@@ -73,8 +75,14 @@ impl WholeComponent {
         if is_there && ty.relation.is_none() && !ty.write(world, entity, &mut write) {
             (ty.storage.modify)(&mut world.entity_mut(entity), &mut write);
         }
-        if !is_written && kept.iter().all(|kept| kept.is_empty()) {
-            (ty.storage.build)(Values::new(self.values), parts);
+        let has_predicted_fields = kept.iter().any(|kept| !kept.is_empty());
+        if is_written || (has_predicted_fields && self.is_toggled) {
+            return;
+        }
+        (ty.storage.build)(Values::new(self.values), parts);
+        // This tick's hooks and RPCs need the component, whichever step it belongs to.
+        if has_predicted_fields && let Some(client) = Running::<Client>::get_mut(world) {
+            client.replicas.predicted.is_out_of_step = true;
         }
     }
 }
@@ -235,6 +243,7 @@ impl Replicas {
             values: self.store.values(&self.schema, entity, main, ..),
             shelved,
             is_predicted: self.predicted.contains(entity),
+            is_toggled: self.predicted.toggled.contains(&ComponentKey { entity, table: main }),
         }
     }
 }

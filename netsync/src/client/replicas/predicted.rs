@@ -6,7 +6,7 @@
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_platform::collections::{HashMap, HashSet};
 
-use super::Replicas;
+use super::{ComponentKey, Replicas};
 use crate::{
     base::{
         index::{FieldIndex, TableIndex},
@@ -44,12 +44,17 @@ pub(crate) struct PredictedSet {
     /// By their keys.
     pub(crate) unadopted: HashMap<u32, Unadopted>,
     told: Store,
+    /// The components that the steps have inserted or removed, until the lanes remove them.
+    pub(crate) toggled: HashSet<ComponentKey>,
+    /// Whether the lanes have inserted a predicted component, so that a replay has to put it right.
+    pub(crate) is_out_of_step: bool,
 }
 
 impl PredictedSet {
     pub(super) fn new(schema: &Schema) -> Self {
-        let (entities, unadopted) = Default::default();
-        Self { entities, unadopted, told: Store::new(schema, Side::Client) }
+        let (entities, unadopted, toggled) = Default::default();
+        let told = Store::new(schema, Side::Client);
+        Self { entities, unadopted, told, toggled, is_out_of_step: false }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -65,6 +70,7 @@ impl PredictedSet {
     pub(crate) fn forget(&mut self, entity: Entity) {
         self.entities.remove(&entity);
         self.told.remove_entity(entity);
+        self.toggled.retain(|component| component.entity != entity);
     }
 }
 

@@ -46,6 +46,8 @@ pub(super) struct Reliable {
     outgoing: BytesMut,
     /// How many bytes renet holds until they are acknowledged. Asking renet for this is slow.
     in_flight: usize,
+    /// How many bytes have been acknowledged in all.
+    pub(super) delivered: u64,
     flight: Flight,
     /// The packets that renet has made, and for which the link has had no room yet.
     held: VecDeque<Vec<u8>>,
@@ -96,6 +98,7 @@ impl Reliable {
             shared: Bytes::new(),
             outgoing: BytesMut::new(),
             in_flight: 0,
+            delivered: 0,
             flight: Flight::default(),
             held: VecDeque::new(),
             ack: None,
@@ -280,7 +283,8 @@ impl Reliable {
         self.renet.process_packet(packet);
         if self.in_flight > 0 {
             let free = self.renet.channel_available_memory(CHANNEL);
-            self.in_flight = self.sending.max_waiting - free;
+            let before = std::mem::replace(&mut self.in_flight, self.sending.max_waiting - free);
+            self.delivered += before.saturating_sub(self.in_flight) as u64;
         }
         // The resends that are held may have turned out to be needless.
         if self.in_flight == 0 {

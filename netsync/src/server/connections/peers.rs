@@ -160,6 +160,12 @@ impl Peers {
         self.connected.get(&client)
     }
 
+    /// The view for which a connected or absent client was last sent anything.
+    pub(crate) fn last_view(&self, client: Entity) -> Option<&View> {
+        let connected = self.connected.get(&client).map(|peer| &peer.frames.view);
+        connected.or_else(|| Some(&self.absent.get(&client)?.seat.last_view))
+    }
+
     pub(crate) fn get_mut(&mut self, client: Entity) -> Option<&mut Peer> {
         self.connected.get_mut(&client)
     }

@@ -20,7 +20,9 @@ use crate::{
         reason::DisconnectReason,
         running::Running,
     },
-    server::{Server, frames::outbox::Outbox, motion::meta::Force},
+    server::{
+        Server, frames::outbox::Outbox, motion::meta::Force, simulation::predictor::Predictor,
+    },
     wire::message::{Continuation, Farewell, Hello, Message, ResumeOffer, ToClient},
     world::{
         lifecycle::Away,
@@ -120,6 +122,9 @@ impl Server {
         }
         seat.standing.commands_confirmed = seat.standing.commands_received;
         self.attach(client, link, seat);
+        if let Some(peer) = self.peers.get_mut(client).filter(|_| self.simulation.is_some()) {
+            peer.predictor = Some(Box::new(Predictor::resumed()));
+        }
 
         if let Some(&budget) = world.get::<Bandwidth>(client)
             && let Some(lanes) = self.endpoint.link(link)

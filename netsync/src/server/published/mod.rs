@@ -91,6 +91,8 @@ pub(crate) struct Published {
     pub(crate) forced: EntityHashMap<Force>,
     /// Components whose owner is to be set back, apart from the rest of their entity.
     pub(crate) overruled: HashSet<(Entity, TableIndex)>,
+    /// The parents and platforms of the entities that can be rewound.
+    pub(crate) under_rewindables: EntityHashSet,
     changes: Vec<Change>,
     /// Entities that have gained a private table since the last tick.
     pub(crate) gained_private: Vec<Entity>,
@@ -128,6 +130,7 @@ impl Published {
             all_urgent: false,
             forced: EntityHashMap::default(),
             overruled: HashSet::default(),
+            under_rewindables: EntityHashSet::default(),
             changes: Vec::new(),
             gained_private: Vec::new(),
             hooks: HookQueue::default(),

@@ -31,7 +31,7 @@ impl Published {
         entity: Entity,
         table: TableIndex,
     ) -> Option<Millis> {
-        if world.get::<Rewindable>(entity).is_some() {
+        if world.get::<Rewindable>(entity).is_some() || self.under_rewindables.contains(&entity) {
             // All that can be rewound is then shown at one time.
             return Some(self.metas.shortest_interval());
         }

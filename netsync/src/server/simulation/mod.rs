@@ -101,12 +101,13 @@ impl Server {
         let patience = self.settings.step.patience(self.clock.game_pace.speed);
         let turn = seats::Turn { number, patience, is_first };
         simulation.seats.begin_step(world, &self.schema, &mut self.peers, turn);
-        if simulation.seats.has_local_input() {
-            simulation.rewinding.keep_present(world, &self.schema);
-        }
+        simulation.rewinding.keep_present(world, &self.schema);
         if !simulation.rewinding.pasts.is_empty() {
-            for predictor in self.peers.iter_mut().filter_map(|peer| peer.predictor.as_mut()) {
-                predictor.views.advance(number, moment, self.settings.limits.rewind);
+            for peer in self.peers.iter_mut() {
+                if let Some(predictor) = &mut peer.predictor {
+                    predictor.views.advance(number, moment, self.settings.limits.rewind);
+                    predictor.views.follow_delay(peer.delays.interpolation, moment);
+                }
             }
         }
     }
@@ -121,10 +122,11 @@ impl Server {
         simulation.rewinding.keep_published(
             world,
             &self.schema,
-            &self.published,
-            self.clock.now,
+            &mut self.published,
+            now,
             keep_from,
         );
+        simulation.rewinding.keep_audiences(world, &self.groups, now, keep_from);
 
         for (entity, &OwnedBy(owner)) in simulation.owned.iter(world) {
             if let Some(peer) = self.peers.get_mut(owner)
@@ -151,7 +153,9 @@ const LONGEST_FRAME: Duration = Duration::from_millis(250);
 
 /// Spawns what `spawner` has asked for, with its owner and in its room.
 pub(crate) fn spawn(world: &mut World, spawner: Entity, bundle: impl Bundle) {
-    let Ok(found) = world.get_entity(spawner) else { return };
+    let Ok(found) = world.get_entity(spawner) else {
+        return spawning::report_despawned(world, spawner);
+    };
     let (owner, room) = (found.get::<OwnedBy>().copied(), found.get::<InRoom>().copied());
     let counts = spawning::count_spawn(world, spawner);
     // An observer of the game's own components is to find the owner and the room in place.

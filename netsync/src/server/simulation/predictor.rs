@@ -35,6 +35,24 @@ pub(super) struct Grant {
     /// A stream for each of the entity's inputs, in order.
     pub(super) streams: SmallVec<[(InputIndex, Stream); 1]>,
     pub(super) late_inputs: u8,
+    /// Counts the changes of which inputs the entity has.
+    input_changes: u8,
+}
+
+impl Grant {
+    /// Gives it a stream for each of these inputs. Those that it has already go on.
+    fn follow_inputs(&mut self, inputs: &[InputIndex], new_stream: impl Fn(InputIndex) -> Stream) {
+        if self.streams.iter().map(|(input, _)| input).eq(inputs) {
+            return;
+        }
+        self.input_changes = self.input_changes.wrapping_add(1);
+        self.streams.retain(|(input, _)| inputs.contains(input));
+        for (at, &input) in inputs.iter().enumerate() {
+            if self.streams.get(at).is_none_or(|(other, _)| *other != input) {
+                self.streams.insert(at, (input, new_stream(input)));
+            }
+        }
+    }
 }
 
 /// The end of a grant, which is repeated until the client has it.
@@ -51,14 +69,17 @@ pub(crate) struct Predictor {
     /// No handle from this one on has been given out.
     pub(super) next_handle: Handle,
     ended: Vec<Ended>,
-    /// The latest tick in which a grant began, and the tick of the client's latest frame by then.
-    granted_at: Tick,
-    granted_by_frame: Tick,
+    /// The latest tick in which a grant began or ended, and the tick of the client's latest frame by then.
+    regranted_at: Tick,
+    regranted_by_frame: Tick,
     /// The ticks of the latest confirmation that was sent, and of the latest that has arrived.
     pub(super) sent: Tick,
     pub(super) acknowledged: Tick,
-    /// The tick of the latest confirmation that was too long for the unreliable lane.
-    sent_reliably: Tick,
+    /// A confirmation that is too long for the unreliable lane waits until the link has delivered this
+    /// many bytes, and with them the last such.
+    reliable_until: u64,
+    /// Whether the client has resumed, and has yet to be sent a confirmation.
+    has_resumed: bool,
     /// The newest step that the client has sent inputs for.
     pub(super) heard: Option<u64>,
     /// The latest step that had run when those came, if that is later still.
@@ -69,11 +90,18 @@ pub(crate) struct Predictor {
 }
 
 impl Predictor {
+    /// For a client that has resumed. It may still predict what it has lost meanwhile, so it gets a
+    /// confirmation even if that is empty.
+    pub(crate) fn resumed() -> Self {
+        Self { has_resumed: true, ..Self::default() }
+    }
+
     /// Whether the client has yet to acknowledge any change.
     #[cfg(feature = "testing")]
     pub(crate) fn is_busy(&self) -> bool {
         let has_news = |grant: &Grant| grant.state.has_changed_since(self.acknowledged);
-        self.grants.values().any(has_news)
+        self.acknowledged == Tick::NEVER
+            || self.grants.values().any(has_news)
             || self.ended.iter().any(|ended| ended.at > self.acknowledged)
     }
 
@@ -104,8 +132,15 @@ impl Predictor {
         let Ok(found) = world.get_entity(entity) else { return };
         let inputs = schema.inputs.iter_enumerated().filter(|(_, ty)| found.contains_id(ty.id));
         let inputs: SmallVec<_> = inputs.map(|(input, _)| input).collect();
-        let Some(grant) = self.grant(schema, entity, &inputs, tick) else { return };
+        let has_resumed = self.has_resumed;
+        let Some(grant) = self.grant(entity, tick) else { return };
         grant.kept_at = tick;
+        grant.follow_inputs(&inputs, |input| {
+            let ty = &schema.inputs[input];
+            // A player who comes back still looks the same way.
+            let last = ty.held.read_if_other(world, entity, &ty.held.defaults);
+            Stream::new(ty, last.filter(|_| has_resumed).map(|last| ty.held.at_rest(&last)))
+        });
         let tables = schema.predicted().filter(|(_, ty)| {
             found.contains_id(ty.id) && !ty.predicted_on(world, entity).is_empty()
         });
@@ -113,6 +148,7 @@ impl Predictor {
             entity,
             counts: spawning::counts(world, entity),
             late_inputs: grant.late_inputs,
+            input_changes: grant.input_changes,
             inputs,
             tables: tables.map(|(table, _)| table).collect(),
         };
@@ -123,17 +159,9 @@ impl Predictor {
         grant.state.set(state, tick);
     }
 
-    /// The entity's grant. It gets a new one if its inputs have changed, so that both sides begin those anew.
-    fn grant(
-        &mut self,
-        schema: &Schema,
-        entity: Entity,
-        inputs: &[InputIndex],
-        tick: Tick,
-    ) -> Option<&mut Grant> {
-        let fits =
-            |handle: &Handle| self.grants[handle].streams.iter().map(|(input, _)| input).eq(inputs);
-        if let Some(handle) = self.handles.get(&entity).copied().filter(fits) {
+    /// The entity's grant, which is new if it has none.
+    fn grant(&mut self, entity: Entity, tick: Tick) -> Option<&mut Grant> {
+        if let Some(&handle) = self.handles.get(&entity) {
             return self.grants.get_mut(&handle);
         }
         if self.ended.len() >= MAX_ENDED {
@@ -142,41 +170,39 @@ impl Predictor {
         let handle = self.next_handle;
         self.next_handle.0 += 1;
         self.handles.insert(entity, handle);
-        self.granted_at = tick;
-        let streams = inputs.iter().map(|&input| (input, Stream::new(&schema.inputs[input])));
+        self.regranted_at = tick;
         let grant = Grant {
             entity,
             state: SentState::default(),
             kept_at: tick,
-            streams: streams.collect(),
+            streams: SmallVec::new(),
             late_inputs: 0,
+            input_changes: 0,
         };
         Some(self.grants.entry(handle).or_insert(grant))
     }
 
     /// Ends the grants that this tick has not kept. `frame` is the tick of the client's latest frame.
     pub(super) fn end_unkept(&mut self, world: &World, tick: Tick, frame: Tick) {
-        if self.granted_at == tick {
-            self.granted_by_frame = frame;
-        }
         self.ended.retain(|ended| ended.at > self.acknowledged);
         for (handle, Grant { entity, .. }) in
             self.grants.extract_if(.., |_, grant| grant.kept_at != tick)
         {
-            if self.handles.get(&entity) == Some(&handle) {
-                self.handles.remove(&entity);
-            }
+            self.handles.remove(&entity);
+            self.regranted_at = tick;
             let ending =
                 if world.get_entity(entity).is_ok() { Ending::Released } else { Ending::Despawned };
             self.ended.push(Ended { handle, ending, at: tick });
+        }
+        if self.regranted_at == tick {
+            self.regranted_by_frame = frame;
         }
     }
 
     /// Sends the confirmation of this tick, unless there is nothing to confirm.
     pub(super) fn send(&mut self, link: &mut Lanes, tick: Tick, step: u64, updates: &mut Vec<u8>) {
-        if (self.grants.is_empty() && self.ended.is_empty())
-            || self.sent_reliably > self.acknowledged
-        {
+        self.has_resumed = false;
+        if self.grants.is_empty() && self.ended.is_empty() && self.acknowledged != Tick::NEVER {
             return;
         }
         updates.clear();
@@ -186,19 +212,20 @@ impl Predictor {
         for (&handle, grant) in &self.grants {
             grant.state.write_update(handle, self.acknowledged, updates);
         }
-        let frame = (self.granted_at > self.acknowledged).then_some(self.granted_by_frame);
-        let head =
-            ConfirmationHead { tick, step, heard: self.heard, slack: self.slack.take(), frame };
+        let frame = (self.regranted_at > self.acknowledged).then_some(self.regranted_by_frame);
+        let head = ConfirmationHead { tick, step, heard: self.heard, slack: self.slack, frame };
         let message = Confirmation { head, updates }.to_bytes();
-        self.sent = tick;
         if updates.is_empty() {
             link.send_idle(message);
         } else if message.len() <= MAX_PIECE {
             link.send_unreliable(message.into());
-        } else {
-            self.sent_reliably = tick;
+        } else if link.delivered() >= self.reliable_until {
             link.send(&message);
+            self.reliable_until = link.delivered() + link.backlog() as u64;
+        } else {
+            return;
         }
+        (self.sent, self.slack) = (tick, None);
     }
 }
 

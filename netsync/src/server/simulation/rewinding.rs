@@ -1,6 +1,6 @@
 //! Keeps the samples of [`Rewindable`] entities as clients get them.
 
-use std::time::Duration;
+use std::{collections::VecDeque, time::Duration};
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_math::Vec3;
@@ -8,10 +8,17 @@ use bevy_math::Vec3;
 use crate::{
     base::{index::TableIndex, report},
     schema::Schema,
-    server::published::Published,
+    server::{
+        groups::{Groups, audience::Audience},
+        published::Published,
+    },
     wire::motion_meta::Timing,
     world::{
-        simulation::pasts::{PastSample, PastValues, Pasts, Rewindable},
+        components::{LocallyOwned, OwnedBy},
+        simulation::{
+            Predicted,
+            pasts::{PastSample, PastValues, Pasts, Rewindable},
+        },
         steps,
         transform::{basis, placing},
     },
@@ -23,19 +30,55 @@ pub(crate) struct Rewinding {
     /// The values as the latest step began, for a host's player and for bots.
     pub(crate) present: Pasts,
     rewindable: QueryState<Entity, With<Rewindable>>,
+    local_viewers: QueryState<(), (With<Predicted>, Or<(Without<OwnedBy>, With<LocallyOwned>)>)>,
+    /// Who has seen each entity, and from when on. The oldest is first.
+    audiences: EntityHashMap<VecDeque<(Duration, Audience)>>,
     /// For each entity on a basis without samples: where that was in the last tick, and when.
     origins: EntityHashMap<(basis::Basis, Vec3, Duration)>,
 }
 
 impl Rewinding {
     pub(super) fn new(world: &mut World) -> Self {
-        let (pasts, present, origins) = Default::default();
-        Self { pasts, present, rewindable: world.query_filtered(), origins }
+        let (pasts, present, audiences, origins) = Default::default();
+        let (rewindable, local_viewers) = (world.query_filtered(), world.query_filtered());
+        Self { pasts, present, rewindable, local_viewers, audiences, origins }
+    }
+
+    /// Who saw the entity at this time.
+    pub(crate) fn audience(&self, entity: Entity, time: Duration) -> Option<&Audience> {
+        let audiences = self.audiences.get(&entity)?;
+        let later = audiences.partition_point(|&(from, _)| from <= time);
+        audiences.get(later.saturating_sub(1)).map(|(_, audience)| audience)
     }
 
     pub(super) fn keep_present(&mut self, world: &World, schema: &Schema) {
+        if self.local_viewers.iter(world).next().is_none() {
+            self.present = Pasts::default();
+            return;
+        }
         for entity in self.rewindable.iter(world) {
             self.present.push_live(world, schema, entity, (Duration::ZERO, Duration::ZERO));
+        }
+    }
+
+    /// Notes who sees each entity in this tick, whose time is `now`.
+    pub(super) fn keep_audiences(
+        &mut self,
+        world: &World,
+        groups: &Groups,
+        now: Duration,
+        keep_from: Duration,
+    ) {
+        self.audiences.retain(|&entity, _| world.get::<Rewindable>(entity).is_some());
+        for entity in self.rewindable.iter(world) {
+            let Some(audience) = groups.audience(entity) else { continue };
+            let audiences = self.audiences.entry(entity).or_default();
+            if audiences.back().is_none_or(|(_, latest)| latest != audience) {
+                audiences.push_back((now, audience.clone()));
+            }
+            while audiences.get(1).is_some_and(|&(from, _)| from <= keep_from) {
+                audiences.pop_front();
+            }
         }
     }
 
@@ -44,7 +87,7 @@ impl Rewinding {
         &mut self,
         world: &World,
         schema: &Schema,
-        published: &Published,
+        published: &mut Published,
         now: Duration,
         keep_from: Duration,
     ) {
@@ -52,7 +95,9 @@ impl Rewinding {
         self.present.drop_gone(world, schema);
         self.origins.retain(|_, &mut (_, _, time)| time >= keep_from);
         let entities: Vec<_> = self.rewindable.iter(world).collect();
+        published.under_rewindables.clear();
         for entity in entities {
+            published.under_rewindables.extend(placing::supports(world, entity));
             for (table, _) in published.store.rows(entity) {
                 if !schema.components[table].roles.interpolated.is_empty() {
                     self.keep_sample(world, schema, published, (entity, table), (now, keep_from));

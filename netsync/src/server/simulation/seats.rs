@@ -56,11 +56,6 @@ impl Seats {
         Self { holders: holders.collect(), seats: HashMap::new(), found: Vec::new() }
     }
 
-    /// Whether this machine's game writes any input.
-    pub(super) fn has_local_input(&self) -> bool {
-        self.seats.values().any(|seat| !matches!(seat.driver, Driver::Remote(_)))
-    }
-
     /// Finds who gives each input in this frame, and takes what this machine's game has written.
     pub(super) fn collect(&mut self, world: &mut World, schema: &Schema, is_paused: bool) {
         for (input, ty) in schema.inputs.iter_enumerated() {

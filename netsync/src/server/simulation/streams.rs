@@ -22,12 +22,14 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    pub(super) fn new(ty: &InputType) -> Self {
+    /// It holds the default values at first, unless there are others.
+    pub(super) fn new(ty: &InputType, held: Option<InputValues>) -> Self {
+        let coded = held.as_ref().and_then(|held| ty.held.encode(held, &mut Some).ok());
         Self {
-            held: ty.held.defaults.clone(),
+            held: held.unwrap_or_else(|| ty.held.defaults.clone()),
             changes: VecDeque::new(),
             presses: VecDeque::new(),
-            newest: ty.held.layout.default.clone(),
+            newest: coded.unwrap_or_else(|| ty.held.layout.default.clone()),
         }
     }
 

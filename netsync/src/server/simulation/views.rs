@@ -10,6 +10,11 @@ use crate::world::steps::Moment;
 /// A view may stand still for twice this long, as it does for the steps of one slow frame.
 const LEEWAY: Duration = Duration::from_millis(50);
 
+/// A client's word on its delay of interpolation is taken up to this,
+const LONGEST_DELAY: Duration = Duration::from_millis(400);
+/// and is followed by at most this share of the time that passes.
+const DELAY_PACE: f32 = 0.06;
+
 #[derive(Default)]
 pub(crate) struct Views {
     /// The views that the client has stated for steps which are yet to run, oldest first.
@@ -20,6 +25,8 @@ pub(crate) struct Views {
     view: Option<Duration>,
     /// No view may be before this.
     floor: Duration,
+    /// The client's delay of interpolation, once it has stated one.
+    pub(crate) delay: Option<Duration>,
 }
 
 impl Views {
@@ -32,6 +39,17 @@ impl Views {
     pub(super) fn claim(&mut self, step: u64, view: Duration, last_step: u64) {
         self.claims.push_back((step, view));
         self.pass(last_step);
+    }
+
+    /// Moves the delay towards the one that the client states, for the step of this `moment`.
+    pub(super) fn follow_delay(&mut self, stated: Duration, moment: Moment) {
+        let (stated, most) = (stated.min(LONGEST_DELAY), moment.step_length().mul_f32(DELAY_PACE));
+        self.delay = match self.delay {
+            Some(delay) => {
+                Some(stated.clamp(delay.saturating_sub(most), delay.saturating_add(most)))
+            }
+            None => Some(stated).filter(|stated| !stated.is_zero()),
+        };
     }
 
     fn pass(&mut self, step: u64) {
@@ -79,6 +97,17 @@ mod tests {
     fn a_view_goes_neither_back_nor_past_the_limit_or_the_present() {
         assert_eq!(believed_delays([100, 400, 100, 10_000, -500]), [100, 120, 100, 120, 0]);
         assert_eq!(believed_delays([10_000, 10_000]), [400, 400]);
+    }
+
+    #[test]
+    fn a_stated_delay_cant_jump() {
+        let mut views = Views::default();
+        let moment = Moment::at(Duration::ZERO, Some(Duration::from_millis(STEP)));
+        let delays = [0, 100, 9000, 0].map(|stated| {
+            views.follow_delay(Duration::from_millis(stated), moment);
+            views.delay.map(|delay| delay.as_millis())
+        });
+        assert_eq!(delays, [None, Some(100), Some(101), Some(100)]);
     }
 
     #[test]

@@ -45,6 +45,32 @@ impl RollBacks {
         Saved(self.0.iter().map(|ty| (ty.save)(world, ty.holder(world, entity)?)).collect())
     }
 
+    /// Finds the types that have come or gone since the last of these `saves`, and has that be so in all.
+    pub(crate) fn follow<'a>(
+        &self,
+        world: &World,
+        entity: Option<Entity>,
+        mut saves: impl DoubleEndedIterator<Item = &'a mut Saved>,
+    ) {
+        let Some(latest) = saves.next_back() else { return };
+        let mut changes = Vec::new();
+        for (at, (ty, saved)) in self.0.iter().zip(&latest.0).enumerate() {
+            let holder = ty.holder(world, entity).and_then(|holder| world.get_entity(holder).ok());
+            let holder = holder.filter(|holder| holder.contains_id(ty.id));
+            if holder.is_some() != saved.is_some() {
+                changes.push((at, holder.and_then(|holder| (ty.save)(world, holder.id()))));
+            }
+        }
+        if changes.is_empty() {
+            return;
+        }
+        for saved in saves.chain([latest]).filter(|saved| !saved.0.is_empty()) {
+            for (at, value) in &changes {
+                saved.0[*at].clone_from(value);
+            }
+        }
+    }
+
     /// Puts back what [`save`](Self::save) has returned. This may run the game's observers.
     pub(crate) fn restore(&self, world: &mut World, entity: Option<Entity>, saved: &Saved) {
         for (ty, value) in self.0.iter().zip(&saved.0) {

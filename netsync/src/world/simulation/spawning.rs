@@ -6,7 +6,7 @@
 use bevy_ecs::prelude::*;
 use netsync_derive::NetSync;
 
-use crate::wire::confirmation::Counts;
+use crate::{base::report, wire::confirmation::Counts};
 
 /// Keeps the [`Counts`] of a predicted entity. Its key is zero until it has been given one.
 #[derive(Component, Default)]
@@ -47,4 +47,12 @@ pub(crate) fn count_jump(world: &mut World, entity: Entity) {
     if let Some(mut tally) = world.get_mut::<Tally>(entity) {
         tally.0.jumps = tally.0.jumps.wrapping_add(1);
     }
+}
+
+/// Logs that an entity which is despawned has been asked to spawn another.
+pub(crate) fn report_despawned(world: &World, spawner: Entity) {
+    let problem = format_args!(
+        "can't call `spawn_predicted` on {spawner}, which is despawned; spawn before you despawn"
+    );
+    report::error(world, (), problem);
 }
