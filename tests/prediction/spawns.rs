@@ -199,7 +199,12 @@ fn a_spawn_that_the_server_never_has_predicted_becomes_a_plain_replica() {
 #[test]
 fn a_spawn_ends_if_its_spawner_was_taken_away_before() {
     let (mut net, [who @ (player, avatar)]) = boxers(shooting);
+    // The lead stays long for a while, so the last confirmation is of a step before the spawn.
+    net.set_link(player, clean().with_delay(millis(200)));
+    net.run_for(secs(6));
+    net.set_link(player, clean());
+    net.run_for(millis(500));
     net.server().entity_mut(avatar).remove::<OwnedBy>();
-    assert!(film_shot(&mut net, who).len() < 16);
+    assert!((1..16).contains(&film_shot(&mut net, who).len()));
     assert_eq!(count::<Predicted>(net.client(player)), 0);
 }

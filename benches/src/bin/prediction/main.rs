@@ -3,6 +3,7 @@
 mod accuracy;
 mod cpu;
 mod game;
+mod tape;
 
 use std::{process::ExitCode, time::Duration};
 
