@@ -329,3 +329,20 @@ fn a_level_that_is_loaded_anew_keeps_its_meshes_whichever_side_is_first() {
         assert!(net.seen::<Mesh>(a, originals[0]).is_some(), "{client_frame} {server_frame}");
     }
 }
+
+#[test]
+fn the_last_change_of_an_object_is_told_before_the_first_value_of_its_successor() {
+    for is_successor_older in [false, true] {
+        let (mut net, [a]) = serve(castle);
+        let older = net.server().spawn_empty().id();
+        let ([front, _], _) = (load(net.server(), None), load(net.client(a), None));
+        net.settle();
+        net.journal(a);
+        net.edit::<Door>(front).open = true;
+        net.server().despawn(front);
+        let successor = if is_successor_older { older } else { net.server().spawn_empty().id() };
+        net.server().entity_mut(successor).insert((LevelKey::new("front"), Door::default()));
+        net.settle();
+        assert_eq!(net.journal(a), ["Some(false)>true", "None>false"]);
+    }
+}

@@ -294,6 +294,13 @@ impl HookQueue {
         }
     }
 
+    /// Has the calls so far for one of the server's entities run before those to come for its `successor`.
+    pub(crate) fn put_before(&mut self, entity: Entity, successor: Entity) {
+        for call in self.0.iter_mut().filter(|call| call.entity_order == entity_order(entity)) {
+            call.entity_order = entity_order(successor);
+        }
+    }
+
     /// Returns the calls entity by entity, and each entity's in declaration order.
     pub(crate) fn into_calls(mut self) -> impl Iterator<Item = Deferred> {
         self.0.sort_by_key(|call| (call.entity_order, call.order, call.need));

@@ -119,6 +119,7 @@ impl Decoder<'_> {
             }
             // The server has put a new entity in the earlier one's place.
             self.replace_with_empty(earlier)?;
+            self.effects.hooks.put_before(earlier, server);
         }
         self.replicas.borrowed.add_level_object(object);
         let Some(superseded) = self.replicas.ids.local(server) else { return Ok(()) };
