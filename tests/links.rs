@@ -269,3 +269,35 @@ fn a_game_that_needs_more_than_the_default_budget_is_told_too() {
     }
     assert_eq!(logged("the heaviest fields are `Blob.0`"), 1);
 }
+
+#[test]
+fn a_simulated_link_can_be_changed_during_a_session() {
+    fn round_trip_of(client: In<Entity>, clients: Clients) -> Duration {
+        clients.round_trip(*client).unwrap()
+    }
+
+    let (mut net, [plain]) = serve(base);
+    let player = net.add_app(base);
+    let config = net.client_config(player).with_simulated_link(Link::ideal());
+    net.client(player).commands().connect(config);
+    net.settle();
+    let (server, client) = (net.host_player(), net.client_entity(player));
+    assert!(
+        net.client(server).run_system_cached_with(round_trip_of, client).unwrap() < millis(100)
+    );
+
+    net.client(player).commands().set_simulated_link(Link::ideal().with_delay(millis(150)));
+    let unit = net.spawn(health(0));
+    for _ in 0..300 {
+        net.edit::<Health>(unit).hp += 1;
+        net.step();
+    }
+    assert!(net.client(player).resource::<NetClock>().round_trip() >= millis(300));
+    assert!(
+        net.client(server).run_system_cached_with(round_trip_of, client).unwrap() >= millis(280)
+    );
+
+    net.client(plain).commands().set_simulated_link(Link::wan());
+    net.step();
+    assert_logged_once("needs a client that has connected `with_simulated_link`");
+}

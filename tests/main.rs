@@ -57,4 +57,5 @@ mod transform;
 mod tween;
 mod udp;
 mod values;
+mod velocity;
 mod visibility;

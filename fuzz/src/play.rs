@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bevy_ecs::{entity_disabling::Disabled, prelude::*};
-use bevy_math::{Quat, Vec2};
+use bevy_math::{Quat, Vec2, Vec3};
 use bevy_time::{Time, Virtual};
 use bevy_transform::components::Transform;
 use fastrand::Rng;
@@ -40,7 +40,7 @@ pub(crate) fn server(world: &mut World, rng: &mut Rng) {
     let is_root = world.get::<ChildOf>(other).is_none();
     let mut found = world.entity_mut(entity);
     let mut bag = found.get_mut::<Bag>().expect("it was found by it");
-    match rng.u8(..31) {
+    match rng.u8(..34) {
         0 => bag.list.extend([300; 6]),
         1 => bag.list.push_front(number.into()),
         2 => _ = bag.friends.insert(other, number),
@@ -87,6 +87,12 @@ pub(crate) fn server(world: &mut World, rng: &mut Rng) {
         26 | 27 => _ = found.insert((Rideable::new(50.0), SyncTransform::default())),
         28 => _ = found.insert(StandsOn::new(other)),
         29 => world.resource_mut::<Time<Virtual>>().set_relative_speed(f32::from(number) / 4.0),
+        30 => {
+            _ = found.insert(SyncVelocity { linear: Vec3::X, angular: Vec3::Y * f32::from(number) })
+        }
+        31 | 32 => {
+            _ = world.spawn((Networked, PredictedByAll, Pad::default(), SyncVelocity::default()))
+        }
         _ => world.get_resource_or_init::<Board>().1 = number,
     }
     world.flush();

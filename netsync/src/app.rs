@@ -26,7 +26,7 @@ use crate::{
     },
     world::{
         resources,
-        simulation::{Predicted, roll_back::RollBacks},
+        simulation::{OnEveryClient, Predicted, roll_back::RollBacks},
         transform,
     },
 };
@@ -63,6 +63,10 @@ pub trait NetSyncAppExt: sealed::Sealed {
     /// Use it for state that [`Simulate`](crate::Simulate) changes, and that only follows from what is
     /// predicted. Nothing corrects a `T` that has come out differently on the server.
     fn roll_back<T: Component<Mutability: InPlace<T>> + Clone>(&mut self) -> &mut Self;
+
+    /// Has a client run the steps of [`Simulate`](crate::Simulate) even while it predicts nothing, as a
+    /// spectator does. A physics engine in those steps needs this.
+    fn simulate_on_every_client(&mut self) -> &mut Self;
 
     /// Adds a hook to a synced field, as `#[sync(hook = ...)]` does, and registers its type.
     /// It runs after the field's earlier hooks.
@@ -177,6 +181,10 @@ impl NetSyncAppExt for App {
     fn roll_back<T: Component<Mutability: InPlace<T>> + Clone>(&mut self) -> &mut Self {
         RollBacks::register::<T>(self.world_mut());
         self
+    }
+
+    fn simulate_on_every_client(&mut self) -> &mut Self {
+        self.insert_resource(OnEveryClient)
     }
 
     fn add_hook<C: Component<Mutability: InPlace<C>> + NetSync, T: Send + Sync + 'static, M>(

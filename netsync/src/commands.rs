@@ -17,6 +17,7 @@ use crate::{
     server::motion::{meta::Force, speed},
     session,
     session::start::{Role, start_as},
+    transport::Link,
     world::{
         config::{ClientConfig, ServerConfig},
         lifecycle::LocalServer,
@@ -48,6 +49,10 @@ pub trait NetSyncCommandsExt: Sealed {
 
     /// Asks for the snapshot that [`ClientConfig::with_held_snapshot`] held back.
     fn release_snapshot(&mut self);
+
+    /// On a client that has connected [`with_simulated_link`](ClientConfig::with_simulated_link): changes
+    /// that link for the packets from now on.
+    fn set_simulated_link(&mut self, link: Link);
 
     /// Answers [`LoadRoom`](crate::LoadRoom): asks for the room's contents.
     fn room_loaded(&mut self, room: Entity);
@@ -91,6 +96,10 @@ impl NetSyncCommandsExt for Commands<'_, '_> {
 
     fn release_snapshot(&mut self) {
         self.queue(client::connection::send::release_snapshot);
+    }
+
+    fn set_simulated_link(&mut self, link: Link) {
+        self.queue(move |world: &mut World| client::set_simulated_link(world, link));
     }
 
     fn room_loaded(&mut self, room: Entity) {

@@ -50,6 +50,7 @@
 //! | Let an owner write | [`OwnerWrite`], [`SyncTransform::from_owner`] |
 //! | Move things smoothly | [`SyncTransform`], [`StandsOn`], [`Interpolate`], [`Tween`], [`NetClock`] |
 //! | Predict a player, and judge its shots | [`Simulate`], [`Predicted`], [`Rewind`], [`Mispredicted`] |
+//! | Network avian's bodies | The crate `netsync-avian`, and [Physics](manual::physics) |
 //! | Limit who sees what | [`Room`], [`Viewpoint`], [`HiddenFrom`] |
 //! | Limit what is sent | [`Bandwidth`], [`SendPriority`] |
 //! | Run a public server | [`Limits`], [`Strike`], [`Applicant`], [`Away`] |
@@ -147,13 +148,13 @@ pub use schema::{
     interval::SendInterval,
     requests::{Replied, Request, RequestError, Responder},
 };
-pub use session::rewind::Rewind;
+pub use session::{clients::Clients, rewind::Rewind};
 #[cfg(feature = "udp")]
 pub use transport::udp::{
     Address, ConnectToken, InvalidServerKey, ListeningOn, PrivateKey, ServerKey, TokenError,
 };
 pub use world::{
-    components::{Clients, KeepOnLeave, LocalClient, LocallyOwned, OwnedBy, Owner, Owns},
+    components::{KeepOnLeave, LocalClient, LocallyOwned, OwnedBy, Owner, Owns},
     config::{ClientConfig, ServerConfig},
     level::LevelKey,
     lifecycle::{
@@ -165,10 +166,14 @@ pub use world::{
         rooms::{InRoom, KeepOnMove, LoadRoom, Room, RoomContents, RoomReady, RoomRef, Rooms},
         visibility::{AlwaysInRange, HiddenFrom, InRangeOf, OnlyVisibleTo, RevealTo},
     },
-    simulation::{Mispredicted, Predicted, Simulate, Step, pasts::Rewindable},
+    simulation::{
+        Mispredicted, PostSimulate, PreSimulate, Predicted, PredictedByAll, Simulate, Step,
+        pasts::Rewindable,
+    },
     transform::{
         SyncTransform,
         riding::{Rideable, StandsOn},
+        synced_velocity::SyncVelocity,
     },
     tween::Tween,
 };
@@ -185,10 +190,11 @@ pub mod prelude {
         LoadRoom, LocalClient, LocalServer, LocallyOwned, Mispredicted, NetClock, NetProfile,
         NetSync, NetSyncAppExt, NetSyncCommandsExt, NetSyncEntityCommandsExt, NetSyncPlugin,
         NetSyncSystems, NetTraffic, Networked, Offence, OnlyVisibleTo, OwnedBy, Owner, OwnerWrite,
-        Owns, Predicted, Replied, RequestError, Responder, Resumed, RevealTo, Rewind, Rewindable,
-        Rideable, Room, RoomReady, Rooms, SendInterval, SendPriority, ServerCommand, ServerConfig,
-        Simulate, StandIn, StandsOn, Step, Strike, SyncTransform, To, Tween, Verdict, Viewpoint,
-        WorldReady, field, is_client, is_server,
+        Owns, PostSimulate, PreSimulate, Predicted, PredictedByAll, Replied, RequestError,
+        Responder, Resumed, RevealTo, Rewind, Rewindable, Rideable, Room, RoomReady, Rooms,
+        SendInterval, SendPriority, ServerCommand, ServerConfig, Simulate, StandIn, StandsOn, Step,
+        Strike, SyncTransform, SyncVelocity, To, Tween, Verdict, Viewpoint, WorldReady, field,
+        is_client, is_server,
     };
 }
 

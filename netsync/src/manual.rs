@@ -56,6 +56,7 @@ pages! {
     motion: "motion.md",
     ownership: "ownership.md",
     performance: "performance.md",
+    physics: "physics.md",
     platforms: "platforms.md",
     prediction: "prediction.md",
     profiling: "profiling.md",

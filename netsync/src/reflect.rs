@@ -28,11 +28,12 @@ use crate::{
             rooms::{InRoom, KeepOnMove, Room, RoomContents},
             visibility::{AlwaysInRange, HiddenFrom, InRangeOf, OnlyVisibleTo, RevealTo},
         },
-        simulation::{Predicted, Step, pasts::Rewindable},
+        simulation::{Predicted, PredictedByAll, Step, pasts::Rewindable},
         transform::{
             SyncTransform,
             max_speed::MaxSpeed,
             riding::{Rideable, StandsOn},
+            synced_velocity::SyncVelocity,
         },
     },
 };
@@ -57,6 +58,7 @@ pub(crate) fn plugin(app: &mut App) {
     registry.register::<OwnedBy>();
     registry.register::<Owns>();
     registry.register::<Predicted>();
+    registry.register::<PredictedByAll>();
     registry.register::<ResumeSecret>();
     registry.register::<RevealTo>();
     registry.register::<Rewindable>();
@@ -67,6 +69,7 @@ pub(crate) fn plugin(app: &mut App) {
     registry.register::<SendPriority>();
     registry.register::<StandsOn>();
     registry.register::<SyncTransform>();
+    registry.register::<SyncVelocity>();
     registry.register::<Viewpoint>();
 
     register_derived::<Away>(&mut registry);

@@ -25,6 +25,7 @@ pages! {
     motion: "../../netsync/docs/motion.md",
     ownership: "../../netsync/docs/ownership.md",
     performance: "../../netsync/docs/performance.md",
+    physics: "../../netsync/docs/physics.md",
     platforms: "../../netsync/docs/platforms.md",
     prediction: "../../netsync/docs/prediction.md",
     profiling: "../../netsync/docs/profiling.md",

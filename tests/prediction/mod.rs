@@ -1,5 +1,6 @@
 //! Prediction: a small game, and a file for each group of its faults.
 
+mod by_all;
 mod cheating;
 mod frames;
 mod inputs;
@@ -9,6 +10,7 @@ mod resuming;
 mod rewinding;
 mod showing;
 mod spawns;
+mod steps;
 
 use bevy_time::prelude::*;
 

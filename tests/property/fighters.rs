@@ -112,7 +112,7 @@ pub fn edit(world: &mut World, rng: &mut Rng, rooms: &[Entity], clients: &[Entit
         7 => _ = found.insert(InRoom(rooms[rng.usize(..rooms.len())])),
         8 => _ = found.remove::<InRoom>(),
         9 => _ = found.remove::<Pad>(),
-        10 => _ = found.remove::<(Pad, Predicted)>(),
+        10 => _ = found.remove::<(Pad, Predicted, PredictedByAll)>(),
         11..=13 => _ = found.insert_if_new(Pad::default()),
         14 => found.get_mut::<Fighter>().unwrap().shots += 10,
         15 => found.get_mut::<Fighter>().unwrap().team = rng.u8(..),
@@ -126,6 +126,8 @@ pub fn edit(world: &mut World, rng: &mut Rng, rooms: &[Entity], clients: &[Entit
             ))
         }
         19 => found.despawn(),
+        20 | 21 => _ = found.insert(PredictedByAll),
+        22 => _ = found.remove::<PredictedByAll>(),
         _ => {}
     }
     world.flush();
@@ -151,7 +153,8 @@ pub fn assert_final(net: &mut TestNet, player: TestClient) {
     for fighter in all_with::<Fighter>(net.server()) {
         let Some(replica) = net.replica(player, fighter) else { continue };
         let found = net.server().entity(fighter);
-        let is_predicted = found.get() == Some(&OwnedBy(client))
+        let is_predicted = (found.get() == Some(&OwnedBy(client))
+            || found.contains::<PredictedByAll>())
             && found.contains::<Predicted>()
             && !found.contains::<Disabled>();
         let (expected, shots) = (

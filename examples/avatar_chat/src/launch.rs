@@ -4,8 +4,8 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use bevy::prelude::*;
 use clap::Parser;
-use example_support::{Flags, Mode};
-use netsync::{prelude::*, transport::Link};
+use example_support::{Flags, LinkFlags, Mode};
+use netsync::prelude::*;
 
 use crate::{bots::Bots, config::Config, protocol::Join};
 
@@ -26,21 +26,10 @@ pub(crate) struct Launch {
     /// A server's settings, in TOML. Flags win over it.
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Adds this round trip to your connection and to the bots'.
-    #[arg(long, value_name = "MS", default_value_t = 0, value_parser = clap::value_parser!(u64).range(..=3000))]
-    latency: u64,
-    /// Loses this share of their packets.
-    #[arg(long, value_name = "PERCENT", default_value_t = 0.0, value_parser = percent)]
-    loss: f64,
+    #[command(flatten)]
+    link: LinkFlags,
     #[arg(skip)]
     pub(crate) settings: Config,
-}
-
-fn percent(text: &str) -> Result<f64, &'static str> {
-    let percent = text.trim_end_matches('%').parse().ok();
-    percent
-        .filter(|percent| (0.0..=100.0).contains(percent))
-        .ok_or("expected a number from 0 to 100")
 }
 
 impl Launch {
@@ -74,16 +63,10 @@ impl Launch {
             Mode::Server => commands.start_server(server),
             Mode::Join => commands.connect(
                 ClientConfig::new(self.flags.join_address())
-                    .with_simulated_link(self.link())
+                    .with_simulated_link(self.link.link())
                     .with_reconnect(),
             ),
         }
-    }
-
-    fn link(&self) -> Link {
-        Link::ideal()
-            .with_delay(Duration::from_millis(self.latency) / 2)
-            .with_loss(self.loss / 100.0)
     }
 }
 
@@ -109,6 +92,6 @@ fn start_bots(
         launch.bots.unwrap_or(by_default).into(),
         address,
         wish.room.clone(),
-        launch.link(),
+        launch.link.link(),
     ));
 }

@@ -7,12 +7,11 @@ mod movement;
 mod player;
 mod protocol;
 mod rules;
-mod text;
 #[cfg(feature = "window")]
 mod window;
 
 use bevy::{log::Level, prelude::*};
-use example_support::{Screen, terminal::Input};
+use example_support::{Screen, terminal::Input, text};
 
 use launch::Launch;
 use player::{JoinFailed, Voice};

@@ -6,6 +6,7 @@ use std::{
 };
 
 use clap::{Args, ValueEnum};
+use netsync::transport::Link;
 
 const DEFAULT_PORT: u16 = 5000;
 
@@ -79,5 +80,32 @@ impl Flags {
             Err(_) if address.contains(':') || address.parse::<u16>().is_ok() => address.into(),
             Err(_) => format!("{address}:{port}"),
         }
+    }
+}
+
+/// The flags that make a connection worse than it is.
+#[derive(Args, Clone)]
+pub struct LinkFlags {
+    /// Adds this round trip to the connections that this process opens.
+    #[arg(long, value_name = "MS", default_value_t = 0, value_parser = clap::value_parser!(u64).range(..=3000))]
+    pub latency: u64,
+    /// Loses this share of their packets.
+    #[arg(long, value_name = "PERCENT", default_value_t = 0.0, value_parser = percent)]
+    pub loss: f64,
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim_end_matches('%').parse().ok();
+    percent
+        .filter(|percent| (0.0..=100.0).contains(percent))
+        .ok_or("expected a number from 0 to 100")
+}
+
+impl LinkFlags {
+    /// The simulated link.
+    pub fn link(&self) -> Link {
+        Link::ideal()
+            .with_delay(Duration::from_millis(self.latency) / 2)
+            .with_loss(self.loss / 100.0)
     }
 }

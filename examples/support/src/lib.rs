@@ -3,6 +3,7 @@
 mod flags;
 pub mod process;
 pub mod terminal;
+pub mod text;
 #[cfg(feature = "window")]
 pub mod window;
 
@@ -13,7 +14,7 @@ use bevy::{
     log::{Level, LogPlugin},
     prelude::*,
 };
-pub use flags::{Flags, Mode};
+pub use flags::{Flags, LinkFlags, Mode};
 use netsync::prelude::*;
 
 /// How an example presents itself.

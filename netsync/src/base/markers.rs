@@ -42,3 +42,9 @@ fn networked_added(mut world: DeferredWorld, context: HookContext) {
 #[non_exhaustive]
 #[type_path = "netsync::components"]
 pub struct InScope;
+
+/// On a client: marks an entity that the player predicts without owning it, and so without its private
+/// fields.
+#[derive(Component)]
+#[component(clone_behavior = Ignore)]
+pub(crate) struct PredictedAsViewer;

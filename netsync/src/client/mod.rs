@@ -32,6 +32,7 @@ use crate::{
         clock::NetClock,
         ids::RequestId,
         index::TableIndex,
+        lock::lock,
         pace::{Span, Ticker},
         reason::DisconnectReason,
         report,
@@ -46,8 +47,14 @@ use crate::{
         reading::{ClientDelays, Reading},
     },
     schema::{Registry, Schema},
+    transport::Link,
     wire::frame::Stamp,
-    world::{config::ClientConfig, level::Level, simulation, transform},
+    world::{
+        config::ClientConfig,
+        level::Level,
+        simulation::{self, Step},
+        transform,
+    },
 };
 
 /// How often the timelines and blocks that nothing uses are dropped.
@@ -153,6 +160,7 @@ impl Client {
             self.game_clock.is_watched = self.was_ready;
             self.game_clock.advance(clock, clock.now.saturating_sub(before));
         }
+        self.replicas.smoothing.game_speed = self.game_clock.pace.speed;
         let timelines = &mut self.replicas.smoothing.timelines;
         timelines.advance(clock);
         let shown = timelines.playhead(timelines.common()).shown;
@@ -194,13 +202,21 @@ pub(crate) fn in_servers_game_time(world: &World, local: Duration) -> Duration {
     Duration::try_from_secs_f64(local.as_secs_f64() * f64::from(ratio)).unwrap_or_default()
 }
 
+fn is_pose(world: &World, table: TableIndex) -> bool {
+    Running::<Client>::get(world)
+        .is_some_and(|client| client.replicas.smoothing.pose_table == table)
+}
+
 /// Inserts the bundle as the player's teleport of an entity that it moves.
 pub(crate) fn teleport(world: &mut World, entity: Entity, bundle: impl Bundle) {
-    if simulation::is_running(world) {
-        return prediction::spawns::teleport(world, entity, bundle);
-    }
     let mut moved = owned_samples(world);
     moved.retain(|&(owned, _)| owned == entity);
+    if simulation::is_running(world) && !moved.iter().any(|&(_, table)| is_pose(world, table)) {
+        return prediction::spawns::teleport(world, entity, bundle);
+    } else if world.resource::<Step>().is_replay() {
+        // The first run of the step has made this jump, and no replay takes it back.
+        return;
+    }
     let Some(Client { replicas, .. }) = Running::get_mut(world).filter(|_| !moved.is_empty())
     else {
         let who = "only a server, or an owner that writes its interpolated fields,";
@@ -214,6 +230,17 @@ pub(crate) fn teleport(world: &mut World, entity: Entity, bundle: impl Bundle) {
     transform::note_jump(world, entity);
     if let Ok(mut entity) = world.get_entity_mut(entity) {
         entity.insert(bundle);
+    }
+}
+
+pub(crate) fn set_simulated_link(world: &World, link: Link) {
+    match Running::<Client>::get(world).and_then(|client| client.connection.simulated_link()) {
+        Some(shared) => *lock(shared) = link,
+        None => {
+            let problem =
+                "`set_simulated_link` needs a client that has connected `with_simulated_link`";
+            report::error(world, (), format_args!("{problem}"));
+        }
     }
 }
 

@@ -150,6 +150,10 @@ impl Endpoint {
         self.links.values().any(|link| link.lanes.backlog() > 0)
     }
 
+    pub(crate) fn round_trip(&self, id: LinkId) -> Option<Duration> {
+        Some(self.links.get(&id)?.lanes.round_trip())
+    }
+
     /// The lanes of a link, unless it is closing or gone.
     pub(crate) fn link(&mut self, id: LinkId) -> Option<&mut Lanes> {
         let link = self.links.get_mut(&id)?;

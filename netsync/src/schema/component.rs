@@ -24,8 +24,8 @@ use super::{
 };
 use crate::{
     base::{
-        dirty, index::FieldIndex, limits::Bounds, malformed::Malformed, name::short_name,
-        pace::Span, time::Millis,
+        dirty, index::FieldIndex, limits::Bounds, malformed::Malformed, markers::PredictedAsViewer,
+        name::short_name, pace::Span, time::Millis,
     },
     wire::{
         Reader,
@@ -292,6 +292,9 @@ impl ComponentType {
     pub(crate) fn predicted_on(&self, world: &World, entity: Entity) -> Mask {
         match self.storage.overrides {
             Some(read) if read(world, entity).is_none_or(|own| own.from_owner) => Mask::NONE,
+            _ if self.is_private() && world.get::<PredictedAsViewer>(entity).is_some() => {
+                Mask::NONE
+            }
             _ => self.predicted,
         }
     }

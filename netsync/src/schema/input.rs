@@ -18,9 +18,9 @@ use super::{
     field::FieldType, storage::Storage,
 };
 use crate::{
-    base::{limits::Bounds, report},
+    base::{limits::Bounds, malformed::Malformed, report},
     wire::{
-        Reader,
+        Reader, confirmation,
         input::{CodedInput, InputLayout, Layouts, MAX_INPUT_BYTES},
         value::{self, EntityMap, ValueError},
     },
@@ -157,6 +157,36 @@ impl InputFields {
             }
         }
         Ok(coded)
+    }
+
+    /// Appends the values to a state of a confirmation.
+    pub(crate) fn write_state(
+        &self,
+        values: &InputValues,
+        state: &mut Vec<u8>,
+    ) -> Result<(), BadInput> {
+        for (field, value) in self.fields.iter().zip(values.iter()) {
+            let written = field.access.encode_exactly(&**value, state);
+            written.map_err(|error| BadInput::new(field, error))?;
+            confirmation::pad(state);
+        }
+        Ok(())
+    }
+
+    /// Reads what [`write_state`](Self::write_state) has written.
+    pub(crate) fn read_state(
+        &self,
+        state: &mut Reader,
+        map: EntityMap,
+    ) -> Result<InputValues, Malformed> {
+        let read = |field: &FieldType| {
+            let value = field.access.decode_exactly(state, map);
+            let value =
+                value.map_err(|error| Malformed(BadInput::new(field, error).to_string().into()))?;
+            confirmation::skip_padding(state)?;
+            Ok(value)
+        };
+        self.fields.iter().map(read).collect()
     }
 
     /// Decodes what a client has sent. `name` maps an entity for one of the fields.

@@ -4,6 +4,7 @@
 //! sides, joined by a transport in memory. Its player thus gets hooks, RPCs and scope from the same
 //! frames and the same code as any other.
 
+pub(crate) mod clients;
 pub(crate) mod end;
 pub(crate) mod rewind;
 pub(crate) mod start;

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use bevy_ecs::{prelude::*, system::SystemParam};
+use bevy_ecs::{entity::EntityHashMap, prelude::*, system::SystemParam};
 use bevy_transform::components::{GlobalTransform, Transform};
 
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
         components::{LocallyOwned, OwnedBy},
         sight::view::View,
         simulation::{
-            Predicted,
+            Predicted, PredictedByAll,
             pasts::{PastValues, Pasts, Rewindable},
         },
         transform::synced,
@@ -42,7 +42,7 @@ pub struct Rewind<'w, 's, C: Component> {
     server: Res<'w, Running<Server>>,
     client: Res<'w, Running<Client>>,
     owners: Query<'w, 's, (&'static OwnedBy, Has<LocallyOwned>)>,
-    targets: Query<'w, 's, (Entity, Has<Predicted>), With<Rewindable>>,
+    targets: Query<'w, 's, (Entity, Has<Predicted>), (With<Rewindable>, Without<PredictedByAll>)>,
     component: PhantomData<C>,
 }
 
@@ -58,6 +58,7 @@ struct Look<'a> {
     /// On a server: the viewer's owner and what that sees, and its delay of interpolation if it is remote.
     owner: Option<(Entity, &'a View)>,
     delay: Duration,
+    carriers: Option<&'a EntityHashMap<Transform>>,
 }
 
 impl<C: Component> Rewind<'_, '_, C> {
@@ -88,6 +89,7 @@ impl<C: Component> Rewind<'_, '_, C> {
                 viewer,
                 owner: None,
                 delay: Duration::ZERO,
+                carriers: None,
             });
         };
         let (schema, store) = (&*server.schema, &server.published.store);
@@ -110,6 +112,7 @@ impl<C: Component> Rewind<'_, '_, C> {
             viewer,
             owner,
             delay: views.and_then(|views| views.delay).unwrap_or_default(),
+            carriers: Some(&rewinding.carriers),
         })
     }
 
@@ -140,8 +143,8 @@ impl<C: Component> Rewind<'_, '_, C> {
         let ty = &look.schema.components[look.table];
         match look.pasts.get(target, look.table)?.at(look.time, ty)? {
             PastValues::Place(place) => {
-                let delay = look.delay;
-                cast(place.local(delay)).or_else(|| cast(GlobalTransform::from(place.world(delay))))
+                let shift = place.shift(look.delay, look.carriers);
+                cast(place.local(shift)).or_else(|| cast(GlobalTransform::from(place.world(shift))))
             }
             PastValues::Fields(past) => {
                 let main = look.store.tables[look.table].main;

@@ -1,10 +1,14 @@
 //! Simulates a bad network: delay, jitter, loss, duplicates and limited bandwidth.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use super::{Transport, TransportEvent};
 use crate::base::{
-    bandwidth::Bandwidth, ids::PeerId, pace::FLUSH_INTERVAL, reason::DisconnectReason,
+    bandwidth::Bandwidth, ids::PeerId, lock::lock, pace::FLUSH_INTERVAL, reason::DisconnectReason,
 };
 
 /// What a simulated network does to packets, in each direction alike.
@@ -128,7 +132,6 @@ impl Pipe {
     }
 
     /// Changes the link for later packets. Those in flight arrive as they would have.
-    #[cfg(feature = "testing")]
     pub(crate) fn set_link(&mut self, link: Link, number: u64) {
         *self = Self {
             sent: self.sent,
@@ -184,8 +187,12 @@ impl Pipe {
     }
 }
 
+/// A link that the game can change while a transport is behind it.
+pub(crate) type SharedLink = Arc<Mutex<Link>>;
+
 /// A client's transport behind a [`Link`].
 pub(crate) struct Simulated {
+    link: SharedLink,
     inner: Box<dyn Transport>,
     now: Duration,
     server: PeerId,
@@ -198,10 +205,9 @@ pub(crate) struct Simulated {
 }
 
 impl Simulated {
-    pub(crate) fn new(inner: Box<dyn Transport>, link: Link) -> Self {
-        let up = Pipe::new(link, 0);
-        let down = Pipe::new(link, 1);
-        Self { inner, now: Duration::ZERO, server: PeerId(0), up, down, closed: None }
+    pub(crate) fn new(inner: Box<dyn Transport>, link: SharedLink) -> Self {
+        let [up, down] = [0, 1].map(|number| Pipe::new(*lock(&link), number));
+        Self { link, inner, now: Duration::ZERO, server: PeerId(0), up, down, closed: None }
     }
 
     /// Hands the real transport the packets that have crossed the link by `until`.
@@ -215,6 +221,11 @@ impl Simulated {
 impl Transport for Simulated {
     fn poll(&mut self, elapsed: Duration, report: &mut dyn FnMut(TransportEvent<'_>)) {
         self.now += elapsed;
+        let link = *lock(&self.link);
+        if link != self.up.link {
+            self.up.set_link(link, 0);
+            self.down.set_link(link, 1);
+        }
         self.inner.poll(elapsed, &mut |event| match event {
             TransportEvent::Packet(_, packet) => self.down.send(self.now, packet),
             TransportEvent::Closed(_, reason) => self.closed = Some(reason),

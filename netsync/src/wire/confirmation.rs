@@ -1,7 +1,8 @@
 //! The exact state of all that one client predicts, after one step.
 //!
 //! The *state* of an entity is a row of *words* of four bytes: a [`StateHead`], and then the value of
-//! each predicted field, padded to whole words. A confirmation holds the words that have changed since
+//! each predicted field, padded to whole words. For a client that doesn't own the entity, the held fields
+//! of its inputs follow in the same way. A confirmation holds the words that have changed since
 //! the one that the client has acknowledged.
 
 use bevy_ecs::entity::Entity;
@@ -21,7 +22,7 @@ use crate::base::{
 
 const WORD: usize = 4;
 /// No step has a higher number, so that sums of steps can't overflow.
-const LAST_STEP: u64 = 1 << 52;
+pub(crate) const LAST_STEP: u64 = 1 << 52;
 
 const OUT_OF_RANGE: Malformed = Malformed::new("a confirmation is out of range");
 
@@ -226,6 +227,8 @@ pub(crate) struct Counts {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct StateHead {
     pub(crate) entity: Entity,
+    /// Whether the client owns the entity, and so gives its inputs.
+    pub(crate) is_owner: bool,
     pub(crate) counts: Counts,
     /// Counts the changes of its inputs that have come too late for their step.
     pub(crate) late_inputs: u8,
@@ -240,7 +243,12 @@ impl StateHead {
     pub(crate) fn write(&self, state: &mut Vec<u8>) {
         state.extend(self.counts.key.to_le_bytes());
         state.extend(self.counts.spawns.to_le_bytes());
-        state.extend([self.counts.jumps, self.late_inputs, self.input_changes]);
+        state.extend([
+            self.counts.jumps,
+            self.late_inputs,
+            self.input_changes,
+            self.is_owner.into(),
+        ]);
         state.entity(self.entity);
         write_indices(self.inputs.iter().map(|input| input.0), state);
         write_indices(self.tables.iter().map(|table| table.0), state);
@@ -258,6 +266,7 @@ impl StateHead {
             counts: Counts { key, spawns, jumps: reader.byte()? },
             late_inputs: reader.byte()?,
             input_changes: reader.byte()?,
+            is_owner: reader.byte()? != 0,
             entity: reader.entity()?,
             inputs: read_indices(reader)?.into_iter().map(InputIndex).collect(),
             tables: read_indices(reader)?.into_iter().map(TableIndex).collect(),
@@ -341,6 +350,7 @@ mod tests {
 
         let head = StateHead {
             entity: Entity::PLACEHOLDER,
+            is_owner: true,
             counts: Counts { key: 0x0102_0304, spawns: 5, jumps: 6 },
             late_inputs: 7,
             input_changes: 8,

@@ -1,25 +1,11 @@
 //! The components and resources that say who the clients are, and what each of them owns.
 
-use bevy_ecs::{prelude::*, system::SystemParam};
+use bevy_ecs::prelude::*;
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 use netsync_derive::NetSync;
 
 use super::sight::view::View;
 use crate::base::{ids::ClientId, markers::Networked, stripped};
-
-/// On the server: looks up client entities, including those of clients that are
-/// [`Away`](crate::Away).
-#[derive(SystemParam)]
-pub struct Clients<'w, 's> {
-    clients: Query<'w, 's, (Entity, &'static ClientId), With<View>>,
-}
-
-impl Clients<'_, '_> {
-    /// The entity of the client with this id, unless it has left.
-    pub fn by_id(&self, id: ClientId) -> Option<Entity> {
-        self.clients.iter().find(|&(_, &client_id)| client_id == id).map(|(client, _)| client)
-    }
-}
 
 /// On the server: the entity of the client that owns this entity.
 ///

@@ -7,7 +7,7 @@ use super::dialler::Dialler;
 use crate::transport::udp::{Address, ConnectToken, PrivateKey, ServerKey, Trust, UdpOptions};
 use crate::{
     base::ids::ResumeSecret,
-    transport::{Link, Transport},
+    transport::{Link, Transport, simulator::SharedLink},
     wire::sign_in::SignIn,
 };
 
@@ -110,7 +110,7 @@ impl<A: Into<Address>> From<A> for ServerConfig {
 pub struct ClientConfig {
     pub(crate) dialler: Dialler,
     pub(crate) hold_snapshot: bool,
-    pub(crate) simulated_link: Option<Link>,
+    pub(crate) simulated_link: Option<SharedLink>,
     /// The sign-in, or the reason why it could not be encoded.
     pub(crate) sign_in: Option<Result<SignIn, String>>,
     pub(crate) resume: Option<ResumeSecret>,
@@ -205,6 +205,7 @@ impl ClientConfig {
 
     /// Adds the delay, loss and other faults of `link` to those of the real connection, so that you
     /// can try a game on a bad network.
+    /// [`set_simulated_link`](crate::NetSyncCommandsExt::set_simulated_link) changes it later.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -213,7 +214,7 @@ impl ClientConfig {
     /// let config = ClientConfig::new("localhost:5000").with_simulated_link(bad);
     /// ```
     pub fn with_simulated_link(mut self, link: Link) -> Self {
-        self.simulated_link = Some(link);
+        self.simulated_link = Some(SharedLink::new(link.into()));
         self
     }
 }

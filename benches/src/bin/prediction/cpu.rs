@@ -1,12 +1,10 @@
 //! What prediction costs a server and a client.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use bevy::prelude::*;
 use netsync::{prelude::*, testing::*, transport::Transport};
+use netsync_benches::{Stopwatch, percentile, start, stop, take_laps, time_the_steps};
 
 use crate::{
     Report, game,
@@ -16,31 +14,6 @@ use crate::{
 const FRAME: Duration = Duration::from_nanos(1_000_000_000 / 60);
 const PLAYERS: u64 = 64;
 const ROUNDS: usize = 7;
-
-/// Adds up the time between two points of a machine's frames.
-#[derive(Resource, Default)]
-struct Stopwatch {
-    started_at: Option<Instant>,
-    laps: Vec<Duration>,
-}
-
-fn start(mut watch: ResMut<Stopwatch>) {
-    watch.started_at = Some(Instant::now());
-}
-
-fn stop(mut watch: ResMut<Stopwatch>) {
-    let lap = watch.started_at.take().map(|started_at| started_at.elapsed());
-    watch.laps.extend(lap);
-}
-
-fn take_laps(world: &mut World) -> Vec<Duration> {
-    std::mem::take(&mut world.resource_mut::<Stopwatch>().laps)
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
 
 /// A game whose players each see only their own avatar, so that its cost grows with their number.
 fn crowd(predicts: bool) -> impl Fn(&mut App) + Copy {
@@ -114,7 +87,7 @@ pub(crate) fn server(report: &mut Report) {
             alone.push(micros);
         }
     }
-    let [with, without] = alone.map(median);
+    let [with, without] = alone.map(|micros| percentile(micros, 0.5));
     let name = format!("{PLAYERS} players on `wan`");
     report.note(&name, "server in all, µs a player and tick", with);
     report.at_most(&name, "of that for prediction", with - without, 5.0);
@@ -124,14 +97,7 @@ pub(crate) fn server(report: &mut Report) {
 /// Times a client's frames that replay, among `others` entities that it doesn't predict.
 pub(crate) fn client(others: usize, report: &mut Report) {
     let mut net = TestNet::new(|app: &mut App| {
-        app.add_plugins(game::plugin)
-            .init_resource::<Stopwatch>()
-            .add_systems(Update, game::restless_hand);
-        app.add_systems(PostUpdate, start.before(NetSyncSystems::Simulate));
-        app.add_systems(
-            PostUpdate,
-            stop.after(NetSyncSystems::Simulate).before(NetSyncSystems::Publish),
-        );
+        app.add_plugins((game::plugin, time_the_steps)).add_systems(Update, game::restless_hand);
     });
     net.set_frame_time(FRAME);
     let player = net.add_client();
@@ -158,7 +124,7 @@ pub(crate) fn client(others: usize, report: &mut Report) {
     report.at_most(
         &format!("{others} other entities"),
         "client, µs for 12 steps",
-        median(micros),
+        percentile(micros, 0.5),
         100.0,
     );
 }

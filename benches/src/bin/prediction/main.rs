@@ -8,6 +8,7 @@ mod tape;
 use std::{process::ExitCode, time::Duration};
 
 use clap::Parser;
+use netsync_benches::Report;
 
 use crate::accuracy::Case;
 
@@ -20,32 +21,6 @@ struct Args {
     /// Measure only the time that it takes.
     #[arg(long)]
     cpu: bool,
-}
-
-/// Prints each figure with its verdict.
-#[derive(Default)]
-struct Report {
-    missed: usize,
-}
-
-impl Report {
-    fn note(&self, case: &str, figure: &str, value: f64) {
-        println!("{case:48} {figure:38} {value:8.2}");
-    }
-
-    fn at_most(&mut self, case: &str, figure: &str, value: f64, target: f64) {
-        self.judge(case, figure, value, &format!("<= {target}"), value <= target);
-    }
-
-    fn at_least(&mut self, case: &str, figure: &str, value: f64, target: f64) {
-        self.judge(case, figure, value, &format!(">= {target}"), value >= target);
-    }
-
-    fn judge(&mut self, case: &str, figure: &str, value: f64, target: &str, is_met: bool) {
-        self.missed += usize::from(!is_met);
-        let verdict = if is_met { "met" } else { "MISSED" };
-        println!("{case:48} {figure:38} {value:8.2}  {target:8} {verdict}");
-    }
 }
 
 fn measure_accuracy(minutes: u32, report: &mut Report) {
@@ -84,6 +59,5 @@ fn main() -> ExitCode {
     for others in [0, 10_000] {
         cpu::client(others, &mut report);
     }
-    println!("{} targets are missed", report.missed);
-    ExitCode::from(u8::from(report.missed > 0))
+    report.finish()
 }

@@ -31,7 +31,7 @@ use crate::{
         lanes::Lanes,
     },
     schema::Schema,
-    transport::simulator::Simulated,
+    transport::simulator::{SharedLink, Simulated},
     wire::message::{Continuation, Farewell, Hello, Message, PROTOCOL, ResumeOffer, ToServer},
     world::config::ClientConfig,
 };
@@ -107,6 +107,10 @@ impl Connection {
 
     pub(super) fn endpoint_mut(&mut self) -> &mut Endpoint {
         &mut self.endpoint
+    }
+
+    pub(super) fn simulated_link(&self) -> Option<&SharedLink> {
+        self.config.simulated_link.as_ref()
     }
 
     /// The traffic of the whole session.
@@ -381,7 +385,7 @@ fn dial(
 ) -> Result<Endpoint, DisconnectReason> {
     let mut endpoint = Endpoint::new(Side::Client, settings);
     let mut transport = config.dialler.dial()?;
-    if let Some(link) = config.simulated_link {
+    if let Some(link) = config.simulated_link.clone() {
         transport = Box::new(Simulated::new(transport, link));
     }
     endpoint.add(transport, medium);

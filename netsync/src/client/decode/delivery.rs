@@ -128,7 +128,7 @@ impl Decoder<'_> {
         let mut shown = None;
         if update.new_writer && !update.has_jumped {
             shown = match (is_sampled_here, smoothing.source(key)) {
-                (true, Some(_)) => smoothing.last_shown(key, ty),
+                (true, Some(_)) => smoothing.last_shown(self.world, key, ty),
                 (false, None) if !*on_host => ty.read_interpolated(self.world, replica.local),
                 _ => None,
             };

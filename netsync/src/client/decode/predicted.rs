@@ -68,6 +68,23 @@ impl Decoder<'_> {
         }
     }
 
+    /// Has the lanes decide on the private fields of a replica that the player goes on predicting.
+    pub(crate) fn stop_predicting_private_fields(&mut self, local: Entity) {
+        let Some(server) = self.replicas.ids.server_id(local).filter(|_| self.game_has(local))
+        else {
+            return;
+        };
+        let schema = self.replicas.schema.clone();
+        for (table, _) in schema.predicted().filter(|(_, ty)| ty.is_private()) {
+            let main = self.replicas.store.tables[table].main;
+            if self.replicas.store.row(local, main).is_some() {
+                self.insertions.push(Insertion { replica: Replica { server, local }, table: main });
+            } else if main == table {
+                self.removals.push(ComponentKey { entity: local, table });
+            }
+        }
+    }
+
     /// Has the lanes decide on all of a replica again. What was shown ahead fades into its playback.
     pub(crate) fn stop_predicting(&mut self, local: Entity) {
         self.replicas.stop_predicting(local, &mut self.effects.hooks);

@@ -14,7 +14,7 @@ const SPARE_STEPS: u32 = 2;
 
 #[derive(Default)]
 pub(super) struct StepClock {
-    /// This is `None` while the client predicts nothing.
+    /// This is `None` while the client runs no steps.
     pub(super) game_time: Option<Duration>,
     /// The earliest step whose input may still be in time if it is sent now.
     pub(super) first_timely: u64,

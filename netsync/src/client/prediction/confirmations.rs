@@ -57,6 +57,8 @@ pub(super) struct Confirmations {
     /// Whether the grants have yet to be matched with local entities, and then compared with those.
     pub(super) is_unmatched: bool,
     pub(super) is_unchecked: bool,
+    /// Whether another player's input has changed since the last comparison.
+    pub(super) has_new_inputs: bool,
     pub(super) owes_acknowledgement: bool,
 }
 

@@ -3,23 +3,27 @@
 use bevy_ecs::{entity::EntityHashMap, prelude::*, world::CommandQueue};
 use smallvec::SmallVec;
 
-use super::{Life, PredictedEntity, history::Confirmed, inputs::InputLog};
+use super::{Life, PredictedEntity, Prediction, history::Confirmed, inputs::InputLog};
 use crate::{
     base::{
-        filters::including_disabled, index::InputIndex, malformed::Malformed, markers::InScope,
-        running::Running, session::Current,
+        filters::including_disabled,
+        index::InputIndex,
+        malformed::Malformed,
+        markers::{InScope, PredictedAsViewer},
+        running::Running,
+        session::Current,
     },
     client::{
         Client,
         decode::apply,
         replicas::{ComponentKey, Presence, disabling, queue_on_entity, queue_removal},
     },
-    schema::Schema,
+    schema::{Schema, access::typed},
     wire::confirmation::Handle,
     world::{
         level::LevelKey,
         simulation::{Predicted, spawning::Tally},
-        transform,
+        transform::{self, velocity},
     },
 };
 
@@ -45,16 +49,21 @@ pub(in crate::client) fn follow(world: &mut World, current: Current) -> Result<(
         client.drop_departed(world, &mut queue);
         let released = client.match_grants(world, &mut queue)?;
         client.strip_strays(world, &mut queue);
-        Ok::<_, Malformed>(released)
+        Ok::<_, Malformed>((released, std::mem::take(&mut client.prediction.disowned)))
     });
     queue.apply(world);
     match released.transpose()? {
-        Some(released) if !released.is_empty() => apply::step(world, current, |decoder| {
-            for entity in released {
-                decoder.stop_predicting(entity);
-            }
-            Ok(())
-        }),
+        Some((released, disowned)) if !(released.is_empty() && disowned.is_empty()) => {
+            apply::step(world, current, |decoder| {
+                for entity in disowned {
+                    decoder.stop_predicting_private_fields(entity);
+                }
+                for entity in released {
+                    decoder.stop_predicting(entity);
+                }
+                Ok(())
+            })
+        }
         _ => Ok(()),
     }
 }
@@ -165,13 +174,18 @@ impl Client {
                     matches.get(&server).map(|&(_, local)| local).or_else(|| ids.local(server));
                 Some(local.unwrap_or(Entity::PLACEHOLDER))
             };
-            let confirmed = Confirmed::decode(
-                &self.prediction.confirmations.grants[&handle],
-                &self.schema,
-                map,
-            )?;
-            if let Some(entity) = self.prediction.entities.get_mut(&local) {
-                entity.confirmed = Some(confirmed);
+            let Prediction { confirmations, entities, .. } = &mut self.prediction;
+            let Some(entity) = entities.get_mut(&local) else { continue };
+            let grant = &confirmations.grants[&handle];
+            let mut values = grant.values();
+            let confirmed = Confirmed::decode(&grant.head, &mut values, &self.schema, map)?;
+            if let Some([pose]) = confirmed.values(self.replicas.smoothing.pose_table) {
+                velocity::note_confirmed(world, local, Some(typed(&**pose)));
+            }
+            entity.confirmed = Some(confirmed);
+            if !grant.head.is_owner {
+                confirmations.has_new_inputs |=
+                    entity.take_others_inputs(&grant.head, &mut values, &self.schema, map)?;
             }
         }
         Ok(self.release_unmatched(world, queue))
@@ -180,12 +194,13 @@ impl Client {
     /// Starts to predict the entity under this handle, unless the player does so already.
     fn keep_grant(
         &mut self,
-        world: &World,
+        world: &mut World,
         handle: Handle,
         local: Entity,
         queue: &mut CommandQueue,
     ) {
         let head = &self.prediction.confirmations.grants[&handle].head;
+        let is_known = self.prediction.entities.contains_key(&local);
         let entity = self.prediction.entities.entry(local).or_insert_with(|| {
             self.replicas.start_predicting(local);
             for (table, ty) in self.schema.predicted() {
@@ -196,14 +211,29 @@ impl Client {
             PredictedEntity::new(None)
         });
         let input_changes = std::mem::replace(&mut entity.input_changes, head.input_changes);
+        let was_owner = std::mem::replace(&mut entity.is_owner, head.is_owner);
+        let has_same_inputs = if head.is_owner {
+            was_owner && input_changes == head.input_changes
+        } else {
+            !was_owner && entity.others_inputs.iter().map(|(input, _)| input).eq(&head.inputs)
+        };
         if entity.handle.replace(handle) != Some(handle) {
             (entity.server, entity.has_ended, entity.late_inputs) =
                 (Some(head.entity), false, head.late_inputs);
-        } else if input_changes == head.input_changes {
+        } else if has_same_inputs {
             return;
         }
+        if head.is_owner {
+            entity.others_inputs.clear();
+            queue_on_entity(queue, local, |mut entity| _ = entity.remove::<PredictedAsViewer>());
+        } else {
+            queue_on_entity(queue, local, |mut entity| _ = entity.insert_if_new(PredictedAsViewer));
+        }
+        if was_owner && !head.is_owner && is_known {
+            self.prediction.disowned.push(local);
+        }
         let next_step = self.prediction.last_step.max(self.prediction.confirmations.step) + 1;
-        entity.inputs.retain(|log| head.inputs.contains(&log.input));
+        entity.inputs.retain(|log| head.is_owner && head.inputs.contains(&log.input));
         for (input, ty) in self.schema.inputs.iter_enumerated() {
             if !head.inputs.contains(&input) {
                 queue_removal(queue, local, ty.id);
@@ -211,7 +241,13 @@ impl Client {
                 // The server may have begun it anew.
                 log.changed_at = next_step;
             } else {
-                entity.inputs.push(InputLog::new(input, ty, next_step));
+                if head.is_owner {
+                    entity.inputs.push(InputLog::new(input, ty, next_step));
+                }
+                if !was_owner {
+                    // It may still have the last owner's values.
+                    ty.held.write(world, local, &ty.held.defaults);
+                }
                 let insert = ty.insert.clone();
                 queue_on_entity(queue, local, move |mut entity| insert(&mut entity));
             }
@@ -274,8 +310,9 @@ fn queue_stripping(schema: &Schema, entity: Entity, queue: &mut CommandQueue) {
         queue_removal(queue, entity, ty.id);
     }
     queue_on_entity(queue, entity, |mut entity| {
-        entity.remove::<(Predicted, Tally)>();
+        entity.remove::<(Predicted, PredictedAsViewer, Tally)>();
     });
+    queue.push(move |world: &mut World| velocity::note_confirmed(world, entity, None));
 }
 
 /// The replicas that look predicted and are not.

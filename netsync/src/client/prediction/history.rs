@@ -6,7 +6,7 @@ use bevy_ecs::{prelude::*, world::CommandQueue};
 use bevy_transform::components::Transform;
 use smallvec::SmallVec;
 
-use super::{Prediction, confirmations::Grant};
+use super::Prediction;
 use crate::{
     base::{
         index::{FieldIndex, TableIndex},
@@ -20,7 +20,8 @@ use crate::{
         description::Values,
     },
     wire::{
-        confirmation::{self, Counts},
+        Reader,
+        confirmation::{self, Counts, StateHead},
         value::EntityMap,
     },
     world::simulation::{
@@ -81,26 +82,26 @@ impl Confirmed {
     }
 
     pub(super) fn decode(
-        grant: &Grant,
+        head: &StateHead,
+        reader: &mut Reader,
         schema: &Schema,
         map: EntityMap,
     ) -> Result<Self, Malformed> {
-        let mut reader = grant.values();
         let mut tables = SmallVec::new();
-        for &table in &grant.head.tables {
+        for &table in &head.tables {
             let ty = &schema.components[table];
             let mut values = SmallVec::new();
             for field in ty.predicted.iter() {
-                let value = ty.fields[field].access.decode_exactly(&mut reader, map);
+                let value = ty.fields[field].access.decode_exactly(reader, map);
                 values.push(value.map_err(|error| ty.unreadable(field, error))?);
-                confirmation::skip_padding(&mut reader)?;
+                confirmation::skip_padding(reader)?;
             }
             tables.push((table, values));
         }
-        Ok(Self { counts: grant.head.counts, tables })
+        Ok(Self { counts: head.counts, tables })
     }
 
-    fn values(&self, table: TableIndex) -> Option<&[Boxed]> {
+    pub(super) fn values(&self, table: TableIndex) -> Option<&[Boxed]> {
         self.tables.iter().find(|(other, _)| *other == table).map(|(_, values)| &values[..])
     }
 
@@ -183,7 +184,7 @@ impl Confirmed {
         }
     }
 
-    /// All synced fields of a component, unless the lanes have yet to bring one that is not predicted.
+    /// All synced fields of a component, unless the lanes have yet to bring a public one that is not predicted.
     fn all_values(
         &self,
         replicas: &Replicas,
@@ -194,12 +195,13 @@ impl Confirmed {
         for table in replicas.store.halves(main) {
             let ty = &replicas.schema.components[table];
             let mut confirmed = self.values(table).unwrap_or_default().iter();
+            let row = replicas.store.row(entity, table);
             for (index, field) in ty.fields.iter_enumerated() {
-                let value = if ty.predicted.contains(index) {
-                    field.access.boxed(&**confirmed.next()?)
-                } else {
-                    replicas.store.tables[table].columns[index]
-                        .boxed(replicas.store.row(entity, table)?)
+                let confirmed = ty.predicted.contains(index).then(|| confirmed.next()).flatten();
+                let value = match (confirmed, row) {
+                    (Some(value), _) => field.access.boxed(&**value),
+                    (None, Some(row)) => replicas.store.tables[table].columns[index].boxed(row),
+                    (None, None) => field.initial.as_ref()?(),
                 };
                 by_declaration.insert(field.declared, value);
             }

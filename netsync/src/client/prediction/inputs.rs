@@ -4,14 +4,19 @@ use std::collections::VecDeque;
 
 use bevy_ecs::prelude::*;
 
-use super::Prediction;
+use super::{PredictedEntity, Prediction};
 use crate::{
-    base::{index::InputIndex, limits::MAX_PIECE},
+    base::{index::InputIndex, limits::MAX_PIECE, malformed::Malformed},
     client::{Client, replicas::Ids},
-    schema::input::{InputFields, InputType, InputValues},
+    schema::{
+        Schema,
+        input::{InputFields, InputType, InputValues},
+    },
     wire::{
-        confirmation::Handle,
+        Reader,
+        confirmation::{Handle, StateHead},
         input::{Aged, InputEntry, Inputs, LowBits, MAX_STEPS},
+        value::EntityMap,
     },
     world::simulation::latch::Latch,
 };
@@ -130,6 +135,28 @@ impl InputLog {
     }
 }
 
+impl PredictedEntity {
+    /// Reads the inputs of an entity that the player doesn't own. Returns whether they have changed.
+    pub(super) fn take_others_inputs(
+        &mut self,
+        head: &StateHead,
+        state: &mut Reader,
+        schema: &Schema,
+        map: EntityMap,
+    ) -> Result<bool, Malformed> {
+        let old = std::mem::take(&mut self.others_inputs);
+        let mut has_changed = old.len() != head.inputs.len();
+        for (at, &input) in head.inputs.iter().enumerate() {
+            let held = &schema.inputs[input].held;
+            let values = held.read_state(state, map)?;
+            has_changed |=
+                old.get(at).is_none_or(|(other, old)| *other != input || !held.same(old, &values));
+            self.others_inputs.push((input, values));
+        }
+        Ok(has_changed)
+    }
+}
+
 impl Prediction {
     /// The first step for which the server may have nothing.
     pub(super) fn first_unheard(&self) -> u64 {
@@ -149,9 +176,7 @@ impl Prediction {
 
     /// Whether a step has run that should be sent at once.
     pub(in crate::client) fn has_urgent_inputs(&self) -> bool {
-        self.last_sent < self.last_step
-            && self.clock.game_time.is_some()
-            && self.unheard().next().is_some()
+        self.last_sent < self.last_step && self.is_stepping() && self.unheard().next().is_some()
     }
 }
 
@@ -160,7 +185,7 @@ impl Client {
     pub(in crate::client) fn send_inputs(&mut self) {
         let prediction = &mut self.prediction;
         let Some(confirmed) = prediction.confirmations.head else { return };
-        let is_stepping = prediction.clock.game_time.is_some() && !prediction.steps.is_empty();
+        let is_stepping = prediction.is_stepping() && !prediction.steps.is_empty();
         if !std::mem::take(&mut prediction.confirmations.owes_acknowledgement) && !is_stepping {
             return;
         }

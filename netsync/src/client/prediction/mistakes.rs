@@ -7,7 +7,7 @@ use bevy_ecs::prelude::*;
 use typed_index_collections::TiVec;
 
 use crate::{
-    base::{index::TableIndex, running::Running, side::Side},
+    base::{index::TableIndex, markers::PredictedAsViewer, running::Running, side::Side},
     client::{Client, replicas::ComponentKey},
     schema::{access::Boxed, storage::Scanner},
 };
@@ -77,7 +77,9 @@ pub(super) fn end(world: &mut World) {
                 if replicas.owner_writes.is_granted(key) {
                     allowed = allowed.or(ty.roles.from_owner);
                 }
-                let fix = if replicas.predicted.contains(entity) {
+                let fix = if ty.is_private() && world.get::<PredictedAsViewer>(entity).is_some() {
+                    "make it public and `predict`"
+                } else if replicas.predicted.contains(entity) {
                     "mark it `predict`"
                 } else {
                     "add `With<Predicted>` to the query"

@@ -3,7 +3,7 @@
 //! The server's [`confirmations`] name the entities that the player is to predict, which [`grants`]
 //! follows. In each frame the player [`replay`]s from the latest confirmation if its [`history`] differs
 //! from that, and then runs the new [`steps`] that its [`clock`] has reached. That clock runs ahead by
-//! the [`lead`] which gets its [`inputs`] to the server in time.
+//! the [`lead`] which gets its [`inputs`] to the server in time, and [`pace`] sets it in each frame.
 
 mod clock;
 mod confirmations;
@@ -12,6 +12,7 @@ mod history;
 mod inputs;
 mod lead;
 mod mistakes;
+mod pace;
 mod replay;
 pub(crate) mod spawns;
 mod steps;
@@ -36,13 +37,16 @@ use self::{
 };
 use super::{Client, replicas::Replicas};
 use crate::{
-    base::{clock::NetClock, markers::InScope, running::Running, session::Current, time::Tick},
-    schema::hook::FieldKey,
+    base::{
+        clock::NetClock, index::InputIndex, markers::InScope, running::Running, session::Current,
+        time::Tick,
+    },
+    schema::{hook::FieldKey, input::InputValues},
     wire::confirmation::Handle,
     world::{
         components::LocallyOwned,
         simulation::{
-            Predicted, Step,
+            OnEveryClient, Predicted, PredictedByAll, Step,
             pasts::{Pasts, Rewindable},
             roll_back::Saved,
         },
@@ -73,7 +77,11 @@ struct PredictedEntity {
     life: Life,
     /// Whether the server has said that it is despawned.
     has_ended: bool,
+    /// Whether the player owns it. If so, it gives these inputs.
+    is_owner: bool,
     inputs: Vec<InputLog>,
+    /// If not, these are the held values that the server has last used.
+    others_inputs: Vec<(InputIndex, InputValues)>,
     /// The server's count of its late inputs, as of the last confirmation.
     late_inputs: u8,
     /// Its count of the changes of which inputs the entity has, likewise.
@@ -93,7 +101,9 @@ impl PredictedEntity {
             birth: None,
             life: Life::Alive,
             has_ended: false,
+            is_owner: true,
             inputs: Vec::new(),
+            others_inputs: Vec::new(),
             late_inputs: 0,
             input_changes: 0,
             history: BTreeMap::new(),
@@ -134,6 +144,9 @@ pub(crate) struct Prediction {
     entities: BTreeMap<Entity, PredictedEntity>,
     lead: Lead,
     clock: StepClock,
+    /// Whether the client runs steps while it predicts nothing, and whether it did so in the last frame.
+    steps_always: bool,
+    is_idle: bool,
     /// The latest step that has been run, and the latest whose inputs have been sent.
     last_step: u64,
     last_sent: u64,
@@ -143,8 +156,13 @@ pub(crate) struct Prediction {
     pub(crate) pasts: Pasts,
     pub(crate) view: Option<Duration>,
     rewindable: QueryState<Entity, (With<Rewindable>, With<InScope>, Without<Predicted>)>,
-    owned_on_host: QueryState<Entity, (With<Predicted>, With<LocallyOwned>, With<InScope>)>,
+    on_host: QueryState<
+        Entity,
+        (With<Predicted>, Or<(With<LocallyOwned>, With<PredictedByAll>)>, With<InScope>),
+    >,
     strays: Strays,
+    /// The entities that the player has just ceased to own, and still predicts.
+    disowned: Vec<Entity>,
     /// Only a debug build has this, from its first step on.
     stray_writes: Option<StrayWrites>,
     /// The fields that this frame's replay has changed.
@@ -161,14 +179,17 @@ impl Prediction {
             entities: BTreeMap::new(),
             lead: Lead::default(),
             clock: StepClock::default(),
+            steps_always: world.contains_resource::<OnEveryClient>(),
+            is_idle: false,
             last_step: 0,
             last_sent: 0,
             steps: VecDeque::new(),
             pasts: Pasts::default(),
             view: None,
             rewindable: world.query_filtered(),
-            owned_on_host: world.query_filtered(),
+            on_host: world.query_filtered(),
             strays: Strays::new(world),
+            disowned: Vec::new(),
             stray_writes: None,
             corrected: HashSet::default(),
             forces_replays: false,
@@ -216,6 +237,22 @@ impl Prediction {
         self.strays.give_back(world, &replicas.schema);
     }
 
+    /// Whether steps run whose inputs the server waits for.
+    fn is_stepping(&self) -> bool {
+        self.clock.game_time.is_some() && !self.is_idle
+    }
+
+    /// The earliest step that a replay may have to start from.
+    fn base_step(&self, horizon: u64) -> u64 {
+        if self.is_idle { self.last_step.saturating_sub(horizon) } else { self.confirmations.step }
+    }
+
+    /// Goes on as if this step had just been run, and none before it.
+    fn restart_from(&mut self, step: u64) {
+        self.last_step = step;
+        self.steps.clear();
+    }
+
     fn record(&self, step: u64) -> Option<&StepRecord> {
         self.steps.get(step.checked_sub(self.steps.front()?.number)?.try_into().ok()?)
     }
@@ -230,7 +267,9 @@ pub(crate) fn simulate(world: &mut World) {
             return;
         }
         Running::<Client>::with(world, Client::follow_hosts_entities);
-    } else if client.prediction.confirmations.head.is_some() {
+    } else if client.prediction.confirmations.head.is_some()
+        || (client.prediction.steps_always && client.prediction.entities.is_empty())
+    {
         steps::run(world, current);
     } else if !client.prediction.entities.is_empty() {
         Running::<Client>::with(world, |client, world| client.collect_inputs(world, true));
@@ -249,7 +288,7 @@ pub(crate) fn simulate(world: &mut World) {
 impl Client {
     /// A host has no history, so its player only gets its hooks early.
     fn follow_hosts_entities(&mut self, world: &mut World) {
-        let owned: Vec<_> = self.prediction.owned_on_host.iter(world).collect();
+        let owned: Vec<_> = self.prediction.on_host.iter(world).collect();
         let tick = Tick(world.resource::<NetClock>().tick());
         self.replicas.predict_on_host(&owned, tick, self.frame.tick);
     }

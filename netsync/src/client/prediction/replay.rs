@@ -53,7 +53,7 @@ pub(super) struct Before {
 /// Replays if the latest confirmation calls for it. If the player has fallen behind the confirmed step,
 /// this only goes there, and returns how things stood for when it has caught up.
 pub(super) fn run(world: &mut World, current: Current) -> Option<Vec<Before>> {
-    let client = Running::<Client>::get_mut(world)?;
+    let client = Running::<Client>::get_mut(world).filter(|client| !client.prediction.is_idle)?;
     if !std::mem::take(&mut client.prediction.confirmations.is_unchecked) {
         return None;
     }
@@ -144,6 +144,7 @@ impl Client {
         // No confirmation follows one without grants, so that has to end the spawns that are left.
         let mut entities = self.prediction.entities.values();
         verdict.has_gap = std::mem::take(&mut self.replicas.predicted.is_out_of_step)
+            | std::mem::take(&mut self.prediction.confirmations.has_new_inputs)
             || (self.prediction.confirmations.grants.is_empty()
                 && entities.any(|entity| {
                     entity.server.is_none() && !matches!(entity.life, Life::Gone(_))
@@ -247,8 +248,7 @@ impl Client {
             saved.push((None, record.resources.clone()));
         }
         if prediction.last_step < step {
-            prediction.last_step = step;
-            prediction.steps.clear();
+            prediction.restart_from(step);
         }
         (later, saved)
     }

@@ -57,7 +57,12 @@ pub(crate) fn spawn<B: Bundle>(world: &mut World, spawner: Entity, bundle: B) {
     if predicted.is_some_and(|predicted| predicted.life != Life::Alive) {
         return spawning::report_despawned(world, spawner);
     }
+    let is_owner = predicted.is_some_and(|predicted| predicted.is_owner);
     let counts = spawning::count_spawn(world, spawner);
+    if !is_owner {
+        // The new entity is another player's, so it comes from the server.
+        return;
+    }
     let spawn = Spawn {
         key: counts.key,
         step: world.resource::<Step>().number(),

@@ -6,19 +6,16 @@ use bevy_ecs::{change_detection::Tick as ChangeTick, prelude::*, world::CommandQ
 use bevy_time::{Real, Time};
 use bevy_transform::components::Transform;
 
-use super::{Life, StepRecord, Totals, clock::Frame, history::State, mistakes, replay};
+use super::{Life, StepRecord, history::State, mistakes, replay};
 use crate::{
     base::{clock::NetClock, running::Running, session::Current},
-    client::{Client, replicas::riders},
+    client::{self, Client, replicas::riders},
     world::{
         simulation::{self, StepRun, roll_back::RollBacks},
-        steps::{Key, Moment},
+        steps::{Key, Moment, Stepper, Steps},
         transform::{SyncTransform, riding},
     },
 };
-
-/// Until the server has reported a trip, the lead allows for this many steps more than the clocks suggest.
-const SPARE_FIRST_STEPS: u32 = 1;
 
 pub(super) fn run(world: &mut World, current: Current) {
     let mut queue = CommandQueue::default();
@@ -35,7 +32,7 @@ pub(super) fn run(world: &mut World, current: Current) {
     let Some(client) = Running::<Client>::get(world).filter(|_| current.holds(world)) else {
         return;
     };
-    let interval = client.settings.step;
+    let (interval, speed) = (client.settings.step, f64::from(client.game_clock.pace.speed));
     let (first, last) = (client.prediction.last_step + 1, interval.last_due(game_time));
     if first <= last {
         let view = Running::<Client>::with(world, Client::keep_view).flatten();
@@ -44,7 +41,10 @@ pub(super) fn run(world: &mut World, current: Current) {
             Running::<Client>::with(world, |client, world| {
                 client.add_step(world, number, number == last, view)
             });
-            if !run_step(world, current, number, false) {
+            let overstep = game_time - interval.time_of(number);
+            let now = world.resource::<NetClock>().now();
+            let moment = Moment::of_step(now, overstep, interval.0, speed);
+            if !run_new_step(world, current, number, moment) {
                 return;
             }
         }
@@ -57,6 +57,21 @@ pub(super) fn run(world: &mut World, current: Current) {
         client.end_frame(world);
     });
     mistakes::end(world);
+}
+
+/// Runs a step for the first time. What it does to the player's `from_owner` fields is true at `moment`,
+/// and not ahead of the server.
+fn run_new_step(world: &mut World, current: Current, number: u64, moment: Moment) -> bool {
+    let owned = client::owned_samples(world);
+    Running::<Steps>::with(world, |steps, world| {
+        steps.watch(Stepper::Owner).begin(world, owned, moment)
+    });
+    if !run_step(world, current, number, false) {
+        return false;
+    }
+    let owned = client::owned_samples(world);
+    Running::<Steps>::with(world, |steps, world| steps.watch(Stepper::Owner).end(world, owned));
+    true
 }
 
 /// Runs one step with its inputs, and saves its results. Returns whether the session goes on.
@@ -114,47 +129,6 @@ fn moved_platform(world: &World, entity: Entity, since: ChangeTick) -> Option<(E
 }
 
 impl Client {
-    /// Takes the game's inputs, and returns the game time up to which to step, unless nothing is predicted.
-    fn begin_frame(&mut self, world: &mut World) -> Option<Duration> {
-        let prediction = &mut self.prediction;
-        let confirmed = prediction.confirmations.head?.step;
-        if prediction.entities.is_empty() {
-            prediction.clock.game_time = None;
-            return None;
-        }
-        let (local_time, elapsed) = (self.clock.local(), world.resource::<Time<Real>>().delta());
-        let (pace, interval) = (self.game_clock.pace, self.settings.step);
-        if prediction.lead.is_unknown(local_time) && prediction.clock.game_time.is_none() {
-            // Until a ping has been answered, the estimate of the server's clock lags by half a round trip.
-            let ahead = match self.clock.round_trip() {
-                Duration::ZERO => self.connection.admitted_link()?.round_trip(),
-                round_trip => round_trip / 2,
-            };
-            let arrival = self.clock.now() + ahead + interval.0 * SPARE_FIRST_STEPS;
-            let trip_secs = arrival.as_secs_f64() - local_time.as_secs_f64();
-            prediction.lead.add(local_time, trip_secs, elapsed.min(self.settings.send_interval));
-        }
-        let limit = interval.time_of(confirmed + interval.horizon(pace.speed) + 1)
-            - Duration::from_nanos(1);
-        let offsets = prediction.lead.offsets;
-        let game_time = prediction.clock.advance(&Frame {
-            local_time,
-            elapsed,
-            offsets,
-            pace,
-            interval,
-            limit,
-        });
-        let ahead = pace.when(game_time).unwrap_or_default();
-        prediction.totals.get_or_insert_with(Totals::default).lead =
-            ahead.saturating_sub(self.clock.now());
-
-        let is_paused = pace.speed == 0.0 || prediction.last_step == interval.last_due(limit);
-        self.collect_inputs(world, is_paused);
-        self.prediction.follow_roll_backs(world);
-        Some(game_time)
-    }
-
     /// Takes what the game has written to its inputs. In a pause, the presses are dropped.
     pub(super) fn collect_inputs(&mut self, world: &mut World, is_paused: bool) {
         for (&entity, predicted) in &mut self.prediction.entities {
@@ -170,8 +144,8 @@ impl Client {
         prediction.pasts.drop_gone(world, &self.schema);
         let entities: Vec<_> = prediction.rewindable.iter(world).collect();
         let view = self.replicas.smoothing.usual_time_of(&entities)?;
-        let confirmed = prediction.confirmations.head?.step;
-        let keep_from = prediction.record(confirmed).and_then(|record| record.view).unwrap_or(view);
+        let base = prediction.base_step(self.settings.step.horizon(self.game_clock.pace.speed));
+        let keep_from = prediction.record(base).and_then(|record| record.view).unwrap_or(view);
         for entity in entities {
             prediction.pasts.push_live(world, &self.schema, entity, (view, keep_from));
         }
@@ -209,6 +183,11 @@ impl Client {
         for (&entity, predicted) in &mut prediction.entities {
             for log in &mut predicted.inputs {
                 log.apply(world, entity, &self.schema.inputs[log.input], number);
+            }
+            for (input, held) in &predicted.others_inputs {
+                let ty = &self.schema.inputs[*input];
+                ty.held.write(world, entity, held);
+                ty.press.write(world, entity, &ty.press.defaults);
             }
         }
         prediction.view = prediction.record(number).and_then(|record| record.view);
@@ -249,19 +228,17 @@ impl Client {
     /// Gives the game its inputs back, and drops what no replay can need.
     fn end_frame(&mut self, world: &mut World) {
         let prediction = &mut self.prediction;
-        let Some(confirmed) = prediction.confirmations.head else { return };
+        let horizon = self.settings.step.horizon(self.game_clock.pace.speed);
+        let base = prediction.base_step(horizon);
         // A late press, or a report of a late input, may be of an earlier step than the confirmed one.
-        let keep_from =
-            confirmed.step.saturating_sub(self.settings.step.horizon(self.game_clock.pace.speed));
+        let keep_from = base.saturating_sub(horizon);
         while prediction.steps.pop_front_if(|record| record.number < keep_from).is_some() {}
-        for record in
-            prediction.steps.iter_mut().take_while(|record| record.number < confirmed.step)
-        {
+        for record in prediction.steps.iter_mut().take_while(|record| record.number < base) {
             record.resources = Default::default();
         }
         for (&entity, predicted) in &mut prediction.entities {
             while let Some(oldest) =
-                predicted.history.first_entry().filter(|oldest| *oldest.key() < confirmed.step)
+                predicted.history.first_entry().filter(|oldest| *oldest.key() < base)
             {
                 oldest.remove();
             }

@@ -4,6 +4,7 @@
 //! shown at about the time of its [`timeline`], as [`pacing`] decides, and [`show`] writes the result
 //! into the world.
 
+mod curves;
 mod fade;
 mod loans;
 mod pacing;
@@ -34,7 +35,7 @@ use crate::{
     base::{index::TableIndex, time::Millis},
     schema::{Schema, access::Boxed, component::ComponentType},
     wire::motion_meta::Timing,
-    world::transform::{pose::Pose, synced},
+    world::transform::{pose::Pose, synced, synced_velocity::SyncVelocity},
 };
 
 /// How far past the clock a time from the server is believed.
@@ -45,6 +46,11 @@ pub(crate) struct Smoothing {
     pub(crate) timelines: Timelines,
     /// The table of `SyncTransform`.
     pub(crate) pose_table: TableIndex,
+    /// That of `SyncVelocity`, and whether any entity has had one.
+    velocity_table: TableIndex,
+    has_velocities: bool,
+    /// How many seconds of the server's game time pass in a second.
+    pub(crate) game_speed: f32,
     playbacks: Playbacks,
     /// The components that are written each frame. On a client those are the ones that have not
     /// settled. On a host they are all, since its world moves before their samples come.
@@ -61,6 +67,9 @@ impl Smoothing {
         Self {
             timelines: Timelines::new(tick_interval),
             pose_table: synced::table(schema),
+            velocity_table: schema.built_in::<SyncVelocity>(),
+            has_velocities: false,
+            game_speed: 1.0,
             playbacks: Playbacks::default(),
             active: HashSet::default(),
             settled: true,
@@ -98,6 +107,7 @@ impl Smoothing {
         self.active.insert(component);
         self.playhead(component);
         let Some(playback) = self.playbacks.get_mut(component) else {
+            self.has_velocities |= component.table == self.velocity_table;
             self.timelines.join(source);
             self.playbacks.insert(component, Playback::new(source, timing, keyframe));
             return;
@@ -127,11 +137,13 @@ impl Smoothing {
     /// The values that the player was last shown of a component with a playback.
     pub(crate) fn last_shown(
         &mut self,
+        world: &World,
         component: ComponentKey,
         ty: &ComponentType,
     ) -> Option<Vec<Boxed>> {
         let time = self.playhead(component)?.seen;
-        Some(ty.copy_sample(&self.playbacks.get(component)?.values_at(ty, time)))
+        let straight = self.playbacks.get(component)?.values_at(ty, time);
+        Some(ty.copy_sample(&self.curved(world, component, time, straight)))
     }
 
     /// Has a component that was `shown` with other values than its `actual` ones come round to those.

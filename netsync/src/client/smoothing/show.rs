@@ -91,7 +91,8 @@ impl Smoothing {
         ty: &ComponentType,
     ) -> Option<(SampleValues, bool)> {
         let time = self.playhead(component)?.shown;
-        let shown = self.playbacks.get_mut(component)?.show(ty);
+        let mut shown = self.playbacks.get_mut(component)?.show(ty);
+        shown.values = self.curved(world, component, time, shown.values);
         if !shown.settled {
             self.watch(component, shown.in_motion);
         }

@@ -46,7 +46,9 @@ use crate::{
         value,
         value::ValueError,
     },
-    world::transform::{basis, placing, pose::Pose},
+    world::transform::{
+        basis, max_speed::MaxSpeed, placing, pose::Pose, synced_velocity::Velocities,
+    },
 };
 
 /// How far an owner's estimate of the clock may be ahead of the server's.
@@ -216,24 +218,31 @@ impl Server {
             let access = &ty.fields[field].access;
             let old = self.published.store.tables[head.table].columns[field].boxed(row);
             let mut naming = Naming::new(world, &self.groups, peer, &self.endpoint, self.clock.now);
-            let new = match read_value(&ty.fields[field], &*old, bounds, &mut naming, &mut reader) {
-                Ok(ReadValue { value, has_placeholders }) => {
-                    is_overruled |= has_placeholders;
-                    naming.explain(&ty.fields[field].label, &mut self.unseen_warnings);
-                    value
-                }
-                Err(error) => {
-                    let label = &ty.fields[field].label;
-                    report::warn(
-                        world,
-                        label,
-                        format_args!("refused `{label}` from client {id}: {error}"),
-                    );
-                    self.published.overruled.insert((head.entity, head.table));
-                    let detail = format!("`{label}`: {error}");
-                    return Ok(DecodedWrite::Offence(Offence::Malformed { detail }));
-                }
-            };
+            let mut new =
+                match read_value(&ty.fields[field], &*old, bounds, &mut naming, &mut reader) {
+                    Ok(ReadValue { value, has_placeholders }) => {
+                        is_overruled |= has_placeholders;
+                        naming.explain(&ty.fields[field].label, &mut self.unseen_warnings);
+                        value
+                    }
+                    Err(error) => {
+                        let label = &ty.fields[field].label;
+                        report::warn(
+                            world,
+                            label,
+                            format_args!("refused `{label}` from client {id}: {error}"),
+                        );
+                        self.published.overruled.insert((head.entity, head.table));
+                        let detail = format!("`{label}`: {error}");
+                        return Ok(DecodedWrite::Offence(Offence::Malformed { detail }));
+                    }
+                };
+            // The owner isn't told, as a short burst of speed within its savings is no fault.
+            if let Some(velocities) = new.downcast_mut::<Velocities>()
+                && let Some(limit) = world.get::<MaxSpeed>(head.entity)
+            {
+                velocities.linear = limit.limited(velocities.linear);
+            }
             if !access.same(&*old, &*new) {
                 fields.push(FieldWrite { field, old, new });
             }

@@ -1,6 +1,6 @@
 //! The server's side of prediction. It runs each step of `Simulate` once, when its game time says so.
 //!
-//! - Each remote client that predicts has a [`predictor`], which sends its confirmations.
+//! - Each remote client that predicts has a [`predictor`], which sends it the [`states`] of its entities.
 //! - Its [`inputs`] wait in [`streams`] for their steps, and its [`views`] tell what it saw in each.
 //! - [`seats`] gives each input its value for a step, whoever it comes from.
 //! - [`rewinding`] keeps the past that clients have been sent.
@@ -9,6 +9,7 @@ pub(crate) mod inputs;
 pub(crate) mod predictor;
 mod rewinding;
 mod seats;
+mod states;
 mod streams;
 mod views;
 
@@ -17,7 +18,7 @@ use std::{collections::VecDeque, time::Duration};
 use bevy_ecs::prelude::*;
 use bevy_time::{Time, Virtual};
 
-use self::{rewinding::Rewinding, seats::Seats};
+use self::{rewinding::Rewinding, seats::Seats, states::SharedStates};
 use super::{Server, motion::bases};
 use crate::{
     base::{markers::Networked, running::Running, session::Current, time::Tick},
@@ -25,7 +26,7 @@ use crate::{
         components::OwnedBy,
         sight::rooms::InRoom,
         simulation::{
-            self, Predicted, StepRun,
+            self, Predicted, PredictedByAll, StepRun,
             spawning::{self, SpawnKey, Tally},
         },
         steps::Moment,
@@ -39,6 +40,9 @@ pub(crate) struct Simulation {
     pub(crate) rewinding: Rewinding,
     /// Finds the entities that their owners are to predict.
     owned: QueryState<(Entity, &'static OwnedBy), (With<Predicted>, With<Networked>)>,
+    /// Finds those that the other players are to predict too.
+    by_all: QueryState<Entity, (With<PredictedByAll>, With<Predicted>, With<Networked>)>,
+    shared: SharedStates,
     /// The ticks within the limit of a rewind, and the time of each.
     ticks: VecDeque<(Tick, Duration)>,
     scratch: Vec<u8>,
@@ -65,6 +69,8 @@ pub(crate) fn run(world: &mut World) {
                 seats: Seats::new(world, &server.schema),
                 rewinding: Rewinding::new(world),
                 owned: world.query_filtered(),
+                by_all: world.query_filtered(),
+                shared: SharedStates::default(),
                 ticks: VecDeque::new(),
                 scratch: Vec::new(),
             })
@@ -102,6 +108,7 @@ impl Server {
         let turn = seats::Turn { number, patience, is_first };
         simulation.seats.begin_step(world, &self.schema, &mut self.peers, turn);
         simulation.rewinding.keep_present(world, &self.schema);
+        simulation.rewinding.follow_carriers(world);
         if !simulation.rewinding.pasts.is_empty() {
             for peer in self.peers.iter_mut() {
                 if let Some(predictor) = &mut peer.predictor {
@@ -137,12 +144,27 @@ impl Server {
                 predictor.keep(world, &self.schema, entity, tick, &mut simulation.scratch);
             }
         }
+        for entity in simulation.by_all.iter(world) {
+            let found = world.entity(entity);
+            let has_changed =
+                simulation.shared.take(world, &self.schema, found, tick, &mut simulation.scratch);
+            for peer in self.peers.iter_mut() {
+                if found.get() != Some(&OwnedBy(peer.client))
+                    && !self.endpoint.is_in_process(peer.link)
+                    && peer.frames.sees(&self.groups, entity)
+                {
+                    peer.predictor.get_or_insert_default().keep_shared(entity, tick, has_changed);
+                }
+            }
+        }
+        simulation.shared.drop_untaken(tick);
         for peer in self.peers.iter_mut() {
             if let Some(predictor) = &mut peer.predictor
                 && let Some(link) = self.endpoint.link(peer.link)
             {
                 predictor.end_unkept(world, tick, peer.frames.last_frame.tick);
-                predictor.send(link, tick, simulation.last_step, &mut simulation.scratch);
+                let latest = (tick, simulation.last_step);
+                predictor.send(link, &simulation.shared, latest, &mut simulation.scratch);
             }
         }
     }

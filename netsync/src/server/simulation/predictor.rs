@@ -2,12 +2,17 @@
 //!
 //! The client has a *grant* for each entity that it predicts, which a handle names.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, mem::discriminant};
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use smallvec::SmallVec;
 
-use super::{seats::Turn, streams::Stream, views::Views};
+use super::{
+    seats::Turn,
+    states::{self, SharedStates},
+    streams::Stream,
+    views::Views,
+};
 use crate::{
     base::{index::InputIndex, limits::MAX_PIECE, time::Tick},
     link::lanes::Lanes,
@@ -16,20 +21,25 @@ use crate::{
         input::{InputType, InputValues},
     },
     wire::{
-        confirmation::{
-            self, Confirmation, ConfirmationHead, Ending, Handle, SentState, Slack, StateHead,
-        },
+        confirmation::{Confirmation, ConfirmationHead, Ending, Handle, SentState, Slack},
         message::Message,
     },
-    world::simulation::spawning,
 };
 
 /// A client that leaves this many ends of grants unacknowledged is given no new grants.
 const MAX_ENDED: usize = 65_536;
 
+/// Where the state of a grant is.
+enum State {
+    /// The client owns the entity.
+    Own(SentState),
+    /// It is among the [`SharedStates`], and was news to this client in these ticks.
+    Shared { since: Tick, changed_at: Tick },
+}
+
 pub(super) struct Grant {
     pub(super) entity: Entity,
-    state: SentState,
+    state: State,
     /// The latest tick in which the client was to predict the entity.
     kept_at: Tick,
     /// A stream for each of the entity's inputs, in order.
@@ -99,7 +109,10 @@ impl Predictor {
     /// Whether the client has yet to acknowledge any change.
     #[cfg(feature = "testing")]
     pub(crate) fn is_busy(&self) -> bool {
-        let has_news = |grant: &Grant| grant.state.has_changed_since(self.acknowledged);
+        let has_news = |grant: &Grant| match &grant.state {
+            State::Own(state) => state.has_changed_since(self.acknowledged),
+            State::Shared { changed_at, .. } => *changed_at > self.acknowledged,
+        };
         self.acknowledged == Tick::NEVER
             || self.grants.values().any(has_news)
             || self.ended.iter().any(|ended| ended.at > self.acknowledged)
@@ -120,49 +133,56 @@ impl Predictor {
         Some((if is_starved { ty.held.at_rest(&held) } else { held }, press))
     }
 
-    /// Has the client predict the entity in this tick, and takes its state.
+    /// Has the client predict an entity that it owns in this tick, and takes its state.
     pub(super) fn keep(
         &mut self,
         world: &World,
         schema: &Schema,
         entity: Entity,
         tick: Tick,
-        state: &mut Vec<u8>,
+        scratch: &mut Vec<u8>,
     ) {
         let Ok(found) = world.get_entity(entity) else { return };
-        let inputs = schema.inputs.iter_enumerated().filter(|(_, ty)| found.contains_id(ty.id));
-        let inputs: SmallVec<_> = inputs.map(|(input, _)| input).collect();
+        let mut head = states::head(world, schema, found, true);
         let has_resumed = self.has_resumed;
-        let Some(grant) = self.grant(entity, tick) else { return };
-        grant.kept_at = tick;
-        grant.follow_inputs(&inputs, |input| {
+        let Some(grant) = self.grant(entity, tick, State::Own(SentState::default())) else {
+            return;
+        };
+        grant.follow_inputs(&head.inputs, |input| {
             let ty = &schema.inputs[input];
             // A player who comes back still looks the same way.
             let last = ty.held.read_if_other(world, entity, &ty.held.defaults);
             Stream::new(ty, last.filter(|_| has_resumed).map(|last| ty.held.at_rest(&last)))
         });
-        let tables = schema.predicted().filter(|(_, ty)| {
-            found.contains_id(ty.id) && !ty.predicted_on(world, entity).is_empty()
-        });
-        let mut head = StateHead {
-            entity,
-            counts: spawning::counts(world, entity),
-            late_inputs: grant.late_inputs,
-            input_changes: grant.input_changes,
-            inputs,
-            tables: tables.map(|(table, _)| table).collect(),
-        };
-        // The lanes report a value that can't be sent, so its table is only left out.
-        while let Err(at) = write_state(world, schema, &head, state) {
-            head.tables.remove(at);
+        (head.late_inputs, head.input_changes) = (grant.late_inputs, grant.input_changes);
+        states::write(world, schema, &mut head, scratch);
+        if let State::Own(state) = &mut grant.state {
+            state.set(scratch, tick);
         }
-        grant.state.set(state, tick);
     }
 
-    /// The entity's grant, which is new if it has none.
-    fn grant(&mut self, entity: Entity, tick: Tick) -> Option<&mut Grant> {
+    /// Has the client predict an entity that it only sees in this tick.
+    pub(super) fn keep_shared(&mut self, entity: Entity, tick: Tick, has_changed: bool) {
+        let new = State::Shared { since: tick, changed_at: tick };
+        if let Some(Grant { state: State::Shared { changed_at, .. }, .. }) =
+            self.grant(entity, tick, new)
+            && has_changed
+        {
+            *changed_at = tick;
+        }
+    }
+
+    /// Keeps the entity's grant in this tick. It is a new one with this `state`, unless there is one of that kind.
+    fn grant(&mut self, entity: Entity, tick: Tick, state: State) -> Option<&mut Grant> {
         if let Some(&handle) = self.handles.get(&entity) {
-            return self.grants.get_mut(&handle);
+            if discriminant(&self.grants.get(&handle)?.state) == discriminant(&state) {
+                let grant = self.grants.get_mut(&handle)?;
+                grant.kept_at = tick;
+                return Some(grant);
+            }
+            self.grants.remove(&handle);
+            self.handles.remove(&entity);
+            self.ended.push(Ended { handle, ending: Ending::Released, at: tick });
         }
         if self.ended.len() >= MAX_ENDED {
             return None;
@@ -173,7 +193,7 @@ impl Predictor {
         self.regranted_at = tick;
         let grant = Grant {
             entity,
-            state: SentState::default(),
+            state,
             kept_at: tick,
             streams: SmallVec::new(),
             late_inputs: 0,
@@ -200,7 +220,13 @@ impl Predictor {
     }
 
     /// Sends the confirmation of this tick, unless there is nothing to confirm.
-    pub(super) fn send(&mut self, link: &mut Lanes, tick: Tick, step: u64, updates: &mut Vec<u8>) {
+    pub(super) fn send(
+        &mut self,
+        link: &mut Lanes,
+        shared: &SharedStates,
+        (tick, step): (Tick, u64),
+        updates: &mut Vec<u8>,
+    ) {
         self.has_resumed = false;
         if self.grants.is_empty() && self.ended.is_empty() && self.acknowledged != Tick::NEVER {
             return;
@@ -210,7 +236,17 @@ impl Predictor {
             Confirmation::write_ending(ended.handle, ended.ending, updates);
         }
         for (&handle, grant) in &self.grants {
-            grant.state.write_update(handle, self.acknowledged, updates);
+            match grant.state {
+                State::Own(ref state) => state.write_update(handle, self.acknowledged, updates),
+                State::Shared { since, changed_at } if changed_at > self.acknowledged => {
+                    let known =
+                        if since > self.acknowledged { Tick::NEVER } else { self.acknowledged };
+                    if let Some(state) = shared.get(grant.entity) {
+                        state.write_update(handle, known, updates);
+                    }
+                }
+                State::Shared { .. } => {}
+            }
         }
         let frame = (self.regranted_at > self.acknowledged).then_some(self.regranted_by_frame);
         let head = ConfirmationHead { tick, step, heard: self.heard, slack: self.slack, frame };
@@ -227,30 +263,4 @@ impl Predictor {
         }
         (self.sent, self.slack) = (tick, None);
     }
-}
-
-/// Replaces `state` with the entity's. An error is the position of a table that can't be written.
-fn write_state(
-    world: &World,
-    schema: &Schema,
-    head: &StateHead,
-    state: &mut Vec<u8>,
-) -> Result<(), usize> {
-    state.clear();
-    head.write(state);
-    for (at, &table) in head.tables.iter().enumerate() {
-        let ty = &schema.components[table];
-        let written = ty.read(world, head.entity, |live| {
-            ty.predicted.iter().all(|field| {
-                let access = &ty.fields[field].access;
-                let is_written = access.encode_exactly(access.get(live), state).is_ok();
-                confirmation::pad(state);
-                is_written
-            })
-        });
-        if written != Some(true) {
-            return Err(at);
-        }
-    }
-    Ok(())
 }

@@ -4,6 +4,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 use bevy_math::Vec3;
+use bevy_transform::components::Transform;
 
 use crate::{
     base::{index::TableIndex, report},
@@ -16,11 +17,11 @@ use crate::{
     world::{
         components::{LocallyOwned, OwnedBy},
         simulation::{
-            Predicted,
+            Predicted, PredictedByAll,
             pasts::{PastSample, PastValues, Pasts, Rewindable},
         },
         steps,
-        transform::{basis, placing},
+        transform::{basis, placing, space},
     },
 };
 
@@ -35,13 +36,16 @@ pub(crate) struct Rewinding {
     audiences: EntityHashMap<VecDeque<(Duration, Audience)>>,
     /// For each entity on a basis without samples: where that was in the last tick, and when.
     origins: EntityHashMap<(basis::Basis, Vec3, Duration)>,
+    /// What all players predict and a rewindable entity has rested on, and where that was as the latest
+    /// step began.
+    pub(crate) carriers: EntityHashMap<Transform>,
 }
 
 impl Rewinding {
     pub(super) fn new(world: &mut World) -> Self {
-        let (pasts, present, audiences, origins) = Default::default();
+        let (pasts, present, audiences, origins, carriers) = Default::default();
         let (rewindable, local_viewers) = (world.query_filtered(), world.query_filtered());
-        Self { pasts, present, rewindable, local_viewers, audiences, origins }
+        Self { pasts, present, rewindable, local_viewers, audiences, origins, carriers }
     }
 
     /// Who saw the entity at this time.
@@ -59,6 +63,22 @@ impl Rewinding {
         for entity in self.rewindable.iter(world) {
             self.present.push_live(world, schema, entity, (Duration::ZERO, Duration::ZERO));
         }
+    }
+
+    pub(super) fn follow_carriers(&mut self, world: &World) {
+        self.carriers.retain(|&carrier, place| {
+            *place = space::world_pose(world, carrier).unwrap_or_default();
+            world.get::<PredictedByAll>(carrier).is_some()
+        });
+    }
+
+    /// The nearest entity below this one that all players predict, and the `point` in the space of that.
+    fn carrier(&mut self, world: &World, entity: Entity, point: Vec3) -> Option<(Entity, Vec3)> {
+        let mut supports = placing::supports(world, entity);
+        let carrier = supports.find(|&support| world.get::<PredictedByAll>(support).is_some())?;
+        let place = space::world_pose(world, carrier)?;
+        self.carriers.insert(carrier, place);
+        Some((carrier, space::relative(place, Transform::from_translation(point)).translation))
     }
 
     /// Notes who sees each entity in this tick, whose time is `now`.
@@ -152,6 +172,7 @@ impl Rewinding {
             && support.is_some()
         {
             place.carried = self.carried(world, published, entity, now).unwrap_or_default();
+            place.carrier = self.carrier(world, entity, place.world(Vec3::ZERO).translation);
         }
         let past = self.pasts.get_or_start(entity, table);
         for sample in rest.into_iter().chain([PastSample { time, jumps, values }]) {

@@ -14,10 +14,14 @@ use std::time::Duration;
 use bevy_app::App;
 use bevy_ecs::{
     prelude::*,
-    schedule::{LogLevel, ScheduleBuildSettings, ScheduleLabel, SingleThreadedExecutor},
+    schedule::{
+        InternedScheduleLabel, LogLevel, ScheduleBuildSettings, ScheduleLabel,
+        SingleThreadedExecutor,
+    },
 };
 use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 use bevy_time::Time;
+use netsync_derive::NetSync;
 
 use self::{
     pasts::Rewindable,
@@ -39,6 +43,24 @@ use crate::{
 /// [Prediction](crate::manual::prediction) in the manual.
 #[derive(ScheduleLabel, Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Simulate;
+
+/// The schedule that begins each step, just before [`Simulate`]. It is meant for plugins that have to
+/// prepare something for the game's rules.
+#[derive(ScheduleLabel, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PreSimulate;
+
+/// The schedule that ends each step, just after [`Simulate`]. It is the place for a physics engine.
+#[derive(ScheduleLabel, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PostSimulate;
+
+/// The schedules of one step, in order.
+fn schedules() -> [InternedScheduleLabel; 3] {
+    [PreSimulate.intern(), Simulate.intern(), PostSimulate.intern()]
+}
+
+/// Has a client run the steps even while it predicts nothing.
+#[derive(Resource)]
+pub(crate) struct OnEveryClient;
 
 /// The step of [`Simulate`] that is running, or outside that schedule the latest one.
 #[derive(Resource, Clone, Copy, Debug, Default, Reflect)]
@@ -73,7 +95,19 @@ impl Step {
 #[type_path = "netsync::prediction"]
 pub struct Predicted;
 
-/// On a remote owner: the server has had another value after some step than this machine predicted.
+/// Has every player who sees the entity predict it, as for a ball that several of them push.
+///
+/// Insert it on the server. Each of those players then has [`Predicted`] on it. One who doesn't own it
+/// predicts only its public fields, and has its inputs with the held values that the server last used.
+/// [`Rewind`](crate::Rewind) leaves the entity out, since nobody sees it in the past.
+#[derive(Component, NetSync, Clone, Copy, Debug, Default, Reflect)]
+#[reflect(Component, Debug, Default)]
+#[require(Predicted)]
+#[sync(name = "netsync::PredictedByAll")]
+#[type_path = "netsync::prediction"]
+pub struct PredictedByAll;
+
+/// On a remote client: the server has had another value after some step than this machine predicted.
 ///
 /// It is triggered once for each field that differs, after the replay.
 #[derive(Event, Clone, Debug)]
@@ -95,9 +129,13 @@ pub struct Mispredicted {
 
 pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<Step>().init_resource::<RollBacks>();
+    for label in schedules() {
+        app.edit_schedule(label, |schedule| {
+            // Two systems without an order could otherwise run differently in two builds.
+            schedule.set_executor(SingleThreadedExecutor::new());
+        });
+    }
     app.edit_schedule(Simulate, |schedule| {
-        // Two systems without an order could otherwise run differently in two builds.
-        schedule.set_executor(SingleThreadedExecutor::new());
         schedule.set_build_settings(ScheduleBuildSettings {
             ambiguity_detection: LogLevel::Warn,
             ..schedule.get_build_settings()
@@ -107,11 +145,17 @@ pub(crate) fn plugin(app: &mut App) {
     component::register::<SpawnKey, _>(world, SpawnKey::describe(), Storage::of::<SpawnKey>());
     let storage = Storage::of::<Rewindable>();
     component::register::<Rewindable, _>(world, Rewindable::describe(), storage);
+    let storage = Storage::of::<PredictedByAll>();
+    component::register::<PredictedByAll, _>(world, PredictedByAll::describe(), storage);
 }
 
-/// Whether the game has put any system in [`Simulate`].
+/// Whether the game has put any system in a step.
 pub(crate) fn has_systems(world: &World) -> bool {
-    world.resource::<Schedules>().get(Simulate).is_some_and(|schedule| schedule.systems_len() > 0)
+    schedules().into_iter().any(|label| is_in_use(world, label))
+}
+
+fn is_in_use(world: &World, label: InternedScheduleLabel) -> bool {
+    world.resource::<Schedules>().get(label).is_some_and(|schedule| schedule.systems_len() > 0)
 }
 
 /// Whether the caller is within a step of [`Simulate`].
@@ -148,8 +192,12 @@ impl StepRun {
         *world.resource_mut() = NetClock { now: moment.exact_time(), game_time, ..frame_clock };
         *world.resource_mut() = Step { number, is_replay, is_running: true };
 
-        world.run_schedule(Simulate);
-        world.flush();
+        for label in schedules() {
+            if current.holds(world) && is_in_use(world, label) {
+                world.run_schedule(label);
+                world.flush();
+            }
+        }
 
         *world.resource_mut() = Step { number, is_replay: false, is_running: false };
         *world.resource_mut() = frame_time;

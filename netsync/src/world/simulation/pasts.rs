@@ -42,6 +42,8 @@ pub(crate) struct Place {
     is_rider: bool,
     /// How fast it was carried by a basis that clients show at the present time, as a `Tween` is.
     pub(crate) carried: Vec3,
+    /// What it rested on that all players predict, and its place in the space of that.
+    pub(crate) carrier: Option<(Entity, Vec3)>,
 }
 
 impl Place {
@@ -60,22 +62,36 @@ impl Place {
             world: Pose { transform: in_world, basis: basis::Basis::WORLD, ..pose },
             is_rider: pose.basis.is_platform(),
             carried: Vec3::ZERO,
+            carrier: None,
         })
     }
 
-    /// Its `Transform`, for a client that shows the present `delay` ahead of the samples.
-    pub(crate) fn local(&self, delay: Duration) -> Transform {
-        self.shifted(self.local.transform, if self.is_rider { delay } else { Duration::ZERO })
+    /// How far from here a client has shown it. That client has the present `delay` ahead of the samples,
+    /// and predicts the `carriers` to be where they are now.
+    pub(crate) fn shift(
+        &self,
+        delay: Duration,
+        carriers: Option<&EntityHashMap<Transform>>,
+    ) -> Vec3 {
+        let on_carrier = self.carrier.and_then(|(carrier, point)| {
+            Some(carriers?.get(&carrier)?.transform_point(point) - self.world.transform.translation)
+        });
+        on_carrier.unwrap_or(self.carried * delay.as_secs_f32())
+    }
+
+    /// Its `Transform`, after such a shift.
+    pub(crate) fn local(&self, shift: Vec3) -> Transform {
+        shifted(self.local.transform, if self.is_rider { shift } else { Vec3::ZERO })
     }
 
     /// As [`local`](Self::local), in the world.
-    pub(crate) fn world(&self, delay: Duration) -> Transform {
-        self.shifted(self.world.transform, delay)
+    pub(crate) fn world(&self, shift: Vec3) -> Transform {
+        shifted(self.world.transform, shift)
     }
+}
 
-    fn shifted(&self, transform: Transform, delay: Duration) -> Transform {
-        transform.with_translation(transform.translation + self.carried * delay.as_secs_f32())
-    }
+fn shifted(transform: Transform, shift: Vec3) -> Transform {
+    transform.with_translation(transform.translation + shift)
 }
 
 /// The interpolated fields of one component at one moment.
@@ -101,6 +117,12 @@ impl PastValues {
                 local: from.local.interpolate(&to.local, t),
                 world: from.world.interpolate(&to.world, t),
                 carried: from.carried.lerp(to.carried, t),
+                carrier: match (from.carrier, to.carrier) {
+                    (Some((carrier, start)), Some((next, end))) if next == carrier => {
+                        Some((carrier, start.lerp(end, t)))
+                    }
+                    _ => from.carrier,
+                },
                 ..**from
             })),
             _ => self.clone(),

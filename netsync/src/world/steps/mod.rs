@@ -96,12 +96,15 @@ impl Moment {
 pub(crate) enum Stepper {
     Fixed,
     Simulate,
+    /// A remote client's first runs of `Simulate`, for what it writes as an owner. Replays leave that alone.
+    Owner,
 }
 
 /// Watches the components that this machine moves. It is [`Running`] for as long as a session.
 pub(crate) struct Steps {
     fixed: StepWatch,
     simulated: StepWatch,
+    owner: StepWatch,
     /// How far this frame is on the way from the latest step of `Simulate` to the next.
     pub(crate) simulated_fraction: f32,
 }
@@ -109,14 +112,16 @@ pub(crate) struct Steps {
 impl Steps {
     pub(crate) fn start(world: &mut World, schema: Arc<Schema>, side: Side, has_player: bool) {
         let fixed = StepWatch::new(world, schema.clone(), side, has_player);
-        let simulated = StepWatch::new(world, schema, side, has_player);
-        Running::put(world, Box::new(Self { fixed, simulated, simulated_fraction: 0.0 }));
+        let simulated = StepWatch::new(world, schema.clone(), side, has_player);
+        let owner = StepWatch::new(world, schema, Side::Client, has_player);
+        Running::put(world, Box::new(Self { fixed, simulated, owner, simulated_fraction: 0.0 }));
     }
 
     pub(crate) fn watch(&mut self, stepper: Stepper) -> &mut StepWatch {
         match stepper {
             Stepper::Fixed => &mut self.fixed,
             Stepper::Simulate => &mut self.simulated,
+            Stepper::Owner => &mut self.owner,
         }
     }
 
@@ -125,6 +130,7 @@ impl Steps {
         let mut blends =
             self.fixed.blends(world, world.resource::<Time<Fixed>>().overstep_fraction());
         blends.extend(self.simulated.blends(world, self.simulated_fraction));
+        blends.extend(self.owner.blends(world, self.simulated_fraction));
         blends
     }
 
@@ -136,8 +142,8 @@ impl Steps {
 /// When the component's interpolated fields were true, in the frame of `now`.
 pub(crate) fn moment(world: &World, key: Key, now: Duration) -> Moment {
     let stepped = Running::<Steps>::get(world).and_then(|steps| {
-        let latest =
-            || steps.simulated.moment(world, key).or_else(|| steps.fixed.moment(world, key));
+        let watches = [&steps.simulated, &steps.owner, &steps.fixed];
+        let latest = || watches.into_iter().find_map(|watch| watch.moment(world, key));
         steps.running().or_else(latest)
     });
     // No step follows in a pause, so the values are true from then on.
@@ -152,9 +158,10 @@ pub(crate) fn time_of_running_step(world: &World) -> Option<Millis> {
 
 /// Keeps a jump of the entity from being blended.
 pub(crate) fn note_jump(world: &mut World, entity: Entity) {
-    if let Some(Steps { fixed, simulated, .. }) = Running::get_mut(world) {
+    if let Some(Steps { fixed, simulated, owner, .. }) = Running::get_mut(world) {
         fixed.forget(entity);
         simulated.forget(entity);
+        owner.forget(entity);
     }
 }
 

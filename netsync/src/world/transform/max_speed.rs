@@ -36,6 +36,12 @@ impl MaxSpeed {
         let axis = Vec3::from(self.free_axis);
         way - axis * way.dot(axis)
     }
+
+    /// The velocity, without as much of its counted part as is over the limit.
+    pub(crate) fn limited(&self, velocity: Vec3) -> Vec3 {
+        let counted = self.counted(velocity);
+        velocity - counted + counted.clamp_length_max(self.speed)
+    }
 }
 
 pub(super) fn plugin(app: &mut App) {

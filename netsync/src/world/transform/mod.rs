@@ -4,6 +4,7 @@
 //! - A [`pose`] is what that sends of the `Transform`. It counts from a [`basis`], which is the
 //!   entity's parent or, for a [rider](riding), its platform.
 //! - [`placing`] keeps the `Transform` right while the basis is not the parent.
+//! - [`synced_velocity`] sends how fast it moves, and [`velocity`] measures that.
 
 pub(crate) mod basis;
 pub(crate) mod blended;
@@ -13,6 +14,7 @@ pub(crate) mod pose;
 pub(crate) mod riding;
 pub(crate) mod space;
 pub(crate) mod synced;
+pub(crate) mod synced_velocity;
 pub(crate) mod velocity;
 
 use std::time::Duration;
@@ -24,7 +26,12 @@ use bevy_reflect::{Reflect, std_traits::ReflectDefault};
 use bevy_transform::components::Transform;
 use serde::{Deserialize, Serialize};
 
-use self::{basis::Bases, max_speed::MaxSpeed, pose::Precision, velocity::Motion};
+use self::{
+    basis::{Bases, Basis},
+    max_speed::MaxSpeed,
+    pose::{Pose, Precision},
+    velocity::Motion,
+};
 
 /// Syncs the entity's `Transform`: quantized, on the motion lane, and shown smoothly.
 ///
@@ -124,6 +131,12 @@ impl SyncTransform {
         self
     }
 
+    /// Sets whether the owner writes the `Transform`, and keeps the other settings.
+    pub fn with_from_owner(mut self, from_owner: bool) -> Self {
+        self.settings.from_owner = from_owner;
+        self
+    }
+
     /// Sets the time between samples.
     pub fn with_interval(mut self, interval: Duration) -> Self {
         self.settings.interval = interval;
@@ -160,6 +173,18 @@ impl SyncTransform {
     pub fn angular_velocity(&self) -> Vec3 {
         self.motion.angular_velocity
     }
+
+    /// On a client that predicts the entity: its `Transform` in the server's latest confirmation, which is
+    /// about a round trip behind the prediction. Draw it to see what the server makes of a game.
+    pub fn confirmed(&self) -> Option<Transform> {
+        self.motion.confirmed
+    }
+
+    /// What other machines would get of this `Transform`, with the entity's precision.
+    pub fn rounded(&self, transform: Transform) -> Transform {
+        let pose = Pose { transform, basis: Basis::WORLD, precision: self.settings.precision() };
+        pose.rounded_like(&pose).map_or(transform, |pose| pose.transform)
+    }
 }
 
 fn checked_step(step: f32) -> f32 {
@@ -174,6 +199,7 @@ fn checked_step(step: f32) -> f32 {
 pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<blended::Blended>();
     synced::register(app);
+    synced_velocity::register(app);
     basis::plugin(app);
     riding::plugin(app);
     max_speed::plugin(app);

@@ -122,7 +122,7 @@ impl Pose {
 }
 
 /// The step that a float's decimal form stands for, so that multiples of 0.01 come back exactly.
-fn decimal_steps(step: f32) -> Steps {
+pub(super) fn decimal_steps(step: f32) -> Steps {
     Steps::new(1.0 / f64::from(step.recip()))
 }
 

@@ -7,7 +7,8 @@ use bevy_transform::components::Transform;
 
 use super::{
     SyncTransform,
-    basis::{Bases, Basis},
+    basis::{self, Bases, Basis},
+    pose::Pose,
 };
 
 /// How an entity was last seen to move.
@@ -17,6 +18,8 @@ pub(super) struct Motion {
     pub(super) angular_velocity: Vec3,
     /// Where the entity was shown in the previous frame, unless it has jumped since.
     last_shown: Option<ShownPose>,
+    /// Its `Transform` in the latest confirmation, while this client predicts it.
+    pub(super) confirmed: Option<Transform>,
 }
 
 /// The parts of a shown pose from which velocities are measured.
@@ -38,6 +41,16 @@ enum CountsFrom {
 pub(crate) fn note_jump(world: &mut World, entity: Entity) {
     if let Some(mut sync) = world.get_mut::<SyncTransform>(entity) {
         sync.bypass_change_detection().motion.last_shown = None;
+    }
+}
+
+/// Notes the pose that the server has confirmed, or that the entity is predicted no more.
+pub(crate) fn note_confirmed(world: &mut World, entity: Entity, pose: Option<&Pose>) {
+    let Ok(found) = world.get_entity(entity) else { return };
+    let pose =
+        pose.and_then(|pose| pose.in_basis(world, entity, basis::parent_basis(world, found)));
+    if let Some(mut sync) = world.get_mut::<SyncTransform>(entity) {
+        sync.bypass_change_detection().motion.confirmed = pose.map(|pose| pose.transform);
     }
 }
 

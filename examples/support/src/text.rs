@@ -1,10 +1,12 @@
 //! Players' text, made safe to show.
 
-pub(crate) const MAX_NAME: usize = 32;
-pub(crate) const MAX_MESSAGE: usize = 500;
+/// The most characters in a name.
+pub const MAX_NAME: usize = 32;
+/// The most characters in a line of chat.
+pub const MAX_MESSAGE: usize = 500;
 
 /// Drops control characters, and those that reorder or break a line.
-pub(crate) fn clean(text: &str) -> String {
+pub fn clean(text: &str) -> String {
     let is_unsafe =
         |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let spaced = text.chars().map(|c| if matches!(c, '\t' | '\n') { ' ' } else { c });
@@ -12,7 +14,7 @@ pub(crate) fn clean(text: &str) -> String {
 }
 
 /// The clean text, or its length in characters if that is over `limit`.
-pub(crate) fn checked(text: &str, limit: usize) -> Result<String, usize> {
+pub fn checked(text: &str, limit: usize) -> Result<String, usize> {
     let text = clean(text);
     match text.chars().count() {
         length if length > limit => Err(length),

@@ -1,0 +1,71 @@
+//! Set-ups that can't work are set right, or fail at start-up with the fix.
+
+use avian3d::physics_transform::PhysicsTransformConfig;
+use avian3d::prelude::*;
+
+use crate::{
+    game::{self, *},
+    support::*,
+};
+
+#[test]
+#[should_panic(expected = "add avian as `PhysicsPlugins::new(PostSimulate)`")]
+fn physics_in_a_fixed_schedule_fails_at_start_up() {
+    TestNet::new(|app: &mut App| {
+        _ = app.add_plugins((PhysicsPlugins::default(), NetPhysicsPlugin3d::default()))
+    });
+}
+
+#[test]
+#[should_panic(expected = "add avian as `PhysicsPlugins::new(PostSimulate)`")]
+fn no_physics_fails_at_start_up() {
+    TestNet::new(|app: &mut App| _ = app.add_plugins(NetPhysicsPlugin3d::default()));
+}
+
+#[test]
+fn avians_own_smoothing_and_a_cut_off_transform_are_set_right() {
+    let (mut net, [player]) = join(TestNet::host(|app: &mut App| {
+        let physics =
+            PhysicsPlugins::new(Simulate).set(PhysicsInterpolationPlugin::interpolate_all());
+        app.add_plugins((TransformPlugin, NetPhysicsPlugin3d::default(), physics, game::rules));
+        app.insert_resource(PhysicsTransformConfig { position_to_transform: false, ..default() });
+    }));
+    net.set_frame_time(secs(1.0) / 144);
+    let host = net.host_player();
+    let sledge = (Block(Vec3::ONE), RigidBody::Kinematic, LinearVelocity(Vec3::X * 6.0));
+    let sledge =
+        net.spawn((sledge, TransformExtrapolation, SyncTransform::default().with_precision(0.001)));
+    net.run_for(secs(3.0));
+    for machine in [host, player] {
+        assert!(!net.on(machine, sledge).contains::<TranslationInterpolation>());
+        for _ in 0..50 {
+            let before = net.drawn(machine, sledge);
+            net.step();
+            let speed = (net.drawn(machine, sledge) - before).x * 144.0;
+            assert!((5.4..6.6).contains(&speed), "{speed}");
+        }
+    }
+}
+
+#[test]
+fn a_body_that_every_machine_would_simulate_is_left_to_the_server() {
+    #[derive(Component, NetSync)]
+    #[require(RigidBody::Dynamic, Collider::sphere(0.5))]
+    struct Stone;
+
+    let (mut net, [player]) = join(TestNet::new(|app: &mut App| {
+        game::plugin(app);
+        app.sync_component::<Stone>();
+    }));
+    let server = net.host_player();
+    let synced =
+        net.spawn((Networked, Stone, SyncTransform::default(), Transform::from_xyz(5.0, 2.0, 0.0)));
+    let unsynced = net.spawn((Networked, Stone));
+    net.run_for(secs(4.0));
+    assert_eq!(net.place(player, synced), net.place(server, synced));
+    assert_eq!(
+        [synced, unsynced].map(|stone| net.get::<RigidBody>(player, stone)),
+        [RigidBody::Kinematic; 2]
+    );
+    assert!(!net.on(player, unsynced).contains::<SyncTransform>());
+}
