@@ -38,6 +38,7 @@ pub(super) struct Ledger {
     pub(super) synced_kind: Option<Kind>,
     /// This is `None` until the body has been pulled.
     pub(super) agreed: Option<Agreed>,
+    pub(super) has_synced_velocity: bool,
     /// The fields of its `SyncBody` as this machine last wrote or followed them.
     pub(super) rest: Option<Rest>,
     pub(super) still_secs: f32,

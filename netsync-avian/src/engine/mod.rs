@@ -9,6 +9,7 @@
 
 mod handover;
 mod ledger;
+mod limits;
 pub(crate) mod plugin;
 mod pull;
 mod push;

@@ -16,7 +16,7 @@ use super::{
         physics_transform::PhysicsTransformConfig,
         prelude::*,
     },
-    handover,
+    handover, limits,
     pull::{self, Stage},
     push, roles,
 };
@@ -39,6 +39,7 @@ impl Plugin for NetPhysicsPlugin {
             .add_observer(roles::equip)
             .add_observer(handover::leave_to_game)
             .add_observer(remove_easing)
+            .add_transform_validator(limits::check_owners_pose)
             .add_systems(PreSimulate, bring_avian_in_line(Stage::Rules).in_set(NetPhysicsSystems))
             .add_systems(
                 PostUpdate,
@@ -65,8 +66,7 @@ impl Plugin for NetPhysicsPlugin {
         let before = bring_avian_in_line(Stage::Physics).before(PhysicsSystems::First);
         let after = (push::push, move_colliders(), handover::hand_over.run_if(is_server))
             .chain()
-            .after(PhysicsSystems::Writeback)
-            .before(PhysicsSystems::Last);
+            .after(PhysicsSystems::Last);
         app.add_systems(schedule, (before, after));
     }
 }

@@ -7,17 +7,11 @@ use super::{
     avian::prelude::*,
     child_rotation, from_avian,
     ledger::{Agreed, Hush, Ledger, Motion, MotionItem, Places, Role},
+    limits,
     roles::Machine,
     to_avian,
 };
 use crate::body::{Kind, Rest, SyncBody};
-
-/// Avian's arithmetic overflows on far smaller numbers than a peer can send. The limits on lengths count in
-/// its `PhysicsLengthUnit`.
-const MAX_DISTANCE: f32 = 1e9;
-const MAX_SCALE: f32 = 1e6;
-const MAX_SPEED: f32 = 1e5;
-const MAX_SPIN: f32 = 1e4;
 
 /// When the bodies are pulled.
 #[derive(Clone, Copy, PartialEq)]
@@ -59,7 +53,8 @@ pub(super) fn pull(
         let obeys_peer = machine.is_remote() && body.ledger.role == Role::Follower;
         let (transform, in_world, has_moved) =
             body.pull_pose(transform, &mut places, obeys_peer, unit.0);
-        let is_kicked = body.pull_velocity(obeys_peer, unit.0);
+        let is_kicked =
+            body.pull_velocity(obeys_peer, stage == Stage::Rules && step.is_replay(), unit.0);
         let (position, rotation) = (*body.motion.position, *body.motion.rotation);
         let agreed =
             Agreed { transform, in_world, position, rotation, velocity: body.motion.velocity() };
@@ -73,9 +68,12 @@ pub(super) fn pull(
         }
         let is_held = match body.ledger.role {
             Role::Follower => stage == Stage::Physics,
-            Role::Local => stage == Stage::Physics && step.is_replay(),
+            // The rules may place a platform anew in a replay.
+            Role::Local if body.ledger.kind != Some(Kind::Dynamic) => {
+                stage == Stage::Physics && step.is_replay()
+            }
             // This also takes back what the rules do to it for a second time.
-            Role::Owner => stage == Stage::Rules && step.is_replay(),
+            Role::Local | Role::Owner => stage == Stage::Rules && step.is_replay(),
             Role::Predictor => false,
         };
         if is_held {
@@ -105,33 +103,42 @@ impl BodyItem<'_, '_> {
         let mut in_world = places.in_world(self.entity, transform);
         let MotionItem { position, rotation, .. } = &mut self.motion;
         let last = self.ledger.agreed;
-        let is_placed_anew = last.is_none_or(|last| last.in_world != in_world);
-        if !is_placed_anew
-            && last.is_some_and(|last| (last.position, last.rotation) == (**position, **rotation))
-        {
+        if last.is_some_and(|last| {
+            (last.in_world, last.position, last.rotation) == (in_world, **position, **rotation)
+        }) {
             return (transform, in_world, false);
         }
-        if !is_placed_anew && !obeys_peer {
-            // The game has written `Position` or `Rotation`.
-            in_world.translation = from_avian(position.0, in_world.translation);
-            in_world.rotation = Quat::from(**rotation);
-            transform = places.in_parent(self.entity, in_world).with_scale(transform.scale);
+
+        // The game's write of `Position` or `Rotation` counts, unless that part of the `Transform` is new too.
+        let own = last.filter(|_| !obeys_peer);
+        let keeps_position =
+            own.is_some_and(|last| last.in_world.translation == in_world.translation);
+        let keeps_rotation = own.is_some_and(|last| last.in_world.rotation == in_world.rotation);
+        let mut written = in_world;
+        if keeps_position && last.is_some_and(|last| last.position != **position) {
+            written.translation = from_avian(position.0, in_world.translation);
+        }
+        if keeps_rotation && last.is_some_and(|last| last.rotation != **rotation) {
+            written.rotation = Quat::from(**rotation);
+        }
+        if written != in_world {
+            transform = places.in_parent(self.entity, written).with_scale(transform.scale);
             in_world = places.in_world(self.entity, transform);
-        } else {
-            if self.sync.is_some() && !is_plausible(in_world, unit) {
-                warn_once!(
-                    "{} has been put out of the range of physics, and is put back",
-                    self.entity
-                );
-                transform = last.map(|last| last.transform).unwrap_or_default();
-                in_world = places.in_world(self.entity, transform);
+        }
+
+        // An owner's poses are checked as they arrive, and a server's here.
+        if (obeys_peer || self.ledger.role == Role::Predictor)
+            && !limits::is_in_range(in_world, unit)
+        {
+            transform = last.map(|last| last.transform).unwrap_or_default();
+            in_world = places.in_world(self.entity, transform);
+        }
+        if limits::is_in_range(in_world, unit) {
+            if !keeps_position {
+                position.set_if_neq(Position(to_avian(in_world.translation)));
             }
-            position.set_if_neq(Position(to_avian(in_world.translation)));
-            // In two dimensions the way there and back would round it.
-            if last.is_none_or(|last| {
-                last.in_world.rotation != in_world.rotation || last.rotation != **rotation
-            }) {
-                **rotation = Rotation::from(in_world.rotation);
+            if !keeps_rotation {
+                rotation.set_if_neq(Rotation::from(in_world.rotation));
             }
         }
         if let Ok(mut live) = places.transforms.get_mut(self.entity) {
@@ -141,14 +148,26 @@ impl BodyItem<'_, '_> {
     }
 
     /// Returns whether the body's velocity has been changed.
-    fn pull_velocity(&mut self, obeys_peer: bool, unit: f32) -> bool {
+    fn pull_velocity(&mut self, obeys_peer: bool, begins_replay: bool, unit: f32) -> bool {
         let last = self.ledger.agreed.map(|last| last.velocity).unwrap_or_default();
         let own = self.motion.velocity();
-        if own != last && !obeys_peer {
+        let had_synced =
+            std::mem::replace(&mut self.ledger.has_synced_velocity, self.synced_velocity.is_some());
+        let is_own_newer = match (self.synced_velocity.as_deref(), self.ledger.role) {
+            _ if obeys_peer => false,
+            // What avian has may be left from before a replay.
+            (Some(&synced), Role::Predictor) if synced != last && begins_replay => false,
+            // The game has only asked for the velocity to be sent.
+            (Some(&synced), Role::Local) if !had_synced && synced == SyncVelocity::default() => {
+                true
+            }
+            _ => own != last,
+        };
+        if is_own_newer {
             if let Some(synced) = &mut self.synced_velocity {
                 synced.set_if_neq(own);
             }
-            return true;
+            return own != last;
         }
         let shown = |sync: &SyncTransform| SyncVelocity {
             linear: sync.velocity(),
@@ -159,10 +178,7 @@ impl BodyItem<'_, '_> {
             None if obeys_peer => self.sync.map(shown).unwrap_or_default(),
             None => own,
         };
-        self.motion.set_velocity(SyncVelocity {
-            linear: limited(wanted.linear, MAX_SPEED * unit),
-            angular: limited(wanted.angular, MAX_SPIN),
-        });
+        self.motion.set_velocity(limits::cut_velocity(wanted, unit));
         self.motion.velocity() != last
     }
 
@@ -193,22 +209,8 @@ impl BodyItem<'_, '_> {
             // Avian would put to sleep a character that is moved without a velocity.
             self.motion.set_still_secs(0.0);
         }
-        self.motion.is_sleeping.then_some(Sleep::Wake)
-    }
-}
-
-fn is_plausible(place: Transform, unit: f32) -> bool {
-    place.is_finite()
-        && place.translation.abs().max_element() <= MAX_DISTANCE * unit
-        && place.scale.abs().max_element() <= MAX_SCALE * unit
-        && place.rotation.length() < 2.0
-}
-
-fn limited(velocity: Vec3, limit: f32) -> Vec3 {
-    if velocity.is_finite() {
-        velocity.clamp(Vec3::splat(-limit), Vec3::splat(limit))
-    } else {
-        Vec3::ZERO
+        // A predicted body that is awake may be about to be put to sleep with one that it touches.
+        (self.motion.is_sleeping || self.ledger.role == Role::Predictor).then_some(Sleep::Wake)
     }
 }
 

@@ -170,7 +170,7 @@ pub(super) fn assign(
             && stated != kind
             && (!machine.is_remote() || ledger.role == Role::Predictor)
         {
-            (body.kind, ledger.synced_kind) = (kind, kind);
+            (body.kind, body.rest, ledger.synced_kind) = (kind, None, kind);
         }
 
         let needs_pin = kind == Some(Kind::Dynamic) && ledger.role == Role::Follower;
@@ -179,9 +179,7 @@ pub(super) fn assign(
         }
         let mut entity = commands.entity(entity);
         match kind {
-            Some(Kind::Dynamic) if needs_pin => {
-                entity.try_insert(RigidBody::Kinematic).try_insert(Pinned)
-            }
+            Some(Kind::Dynamic) if needs_pin => entity.try_insert((RigidBody::Kinematic, Pinned)),
             Some(Kind::Dynamic) => entity.try_insert(RigidBody::Dynamic),
             Some(Kind::Kinematic) => entity.try_insert(RigidBody::Kinematic),
             Some(Kind::Static) => entity.try_insert(RigidBody::Static),

@@ -120,15 +120,30 @@ fn the_server_overrules_an_owner_by_avians_components() {
 
 #[test]
 fn replays_leave_an_owners_body_and_local_debris_alone() {
-    let (mut net, [player]) = join(TestNet::new(on_ice));
+    #[derive(Component)]
+    struct Pushed;
+
+    let push = |mut pushed: Query<&mut LinearVelocity, With<Pushed>>| {
+        for mut velocity in &mut pushed {
+            velocity.z += 0.01;
+        }
+    };
+    let (mut net, [player]) = join(TestNet::new(move |app: &mut App| {
+        on_ice(app);
+        app.add_systems(Simulate, push.after(run));
+    }));
     net.spawn((runner(Vec2::Y * 9.0), net.owner(player)));
     let owned = net.spawn((puck(), net.owner(player)));
     net.run_for(secs(2.0));
     net.force_replays(player, true);
     let falling = (RigidBody::Dynamic, Collider::sphere(0.2), Transform::from_xyz(0.0, 50.0, 5.0));
-    let debris = net.client(player).spawn(falling).id();
-    net.on(player, owned).insert(LinearVelocity(Vec3::X * 2.0));
+    let debris = net.client(player).spawn((falling, Pushed)).id();
+    net.on(player, owned).insert((LinearVelocity(Vec3::X * 2.0), Pushed));
     net.run_for(secs(2.0));
+    for body in [debris, net.replica(player, owned).unwrap()] {
+        let speed = net.client(player).get::<LinearVelocity>(body).unwrap().z;
+        assert!((speed - 1.2).abs() < 0.1, "{speed}");
+    }
     assert!((net.place(player, owned).x - 4.0).abs() < 0.15);
     assert!(
         (net.client(player).get::<Transform>(debris).unwrap().translation.y - 30.4).abs() < 1.5
@@ -151,6 +166,12 @@ fn nothing_that_an_owner_sends_breaks_the_servers_physics() {
     net.settle();
     let bystander = net.spawn(cube(1.0, vec3(0.9, 0.5, 0.0)));
     let body = net.spawn((ball(Vec3::Y * 0.5), SyncTransform::from_owner(), net.owner(cheat)));
+    net.spawn((
+        RigidBody::Kinematic,
+        Collider::sphere(0.1),
+        ChildOf(body),
+        LinearVelocity(Vec3::Y),
+    ));
     net.run_for(secs(1.0));
     let scales =
         [Vec3::ZERO, Vec3::splat(1e30), vec3(0.0, 1.0, 2.0), vec3(-1.0, 1e-30, 1e5), Vec3::ONE];
@@ -166,4 +187,39 @@ fn nothing_that_an_owner_sends_breaks_the_servers_physics() {
         assert!(net.place(server, body).length() < 1e9);
     }
     assert!(net.get::<SyncVelocity>(server, body).linear.x > 1e4, "nothing has arrived");
+}
+
+#[test]
+fn a_touch_takes_what_is_joined_and_loses_it_with_the_room_or_the_link() {
+    for changes_room in [true, false] {
+        let (mut net, [player, stayer]) = join(TestNet::new(|app: &mut App| {
+            let plugin =
+                NetSyncPlugin::default().with_timeout(secs(1.0)).with_grace_period(secs(60.0));
+            app.add_plugins((plugin, game::plugin));
+        }));
+        let server = net.host_player();
+        let room = net.spawn(Room::new("yard"));
+        for client in [player, stayer].map(|player| net.client_entity(player)) {
+            net.server().commands().entity(client).move_to_room(room);
+        }
+        let links = [1.02, 3.0]
+            .map(|x| net.spawn((cube(1.0, vec3(x, 0.5, 0.0)), TakenOnTouch, InRoom(room))));
+        net.spawn(DistanceJoint::new(links[0], links[1]));
+        plough(&mut net, player, Vec3::Y * 0.55);
+        net.run_for(secs(1.0));
+        assert_eq!(links.map(|link| net.get::<OwnedBy>(server, link)), [net.owner(player); 2]);
+
+        if changes_room {
+            let client = net.client_entity(player);
+            net.server().commands().entity(client).move_to_room("cellar");
+        } else {
+            net.set_link(player, Link::ideal().with_loss(1.0));
+            net.on(server, links[1]).insert(LinearVelocity(Vec3::Y));
+        }
+        net.run_for(secs(1.5));
+        for link in links {
+            assert!(!net.on(server, link).contains::<OwnedBy>());
+            assert_eq!(net.get::<InRoom>(server, link).0, room);
+        }
+    }
 }

@@ -109,3 +109,20 @@ fn a_thrown_body_is_predicted_from_its_spawn() {
     assert_eq!(world.query::<&Ball>().iter(world).count(), 6);
     assert_eq!(logs(), NOTHING);
 }
+
+#[test]
+fn a_ball_goes_on_when_a_replay_puts_the_box_that_it_touches_back_to_sleep() {
+    let (mut net, [player]) = join(TestNet::new(game::plugin));
+    let server = net.host_player();
+    let ball = net.spawn((ball(Vec3::Y * 0.5), PredictedByAll));
+    net.spawn((cube(0.6, vec3(4.0, 0.3, 0.0)), PredictedByAll));
+    net.run_for(secs(2.0));
+    net.force_replays(player, true);
+    net.on(server, ball).insert(LinearVelocity(Vec3::X * 8.0));
+    for _ in 0..70 {
+        let before = net.place(player, ball);
+        net.step();
+        assert!(net.place(player, ball).x > before.x - 0.02, "{before}");
+    }
+    assert!(net.place(player, ball).x > 3.5);
+}

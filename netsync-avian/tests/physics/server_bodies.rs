@@ -127,3 +127,28 @@ fn clients_follow_a_change_of_kind_and_the_loss_of_the_body() {
         assert_eq!(net.on(player, body).get::<RigidBody>(), kind.as_ref());
     }
 }
+
+#[test]
+fn a_body_keeps_its_speed_when_it_gets_a_sync_velocity_and_takes_writes_to_both_poses() {
+    let (mut net, []) = join(TestNet::new(game::plugin));
+    let server = net.host_player();
+    let body = net.spawn((Block(Vec3::ONE), RigidBody::Kinematic, LinearVelocity(Vec3::X)));
+    net.run_for(secs(0.5));
+    let turned = Quat::from_rotation_y(1.0);
+    net.on(server, body).insert((SyncVelocity::default(), Rotation(turned)));
+    net.on(server, body).get_mut::<Transform>().unwrap().translation.y = 5.0;
+    net.run_for(secs(0.5));
+    let place = net.get::<Transform>(server, body);
+    assert!(place.translation.distance(vec3(1.0, 5.0, 0.0)) < 0.05, "{place:?}");
+    assert!(place.rotation.angle_between(turned) < 0.01, "{place:?}");
+}
+
+#[test]
+fn a_body_that_is_picked_up_in_its_sleep_rests_no_more() {
+    let (mut net, [player]) = join(TestNet::new(game::plugin));
+    let body = net.spawn(cube(1.0, Vec3::Y * 0.5));
+    net.run_for(secs(2.0));
+    net.server().entity_mut(body).remove::<RigidBody>();
+    net.settle();
+    assert!(!net.get::<SyncBody>(player, body).is_resting());
+}

@@ -11,7 +11,8 @@ use crate::{
     protocol::{Controls, Player},
 };
 
-const CAMERA_OFFSET: Vec3 = vec3(0.0, 15.0, 13.0);
+/// From here nearly the whole field is in view.
+const CAMERA_OFFSET: Vec3 = vec3(0.0, 21.0, 18.0);
 
 /// The links that L goes through, in order of their round trips.
 const LINKS: [LinkFlags; 4] = [
@@ -96,6 +97,6 @@ fn follow(
     mut camera: Single<&mut Transform, (With<Camera>, Without<Player>)>,
     time: Res<Time>,
 ) {
-    let above = mine.translation * vec3(0.75, 0.3, 0.5) + CAMERA_OFFSET;
+    let above = mine.translation * vec3(0.3, 0.1, 0.15) + CAMERA_OFFSET;
     camera.translation.smooth_nudge(&above, 8.0, time.delta_secs());
 }

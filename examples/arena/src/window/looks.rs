@@ -65,6 +65,7 @@ struct Ghosts(Vec<Entity>);
 pub(super) fn plugin(app: &mut App) {
     app.init_resource::<Kit>()
         .init_resource::<ShowGhosts>()
+        .add_systems(Startup, draw_lines)
         .add_observer(paint_block)
         .add_observer(dress)
         .add_systems(Update, (animate, toggle_ghosts))
@@ -72,6 +73,22 @@ pub(super) fn plugin(app: &mut App) {
             PostUpdate,
             place_ghosts.after(NetSyncSystems::Simulate).before(TransformSystems::Propagate),
         );
+}
+
+fn draw_lines(
+    mut meshes: ResMut<Assets<Mesh>>,
+    mut materials: ResMut<Assets<StandardMaterial>>,
+    mut commands: Commands,
+) {
+    let chalk = MeshMaterial3d(materials.add(matte(Color::WHITE)));
+    let mut draw = |mesh: Mesh, x: f32| {
+        let lying = Transform::from_xyz(x, 0.01, 0.0).looking_to(Vec3::NEG_Y, Vec3::Z);
+        commands.spawn((Mesh3d(meshes.add(mesh)), chalk.clone(), lying, NotShadowCaster));
+    };
+    draw(Annulus::new(2.9, 3.0).into(), 0.0);
+    for x in [-level::FIELD.x, 0.0, level::FIELD.x] {
+        draw(Rectangle::new(0.1, 2.0 * level::FIELD.y).into(), x);
+    }
 }
 
 fn paint_block(

@@ -140,6 +140,7 @@ fn bring_owned_entities(world: &mut World, client: Entity, left_rooms: &[Entity]
             && old_room != room
             && left_rooms.contains(&old_room)
             && !hierarchy::inherits_room(world, entity)
+            && world.get::<KeepOnMove>(entity).is_none()
         {
             world.entity_mut(entity).insert(InRoom(room));
         }
@@ -154,6 +155,9 @@ pub(super) fn send_contents_after_owners(world: &mut World, room: Entity) -> boo
     for entity in contents.unwrap_or_default() {
         let Some(&OwnedBy(owner)) = world.get(entity) else { continue };
         let Some(view) = world.get::<View>(owner) else { continue };
+        if world.get::<KeepOnMove>(entity).is_some() {
+            continue;
+        }
         let places = view.room_ids().filter(|&room| world.get::<KeepOnMove>(room).is_none());
         let Some(destination) = places.last() else {
             all_moved = false;

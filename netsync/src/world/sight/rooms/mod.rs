@@ -77,6 +77,8 @@ pub struct RoomContents(Vec<Entity>);
 
 /// On a room: `move_to_room` and `load_room` don't take a client out of it. Put it on a room that
 /// stands for a team or a party, and not for a place.
+///
+/// On any other entity: it belongs to its room, and doesn't follow its owner to another.
 #[derive(Component, Clone, Copy, Debug, Default, Reflect)]
 #[reflect(Component, Debug, Default)]
 #[type_path = "netsync::rooms"]
