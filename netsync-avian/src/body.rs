@@ -1,6 +1,9 @@
 //! The types that are the same in two and in three dimensions.
 
-use bevy::prelude::*;
+use bevy::{
+    ecs::{lifecycle::HookContext, world::DeferredWorld},
+    prelude::*,
+};
 use netsync::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +18,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Component, NetSync, Clone, Debug, Default, Reflect)]
 #[reflect(Component, Debug, Default)]
 #[require(Networked, SyncTransform)]
+#[component(on_add = check_plugin)]
 #[sync(name = "netsync_avian::SyncBody")]
 #[type_path = "netsync_avian"]
 pub struct SyncBody {
@@ -22,6 +26,10 @@ pub struct SyncBody {
     #[sync(predict)]
     #[reflect(ignore)]
     pub(crate) kind: Option<Kind>,
+    /// Whether it has any collider on the server.
+    #[sync]
+    #[reflect(ignore)]
+    pub(crate) is_solid: bool,
     /// Exactly where it sleeps, if it is dynamic and does.
     #[sync(predict)]
     #[reflect(ignore)]
@@ -38,6 +46,14 @@ impl SyncBody {
     pub fn is_resting(&self) -> bool {
         self.rest.is_some()
     }
+}
+
+fn check_plugin(world: DeferredWorld, _: HookContext) {
+    // A world without netsync only holds a scene.
+    assert!(
+        world.contains_resource::<Installed>() || !world.contains_resource::<ConnectionState>(),
+        "`SyncBody` needs `NetPhysicsPlugin3d` or `NetPhysicsPlugin2d`; add it on every machine",
+    );
 }
 
 /// A `RigidBody` of either avian crate.

@@ -159,7 +159,7 @@ pub use world::{
     level::LevelKey,
     lifecycle::{
         Away, ClientJoined, ClientLeft, Disconnected, JoinProgress, LocalServer, Resumed,
-        WorldReady, is_client, is_server,
+        SendingCommand, WorldReady, is_client, is_server,
     },
     sight::{
         interest::Viewpoint,

@@ -10,6 +10,7 @@
 mod handover;
 mod ledger;
 mod limits;
+mod mistakes;
 pub(crate) mod plugin;
 mod pull;
 mod push;

@@ -5,7 +5,7 @@ use bevy::{
     ecs::system::ScheduleSystem,
     prelude::*,
 };
-use netsync::prelude::*;
+use netsync::{SendingCommand, prelude::*};
 
 use super::{
     avian::{
@@ -16,7 +16,7 @@ use super::{
         physics_transform::PhysicsTransformConfig,
         prelude::*,
     },
-    handover, limits,
+    handover, limits, mistakes,
     pull::{self, Stage},
     push, roles,
 };
@@ -39,11 +39,14 @@ impl Plugin for NetPhysicsPlugin {
             .add_observer(roles::equip)
             .add_observer(handover::leave_to_game)
             .add_observer(remove_easing)
+            .add_observer(|_: On<SendingCommand>, mut commands: Commands| {
+                commands.run_system_cached_with(pull::pull, Stage::Command);
+            })
             .add_transform_validator(limits::check_owners_pose)
             .add_systems(PreSimulate, bring_avian_in_line(Stage::Rules).in_set(NetPhysicsSystems))
             .add_systems(
                 PostUpdate,
-                (roles::assign, pull_at(Stage::Frame))
+                (mistakes::report_unplaced, roles::assign, pull_at(Stage::Frame))
                     .chain()
                     .before(NetSyncSystems::Simulate)
                     .run_if(is_server),

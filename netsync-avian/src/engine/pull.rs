@@ -18,6 +18,8 @@ use crate::body::{Kind, Rest, SyncBody};
 pub(super) enum Stage {
     /// On a server, after the game's `Update`, so that a tick sends what that has done in a frame with no step.
     Frame,
+    /// On a remote client, so that a command comes after what the game has done to the player's bodies.
+    Command,
     /// Before the game's rules.
     Rules,
     /// Between those and physics.
@@ -47,6 +49,9 @@ pub(super) fn pull(
         // Between steps the game may place a body of its own for the eye, as it does a platform that a
         // `Tween` moves. For a replay netsync has put that back.
         if body.sync.is_none() && stage != Stage::Physics && !step.is_replay() {
+            continue;
+        }
+        if stage == Stage::Command && body.ledger.role != Role::Owner {
             continue;
         }
         let Ok(&transform) = places.transforms.get(body.entity) else { continue };

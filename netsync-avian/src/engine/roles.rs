@@ -36,6 +36,8 @@ pub(super) struct Standing {
     is_predicted: Has<Predicted>,
     has_owner: Has<OwnedBy>,
     is_locally_owned: Has<LocallyOwned>,
+    has_colliders: Has<RigidBodyColliders>,
+    is_collider: Has<Collider>,
 }
 
 impl StandingItem<'_, '_> {
@@ -57,10 +59,6 @@ impl StandingItem<'_, '_> {
                 && kind == Some(Kind::Dynamic)
                 && !(self.is_locally_owned || self.is_predicted) =>
             {
-                warn_once!(
-                    "a replica has a dynamic `RigidBody` that nothing syncs, so it is made kinematic; \
-                     add `SyncBody` on the server"
-                );
                 Role::Follower
             }
             None => Role::Local,
@@ -157,14 +155,37 @@ pub(super) fn assign(
         Has<Pinned>,
     )>,
     machine: Machine,
+    mut has_warned: Local<bool>,
     mut commands: Commands,
 ) {
-    for (entity, mut ledger, standing, body, rigid_body, is_pinned) in &mut bodies {
+    for (entity, mut ledger, standing, mut body, rigid_body, is_pinned) in &mut bodies {
         let present = kind_of(rigid_body, is_pinned);
         let stated = body.as_ref().and_then(|body| body.kind);
         let is_news = machine.is_remote() && body.is_some() && stated != ledger.synced_kind;
         let kind = if is_news { stated } else { present };
-        ledger.role = standing.role(&machine, kind);
+        let is_solid = standing.has_colliders || standing.is_collider;
+        let role = standing.role(&machine, kind);
+        // It would fall through the floor, for everyone if this is its owner.
+        let lacks_collider = matches!(role, Role::Owner | Role::Predictor)
+            && kind == Some(Kind::Dynamic)
+            && body.as_ref().is_some_and(|body| body.is_solid && !is_solid);
+        ledger.role = if lacks_collider { Role::Follower } else { role };
+        let is_unsynced = role == Role::Follower && standing.sync.is_none();
+        if (lacks_collider && is_pinned || is_unsynced)
+            && !std::mem::replace(&mut *has_warned, true)
+        {
+            let problem = if is_unsynced {
+                "nothing syncs it; add `SyncBody` on the server"
+            } else {
+                "it has no `Collider` on this client; give it that on every machine"
+            };
+            log::warn!("the dynamic body {entity} is made kinematic, as {problem}");
+        }
+        if !machine.is_remote()
+            && let Some(body) = body.as_mut().filter(|body| body.is_solid != is_solid)
+        {
+            body.is_solid = is_solid;
+        }
         (ledger.kind, ledger.synced_kind) = (kind, stated);
         if let Some(mut body) = body
             && stated != kind

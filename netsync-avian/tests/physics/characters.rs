@@ -126,3 +126,40 @@ fn a_childs_collider_is_where_its_body_is_when_the_rules_run() {
         assert_eq!(net.client(machine).resource::<Lags>().0[..5], [0.0; 5]);
     }
 }
+
+#[test]
+fn a_jump_onto_a_lift_that_is_placed_for_the_eye_too_is_never_corrected() {
+    #[derive(Component, NetSync)]
+    #[require(RigidBody::Kinematic, Collider::cuboid(8.0, 0.4, 8.0), Rideable::new(8.0))]
+    struct Lift(#[sync] Tween<f32>);
+
+    fn place(mut lifts: Query<(&Lift, &mut Transform)>, clock: Res<NetClock>) {
+        for (lift, mut transform) in &mut lifts {
+            transform.translation.y = lift.0.value(&clock);
+        }
+    }
+
+    let (mut net, [player]) = join(TestNet::new(|app: &mut App| {
+        game::plugin(app);
+        let for_the_eye = place.after(NetSyncSystems::Simulate).before(NetSyncSystems::Publish);
+        app.sync_component::<Lift>()
+            .add_systems(Simulate, place.before(run))
+            .add_systems(PostUpdate, for_the_eye);
+    }));
+    let server = net.host_player();
+    net.set_frame_time(Duration::from_millis(13));
+    net.set_frame_time_of(player, Duration::from_millis(26));
+    let mut height = Tween::new(1.0);
+    height.move_to(41.0, secs(20.0), net.server().resource());
+    let lift = net.spawn((Networked, Lift(height)));
+    net.run_for(secs(2.0));
+    let above = Transform::from_xyz(0.0, 9.0, 0.0);
+    let runner = net.spawn((Runner, Controls::default(), above, net.owner(player)));
+    net.run_for(secs(0.4));
+    net.force_replays(player, true);
+    net.missed(player);
+    assert!(!net.on(server, runner).contains::<StandsOn>());
+    net.run_for(secs(2.0));
+    assert_eq!(net.get::<StandsOn>(server, runner).platform(), lift);
+    assert_eq!(net.missed(player), NOTHING);
+}

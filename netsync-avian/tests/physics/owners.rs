@@ -223,3 +223,24 @@ fn a_touch_takes_what_is_joined_and_loses_it_with_the_room_or_the_link() {
         }
     }
 }
+
+#[test]
+fn a_throw_reaches_the_server_before_the_command_that_lets_go() {
+    #[derive(ServerCommand, serde::Serialize, serde::Deserialize)]
+    #[sync(on = Block)]
+    struct LetGo;
+
+    let (mut net, [player]) = join(TestNet::new(|app: &mut App| {
+        on_ice(app);
+        app.add_server_command(|command: FromClient<LetGo>, mut commands: Commands| {
+            commands.entity(command.target()).remove::<OwnedBy>();
+        });
+    }));
+    let server = net.host_player();
+    let body = net.spawn((puck(), net.owner(player)));
+    net.run_for(secs(2.0));
+    let held = net.on(player, body).insert(LinearVelocity(Vec3::X * 8.0)).id();
+    net.client(player).commands().entity(held).send_command(LetGo);
+    net.run_for(secs(1.0));
+    assert!((net.get::<LinearVelocity>(server, body).x - 8.0).abs() < 0.05);
+}

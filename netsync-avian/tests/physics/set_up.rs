@@ -69,3 +69,36 @@ fn a_body_that_every_machine_would_simulate_is_left_to_the_server() {
     );
     assert!(!net.on(player, unsynced).contains::<SyncTransform>());
 }
+
+#[test]
+fn a_client_without_the_collider_doesnt_drop_the_body_through_the_floor() {
+    let (mut net, [player]) = join(TestNet::new(game::plugin));
+    let server = net.host_player();
+    let body = (RigidBody::Dynamic, Collider::sphere(0.5), Transform::from_xyz(0.0, 3.0, 0.0));
+    let body = net.spawn((body, SyncTransform::from_owner(), net.owner(player)));
+    net.run_for(secs(2.0));
+    assert_eq!(net.place(server, body).y, 3.0);
+    assert!(logs().iter().any(|line| line.contains("has no `Collider` on this client")));
+
+    net.on(player, body).insert(Collider::sphere(0.5));
+    net.run_for(secs(2.0));
+    assert!((net.place(server, body).y - 0.5).abs() < 0.02);
+}
+
+#[test]
+fn a_networked_collider_whose_place_is_not_sent_is_reported() {
+    let (mut net, []) = join(TestNet::new(game::plugin));
+    net.spawn((LevelKey::new("pillar"), wall(Vec3::ONE, Transform::from_xyz(9.0, 0.0, 0.0))));
+    net.spawn((Networked, wall(Vec3::ONE, Transform::IDENTITY)));
+    net.step();
+    assert_eq!(logs(), NOTHING);
+    net.spawn((Networked, wall(Vec3::ONE, Transform::from_xyz(5.0, 0.0, 0.0))));
+    net.step();
+    assert!(logs()[0].contains("its place is not sent"));
+}
+
+#[test]
+#[should_panic(expected = "`SyncBody` needs `NetPhysicsPlugin3d`")]
+fn a_body_without_the_plugin_fails_with_the_fix() {
+    TestNet::new(|_: &mut App| {}).server().spawn(SyncBody::default());
+}

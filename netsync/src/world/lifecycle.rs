@@ -97,6 +97,12 @@ pub struct Away;
 #[non_exhaustive]
 pub struct Resumed;
 
+/// On a remote client: a command is about to be sent, after the player's `from_owner` writes so far. A
+/// plugin that copies state of its own into such fields does so in an observer of this.
+#[derive(Event, Clone, Debug)]
+#[non_exhaustive]
+pub struct SendingCommand;
+
 /// On the server: a client is gone. Its entity and what it owns are despawned afterwards,
 /// unless despawning that entity is how the game dropped it.
 #[derive(Event, Clone, Debug)]

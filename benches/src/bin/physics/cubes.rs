@@ -34,7 +34,7 @@ fn count_changes(
     }
 }
 
-/// Rolls the large cube after a spot that weaves over the field.
+/// Has the large cube turn, and slide after a spot that weaves over the field.
 fn plough(
     time: Res<Time>,
     plough: Single<(&Position, &mut LinearVelocity, &mut AngularVelocity), With<Plough>>,
@@ -43,7 +43,7 @@ fn plough(
     let spot = vec2((time.elapsed_secs() * 0.4).sin(), (time.elapsed_secs() * 0.27).sin()) * 13.0;
     let wanted = (spot - position.xz()).clamp_length_max(PLOUGH_SPEED);
     linear.0 = vec3(wanted.x, linear.y, wanted.y);
-    angular.0 = Vec3::Y.cross(linear.0) / 1.5;
+    angular.0 = Vec3::Y;
 }
 
 pub(crate) fn run(report: &mut Report) {

@@ -103,14 +103,13 @@ fn dribble(
 
 pub(crate) fn dribbling(minutes: u32, report: &mut Report) {
     let (mut net, player) = start(dribble);
-    let ball = net.server().spawn((game::ball(Vec3::Y), PredictedByAll)).id();
+    net.server().spawn((game::ball(Vec3::Y), PredictedByAll, CollisionEventsEnabled));
     net.server().add_observer(
         |on: On<CollisionStart>, runners: Query<&Controls>, mut touches: ResMut<Touches>| {
             touches.0 += u32::from(runners.contains(on.collider2));
         },
     );
     net.server().init_resource::<Touches>();
-    net.server().entity_mut(ball).insert(CollisionEventsEnabled);
     let corrections = play(&mut net, player, minutes);
     let (name, per_minute) = ("a lone player who dribbles", |count| count / f64::from(minutes));
     report.note(name, "touches a minute", per_minute(net.server().resource::<Touches>().0.into()));

@@ -14,7 +14,10 @@ use crate::{
         requests::{Finish, RequestEnd},
     },
     wire::message::{CommandMessage, Message, MotionAcks, ToServer},
-    world::simulation,
+    world::{
+        lifecycle::{SendingCommand, is_remote_client},
+        simulation,
+    },
 };
 
 /// Sends a command, or logs why it can't be sent. A request comes with the `finish` that ends it.
@@ -25,6 +28,10 @@ pub(crate) fn command(world: &mut World, call: Outgoing, finish: Option<Finish>)
                        use a `once` field of an input, or send it from `Update`";
         Some(Err(problem.into()))
     } else {
+        if is_remote_client(world) {
+            world.trigger(SendingCommand);
+            world.flush();
+        }
         Running::<Client>::with(world, |client, world| {
             client.send_command(world, &call, is_request)
         })

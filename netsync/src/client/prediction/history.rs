@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use bevy_ecs::{prelude::*, world::CommandQueue};
-use bevy_transform::components::Transform;
 use smallvec::SmallVec;
 
 use super::Prediction;
@@ -215,8 +214,6 @@ pub(super) struct State {
     pub(super) synced: Confirmed,
     pub(super) is_despawned: bool,
     pub(super) local: Saved,
-    /// The platform that it stood on and where that was, if the step has moved the platform.
-    pub(super) platform: Option<(Entity, Transform)>,
 }
 
 impl State {
@@ -225,7 +222,6 @@ impl State {
             synced: Confirmed::of(world, schema, entity),
             is_despawned,
             local: world.resource::<RollBacks>().save(world, Some(entity)),
-            platform: None,
         }
     }
 }

@@ -120,7 +120,6 @@ fn roll_back(
         }
     });
     queue.apply(world);
-    steps::put_platforms_back(world, confirmed);
     Running::<Client>::with(world, |client, world| client.save_restored(world, confirmed));
     current.holds(world).then_some(later)
 }
@@ -259,10 +258,7 @@ impl Client {
         for (&entity, predicted) in
             prediction.entities.iter_mut().filter(|(_, predicted)| predicted.life == Life::Alive)
         {
-            let platform = predicted.history.get(&step).and_then(|state| state.platform);
-            predicted
-                .history
-                .insert(step, State { platform, ..State::of(world, &self.schema, entity, false) });
+            predicted.history.insert(step, State::of(world, &self.schema, entity, false));
         }
     }
 

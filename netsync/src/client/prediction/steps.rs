@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use bevy_ecs::{change_detection::Tick as ChangeTick, prelude::*, world::CommandQueue};
+use bevy_ecs::{prelude::*, world::CommandQueue};
 use bevy_time::{Real, Time};
-use bevy_transform::components::Transform;
 
 use super::{Life, StepRecord, history::State, mistakes, replay};
 use crate::{
@@ -13,7 +12,6 @@ use crate::{
     world::{
         simulation::{self, StepRun, roll_back::RollBacks},
         steps::{Key, Moment, Stepper, Steps},
-        transform::{SyncTransform, riding},
     },
 };
 
@@ -36,7 +34,6 @@ pub(super) fn run(world: &mut World, current: Current) {
     let (first, last) = (client.prediction.last_step + 1, interval.last_due(game_time));
     if first <= last {
         let view = Running::<Client>::with(world, Client::keep_view).flatten();
-        put_platforms_back(world, first - 1);
         for number in first..=last {
             Running::<Client>::with(world, |client, world| {
                 client.add_step(world, number, number == last, view)
@@ -76,7 +73,6 @@ fn run_new_step(world: &mut World, current: Current, number: u64, moment: Moment
 
 /// Runs one step with its inputs, and saves its results. Returns whether the session goes on.
 pub(super) fn run_step(world: &mut World, current: Current, number: u64, is_replay: bool) -> bool {
-    let started_at = world.increment_change_tick();
     let step =
         Running::<Client>::with(world, |client, world| client.begin_step(world, number, is_replay));
     let Some(step) = step else { return false };
@@ -84,7 +80,7 @@ pub(super) fn run_step(world: &mut World, current: Current, number: u64, is_repl
     if !current.holds(world) {
         return false;
     }
-    Running::<Client>::with(world, |client, world| client.end_step(world, number, started_at));
+    Running::<Client>::with(world, |client, world| client.end_step(world, number));
     true
 }
 
@@ -99,33 +95,6 @@ fn predicted_samples(world: &World) -> Vec<Key> {
         keys.extend(moved.map(|entity| (entity, table)));
     }
     keys
-}
-
-/// Puts the platforms that the steps move where this step has left them, with their riders. The game
-/// shows them at another time.
-pub(super) fn put_platforms_back(world: &mut World, step: u64) {
-    let Some(client) = Running::<Client>::get(world) else { return };
-    let states = client.prediction.entities.values().filter_map(|entity| entity.history.get(&step));
-    let platforms: Vec<_> = states.filter_map(|state| state.platform).collect();
-    for &(platform, place) in &platforms {
-        if let Some(mut transform) = world.get_mut::<Transform>(platform) {
-            *transform = place;
-        }
-    }
-    if !platforms.is_empty() {
-        riders::place(world);
-    }
-}
-
-/// The platform that the entity stands on and its `Transform`, if the game has written that `since`.
-fn moved_platform(world: &World, entity: Entity, since: ChangeTick) -> Option<(Entity, Transform)> {
-    let platform = world.get_entity(riding::platform_of(world, entity)?).ok()?;
-    let transform =
-        platform.get_ref::<Transform>().filter(|_| !platform.contains::<SyncTransform>())?;
-    transform
-        .last_changed()
-        .is_newer_than(since, world.read_change_tick())
-        .then_some((platform.id(), *transform))
 }
 
 impl Client {
@@ -200,22 +169,22 @@ impl Client {
             is_replay,
             interval,
             moment,
+            replays_from: prediction.base_step(interval.horizon(self.game_clock.pace.speed)),
             moved: predicted_samples,
             place: riders::place,
         }
     }
 
-    fn end_step(&mut self, world: &World, number: u64, started_at: ChangeTick) {
+    fn end_step(&mut self, world: &World, number: u64) {
         let prediction = &mut self.prediction;
         for (&entity, predicted) in &mut prediction.entities {
             if matches!(predicted.life, Life::Alive | Life::Despawned) {
                 let state =
                     State::of(world, &self.schema, entity, predicted.life == Life::Despawned);
-                let platform = moved_platform(world, entity, started_at);
                 if let Some((_, before)) = predicted.history.last_key_value() {
                     state.synced.note_toggled(&before.synced, entity, &mut self.replicas);
                 }
-                predicted.history.insert(number, State { platform, ..state });
+                predicted.history.insert(number, state);
             }
         }
         if let Some(record) =

@@ -87,8 +87,16 @@ pub(crate) fn run(world: &mut World) {
             server.begin_step(world, number, moment, number == first);
         });
         let moved = |_: &World| Vec::new();
-        StepRun { number, is_replay: false, interval, moment, moved, place: bases::place }
-            .run(world);
+        StepRun {
+            number,
+            is_replay: false,
+            replays_from: number,
+            interval,
+            moment,
+            moved,
+            place: bases::place,
+        }
+        .run(world);
         if !current.holds(world) {
             return;
         }

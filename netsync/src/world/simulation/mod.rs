@@ -167,6 +167,8 @@ pub(crate) fn is_running(world: &World) -> bool {
 pub(crate) struct StepRun {
     pub(crate) number: u64,
     pub(crate) is_replay: bool,
+    /// The earliest step that this machine may yet go back to.
+    pub(crate) replays_from: u64,
     pub(crate) interval: StepInterval,
     /// When it is due, on the server's clock.
     pub(crate) moment: Moment,
@@ -179,8 +181,13 @@ pub(crate) struct StepRun {
 impl StepRun {
     /// Runs the game's systems, which may end the session.
     pub(crate) fn run(self, world: &mut World) {
-        let Self { number, is_replay, interval, moment, moved, place } = self;
+        let Self { number, is_replay, replays_from, interval, moment, moved, place } = self;
         let current = Current::of(world);
+        if Running::<Steps>::with(world, |steps, world| steps.platforms.begin(world, number))
+            == Some(true)
+        {
+            place(world);
+        }
         let keys = moved(world);
         Running::<Steps>::with(world, |steps, world| {
             steps.watch(Stepper::Simulate).begin(world, keys, moment);
@@ -206,6 +213,7 @@ impl StepRun {
             place(world);
             let keys = moved(world);
             Running::<Steps>::with(world, |steps, world| {
+                steps.platforms.end(world, number, replays_from);
                 steps.watch(Stepper::Simulate).end(world, keys)
             });
         }

@@ -5,6 +5,7 @@
 //! frame that ran it. Its samples are stamped with that time. The player of the machine that moves
 //! it is shown a blend of its last two steps, as a frame may hold any number of them.
 
+mod platforms;
 mod watch;
 
 use std::{sync::Arc, time::Duration};
@@ -12,7 +13,7 @@ use std::{sync::Arc, time::Duration};
 use bevy_ecs::prelude::*;
 use bevy_time::{Fixed, Time, Virtual};
 
-use self::watch::StepWatch;
+use self::{platforms::SteppedPlatforms, watch::StepWatch};
 use crate::{
     base::{index::TableIndex, running::Running, side::Side, time::Millis},
     schema::{Schema, access::Boxed},
@@ -105,6 +106,7 @@ pub(crate) struct Steps {
     fixed: StepWatch,
     simulated: StepWatch,
     owner: StepWatch,
+    pub(crate) platforms: SteppedPlatforms,
     /// How far this frame is on the way from the latest step of `Simulate` to the next.
     pub(crate) simulated_fraction: f32,
 }
@@ -114,7 +116,11 @@ impl Steps {
         let fixed = StepWatch::new(world, schema.clone(), side, has_player);
         let simulated = StepWatch::new(world, schema.clone(), side, has_player);
         let owner = StepWatch::new(world, schema, Side::Client, has_player);
-        Running::put(world, Box::new(Self { fixed, simulated, owner, simulated_fraction: 0.0 }));
+        let platforms = SteppedPlatforms::new(world);
+        Running::put(
+            world,
+            Box::new(Self { fixed, simulated, owner, platforms, simulated_fraction: 0.0 }),
+        );
     }
 
     pub(crate) fn watch(&mut self, stepper: Stepper) -> &mut StepWatch {
