@@ -283,13 +283,13 @@ impl<C: 'static, T: Send + Sync + 'static> Field<C, T> {
         let label = if name.is_empty() { component.into() } else { format!("{component}.{name}") };
         self.access.path = path;
         let mut shape = Vec::new();
-        let codes = match &mut self.access.format {
-            Format::Quantized(quantizer) => quantizer.len,
+        let (codes, code_bytes) = match &mut self.access.format {
+            Format::Quantized(quantizer) => (quantizer.len, quantizer.bytes),
             Format::Serde { codec, .. } => {
                 // NaN would spread through interpolation, or from an owner into the server's game.
                 codec.finite_only = options.interpolate || options.from_owner || options.input;
                 shape = examine(codec, &label);
-                0
+                (0, 0)
             }
         };
         let hooks = Hooks::register(world, &label, self.hooks);
@@ -305,6 +305,7 @@ impl<C: 'static, T: Send + Sync + 'static> Field<C, T> {
             options,
             initial,
             codes,
+            code_bytes,
             parts,
             shape,
             access: Arc::new(self.access.clone()),
@@ -337,6 +338,8 @@ pub(crate) struct FieldType {
     pub(crate) initial: Option<Initial>,
     /// How many codes it is quantized to, which is zero if it is not quantized.
     pub(crate) codes: usize,
+    /// About how many bytes those take.
+    pub(crate) code_bytes: usize,
     /// Its type and options, which both sides must agree on.
     pub(crate) parts: Vec<String>,
     /// What its values consist of, unless it is quantized.

@@ -117,6 +117,8 @@ pub(crate) fn wrap(radians: f64) -> f64 {
 pub trait Quantize: Sized {
     /// How many codes one value turns into.
     const CODES: usize;
+    /// About how many bytes those take in a block. Most codes are far under three.
+    const BYTES: usize = (5 * Self::CODES).div_ceil(2);
     /// Fills `codes`. Returns `None` if the value holds NaN or infinity.
     fn to_codes(&self, steps: Steps, codes: &mut [i64]) -> Option<()>;
     /// The value that `codes` stand for.
@@ -259,6 +261,7 @@ impl Quantize for Quat {
 pub struct Quantizer<T> {
     /// How many codes one value turns into.
     pub(crate) len: usize,
+    pub(crate) bytes: usize,
     steps: Steps,
     to_codes: fn(&T, Steps, &mut [i64]) -> Option<()>,
     from_codes: fn(&[i64], Steps) -> T,
@@ -280,6 +283,7 @@ impl<T> Quantizer<T> {
     {
         Self {
             len: T::CODES,
+            bytes: T::BYTES,
             steps,
             to_codes: T::to_codes,
             from_codes: T::from_codes,

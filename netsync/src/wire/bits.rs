@@ -61,6 +61,7 @@ impl<'a> BitWriter<'a> {
     }
 
     /// Writes the low `count` bits of `value`, up to all 64.
+    #[inline]
     pub(super) fn bits(&mut self, value: u64, count: u32) {
         self.chunk(value, count.min(CHUNK));
         self.chunk(value >> CHUNK, count.saturating_sub(CHUNK));
@@ -127,6 +128,7 @@ impl<'a> BitReader<'a> {
     }
 
     /// Reads `count` bits, up to 64.
+    #[inline]
     pub(super) fn bits(&mut self, count: u32) -> u64 {
         let low = self.chunk(count.min(CHUNK));
         let high = self.chunk(count.saturating_sub(CHUNK));

@@ -37,7 +37,6 @@ pub(crate) struct SlotField {
 #[derive(Clone)]
 pub(crate) struct SlotLayout {
     shape: Shape,
-    has_timing: bool,
     fields: Vec<SlotField>,
 }
 
@@ -49,7 +48,7 @@ impl SlotLayout {
     pub(crate) fn new(roles: Roles, codes: impl Fn(FieldIndex) -> usize) -> Self {
         let has_timing = !roles.interpolated.is_empty();
         let numbers = if has_timing { Self::TIMING.end } else { Self::TIMING.start };
-        let mut shape = Shape { numbers, blobs: 0 };
+        let mut shape = Shape { numbers, blobs: 0, has_timing };
         let mut fields = Vec::new();
         for field in roles.unreliable.iter() {
             let position = match codes(field) {
@@ -64,7 +63,7 @@ impl SlotLayout {
             };
             fields.push(SlotField { field, position });
         }
-        Self { shape, has_timing, fields }
+        Self { shape, fields }
     }
 
     pub(crate) fn shape(&self) -> Shape {
@@ -86,7 +85,7 @@ impl SlotLayout {
         numbers: &mut [i64],
     ) {
         numbers[Self::GENERATION] = generation.0;
-        if self.has_timing {
+        if self.shape.has_timing {
             numbers[Self::TIMING].copy_from_slice(&timing.to_numbers());
         }
     }
@@ -99,7 +98,7 @@ impl SlotLayout {
 
     /// Returns `None` unless the component is interpolated.
     pub(crate) fn timing(&self, slot: SlotValues) -> Option<Timing> {
-        if !self.has_timing {
+        if !self.shape.has_timing {
             return None;
         }
         Some(Timing::from_numbers(slot.numbers.get(Self::TIMING)?.try_into().ok()?))
@@ -133,14 +132,14 @@ mod tests {
             positions(&plain),
             [(0, Numbers(1..4)), (2, Blob(0)), (3, Numbers(4..5)), (4, Blob(1))]
         );
-        assert!(plain.shape() == Shape { numbers: 5, blobs: 2 });
+        assert!(plain.shape() == Shape { numbers: 5, blobs: 2, has_timing: false });
 
         let timed = layout(Mask::only(FieldIndex(0)));
         assert_eq!(
             positions(&timed),
             [(0, Numbers(5..8)), (2, Blob(0)), (3, Numbers(8..9)), (4, Blob(1))]
         );
-        assert!(timed.shape() == Shape { numbers: 9, blobs: 2 });
+        assert!(timed.shape() == Shape { numbers: 9, blobs: 2, has_timing: true });
     }
 
     #[test]

@@ -12,17 +12,23 @@ use crate::{FRAME, game};
 
 const PLOUGH_TIME: Duration = Duration::from_secs(30);
 const PLOUGH_SPEED: f32 = 6.0;
+/// On `wan`, the server knows that a client has the poses of this many ticks ago.
+const BASE_AGE: usize = 10;
 
 #[derive(Component)]
 struct Plough;
 
-/// A cube's pose as it was last sent.
+/// A cube's rounded poses in the latest ticks, newest first.
 #[derive(Component, Default)]
-struct LastSent(Transform);
+struct LastSent([Transform; BASE_AGE]);
 
-/// How often a cube's rounded pose has changed from one tick to the next.
+/// How often a cube's rounded pose has differed in a tick.
 #[derive(Resource, Default)]
-struct Changes(u64);
+struct Changes {
+    from_last_tick: u64,
+    /// This is what the article counts as a changed cube.
+    from_base: u64,
+}
 
 fn count_changes(
     mut cubes: Query<(&Transform, &SyncTransform, &mut LastSent)>,
@@ -30,7 +36,10 @@ fn count_changes(
 ) {
     for (&transform, sync, mut last) in &mut cubes {
         let sent = sync.rounded(transform);
-        changes.0 += u64::from(std::mem::replace(&mut last.0, sent) != sent);
+        changes.from_last_tick += u64::from(last.0[0] != sent);
+        changes.from_base += u64::from(last.0[BASE_AGE - 1] != sent);
+        last.0.rotate_right(1);
+        last.0[0] = sent;
     }
 }
 
@@ -70,11 +79,12 @@ pub(crate) fn run(report: &mut Report) {
     let large = spawn(2.0, vec2(0.0, -17.0));
     net.run_for(Duration::from_secs(5));
 
-    let (bytes, changes) = (net.bytes_received(player), net.server().resource::<Changes>().0);
+    let bytes = net.bytes_received(player);
+    net.server().insert_resource(Changes::default());
     net.server().entity_mut(large).insert(Plough);
     net.run_for(PLOUGH_TIME);
     let bits = 8 * (net.bytes_received(player) - bytes);
-    let changes = net.server().resource::<Changes>().0 - changes;
+    let &Changes { from_last_tick: changes, from_base } = net.server().resource();
     report.note(
         "cubes",
         "changed cubes a tick",
@@ -82,6 +92,7 @@ pub(crate) fn run(report: &mut Report) {
     );
     report.note("cubes", "kbit/s", bits as f64 / 1e3 / PLOUGH_TIME.as_secs_f64());
     report.at_most("cubes", "bits_per_change", bits as f64 / changes as f64, 55.0);
+    report.note("cubes", "bits a cube that differs from its base", bits as f64 / from_base as f64);
 
     net.server().entity_mut(large).remove::<Plough>();
     net.run_for(Duration::from_secs(15));

@@ -47,7 +47,7 @@ fn take_replays(net: &mut TestNet, player: TestClient) -> Vec<f64> {
     std::mem::take(&mut net.client(player).resource_mut::<Replays>().centimetres)
 }
 
-/// A player on `wan` with a runner, in a yard whose walls each machine has spawned in another order.
+/// A player on `wan` with a runner.
 fn start<M>(hand: impl IntoSystem<(), (), M> + Copy + 'static) -> (TestNet, TestClient) {
     let mut net = TestNet::new(move |app: &mut App| {
         app.add_plugins((game::plugin, time_the_steps))
@@ -58,12 +58,16 @@ fn start<M>(hand: impl IntoSystem<(), (), M> + Copy + 'static) -> (TestNet, Test
     net.set_frame_time(FRAME);
     let player = net.add_client();
     net.set_link(player, Link::wan());
-    net.server().spawn_batch(game::yard());
-    net.client(player).spawn_batch(game::yard().into_iter().rev());
     net.run_for(Duration::from_secs(2));
     let owner = OwnedBy(net.client_entity(player));
     net.server().spawn((game::runner(vec2(-5.0, 0.0)), owner));
     (net, player)
+}
+
+/// Each machine spawns the walls in another order.
+fn build_yard(net: &mut TestNet, player: TestClient) {
+    net.server().spawn_batch(game::yard());
+    net.client(player).spawn_batch(game::yard().into_iter().rev());
 }
 
 /// Lets the clocks settle, and returns the replays of the minutes after that.
@@ -80,6 +84,7 @@ pub(crate) fn walls(minutes: u32, report: &mut Report) {
         start(|time: Res<Time>, mut mine: Single<&mut Controls, With<LocallyOwned>>| {
             mine.walk = Vec2::from_angle(time.elapsed_secs() * 0.45);
         });
+    build_yard(&mut net, player);
     let replays = play(&mut net, player, minutes).len();
     report.at_most(
         "a character on the walls",
@@ -89,7 +94,7 @@ pub(crate) fn walls(minutes: u32, report: &mut Report) {
     );
 }
 
-/// Runs the ball towards a spot that goes round the yard.
+/// Runs at the ball at full speed, from the side that drives it towards a spot that goes round in a circle.
 fn dribble(
     time: Res<Time>,
     ball: Single<&Transform, With<Ball>>,
@@ -97,34 +102,52 @@ fn dribble(
 ) {
     let (me, mut controls) = mine.into_inner();
     let (me, ball) = (me.translation.xz(), ball.translation.xz());
-    let onwards = (Vec2::from_angle(time.elapsed_secs() * 0.5) * 4.0 - ball).normalize_or_zero();
-    controls.walk = ((ball - onwards * 0.7 - me) * 3.0).clamp_length_max(1.0);
+    let onwards = (Vec2::from_angle(time.elapsed_secs() * 0.25) * 15.0 - ball).normalize_or_zero();
+    controls.walk = (ball - onwards * 0.5 - me).normalize_or_zero();
 }
 
 pub(crate) fn dribbling(minutes: u32, report: &mut Report) {
-    let (mut net, player) = start(dribble);
-    net.server().spawn((game::ball(Vec3::Y), PredictedByAll, CollisionEventsEnabled));
-    net.server().add_observer(
-        |on: On<CollisionStart>, runners: Query<&Controls>, mut touches: ResMut<Touches>| {
-            touches.0 += u32::from(runners.contains(on.collider2));
-        },
-    );
-    net.server().init_resource::<Touches>();
-    let corrections = play(&mut net, player, minutes);
-    let (name, per_minute) = ("a lone player who dribbles", |count| count / f64::from(minutes));
-    report.note(name, "touches a minute", per_minute(net.server().resource::<Touches>().0.into()));
-    report.note(name, "corrections a minute", per_minute(corrections.len() as f64));
-    report.at_most(name, "p99 of a correction, cm", percentile(corrections.clone(), 0.99), 5.0);
-    report.note(name, "the largest, cm", percentile(corrections, 1.0));
+    // A forced replay shows what avian's memory of its contacts does, which is not put back.
+    for (name, is_forced) in
+        [("a lone player who dribbles", false), ("the same, with a replay in every tick", true)]
+    {
+        let (mut net, player) = start(dribble);
+        net.force_replays(player, is_forced);
+        net.server().spawn((game::ball(Vec3::Y), PredictedByAll));
+        net.server().init_resource::<Rolled>();
+        net.server()
+            .resource_mut::<Schedules>()
+            .add_systems(Simulate, measure_roll.after(game::run));
+        let corrections = play(&mut net, player, minutes);
+        let per_minute = |count| count / f64::from(minutes);
+        report.note(
+            name,
+            "metres that the ball rolls a minute",
+            per_minute(net.server().resource::<Rolled>().0),
+        );
+        report.note(name, "replays a minute", per_minute(corrections.len() as f64));
+        report.at_most(name, "p99 of a correction, cm", percentile(corrections.clone(), 0.99), 5.0);
+        report.note(name, "the largest, cm", percentile(corrections, 1.0));
+    }
 }
 
+/// How far the ball has rolled, in metres.
 #[derive(Resource, Default)]
-struct Touches(u32);
+struct Rolled(f64);
+
+fn measure_roll(
+    ball: Single<&LinearVelocity, With<Ball>>,
+    time: Res<Time>,
+    mut rolled: ResMut<Rolled>,
+) {
+    rolled.0 += f64::from(ball.xz().length()) * time.delta_secs_f64();
+}
 
 /// Throws 20 predicted boxes into a heap again and again, and lets them come to rest.
 pub(crate) fn heap(report: &mut Report) {
     const THROWS: usize = 30;
     let (mut net, player) = start(|| {});
+    build_yard(&mut net, player);
     let mut rng = Rng::with_seed(1);
     let boxes: Vec<_> = (0..20)
         .map(|_| net.server().spawn((game::cube(0.8, Vec3::Y), PredictedByAll)).id())

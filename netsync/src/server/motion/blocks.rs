@@ -103,6 +103,8 @@ pub(crate) struct Blocks {
     vacancies: BTreeSet<Vacancy>,
     /// The blocks that get a new version at the next seal.
     dirty: Vec<BlockId>,
+    /// The tick of the latest seal.
+    pub(super) tick: Tick,
     /// This tick's encodings, and the bytes of them all.
     encodings: Vec<Encoding>,
     encoded_bytes: Vec<u8>,
@@ -122,7 +124,7 @@ impl Blocks {
     /// Encodes the block's latest version for a client that holds the version `acknowledged`, or
     /// finds the encoding that another client got. Returns `None` if the block has ended.
     pub(super) fn encode(&mut self, id: BlockId, acknowledged: Tick) -> Option<EncodingIndex> {
-        let Self { by_id, encodings, encoded_bytes, scratch, .. } = self;
+        let Self { by_id, tick, encodings, encoded_bytes, scratch, .. } = self;
         let block = by_id.get_mut(&id)?;
         let previous = match encodings.get(block.last_encoding.0) {
             Some(encoding) if encoding.block == id => Some(block.last_encoding),
@@ -152,7 +154,7 @@ impl Blocks {
             difference: scratch,
         };
         let start = encoded_bytes.len();
-        update.write(encoded_bytes);
+        update.write(*tick, encoded_bytes);
         block.last_encoding = EncodingIndex(encodings.len());
         encodings.push(Encoding {
             block: id,
@@ -264,6 +266,7 @@ impl Blocks {
 
     /// Makes a version of each changed block that somebody watches.
     pub(crate) fn seal(&mut self, tick: Tick, is_watched: impl Fn(GroupId) -> bool) {
+        self.tick = tick;
         self.sealed.clear();
         self.encodings.clear();
         self.encoded_bytes.clear();

@@ -410,7 +410,7 @@ fn estimate_slot_bytes(ty: &ComponentType, row: Row) -> usize {
     let shape = ty.slot_layout.shape();
     // Values grow, so a blob is allowed a quarter more, and two bytes for its length.
     let blob_bytes = blobs.len() * 5 / 4 + 2 * shape.blobs;
-    // Most numbers are far under three bytes.
-    let number_bytes = 5 * shape.numbers / 2;
-    blob_bytes + number_bytes
+    // The generation and the timing take about as much as one number.
+    let number_bytes = ty.roles.unreliable.iter().map(|field| ty.fields[field].code_bytes);
+    blob_bytes + 3 + number_bytes.sum::<usize>()
 }

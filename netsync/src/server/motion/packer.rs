@@ -43,7 +43,7 @@ impl Packer {
         }
         let message = self.messages.entry_ref(self.open.as_slice()).or_insert_with(|| {
             let mut message = Vec::with_capacity(Motion::OVERHEAD + self.open_bytes);
-            Motion { updates: &[] }.append_to(&mut message);
+            Motion { tick: blocks.tick, updates: &[] }.append_to(&mut message);
             for &encoding in &self.open {
                 message.extend_from_slice(blocks.encoded(encoding));
             }

@@ -251,7 +251,7 @@ impl MotionSender {
             } else {
                 cursor.sent_reliably = cursor.latest;
                 cursor.copies_left = 0;
-                link.send(&Motion { updates: bytes }.to_bytes());
+                link.send(&Motion { tick: blocks.tick, updates: bytes }.to_bytes());
             }
             cursor.sent = cursor.latest;
             cursor.sent_at = *now;

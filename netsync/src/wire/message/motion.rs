@@ -10,13 +10,15 @@ use crate::{
 
 /// New versions of some blocks.
 pub(crate) struct Motion<'a> {
+    /// The tick in which the updates were written, from which their versions count back.
+    pub(crate) tick: Tick,
     /// One encoded [`BlockUpdate`] after another. The server encodes each once for many clients.
     pub(crate) updates: &'a [u8],
 }
 
 impl<'a> Motion<'a> {
-    /// The bytes that the message takes besides its updates.
-    pub(crate) const OVERHEAD: usize = 1;
+    /// The most bytes that the message takes besides its updates.
+    pub(crate) const OVERHEAD: usize = 11;
 
     /// Reads the next update, or returns `None` after the last.
     pub(crate) fn next_update(&mut self) -> Result<Option<BlockUpdate<'a>>, Malformed> {
@@ -24,7 +26,7 @@ impl<'a> Motion<'a> {
             return Ok(None);
         }
         let mut reader = Reader::new(self.updates);
-        let update = BlockUpdate::read(&mut reader)?;
+        let update = BlockUpdate::read(&mut reader, self.tick)?;
         self.updates = reader.rest();
         Ok(Some(update))
     }
@@ -34,11 +36,12 @@ impl<'a> Message<'a> for Motion<'a> {
     const KIND: Kind = Kind::Motion;
 
     fn write(&self, out: &mut Vec<u8>) {
+        out.varint(self.tick.0);
         out.extend_from_slice(self.updates);
     }
 
     fn read(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
-        Ok(Self { updates: reader.take_rest() })
+        Ok(Self { tick: Tick(reader.varint()?), updates: reader.take_rest() })
     }
 }
 
@@ -54,19 +57,25 @@ pub(crate) struct BlockUpdate<'a> {
 }
 
 impl<'a> BlockUpdate<'a> {
-    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+    /// Writes it for a message of this `tick`, which is mostly its version too.
+    pub(crate) fn write(&self, tick: Tick, out: &mut Vec<u8>) {
         out.varint(self.block.0);
         out.varint(self.table.0.into());
-        out.varint(self.version.0);
-        out.varint(self.base.map_or(0, |base| self.version.0 - base.0));
+        let base_age = self.base.map_or(0, |base| self.version.0 - base.0);
+        out.varint(base_age << 1 | u64::from(self.version != tick));
+        if self.version != tick {
+            out.varint(tick.0 - self.version.0);
+        }
         out.sized(self.difference);
     }
 
-    fn read(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
+    fn read(reader: &mut Reader<'a>, tick: Tick) -> Result<Self, Malformed> {
         let block = BlockId(reader.varint()?);
         let table = TableIndex(reader.varint()?);
-        let version = Tick(reader.varint()?);
-        let base = match reader.varint()? {
+        let ages: u64 = reader.varint()?;
+        let age = if ages & 1 == 1 { reader.varint()? } else { 0 };
+        let version = Tick(tick.0.saturating_sub(age));
+        let base = match ages >> 1 {
             0 => None,
             age => version.0.checked_sub(age).map(Tick),
         };

@@ -159,26 +159,26 @@ fn rpc() {
 
 #[test]
 fn motion() {
-    let bases = [None, Some(Tick(17))];
+    let (tick, ages) = (Tick(20), [(Tick(20), None), (Tick(19), Some(Tick(16)))]);
     let mut updates = Vec::new();
-    for base in bases {
+    for (version, base) in ages {
         let update = BlockUpdate {
             block: BlockId(7),
             table: TableIndex(2),
-            version: Tick(20),
+            version,
             base,
             difference: &[9],
         };
-        update.write(&mut updates);
+        update.write(tick, &mut updates);
     }
-    let expected = [4, 7, 2, 20, 0, 1, 9, 7, 2, 20, 3, 1, 9];
-    let mut motion = assert_bytes(Motion { updates: &updates }, &expected);
-    assert_eq!(expected.len(), updates.len() + Motion::OVERHEAD);
+    let expected = [4, 20, 7, 2, 0, 1, 9, 7, 2, 7, 1, 1, 9];
+    let mut motion = assert_bytes(Motion { tick, updates: &updates }, &expected);
+    assert_eq!(Motion { tick: Tick(u64::MAX), updates: &[] }.to_bytes().len(), Motion::OVERHEAD);
     let mut again = Vec::new();
-    for base in bases {
+    for (version, base) in ages {
         let update = motion.next_update().expect(CHANGED).expect(CHANGED);
-        assert_eq!(update.base, base, "{CHANGED}");
-        update.write(&mut again);
+        assert_eq!((update.version, update.base), (version, base), "{CHANGED}");
+        update.write(tick, &mut again);
     }
     assert_eq!(again, updates, "{CHANGED}");
     assert!(motion.next_update().expect(CHANGED).is_none());

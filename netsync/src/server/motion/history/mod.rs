@@ -190,6 +190,6 @@ impl History {
                 changed.push(ChangedSlot { index: slot, new, old });
             }
         }
-        write_difference(self.current.shape(), self.latest_len, &changed, out);
+        write_difference(self.current.shape(), &changed, out);
     }
 }

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::*;
 use crate::wire::Reader;
 
-const SHAPE: Shape = Shape { numbers: 3, blobs: 1 };
+const SHAPE: Shape = Shape { numbers: 3, blobs: 1, has_timing: false };
 
 /// A history, and beside it a whole copy of each version to check it against.
 struct Fixture {
@@ -79,7 +79,9 @@ impl Fixture {
         let mut bytes = Vec::new();
         self.history.write(base, &mut bytes);
         let mut reader = Reader::new(&bytes);
-        let received = held.read(&mut reader, |_, _| {}).unwrap();
+        let mut received = held.read(&mut reader, |_, _| {}).unwrap();
+        // The last slots are not mentioned while they are empty.
+        received.grow_to(self.sealed[&self.tick].len());
         assert!(reader.is_empty());
         assert_eq!(contents(&received), contents(&self.sealed[&self.tick]));
     }

@@ -3,19 +3,22 @@
 //! version, its *base*, and can be read without knowing the entities.
 //!
 //! A slot holds *numbers*, such as the codes of quantized fields, and *blobs*, which are the encoded
-//! values of other fields. A *column* is the same number of every changed slot. The format is:
+//! values of other fields. The format is:
 //!
-//! 1. A byte with the count of slots.
-//! 2. A bit that is set if all slots have changed, and otherwise a bit for each slot.
-//! 3. The differences of each column, as bits.
+//! 1. The count of the changed slots, and a [`column`] of the gaps before them.
+//! 2. The differences of each number, as a column. Those of the [`timing`] have a form of their own.
+//! 3. Zero bits up to a whole byte.
 //! 4. For each blob of each changed slot, a zero if it is unchanged, and otherwise its length plus
 //!    one and its bytes.
+
+mod column;
+mod timing;
 
 use bytes::Bytes;
 
 use super::{
     Reader, Writer,
-    bits::{BitReader, BitWriter, bit_length, unzigzag, zigzag},
+    bits::{BitReader, BitWriter, unzigzag, zigzag},
 };
 use crate::base::malformed::Malformed;
 
@@ -34,6 +37,8 @@ pub(crate) struct BlockId(pub(crate) u64);
 pub(crate) struct Shape {
     pub(crate) numbers: usize,
     pub(crate) blobs: usize,
+    /// Whether the numbers include a sample's timing.
+    pub(crate) has_timing: bool,
 }
 
 /// The values of one slot. Both lists are empty for a slot that doesn't exist yet, and its numbers
@@ -60,20 +65,8 @@ pub(crate) struct BlockValues {
     blobs: Vec<Bytes>,
 }
 
-// A column begins with one of three forms, in this many bits.
-const FORM_BITS: u32 = 2;
-/// No slot's number has changed, and nothing follows.
-const ALL_ZERO: u64 = 0;
-/// Every slot's number has changed by the same difference, which follows once.
-const ALL_ALIKE: u64 = 1;
-/// A `k` follows, and then each slot's difference, packed with that `k`.
-const EACH: u64 = 2;
-
-/// The `k` with which the difference of [`ALL_ALIKE`] is packed.
-const ALIKE_K: u32 = 6;
-/// The bits that the `k` of [`EACH`] takes.
-const K_BITS: u32 = 6;
-const MAX_K: u32 = (1 << K_BITS) - 1;
+/// How many bits the count of changed slots is expected to need.
+const COUNT_K: u32 = 3;
 
 impl BlockValues {
     pub(crate) fn new(shape: Shape) -> Self {
@@ -126,7 +119,7 @@ impl BlockValues {
     /// Returns no values for a slot that the block doesn't have.
     #[inline]
     pub(crate) fn slot(&self, slot: usize) -> SlotValues<'_> {
-        let Shape { numbers, blobs } = self.shape;
+        let Shape { numbers, blobs, .. } = self.shape;
         SlotValues {
             numbers: self.numbers.get(slot * numbers..(slot + 1) * numbers).unwrap_or_default(),
             blobs: self.blobs.get(slot * blobs..(slot + 1) * blobs).unwrap_or_default(),
@@ -136,7 +129,7 @@ impl BlockValues {
     /// Returns the numbers and the blobs of a slot, which must exist.
     #[inline]
     pub(crate) fn slot_mut(&mut self, slot: usize) -> (&mut [i64], &mut [Bytes]) {
-        let Shape { numbers, blobs } = self.shape;
+        let Shape { numbers, blobs, .. } = self.shape;
         (&mut self.numbers[slot * numbers..][..numbers], &mut self.blobs[slot * blobs..][..blobs])
     }
 
@@ -148,19 +141,23 @@ impl BlockValues {
         reader: &mut Reader,
         mut measure: impl FnMut(usize, usize),
     ) -> Result<Self, Malformed> {
-        let slots = usize::from(reader.byte()?);
-        if slots > MAX_SLOTS {
-            return Err(Malformed::new("a block has too many slots"));
-        }
-        self.grow_to(slots);
         let mut bits = BitReader::new(reader);
-        let changed = read_changed_slots(slots, &mut bits);
-        for column in 0..self.shape.numbers {
+        let changed = read_changed_slots(&mut bits)?;
+        self.grow_to(changed.last().map_or(0, |last| last + 1));
+        let stride = self.shape.numbers;
+        for number in 0..stride {
             let start = bits.position();
-            let form = bits.bits(FORM_BITS);
-            if form != ALL_ZERO {
-                self.read_column(column, form, &changed, &mut bits)?;
-                measure(column, bits.position() - start);
+            let numbers = self.numbers.as_mut_slice();
+            if self.shape.has_timing && number == timing::TIME {
+                timing::read(numbers, stride, &changed, &mut bits)?;
+            } else if !(self.shape.has_timing && number == timing::STILL_UNTIL) {
+                let has_changed = column::read(&changed, &mut bits, |slot, difference| {
+                    let value = &mut numbers[slot * stride + number];
+                    *value = value.wrapping_add(unzigzag(difference));
+                })?;
+                if has_changed {
+                    measure(number, bits.position() - start);
+                }
             }
         }
         bits.finish(reader)?;
@@ -168,35 +165,6 @@ impl BlockValues {
             self.read_blobs(&changed, reader)?;
         }
         Ok(self)
-    }
-
-    /// Adds the differences of one column to the numbers of the `changed` slots.
-    #[inline]
-    fn read_column(
-        &mut self,
-        column: usize,
-        form: u64,
-        changed: &[usize],
-        bits: &mut BitReader,
-    ) -> Result<(), Malformed> {
-        let stride = self.shape.numbers;
-        let numbers = self.numbers.as_mut_slice();
-        let mut add = |slot: usize, difference: u64| {
-            let number = &mut numbers[slot * stride + column];
-            *number = number.wrapping_add(unzigzag(difference));
-        };
-        if form == ALL_ALIKE {
-            let difference = bits.number(ALIKE_K)?;
-            for &slot in changed {
-                add(slot, difference);
-            }
-        } else {
-            let k = bits.bits(K_BITS) as u32;
-            for &slot in changed {
-                add(slot, bits.number(k)?);
-            }
-        }
-        Ok(())
     }
 
     fn read_blobs(&mut self, changed: &[usize], reader: &mut Reader) -> Result<(), Malformed> {
@@ -213,10 +181,24 @@ impl BlockValues {
 }
 
 #[inline]
-fn read_changed_slots(slots: usize, bits: &mut BitReader) -> Slots {
-    let all_changed = bits.bits(1) == 1;
-    let set = if all_changed { u64::MAX } else { bits.bits(slots as u32) };
-    (0..slots).filter(|slot| set >> slot & 1 == 1).collect()
+fn read_changed_slots(bits: &mut BitReader) -> Result<Slots, Malformed> {
+    const TOO_MANY: Malformed = Malformed::new("a block has too many slots");
+    let count = bits.number(COUNT_K)?;
+    if count > MAX_SLOTS as u64 {
+        return Err(TOO_MANY);
+    }
+    let positions: Slots = (0..count as usize).collect();
+    let mut gaps = [0; MAX_SLOTS];
+    if !column::read(&positions, bits, |at, gap| gaps[at] = gap.min(MAX_SLOTS as u64) as usize)? {
+        return Ok(positions);
+    }
+    let mut skipped = 0;
+    let slots = positions.iter().map(|&at| {
+        skipped += gaps[at];
+        at + skipped
+    });
+    let slots: Slots = slots.collect();
+    if slots.last().is_some_and(|&last| last >= MAX_SLOTS) { Err(TOO_MANY) } else { Ok(slots) }
 }
 
 /// A slot whose values differ from those in the base.
@@ -226,56 +208,47 @@ pub(crate) struct ChangedSlot<'a> {
     pub(crate) old: SlotValues<'a>,
 }
 
-/// Writes a version of a block that has `slots` slots, for [`BlockValues::read`].
+impl ChangedSlot<'_> {
+    #[inline]
+    fn old_number(&self, number: usize) -> i64 {
+        self.old.numbers.get(number).copied().unwrap_or(0)
+    }
+
+    #[inline]
+    fn difference(&self, number: usize) -> u64 {
+        zigzag(self.new.numbers[number].wrapping_sub(self.old_number(number)))
+    }
+}
+
+/// Writes a version of a block, for [`BlockValues::read`].
 ///
 /// `changed` has each slot that differs from the base, in order.
-pub(crate) fn write_difference(
-    shape: Shape,
-    slots: usize,
-    changed: &[ChangedSlot],
-    out: &mut Vec<u8>,
-) {
-    out.push(slots as u8);
+pub(crate) fn write_difference(shape: Shape, changed: &[ChangedSlot], out: &mut Vec<u8>) {
     let mut bits = BitWriter::new(out);
-    let all_changed = changed.len() == slots;
-    bits.bits(all_changed.into(), 1);
-    if changed.len() < slots {
-        let set = changed.iter().fold(0, |set, slot| set | 1 << slot.index);
-        bits.bits(set, slots as u32);
+    let mut values = [0; MAX_SLOTS];
+    let values = &mut values[..changed.len()];
+    let mut next = 0;
+    for (gap, slot) in values.iter_mut().zip(changed) {
+        *gap = (slot.index - std::mem::replace(&mut next, slot.index + 1)) as u64;
     }
-    let mut differences = [0; MAX_SLOTS];
-    let differences = &mut differences[..changed.len()];
-    for column in 0..shape.numbers {
-        for (difference, ChangedSlot { new, old, .. }) in differences.iter_mut().zip(changed) {
-            let old_number = old.numbers.get(column).copied().unwrap_or(0);
-            *difference = zigzag(new.numbers[column].wrapping_sub(old_number));
+    bits.number(changed.len() as u64, COUNT_K);
+    column::write(values, &mut bits);
+
+    for number in 0..shape.numbers {
+        if shape.has_timing && number == timing::TIME {
+            timing::write(changed, values, &mut bits);
+        } else if !(shape.has_timing && number == timing::STILL_UNTIL) {
+            for (difference, slot) in values.iter_mut().zip(changed) {
+                *difference = slot.difference(number);
+            }
+            column::write(values, &mut bits);
         }
-        write_column(differences, &mut bits);
     }
     bits.finish();
     if shape.blobs > 0 {
         for ChangedSlot { new, old, .. } in changed {
             write_blobs(new.blobs, old.blobs, out);
         }
-    }
-}
-
-fn write_column(differences: &[u64], bits: &mut BitWriter) {
-    let first = differences.first().copied().unwrap_or(0);
-    if differences.iter().any(|&difference| difference != first) {
-        // The mean length of the differences is a good `k`.
-        let total: u32 = differences.iter().map(|&difference| bit_length(difference)).sum();
-        let k = (total / differences.len() as u32).min(MAX_K);
-        bits.bits(EACH, FORM_BITS);
-        bits.bits(k.into(), K_BITS);
-        for &difference in differences {
-            bits.number(difference, k);
-        }
-    } else if first == 0 {
-        bits.bits(ALL_ZERO, FORM_BITS);
-    } else {
-        bits.bits(ALL_ALIKE, FORM_BITS);
-        bits.number(first, ALIKE_K);
     }
 }
 
@@ -302,18 +275,19 @@ mod tests {
         copy
     }
 
-    /// A version after `base` that may have more slots, and whose columns take all three forms.
+    /// A version after `base` that may have more slots, and whose columns take all forms.
     fn next_version(base: &BlockValues, rng: &mut Rng) -> BlockValues {
         let mut block = copy(base);
         block.grow_to(rng.usize(..=MAX_SLOTS));
         let share = [0.0, 0.3, 1.0][rng.usize(..3)];
         let slots: Slots = (0..block.len()).filter(|_| rng.f64() < share).collect();
         for column in 0..block.shape.numbers {
-            let shift = rng.u32(..64);
+            let (shift, density) = (rng.u32(..64), rng.u8(..4));
             let shared_step = [Some(0), Some(rng.i64(..) >> shift), None][rng.usize(..3)];
             for &slot in &slots {
                 let (numbers, _) = block.slot_mut(slot);
-                let step = shared_step.unwrap_or_else(|| rng.i64(..) >> shift);
+                let step = shared_step
+                    .unwrap_or_else(|| (rng.i64(..) >> shift) * i64::from(rng.u8(..4) <= density));
                 numbers[column] = numbers[column].wrapping_add(step);
             }
         }
@@ -334,7 +308,7 @@ mod tests {
             .filter(|ChangedSlot { new, old, .. }| new.differs(*old))
             .collect();
         let mut bytes = Vec::new();
-        write_difference(new.shape, new.len(), &changed, &mut bytes);
+        write_difference(new.shape, &changed, &mut bytes);
         bytes
     }
 
@@ -342,8 +316,11 @@ mod tests {
     fn a_base_and_a_difference_give_the_new_values() {
         for seed in 0..200 {
             let mut rng = Rng::with_seed(seed);
-            let mut base =
-                BlockValues::new(Shape { numbers: rng.usize(..8), blobs: rng.usize(..3) });
+            let mut base = BlockValues::new(Shape {
+                numbers: rng.usize(3..8),
+                blobs: rng.usize(..3),
+                has_timing: rng.bool(),
+            });
             for _ in 0..5 {
                 let new = next_version(&base, &mut rng);
                 let bytes = difference(&base, &new);
@@ -363,28 +340,30 @@ mod tests {
 
     #[test]
     fn each_form_of_a_column_has_its_bits() {
-        let base = BlockValues::new(Shape { numbers: 3, blobs: 1 });
+        let base = BlockValues::new(Shape { numbers: 3, blobs: 1, has_timing: false });
         let mut new = copy(&base);
         new.push(SlotValues { numbers: &[0, 1, -1], blobs: &[Bytes::from_static(&[9])] });
         new.push(SlotValues { numbers: &[0, 1, 1], blobs: &[Bytes::new()] });
         let bytes = difference(&base, &new);
-        assert_eq!(
-            bytes,
-            [2, 0xa9, 0x60, 0xb0, 0, 2, 9, 1],
-            "if the format changed, raise `PROTOCOL`"
-        );
+        assert_eq!(bytes, [0x45, 0xc6, 0x5b, 2, 9, 1], "if the format changed, raise `PROTOCOL`");
 
         let mut measured = Vec::new();
         base.read(&mut Reader::new(&bytes), |column, bits| measured.push((column, bits))).unwrap();
-        assert_eq!(measured, [(1, 9), (2, 13)]);
+        assert_eq!(measured, [(1, 8), (2, 10)]);
     }
 
     #[test]
     fn too_many_slots_are_refused() {
-        let read = |slots: usize| {
-            BlockValues::new(Shape::default()).read(&mut Reader::new(&[slots as u8, 1]), |_, _| {})
+        let read = |count: usize, gap| {
+            let mut bytes = Vec::new();
+            let mut bits = BitWriter::new(&mut bytes);
+            bits.number(count as u64, COUNT_K);
+            column::write(&vec![gap; count], &mut bits);
+            bits.finish();
+            BlockValues::new(Shape::default()).read(&mut Reader::new(&bytes), |_, _| {})
         };
-        assert!(read(MAX_SLOTS).is_ok());
-        assert!(read(MAX_SLOTS + 1).is_err());
+        assert!(read(MAX_SLOTS, 0).is_ok() && read(MAX_SLOTS / 2, 1).is_ok());
+        assert!(read(MAX_SLOTS + 1, 0).is_err() && read(MAX_SLOTS / 2 + 1, 1).is_err());
+        assert!(read(2, u64::MAX).is_err());
     }
 }
