@@ -87,7 +87,7 @@ impl Rest {
 /// that the game itself gives an owner, as for a grab, is left with that owner.
 #[derive(Component, Clone, Copy, Debug, Default, Reflect)]
 #[reflect(Component, Debug, Default)]
-#[require(SyncBody, KeepOnLeave, KeepOnMove)]
+#[require(SyncBody, KeepOnLeave)]
 #[type_path = "netsync_avian"]
 pub struct TakenOnTouch;
 

@@ -26,19 +26,33 @@ const MAX_LOOK_AHEAD: Duration = Duration::from_millis(600);
 /// Colliders that are this near each other count as touching, in avian's unit of length.
 const TOUCH: f32 = 0.05;
 
-/// Marks a body that has its owner by a touch, and holds the game time of the latest one.
+/// Marks a body that has its owner by a touch.
 #[derive(Component)]
 #[component(clone_behavior = Ignore)]
-pub(super) struct Touched(Duration);
+pub(super) struct Touched {
+    /// The game time of the latest touch.
+    at: Duration,
+    /// Whether its `KeepOnMove` is there only for this owner.
+    has_added_marker: bool,
+}
 
-/// An owner that the game inserts is not replaced.
+fn take(mut body: EntityWorldMut, client: Entity, at: Duration) {
+    body.insert(OwnedBy(client));
+    let has_added_marker = !body.contains::<KeepOnMove>();
+    body.insert((Touched { at, has_added_marker }, KeepOnMove));
+}
+
+/// The touch ends with its owner, so one that the game inserts is not replaced.
 pub(super) fn leave_to_game(
     discarded: On<Discard, OwnedBy>,
-    touched: Query<(), With<Touched>>,
+    touched: Query<&Touched>,
     mut commands: Commands,
 ) {
-    if touched.contains(discarded.entity) {
-        commands.entity(discarded.entity).try_remove::<Touched>();
+    let Ok(touched) = touched.get(discarded.entity) else { return };
+    let mut body = commands.entity(discarded.entity);
+    body.try_remove::<Touched>();
+    if touched.has_added_marker {
+        body.try_remove::<KeepOnMove>();
     }
 }
 
@@ -150,14 +164,16 @@ pub(super) fn hand_over(
             (Some(_), None) => continue,
             (Some(&OwnedBy(owner)), Some(_)) if !is_present(owner, room) => true,
             (Some(OwnedBy(owner)), Some(mut touched)) if claimants.contains(owner) => {
-                touched.0 = now;
+                touched.at = now;
                 continue;
             }
-            (Some(_), Some(touched)) if now.abs_diff(touched.0) < HOLD => continue,
+            (Some(_), Some(touched)) if now.abs_diff(touched.at) < HOLD => continue,
             (Some(_), Some(_)) => *velocity == SyncVelocity::default(),
         };
         if let Some(&client) = claimants.first() {
-            commands.entity(body).try_insert(OwnedBy(client)).try_insert(Touched(now));
+            commands
+                .entity(body)
+                .queue_silenced(move |body: EntityWorldMut| take(body, client, now));
         } else if may_go_back {
             commands.entity(body).try_remove::<OwnedBy>();
         }

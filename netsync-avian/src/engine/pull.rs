@@ -32,6 +32,7 @@ pub(super) struct Body {
     entity: Entity,
     ledger: &'static mut Ledger,
     motion: Motion,
+    is_platform: Has<Rideable>,
     sync: Option<&'static SyncTransform>,
     synced: Option<&'static SyncBody>,
     synced_velocity: Option<&'static mut SyncVelocity>,
@@ -73,7 +74,9 @@ pub(super) fn pull(
         }
         let is_held = match body.ledger.role {
             Role::Follower => stage == Stage::Physics,
-            // The rules may place a platform anew in a replay.
+            // netsync puts a platform back for a replay.
+            Role::Local if body.is_platform => false,
+            // The rules may place a door anew in a replay.
             Role::Local if body.ledger.kind != Some(Kind::Dynamic) => {
                 stage == Stage::Physics && step.is_replay()
             }
@@ -131,8 +134,8 @@ impl BodyItem<'_, '_> {
             in_world = places.in_world(self.entity, transform);
         }
 
-        // An owner's poses are checked as they arrive, and a server's here.
-        if (obeys_peer || self.ledger.role == Role::Predictor)
+        // These poses come from a peer.
+        if matches!(self.ledger.role, Role::Follower | Role::Predictor)
             && !limits::is_in_range(in_world, unit)
         {
             transform = last.map(|last| last.transform).unwrap_or_default();

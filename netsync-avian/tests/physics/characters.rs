@@ -163,3 +163,39 @@ fn a_jump_onto_a_lift_that_is_placed_for_the_eye_too_is_never_corrected() {
     assert_eq!(net.get::<StandsOn>(server, runner).platform(), lift);
     assert_eq!(net.missed(player), NOTHING);
 }
+
+#[test]
+fn a_platform_that_the_game_moves_outside_the_rules_keeps_its_pace() {
+    #[derive(Component)]
+    struct Pulled;
+
+    let pull = |mut all: Query<&mut Transform, With<Pulled>>, time: Res<Time>| {
+        for mut transform in &mut all {
+            transform.translation.x += time.delta_secs();
+        }
+    };
+    let (mut net, [player]) = join(TestNet::new(move |app: &mut App| {
+        game::plugin(app);
+        app.add_systems(Update, pull);
+    }));
+    net.spawn((runner(Vec2::Y * 9.0), net.owner(player)));
+    net.run_for(secs(1.0));
+    net.force_replays(player, true);
+    let deck = || (RigidBody::Kinematic, SleepingDisabled, Rideable::new(3.0));
+    let decks = [net.host_player(), player].map(|machine| {
+        let world = net.client(machine);
+        (
+            machine,
+            [
+                world.spawn((deck(), Pulled)).id(),
+                world.spawn((deck(), LinearVelocity(Vec3::X))).id(),
+            ],
+        )
+    });
+    net.run_for(secs(2.0));
+    for (machine, decks) in decks {
+        let ways =
+            decks.map(|deck| net.client(machine).get::<Transform>(deck).unwrap().translation.x);
+        assert!(ways.iter().all(|way| (1.9..2.3).contains(way)), "{ways:?}");
+    }
+}

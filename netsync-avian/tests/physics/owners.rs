@@ -206,6 +206,8 @@ fn a_touch_takes_what_is_joined_and_loses_it_with_the_room_or_the_link() {
             .map(|x| net.spawn((cube(1.0, vec3(x, 0.5, 0.0)), TakenOnTouch, InRoom(room))));
         net.spawn(DistanceJoint::new(links[0], links[1]));
         plough(&mut net, player, Vec3::Y * 0.55);
+        let carried =
+            net.spawn((cube(1.0, Vec3::Z * 9.0), TakenOnTouch, InRoom(room), net.owner(player)));
         net.run_for(secs(1.0));
         assert_eq!(links.map(|link| net.get::<OwnedBy>(server, link)), [net.owner(player); 2]);
 
@@ -217,7 +219,9 @@ fn a_touch_takes_what_is_joined_and_loses_it_with_the_room_or_the_link() {
             net.on(server, links[1]).insert(LinearVelocity(Vec3::Y));
         }
         net.run_for(secs(1.5));
+        assert_eq!(net.get::<InRoom>(server, carried).0 != room, changes_room);
         for link in links {
+            assert!(!net.on(server, link).contains::<KeepOnMove>());
             assert!(!net.on(server, link).contains::<OwnedBy>());
             assert_eq!(net.get::<InRoom>(server, link).0, room);
         }

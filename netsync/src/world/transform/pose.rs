@@ -128,8 +128,8 @@ pub(super) fn decimal_steps(step: f32) -> Steps {
 
 impl Quantize for Pose {
     const CODES: usize = Self::BASIS_CODE + 1;
-    // The exact codes and the basis are mostly alike in a block, and then take nothing.
-    const BYTES: usize = 12;
+    // The steps and the basis are mostly alike in a block, and then take nothing.
+    const BYTES: usize = 19;
 
     fn to_codes(&self, _: Steps, codes: &mut [i64]) -> Option<()> {
         let Transform { translation, rotation, scale } = self.transform;
