@@ -1,7 +1,7 @@
 //! Fuzz targets: a server or a client, and a peer that sends it whatever the input says.
 //!
 //! Random bytes would seldom get past the outermost layer, so there are targets at three depths:
-//! `udp` takes the datagrams between both sides, `packets` what those carry to one side, and
+//! `udp` and `web` take what passes between both sides, `packets` what that carries to one side, and
 //! `messages` what those do.
 
 mod game;
@@ -10,6 +10,7 @@ mod machine;
 mod play;
 mod recording;
 mod udp;
+mod web;
 mod wire;
 
 use std::cell::RefCell;
@@ -20,8 +21,14 @@ use machine::{Client, Machine, Server};
 use wire::{Framer, Pipe};
 
 /// The name of each target: whom it attacks, and at what depth.
-pub const TARGETS: [&str; 5] =
-    ["both_udp", "server_packets", "server_messages", "client_packets", "client_messages"];
+pub const TARGETS: [&str; 6] = [
+    "both_udp",
+    "both_web",
+    "server_packets",
+    "server_messages",
+    "client_packets",
+    "client_messages",
+];
 
 thread_local! {
     // Building an app takes far longer than an input does.
@@ -40,6 +47,9 @@ pub fn run(target: &str, input: &[u8]) -> Reached {
     match (side, depth) {
         (_, "udp") => SERVER.with_borrow_mut(|server| {
             CLIENT.with_borrow_mut(|client| udp::attack(server, client, &steps))
+        }),
+        (_, "web") => SERVER.with_borrow_mut(|server| {
+            CLIENT.with_borrow_mut(|client| web::attack(server, client, &steps))
         }),
         ("server", _) => SERVER.with_borrow_mut(|server| {
             server.start(netsync::ServerConfig::closed().with_transport(theirs));
@@ -73,6 +83,7 @@ pub fn seeds(target: &str) -> Vec<Vec<u8>> {
         let frames = if side == "server" { up } else { down };
         match depth {
             "udp" => udp::seed(seed),
+            "web" => web::seed(seed),
             "messages" => recording::as_input(&wire::messages(&frames)),
             _ => recording::as_input(&recording::packets(&frames)),
         }

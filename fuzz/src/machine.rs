@@ -158,6 +158,11 @@ impl Client {
         self.machine.begin(|mut commands| commands.connect(config));
     }
 
+    pub(crate) fn is_joining(&mut self) -> bool {
+        let state = self.machine.world().resource::<ConnectionState>();
+        matches!(state, ConnectionState::Connecting | ConnectionState::Joining)
+    }
+
     pub(crate) fn stop(&mut self) -> Reached {
         // What waits for the interpolated time.
         self.machine.wait(Duration::from_secs(1));

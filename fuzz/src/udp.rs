@@ -147,12 +147,7 @@ impl Path {
 
     fn let_join(&mut self, server: &mut Server, client: &mut Client) {
         let start = Instant::now();
-        while start.elapsed() < Duration::from_secs(3)
-            && matches!(
-                client.machine.world().resource::<ConnectionState>(),
-                ConnectionState::Connecting | ConnectionState::Joining
-            )
-        {
+        while client.is_joining() && start.elapsed() < Duration::from_secs(3) {
             self.run_frame(server, client, Duration::from_millis(2));
         }
     }

@@ -54,6 +54,7 @@
 //! | Limit who sees what | [`Room`], [`Viewpoint`], [`HiddenFrom`] |
 //! | Limit what is sent | [`Bandwidth`], [`SendPriority`] |
 //! | Run a public server | [`Limits`], [`Strike`], [`Applicant`], [`Away`] |
+//! | Reach browsers | [Shipping to the web](manual::web) |
 //! | See where the bytes go | [`NetProfile`], [`NetTraffic`] |
 //! | Test a game | `netsync::testing`, with the `testing` feature |
 //!
@@ -149,10 +150,9 @@ pub use schema::{
     requests::{Replied, Request, RequestError, Responder},
 };
 pub use session::{clients::Clients, rewind::Rewind};
-#[cfg(feature = "udp")]
-pub use transport::udp::{
-    Address, ConnectToken, InvalidServerKey, ListeningOn, PrivateKey, ServerKey, TokenError,
-};
+pub use transport::address::{Address, ListeningOn};
+#[cfg(feature = "tokens")]
+pub use transport::tokens::{ConnectToken, InvalidServerKey, PrivateKey, ServerKey, TokenError};
 pub use world::{
     components::{KeepOnLeave, LocalClient, LocallyOwned, OwnedBy, Owner, Owns},
     config::{ClientConfig, ServerConfig},
@@ -180,21 +180,19 @@ pub use world::{
 
 /// What a game needs: `use netsync::prelude::*`.
 pub mod prelude {
-    #[cfg(feature = "udp")]
-    pub use crate::ListeningOn;
     pub use crate::{
         AccountId, AlwaysInRange, Applicant, Away, Bandwidth, ClientConfig, ClientId, ClientJoined,
         ClientLeft, ClientRpc, Clients, ConnectionState, DisconnectReason, Disconnected, Edit,
         Edits, FieldChange, FromClient, FromServer, HiddenFrom, InRangeOf, InRoom, InScope,
         InterestGrid, Interpolate, JoinProgress, KeepOnLeave, KeepOnMove, LevelKey, Limits,
-        LoadRoom, LocalClient, LocalServer, LocallyOwned, Mispredicted, NetClock, NetProfile,
-        NetSync, NetSyncAppExt, NetSyncCommandsExt, NetSyncEntityCommandsExt, NetSyncPlugin,
-        NetSyncSystems, NetTraffic, Networked, Offence, OnlyVisibleTo, OwnedBy, Owner, OwnerWrite,
-        Owns, PostSimulate, PreSimulate, Predicted, PredictedByAll, Replied, RequestError,
-        Responder, Resumed, RevealTo, Rewind, Rewindable, Rideable, Room, RoomReady, Rooms,
-        SendInterval, SendPriority, ServerCommand, ServerConfig, Simulate, StandIn, StandsOn, Step,
-        Strike, SyncTransform, SyncVelocity, To, Tween, Verdict, Viewpoint, WorldReady, field,
-        is_client, is_server,
+        ListeningOn, LoadRoom, LocalClient, LocalServer, LocallyOwned, Mispredicted, NetClock,
+        NetProfile, NetSync, NetSyncAppExt, NetSyncCommandsExt, NetSyncEntityCommandsExt,
+        NetSyncPlugin, NetSyncSystems, NetTraffic, Networked, Offence, OnlyVisibleTo, OwnedBy,
+        Owner, OwnerWrite, Owns, PostSimulate, PreSimulate, Predicted, PredictedByAll, Replied,
+        RequestError, Responder, Resumed, RevealTo, Rewind, Rewindable, Rideable, Room, RoomReady,
+        Rooms, SendInterval, SendPriority, ServerCommand, ServerConfig, Simulate, StandIn,
+        StandsOn, Step, Strike, SyncTransform, SyncVelocity, To, Tween, Verdict, Viewpoint,
+        WorldReady, field, is_client, is_server,
     };
 }
 

@@ -65,4 +65,5 @@ pages! {
     server: "server.md",
     state: "state.md",
     testing: "testing.md",
+    web: "web.md",
 }

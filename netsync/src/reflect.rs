@@ -83,8 +83,7 @@ pub(crate) fn plugin(app: &mut App) {
     register_derived::<NetTraffic>(&mut registry);
     register_derived::<Owner>(&mut registry);
     register_derived::<Step>(&mut registry);
-    #[cfg(feature = "udp")]
-    register_derived::<crate::transport::udp::ListeningOn>(&mut registry);
+    register_derived::<crate::transport::address::ListeningOn>(&mut registry);
 }
 
 /// Registers a type that netsync derives from the running session. Reflection can read it, and a

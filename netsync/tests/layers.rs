@@ -27,10 +27,12 @@ const OWNERS: &[(&str, &[&str])] = &[
     ("bincode", &["wire/value/"]),
     ("renet", &["link/reliable/"]),
     ("snow", &["transport/udp/noise.rs"]),
+    ("tokio", &["transport/web/native/"]),
+    ("web_sys", &["transport/web/browser/"]),
     // Messages are the business of `wire`, and the datagrams around them that of `link` and UDP.
-    ("Writer", &["wire/", "link/", "transport/udp/"]),
-    ("varint", &["wire/", "link/", "transport/udp/"]),
-    ("sized", &["wire/", "link/", "transport/udp/"]),
+    ("Writer", &["wire/", "link/", "transport/udp/", "transport/tokens/"]),
+    ("varint", &["wire/", "link/", "transport/udp/", "transport/tokens/"]),
+    ("sized", &["wire/", "link/", "transport/udp/", "transport/tokens/"]),
 ];
 
 fn layer(module: &str) -> Option<usize> {

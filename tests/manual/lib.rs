@@ -34,4 +34,5 @@ pages! {
     server: "../../netsync/docs/server.md",
     state: "../../netsync/docs/state.md",
     testing: "../../netsync/docs/testing.md",
+    web: "../../netsync/docs/web.md",
 }

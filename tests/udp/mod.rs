@@ -18,7 +18,7 @@ use crate::support::*;
 const PAUSE: Duration = Duration::from_millis(4);
 
 #[track_caller]
-fn step_until(net: &mut TestNet, mut done: impl FnMut(&mut TestNet) -> bool) {
+pub(crate) fn step_until(net: &mut TestNet, mut done: impl FnMut(&mut TestNet) -> bool) {
     for _ in 0..5000 {
         if done(net) {
             return;
@@ -30,7 +30,7 @@ fn step_until(net: &mut TestNet, mut done: impl FnMut(&mut TestNet) -> bool) {
 }
 
 /// Runs `frames` steps, and has `each` act before every one.
-fn play(net: &mut TestNet, frames: u32, mut each: impl FnMut(&mut TestNet)) {
+pub(crate) fn play(net: &mut TestNet, frames: u32, mut each: impl FnMut(&mut TestNet)) {
     for _ in 0..frames {
         each(net);
         net.step();
@@ -52,11 +52,11 @@ fn listen(config: impl Into<ServerConfig>) -> (TestNet, SocketAddr) {
 }
 
 /// Returns once the client is online, or has given up.
-fn dial(net: &mut TestNet, config: impl Into<ClientConfig>) -> TestClient {
+pub(crate) fn dial(net: &mut TestNet, config: impl Into<ClientConfig>) -> TestClient {
     dial_as(net, base, config)
 }
 
-fn dial_as(
+pub(crate) fn dial_as(
     net: &mut TestNet,
     game: impl FnOnce(&mut App),
     config: impl Into<ClientConfig>,
@@ -81,7 +81,7 @@ fn relayed(game: impl Fn(&mut App) + Copy + 'static) -> (TestNet, TestClient, Re
 
 /// Asserts that a change still reaches the client, and that no connection has ended.
 #[track_caller]
-fn assert_plays_on(net: &mut TestNet, client: TestClient) {
+pub(crate) fn assert_plays_on(net: &mut TestNet, client: TestClient) {
     let unit = net.spawn(health(1));
     step_until(net, |net| {
         net.seen::<Health>(client, unit).is_some() || net.state(client) == ConnectionState::Offline

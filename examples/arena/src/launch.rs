@@ -32,7 +32,7 @@ fn name(wish: &str) -> Result<String, String> {
 impl Launch {
     /// Exits with a usage error if the arguments are wrong.
     pub(crate) fn from_command_line() -> Self {
-        let launch = Self::parse();
+        let launch: Self = example_support::arguments();
         launch.flags.check();
         let has_bad_link = launch.link.latency > 0 || launch.link.loss > 0.0;
         let problem = match launch.flags.mode() {
@@ -55,8 +55,8 @@ pub(crate) fn plugin(app: &mut App) {
 fn start(launch: Res<Launch>, mut commands: Commands) {
     let Launch { flags, link, .. } = &*launch;
     match flags.mode() {
-        Mode::Host => commands.start_host(ServerConfig::new(flags.bind_address())),
-        Mode::Server => commands.start_server(ServerConfig::new(flags.bind_address())),
+        Mode::Host => commands.start_host(flags.server_config()),
+        Mode::Server => commands.start_server(flags.server_config()),
         Mode::Join => commands
             .connect(ClientConfig::new(flags.join_address()).with_simulated_link(link.link())),
     }

@@ -34,6 +34,10 @@ pub(crate) struct Bots(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
 
 impl Bots {
     pub(crate) fn start(count: usize, address: String, room: String, link: Link) -> Self {
+        // A browser has no threads.
+        if count == 0 {
+            return Self(None);
+        }
         let (running, stopped) = mpsc::channel();
         let thread = thread::spawn(move || {
             let bot = |number| {

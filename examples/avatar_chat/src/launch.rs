@@ -34,7 +34,7 @@ pub(crate) struct Launch {
 
 impl Launch {
     pub(crate) fn from_command_line() -> Result<Self, String> {
-        let mut launch = Self::parse();
+        let mut launch: Self = example_support::arguments();
         launch.flags.check();
         if let Some(path) = &launch.config {
             launch.settings = Config::load(path)?;
@@ -56,7 +56,9 @@ impl Launch {
     }
 
     pub(crate) fn start(&self, mode: Mode, commands: &mut Commands) {
-        let server = ServerConfig::new(self.flags.bind_address())
+        let server = self
+            .flags
+            .server_config()
             .with_max_clients(self.settings.max_players.map_or(64, usize::from));
         match mode {
             Mode::Host => commands.start_host(server),

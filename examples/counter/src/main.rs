@@ -20,14 +20,14 @@ struct Args {
 }
 
 fn main() -> AppExit {
-    let Args { flags } = Args::parse();
+    let Args { flags } = example_support::arguments();
     flags.check();
     example_support::app("counter", &flags, Level::WARN, Duration::from_secs(1) / 30)
         .add_plugins((rules::plugin, view::plugin))
         .add_observer(example_support::exit_with_reason)
         .add_systems(Startup, move |mut commands: Commands| match flags.mode() {
-            Mode::Host => commands.start_host(flags.bind_address()),
-            Mode::Server => commands.start_server(flags.bind_address()),
+            Mode::Host => commands.start_host(flags.server_config()),
+            Mode::Server => commands.start_server(flags.server_config()),
             Mode::Join => commands.connect(flags.join_address()),
         })
         .add_systems(Update, press_space.run_if(resource_equals(Screen::Window)))

@@ -43,7 +43,7 @@ enum Tool {
 }
 
 fn main() -> AppExit {
-    run(Args::parse()).unwrap_or_else(|problem| {
+    run(example_support::arguments()).unwrap_or_else(|problem| {
         eprintln!("{problem}");
         AppExit::error()
     })
@@ -74,8 +74,8 @@ fn run(Args { tool, flags, log }: Args) -> Result<AppExit, String> {
         None => {}
     }
     app.add_systems(Startup, move |mut commands: Commands| match flags.mode() {
-        Mode::Host => commands.start_host(flags.bind_address()),
-        Mode::Server => commands.start_server(flags.bind_address()),
+        Mode::Host => commands.start_host(flags.server_config()),
+        Mode::Server => commands.start_server(flags.server_config()),
         Mode::Join => commands.connect(flags.join_address()),
     });
     Ok(app.run())

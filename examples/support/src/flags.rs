@@ -6,7 +6,7 @@ use std::{
 };
 
 use clap::{Args, ValueEnum};
-use netsync::transport::Link;
+use netsync::{ServerConfig, transport::Link};
 
 const DEFAULT_PORT: u16 = 5000;
 
@@ -26,7 +26,7 @@ pub enum Mode {
 pub struct Flags {
     /// The part that this process plays [default: host].
     pub mode: Option<Mode>,
-    /// The server to join, as HOST or HOST:PORT.
+    /// The server to join, as HOST, HOST:PORT or a URL.
     #[arg(value_name = "ADDR", required_if_eq("mode", "join"))]
     pub address: Option<String>,
     /// The port to listen on, or to join if ADDR has none; 0 picks a free one [default: 5000].
@@ -35,6 +35,9 @@ pub struct Flags {
     /// The address to listen on; 0.0.0.0 lets other machines join [default: 127.0.0.1].
     #[arg(long, value_name = "IP")]
     pub bind: Option<IpAddr>,
+    /// Lets browsers on this machine join too, on this port; 0 picks a free one.
+    #[arg(long, value_name = "N")]
+    pub web_port: Option<u16>,
     /// Run in the terminal, with no window.
     #[arg(long)]
     pub headless: bool,
@@ -64,11 +67,13 @@ impl Flags {
     }
 
     /// Where a server listens.
-    pub fn bind_address(&self) -> SocketAddr {
-        SocketAddr::new(
-            self.bind.unwrap_or(Ipv4Addr::LOCALHOST.into()),
-            self.port.unwrap_or(DEFAULT_PORT),
-        )
+    pub fn server_config(&self) -> ServerConfig {
+        let ip = self.bind.unwrap_or(Ipv4Addr::LOCALHOST.into());
+        let config = ServerConfig::new(SocketAddr::new(ip, self.port.unwrap_or(DEFAULT_PORT)));
+        match self.web_port.map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port))) {
+            Some(address) => config.with_websocket(address).with_webtransport(address),
+            None => config,
+        }
     }
 
     /// Where a client connects.

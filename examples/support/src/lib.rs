@@ -1,6 +1,8 @@
 //! What the examples share: flags, the terminal for machines with no display, and the scenery.
 
 mod flags;
+#[cfg(target_family = "wasm")]
+pub mod page;
 pub mod process;
 pub mod terminal;
 pub mod text;
@@ -26,6 +28,14 @@ pub enum Screen {
     Terminal,
 }
 
+/// Parses the command line, which in a browser the page makes from its link.
+pub fn arguments<A: clap::Parser>() -> A {
+    cfg_select! {
+        target_family = "wasm" => page::arguments(),
+        _ => A::parse(),
+    }
+}
+
 /// An app with Bevy's plugins for a window or, failing that, for the terminal, where it
 /// sleeps between frames, of which it has at least two a tick.
 pub fn app(name: &'static str, flags: &Flags, log_level: Level, tick: Duration) -> App {
@@ -48,6 +58,9 @@ pub fn app(name: &'static str, flags: &Flags, log_level: Level, tick: Duration) 
             ))
         }
     };
+    #[cfg(target_family = "wasm")]
+    app.add_plugins(page::plugin);
+    #[cfg(not(target_family = "wasm"))]
     app.add_plugins(terminal::exit_on_signal);
     let announce = move |listening: Res<ListeningOn>| {
         let address = listening.addresses()[0];
@@ -56,6 +69,9 @@ pub fn app(name: &'static str, flags: &Flags, log_level: Level, tick: Duration) 
             say!("Listening on {address}. To join: {name} join THIS_MACHINE:{port}");
         } else {
             say!("Listening on {address}. To join: {name} join {address}");
+        }
+        if let Some(url) = listening.urls().first() {
+            say!("Browsers join at {}", url.replace("ws:", "http:"));
         }
     };
     app.add_systems(Update, announce.run_if(resource_added::<ListeningOn>));

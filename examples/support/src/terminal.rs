@@ -1,24 +1,27 @@
 //! Standard input and output, and the signals that stop a process.
 
 use std::{
+    fmt::Arguments,
     io::{BufRead, stdin},
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
-        mpsc,
-    },
+    sync::{Mutex, mpsc},
 };
 
 use bevy::prelude::*;
-use signal_hook::consts::{SIGINT, SIGTERM};
 
-/// As `println!`, but a closed pipe is no reason to panic.
+/// As `println!`, but a closed pipe is no reason to panic, and a page prints to its console.
 #[macro_export]
 macro_rules! say {
-    ($($argument:tt)*) => {{
-        use std::io::Write;
-        let _ = writeln!(std::io::stdout(), $($argument)*);
-    }};
+    ($($argument:tt)*) => {
+        $crate::terminal::print_line(format_args!($($argument)*))
+    };
+}
+
+/// What [`say`] calls.
+pub fn print_line(line: Arguments) {
+    #[cfg(target_family = "wasm")]
+    crate::page::log(&line.to_string());
+    #[cfg(not(target_family = "wasm"))]
+    let _ = std::io::Write::write_fmt(&mut std::io::stdout(), format_args!("{line}\n"));
 }
 
 /// The lines of standard input. They wait until they are taken, and their end stops nothing.
@@ -46,7 +49,15 @@ pub(crate) fn plugin(app: &mut App) {
 }
 
 /// Bevy's own handler gives up when SIGINT is ignored, as it is for a script's background job.
+#[cfg(not(target_family = "wasm"))]
 pub(crate) fn exit_on_signal(app: &mut App) {
+    use std::sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    };
+
+    use signal_hook::consts::{SIGINT, SIGTERM};
+
     let stop = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
         if let Err(error) = signal_hook::flag::register(signal, stop.clone()) {

@@ -9,6 +9,11 @@ use super::bandwidth::Bandwidth;
 /// The most that one field or one RPC may take, in bytes.
 pub(crate) const MAX_VALUE: usize = 1 << 20;
 
+/// Cuts a limit down to what a client in a browser can count to.
+fn portable(count: usize) -> usize {
+    u32::try_from(count).unwrap_or(u32::MAX) as usize
+}
+
 /// How large a value may be.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Bounds {
@@ -100,7 +105,7 @@ impl Limits {
     /// Sets the most elements in all the collections of one command, sign-in or owner's write. The
     /// default is 100,000. At most 4,096 of them may be zero-sized, whatever this says.
     pub fn with_elements(mut self, elements: usize) -> Self {
-        self.shared.value.elements = elements;
+        self.shared.value.elements = portable(elements);
         self
     }
 
@@ -120,7 +125,7 @@ impl Limits {
 
     /// Sets how many requests of one client may be waiting for an answer. The default is 256.
     pub fn with_pending_requests(mut self, requests: usize) -> Self {
-        self.shared.pending_requests = requests;
+        self.shared.pending_requests = portable(requests);
         self
     }
 

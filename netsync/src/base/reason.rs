@@ -92,9 +92,10 @@ pub enum DisconnectReason {
         /// What was wrong with it.
         detail: String,
     },
-    /// The address is not of the form `host:port`.
+    /// The address is neither of the form `host:port` nor a client's URL.
     #[error(
-        "\"{}\" is not an address; write host:port, such as localhost:5000 or [::1]:5000.",
+        "\"{}\" is not an address; write host:port, such as localhost:5000 or [::1]:5000, or to \
+         join by the web a URL that starts with wss:// or https://.",
         printable(address)
     )]
     #[non_exhaustive]
@@ -117,7 +118,7 @@ pub enum DisconnectReason {
         address: String,
     },
     /// Any other failure of a socket or a transport.
-    #[error("The network failed: {detail}.")]
+    #[error("The network failed: {}.", printable(detail))]
     Transport {
         /// What the system or the transport said.
         detail: String,

@@ -4,10 +4,12 @@ use std::{collections::VecDeque, time::Duration};
 /// How many flushes are remembered for a peer that doesn't report.
 const MAX_FLUSHES: usize = 1024;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct SentFlush {
     last_datagram: u64,
     sent_at: Duration,
+    /// The bytes of this flush and of all before it.
+    total_bytes: u64,
 }
 
 /// The flushes that have sent datagrams which no report has covered yet.
@@ -17,17 +19,20 @@ pub(super) struct Departures {
     flushes: VecDeque<SentFlush>,
     /// The datagrams up to this one have been reported or forgotten.
     done: u64,
+    /// The flush of the newest datagram that has been reported.
+    reported: SentFlush,
 }
 
 impl Departures {
     /// Records a flush that has sent the datagrams up to `last_datagram`.
-    pub(super) fn note_flush(&mut self, last_datagram: u64, now: Duration) {
+    pub(super) fn note_flush(&mut self, last_datagram: u64, bytes: usize, now: Duration) {
+        let total_bytes = self.flushes.back().map_or(0, |last| last.total_bytes) + bytes as u64;
         if self.flushes.len() == MAX_FLUSHES
             && let Some(oldest) = self.flushes.pop_front()
         {
             self.done = self.done.max(oldest.last_datagram);
         }
-        self.flushes.push_back(SentFlush { last_datagram, sent_at: now });
+        self.flushes.push_back(SentFlush { last_datagram, sent_at: now, total_bytes });
     }
 
     /// Returns when a datagram was sent, and forgets it with all before it. Returns `None` if it
@@ -38,7 +43,20 @@ impl Departures {
         }
         self.done = datagram;
         while self.flushes.pop_front_if(|flush| flush.last_datagram < datagram).is_some() {}
-        Some(self.flushes.front()?.sent_at)
+        self.reported = *self.flushes.front()?;
+        Some(self.reported.sent_at)
+    }
+
+    /// When the newest datagram that has been reported was sent.
+    pub(super) fn reported_until(&self) -> Duration {
+        self.reported.sent_at
+    }
+
+    /// How many bytes were sent after that datagram's flush and before `time`.
+    pub(super) fn unreported_before(&self, time: Duration) -> u64 {
+        let count = self.flushes.partition_point(|flush| flush.sent_at < time);
+        let last = count.checked_sub(1).map_or(self.reported, |index| self.flushes[index]);
+        last.total_bytes - self.reported.total_bytes
     }
 }
 
@@ -49,7 +67,7 @@ mod tests {
     fn after_flushes(count: u64) -> Departures {
         let mut departures = Departures::default();
         for flush in 1..=count {
-            departures.note_flush(10 * flush, Duration::from_secs(flush));
+            departures.note_flush(10 * flush, 100, Duration::from_secs(flush));
         }
         departures
     }

@@ -17,7 +17,7 @@ use crate::{
         side::Side,
         traffic::NetTraffic,
     },
-    transport::{Transport, TransportEvent},
+    transport::{TicketCheck, Transport, TransportEvent},
     wire::message::Farewell,
 };
 
@@ -35,14 +35,14 @@ pub(crate) enum Incoming {
     /// The peer sends too many bytes, and its datagrams are being dropped. This is reported at most
     /// once a second.
     Flooded(LinkId),
-    /// The peer's game is in a long frame.
+    /// The peer's game is in a long frame, or hidden.
     Busy(LinkId),
     /// This machine's own frame has been long, so that what follows has piled up. The times that are
     /// reported in one frame add up to its length.
     LongFrame(Duration),
     /// The link has ended, and the owner did not ask for that.
     Closed(LinkId, LinkEnd),
-    /// A whole transport can't go on.
+    /// No transport can go on.
     Failed(DisconnectReason),
 }
 
@@ -74,6 +74,7 @@ pub(crate) enum Flush {
 struct Carrier {
     transport: Box<dyn Transport>,
     in_process: bool,
+    has_failed: bool,
 }
 
 /// The transports of a server or a client, and the links that they carry.
@@ -81,6 +82,8 @@ pub(crate) struct Endpoint {
     side: Side,
     settings: Settings,
     pub(crate) traffic: NetTraffic,
+    /// This exists on a secure server.
+    pub(crate) ticket_check: Option<TicketCheck>,
     /// Whether messages are copied for the profiler.
     is_tapped: bool,
     /// How long the endpoint has existed.
@@ -95,6 +98,7 @@ impl Endpoint {
             side,
             settings: settings.clone(),
             traffic: NetTraffic::default(),
+            ticket_check: None,
             is_tapped: false,
             now: Duration::ZERO,
             carriers: TiVec::new(),
@@ -103,16 +107,33 @@ impl Endpoint {
     }
 
     pub(crate) fn add(&mut self, transport: Box<dyn Transport>, medium: Medium) {
-        self.carriers.push(Carrier { transport, in_process: medium == Medium::InProcess });
+        self.carriers.push(Carrier {
+            transport,
+            in_process: medium == Medium::InProcess,
+            has_failed: false,
+        });
     }
 
     pub(crate) fn is_in_process(&self, id: LinkId) -> bool {
         self.carriers[id.transport].in_process
     }
 
-    /// The account that the peer has proved to its transport, if any.
+    /// The account that the peer has proved, with a ticket or to its transport.
     pub(crate) fn account(&self, id: LinkId) -> Option<AccountId> {
-        self.carriers[id.transport].transport.account(id.peer)
+        let of_ticket = self.links.get(&id).and_then(|link| link.account);
+        of_ticket.or_else(|| self.carriers[id.transport].transport.account(id.peer))
+    }
+
+    /// Uses up a peer's ticket, and returns whether that has proved its account.
+    pub(crate) fn redeem(&mut self, id: LinkId, ticket: &[u8]) -> bool {
+        let Some(link) = self.links.get_mut(&id) else { return false };
+        link.account = self.ticket_check.as_ref().and_then(|check| check(ticket));
+        link.account.is_some()
+    }
+
+    /// Whether the server is secure, and the peer has not proved an account.
+    pub(crate) fn lacks_token(&self, id: LinkId) -> bool {
+        self.ticket_check.is_some() && !self.is_in_process(id) && self.account(id).is_none()
     }
 
     /// Starts or stops copying the messages that cross a network, and passes each link's copies
@@ -174,7 +195,11 @@ impl Endpoint {
 
     fn poll_transports(&mut self, elapsed: Duration, incoming: &mut Vec<Incoming>) {
         let mut waited = Duration::ZERO;
+        let mut failures = Vec::new();
         for (transport, carrier) in self.carriers.iter_mut_enumerated() {
+            if carrier.has_failed {
+                continue;
+            }
             let mut handler = EventHandler {
                 transport,
                 in_process: carrier.in_process,
@@ -186,9 +211,34 @@ impl Endpoint {
                 links: &mut self.links,
                 incoming,
                 waited: &mut waited,
+                failures: &mut failures,
             };
             handler.note_wait(elapsed);
             carrier.transport.poll(elapsed, &mut |event| handler.handle(event));
+        }
+        for (transport, reason) in failures {
+            self.give_up(transport, reason, incoming);
+        }
+    }
+
+    /// Goes on without a transport that has failed, unless it was the last way to the network.
+    fn give_up(
+        &mut self,
+        transport: TransportIndex,
+        reason: DisconnectReason,
+        incoming: &mut Vec<Incoming>,
+    ) {
+        self.carriers[transport].has_failed = true;
+        if self.carriers.iter().all(|carrier| carrier.has_failed || carrier.in_process) {
+            incoming.push(Incoming::Failed(reason));
+            return;
+        }
+        log::error!(target: "netsync", "one listener has stopped, and the others go on. {reason}");
+        for (id, link) in self.links.extract_if(.., |id, _| id.transport == transport) {
+            if !link.is_closing() {
+                incoming
+                    .push(Incoming::Closed(id, LinkEnd::Noticed(DisconnectReason::ConnectionLost)));
+            }
         }
     }
 
@@ -216,6 +266,7 @@ impl Endpoint {
             let first = LinkId { transport, peer: PeerId(0) };
             let last = LinkId { transport, peer: PeerId(u64::MAX) };
             for (id, link) in self.links.range_mut(first..=last) {
+                link.lanes.set_stream(carrier.transport.is_stream(id.peer));
                 link.lanes.flush(|datagram| {
                     if !carrier.in_process {
                         self.traffic.sent.count(datagram.len());
@@ -283,6 +334,7 @@ struct EventHandler<'a> {
     incoming: &'a mut Vec<Incoming>,
     /// The longest wait that has been noted in this frame, on any transport.
     waited: &'a mut Duration,
+    failures: &'a mut Vec<(TransportIndex, DisconnectReason)>,
 }
 
 impl EventHandler<'_> {
@@ -290,10 +342,11 @@ impl EventHandler<'_> {
         match event {
             TransportEvent::Opened(peer) => self.open(self.link_id(peer)),
             TransportEvent::Packet(peer, datagram) => self.receive(self.link_id(peer), datagram),
-            TransportEvent::Busy(peer) => self.note_busy(self.link_id(peer)),
+            TransportEvent::Busy(peer) => self.note_absence(peer, PeerLink::note_busy),
+            TransportEvent::Hidden(peer) => self.note_absence(peer, PeerLink::note_hidden),
             TransportEvent::Waited(time) => self.note_wait(time),
             TransportEvent::Closed(peer, reason) => self.remove(self.link_id(peer), reason),
-            TransportEvent::Failed(reason) => self.incoming.push(Incoming::Failed(reason)),
+            TransportEvent::Failed(reason) => self.failures.push((self.transport, reason)),
         }
     }
 
@@ -342,9 +395,10 @@ impl EventHandler<'_> {
         }
     }
 
-    fn note_busy(&mut self, id: LinkId) {
+    fn note_absence(&mut self, peer: PeerId, note: fn(&mut PeerLink)) {
+        let id = self.link_id(peer);
         if let Some(link) = self.links.get_mut(&id) {
-            link.note_busy();
+            note(link);
             self.incoming.push(Incoming::Busy(id));
         }
     }

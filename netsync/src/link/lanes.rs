@@ -65,6 +65,8 @@ pub(crate) struct Lanes {
     owes_heartbeat: bool,
     /// Whether the peer has said since its last datagram that its game is in a long frame.
     pub(super) is_peer_busy: bool,
+    /// Whether it has said since then that its game stands still. Nothing is sent meanwhile.
+    pub(crate) is_peer_hidden: bool,
     /// Whether the reliable lane is busy with a join, for which bytes matter more than delay.
     pub(crate) carries_join: bool,
     sender: Sender,
@@ -91,6 +93,7 @@ impl Lanes {
             sent_at: Duration::ZERO,
             owes_heartbeat: false,
             is_peer_busy: false,
+            is_peer_hidden: false,
             carries_join: false,
             sender: Sender::new(settings),
             repeats: Vec::new(),
@@ -110,6 +113,10 @@ impl Lanes {
 
     pub(super) fn start_reporting(&mut self) {
         self.reporter = Some(Reporter::new());
+    }
+
+    pub(super) fn set_stream(&mut self, is_stream: bool) {
+        self.sender.is_stream = is_stream;
     }
 
     /// Has no effect on a link that is not paced.
@@ -132,6 +139,12 @@ impl Lanes {
     /// The time after which a message without an acknowledgement counts as lost.
     pub(crate) fn timeout(&self) -> Duration {
         self.sender.round_trip.timeout()
+    }
+
+    /// How long ago an unreliable message without an acknowledgement must have been sent to count as
+    /// lost. In a stream, that takes a later datagram that has arrived.
+    pub(crate) fn unreliable_timeout(&self) -> Duration {
+        self.timeout() + self.sender.stream_position().map_or(Duration::ZERO, |at| self.now - at)
     }
 
     /// How many [repeats](super::repeats) are to follow what is sent now.
@@ -187,6 +200,9 @@ impl Lanes {
 
     /// How many unreliable bytes may be sent now. The last message may reach past that.
     pub(crate) fn unreliable_room(&self) -> usize {
+        if self.is_held_up() {
+            return 0;
+        }
         let room = self.sending.unreliable_room.saturating_sub(self.queued_bytes);
         match &self.sender.pacer {
             Some(pacer) => room.min(pacer.unreliable_credit()),
@@ -194,10 +210,15 @@ impl Lanes {
         }
     }
 
+    /// Whether an unreliable message would be stale by the time that the peer reads it.
+    fn is_held_up(&self) -> bool {
+        self.is_peer_hidden || self.sender.is_backed_up()
+    }
+
     /// Sends a message on the unreliable lane, or drops it if the lane is far past its room.
     pub(crate) fn send_unreliable(&mut self, message: Bytes) {
         debug_assert!((1..MAX_PIECE + MAX_PIECE / 2).contains(&message.len()));
-        if self.queued_bytes >= self.sending.max_unreliable() {
+        if self.queued_bytes >= self.sending.max_unreliable() || self.is_held_up() {
             return;
         }
         if let Some(pacer) = &mut self.sender.pacer
@@ -262,11 +283,20 @@ impl Lanes {
     }
 
     /// Emits the datagrams that are due. Small packets share one, since each costs a system call.
-    pub(super) fn flush(&mut self, emit: impl FnMut(&[u8])) {
+    pub(super) fn flush(&mut self, mut emit: impl FnMut(&[u8])) {
+        if self.is_peer_hidden {
+            self.queued.clear();
+            self.queued_bytes = 0;
+            return;
+        }
         if let Some(sample) = self.reliable.take_round_trip() {
             self.sender.round_trip.add_sample(sample);
         }
-        let mut datagrams = DatagramWriter::new(self.next_datagram, emit);
+        let mut bytes = 0;
+        let mut datagrams = DatagramWriter::new(self.next_datagram, |datagram: &[u8]| {
+            bytes += datagram.len();
+            emit(datagram);
+        });
         if std::mem::take(&mut self.owes_heartbeat) {
             datagrams.begin();
         }
@@ -277,6 +307,7 @@ impl Lanes {
             now: self.now,
             // What a busy peer has not acknowledged is waiting for it, and not lost.
             timeout: if self.is_peer_busy { Duration::MAX } else { self.timeout() },
+            stream_position: self.sender.stream_position(),
             allowance: self.sender.reliable_credit(),
             has_other_traffic: !self.queued.is_empty(),
         });
@@ -296,7 +327,7 @@ impl Lanes {
             datagrams.add_packet(&ack);
         }
         let next_datagram = datagrams.finish();
-        self.sender.note_flush(self.next_datagram..next_datagram, self.now);
+        self.sender.note_flush(self.next_datagram..next_datagram, bytes, self.now);
         if next_datagram != self.next_datagram {
             self.sent_at = self.now;
         }
@@ -340,6 +371,7 @@ impl Lanes {
         let mut reader = Reader::new(datagram);
         let number = reader.varint()?;
         self.is_peer_busy = false;
+        self.is_peer_hidden = false;
         self.heard_at = Some(self.now);
         let is_new = self.recent.insert(number);
         if is_new && let Some(reporter) = &mut self.reporter {

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     base::{
         bandwidth::Bandwidth,
-        ids::LinkId,
+        ids::{AccountId, LinkId},
         limits::MAX_PIECE,
         malformed::Malformed,
         pace::{FLUSH_INTERVAL, LONGEST_FRAME},
@@ -37,7 +37,9 @@ const MAX_LINGER: Duration = Duration::from_secs(10);
 pub(super) struct PeerLink {
     id: LinkId,
     pub(super) lanes: Lanes,
-    /// How long it has been since a valid datagram arrived.
+    /// On a secure server, the account of the ticket that came over this link.
+    pub(super) account: Option<AccountId>,
+    /// How long it has been since a valid datagram arrived, or the peer was hidden.
     since_datagram: Duration,
     /// How long it has been since that, or since the transport said that the peer is busy.
     silence: Duration,
@@ -84,6 +86,7 @@ impl PeerLink {
         Self {
             id,
             lanes: Lanes::new(sending, receiving, settings),
+            account: None,
             since_datagram: Duration::ZERO,
             silence: Duration::ZERO,
             excused_seconds: 0.0,
@@ -112,6 +115,13 @@ impl PeerLink {
     pub(super) fn note_busy(&mut self) {
         // A peer whose frames are merely slow still needs its resends.
         self.lanes.is_peer_busy = self.since_datagram > LONGEST_STEP;
+        self.silence = Duration::ZERO;
+    }
+
+    pub(super) fn note_hidden(&mut self) {
+        // A goodbye has to wait on the peer's side, since this one won't be there when it returns.
+        self.lanes.is_peer_hidden = !self.is_closing();
+        self.since_datagram = Duration::ZERO;
         self.silence = Duration::ZERO;
     }
 
@@ -208,6 +218,7 @@ impl PeerLink {
     /// Says goodbye after what was already sent, and starts to wait for the acknowledgement.
     pub(super) fn close(&mut self, farewell: &Farewell) {
         let farewell = Bytes::from(farewell.to_bytes());
+        self.lanes.is_peer_hidden = false;
         self.lanes.send(&farewell);
         let time_left =
             self.lanes.timeout().saturating_mul(LINGER_TIMEOUTS).clamp(MIN_LINGER, MAX_LINGER);
@@ -227,6 +238,7 @@ impl PeerLink {
 
         let peer = self.id.peer;
         self.lanes.stop_pacing();
+        self.lanes.is_peer_hidden = false;
         self.lanes.flush(|datagram| transport.send(peer, datagram));
         // The reliable goodbye may be lost, or be stuck behind a backlog.
         if let Some(Closing { farewell: Some(farewell), .. }) = &self.closing

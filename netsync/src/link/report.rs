@@ -7,8 +7,8 @@ use crate::{
 };
 
 /// Reports are this far apart if there is news: a loss, or at least [`NEWSWORTHY_BYTES`].
-const REPORT_INTERVAL: Duration = Duration::from_millis(200);
-const NEWSWORTHY_BYTES: u64 = 2000;
+pub(super) const REPORT_INTERVAL: Duration = Duration::from_millis(200);
+pub(super) const NEWSWORTHY_BYTES: u64 = 2000;
 const QUIET_INTERVAL: Duration = Duration::from_secs(1);
 /// For how long a missing datagram may merely be late. That doubles whenever one turns up later.
 const FIRST_PATIENCE: Duration = Duration::from_millis(100);

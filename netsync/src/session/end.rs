@@ -13,6 +13,7 @@ use crate::{
         side::Side,
     },
     client, server,
+    transport::address::ListeningOn,
     world::{
         components::LocalClient,
         lifecycle::{Disconnected, JoinProgress, LocalServer},
@@ -77,8 +78,7 @@ fn reset_resources(world: &mut World, reason: &DisconnectReason) {
     if !reason.is_outage() && !reason.is_unreachable() {
         world.remove_resource::<ResumeSecret>();
     }
-    #[cfg(feature = "udp")]
-    world.remove_resource::<crate::transport::udp::ListeningOn>();
+    world.remove_resource::<ListeningOn>();
     world.insert_resource(JoinProgress::default());
     world.insert_resource(NetClock::default());
     world.insert_resource(Step::default());

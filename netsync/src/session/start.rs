@@ -5,8 +5,6 @@ use std::time::Duration;
 use bevy_ecs::prelude::*;
 
 use super::{LOG_TARGET, Session, end};
-#[cfg(feature = "udp")]
-use crate::transport::udp;
 use crate::{
     base::{
         reason::DisconnectReason,
@@ -20,7 +18,7 @@ use crate::{
     link::endpoint::{Endpoint, Flush, Medium},
     schema::Registry,
     server::Server,
-    transport::memory::MemoryTransport,
+    transport::{listen::Listeners, memory::MemoryTransport},
     world::{
         config::{ClientConfig, ServerConfig},
         lifecycle::LocalServer,
@@ -103,18 +101,12 @@ fn start_server(
         endpoint.add(Box::new(transport), Medium::InProcess);
     }
 
-    #[cfg(feature = "udp")]
-    {
-        let sockets = udp::listen(config.udp, settings.limits.datagrams_per_frame)?;
-        if !sockets.is_empty() {
-            let addresses = sockets.iter().map(|socket| socket.address).collect();
-            world.insert_resource(udp::ListeningOn(addresses));
-        }
-        for socket in sockets {
-            endpoint.add(Box::new(socket), Medium::Network);
-        }
+    let listeners = Listeners::open(config.listen, config.transports, &settings)?;
+    if let Some(listening_on) = listeners.listening_on() {
+        world.insert_resource(listening_on);
     }
-    for transport in config.transports {
+    endpoint.ticket_check = listeners.ticket_check;
+    for transport in listeners.transports {
         endpoint.add(transport, Medium::Network);
     }
 

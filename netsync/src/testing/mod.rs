@@ -29,6 +29,7 @@ mod compare;
 mod machine;
 mod network;
 mod sight;
+mod tunnel;
 
 use std::{rc::Rc, time::Duration};
 
@@ -38,7 +39,7 @@ use bevy_time::TimePlugin;
 
 use self::{
     machine::Machine,
-    network::{ClientEnd, Line, ServerEnd, SharedNetwork},
+    network::{ClientEnd, Line, Network, ServerEnd, SharedNetwork},
 };
 pub use crate::transport::Link;
 use crate::{
@@ -108,7 +109,7 @@ impl TestNet {
         let mut net = Self {
             game: game.clone(),
             machines: Vec::new(),
-            network: SharedNetwork::default(),
+            network: Network::new(),
             frame_time: FLUSH_INTERVAL,
         };
         net.add_app(&*game);

@@ -9,7 +9,10 @@ use std::{
     time::Duration,
 };
 
-use super::TestClient;
+use super::{
+    TestClient,
+    tunnel::{End, Tunnel},
+};
 use crate::{
     base::{ids::PeerId, lock::lock},
     link::lanes::payload_len,
@@ -30,6 +33,7 @@ pub(super) struct Network {
     attempts: u64,
     /// A line for each [`TestClient`], in order.
     pub(super) lines: Vec<Line>,
+    tunnel: Option<Tunnel>,
 }
 
 /// One client's link, and its traffic over all its connections.
@@ -37,6 +41,8 @@ pub(super) struct Network {
 pub(super) struct Line {
     up: Link,
     down: Link,
+    /// Whether a link has ever done more to its packets than delay them, which no stream does.
+    has_faults: bool,
     pub(super) bytes_received: u64,
     pub(super) bytes_sent: u64,
 }
@@ -55,13 +61,6 @@ struct Wire {
     client_listens: bool,
 }
 
-/// One end of a wire.
-#[derive(Clone, Copy)]
-enum End {
-    Server,
-    Client,
-}
-
 impl End {
     /// The number of the pipe that leads to this end. No two pipes share one, so that each makes
     /// its own random choices.
@@ -76,7 +75,17 @@ impl End {
 pub(super) type SharedNetwork = Arc<Mutex<Network>>;
 
 impl Network {
+    pub(super) fn new() -> SharedNetwork {
+        Arc::new(Mutex::new(Self { tunnel: Tunnel::from_environment(), ..Self::default() }))
+    }
+
+    fn is_stream(&self, peer: PeerId) -> bool {
+        self.tunnel.as_ref().is_some_and(Tunnel::is_stream)
+            && self.wires.get(&peer).is_some_and(|wire| !self.lines[wire.client.0].has_faults)
+    }
+
     pub(super) fn set_links(&mut self, client: TestClient, up: Link, down: Link) {
+        self.lines[client.0].has_faults |= !up.only_delays() || !down.only_delays();
         (self.lines[client.0].up, self.lines[client.0].down) = (up, down);
         for (&peer, wire) in &mut self.wires {
             if wire.client == client {
@@ -124,6 +133,15 @@ impl Network {
     }
 }
 
+/// Takes the packets that have crossed a pipe by `now`.
+fn arrivals(pipe: &mut Pipe, now: Duration, tunnel: &mut Option<Tunnel>, to: End) -> Vec<Vec<u8>> {
+    let packets: Vec<_> = std::iter::from_fn(|| pipe.receive(now)).collect();
+    match tunnel {
+        Some(tunnel) => tunnel.carry(&packets, to),
+        None => packets,
+    }
+}
+
 /// The server's transport.
 pub(super) struct ServerEnd {
     network: SharedNetwork,
@@ -139,7 +157,7 @@ impl ServerEnd {
 
 impl Transport for ServerEnd {
     fn poll(&mut self, _: Duration, report: &mut dyn FnMut(TransportEvent<'_>)) {
-        let Network { now, wires, .. } = &mut *lock(&self.network);
+        let Network { now, wires, tunnel, .. } = &mut *lock(&self.network);
         for (&peer, wire) in wires.iter_mut() {
             if !wire.is_accepted && wire.client_listens {
                 wire.is_accepted = true;
@@ -150,7 +168,7 @@ impl Transport for ServerEnd {
         }
         for &peer in &self.peers {
             let Some(wire) = wires.get_mut(&peer) else { continue };
-            while let Some(packet) = wire.up.receive(*now) {
+            for packet in arrivals(&mut wire.up, *now, tunnel, End::Server) {
                 report(TransportEvent::Packet(peer, &packet));
             }
         }
@@ -168,6 +186,10 @@ impl Transport for ServerEnd {
     fn close(&mut self, peer: PeerId) {
         self.peers.retain(|&open| open != peer);
         lock(&self.network).hang_up(peer, End::Server);
+    }
+
+    fn is_stream(&self, peer: PeerId) -> bool {
+        lock(&self.network).is_stream(peer)
     }
 }
 
@@ -189,14 +211,14 @@ impl ClientEnd {
 
 impl Transport for ClientEnd {
     fn poll(&mut self, _: Duration, report: &mut dyn FnMut(TransportEvent<'_>)) {
-        let Network { now, wires, lines, .. } = &mut *lock(&self.network);
+        let Network { now, wires, lines, tunnel, .. } = &mut *lock(&self.network);
         let Some(wire) = wires.get_mut(&self.peer) else { return };
         if !self.is_open {
             self.is_open = true;
             wire.client_listens = true;
             report(TransportEvent::Opened(SERVER));
         }
-        while let Some(packet) = wire.down.receive(*now) {
+        for packet in arrivals(&mut wire.down, *now, tunnel, End::Client) {
             lines[wire.client.0].bytes_received += payload_len(&packet) as u64;
             report(TransportEvent::Packet(SERVER, &packet));
         }
@@ -213,6 +235,10 @@ impl Transport for ClientEnd {
 
     fn close(&mut self, _: PeerId) {
         lock(&self.network).hang_up(self.peer, End::Client);
+    }
+
+    fn is_stream(&self, _: PeerId) -> bool {
+        lock(&self.network).is_stream(self.peer)
     }
 }
 

@@ -1,10 +1,30 @@
-//! How packets travel. UDP comes with the `udp` feature; implement [`Transport`] for anything else
-//! and hand it to [`ServerConfig`](crate::ServerConfig) or [`ClientConfig`](crate::ClientConfig).
+//! How packets travel. UDP, WebSocket and WebTransport each come with a feature. Implement
+//! [`Transport`] for anything else, and hand it to [`ServerConfig`](crate::ServerConfig) or
+//! [`ClientConfig`](crate::ClientConfig).
 
+// The built-in transports share code, of which a build without all of them uses only some.
+#![cfg_attr(
+    not(all(
+        feature = "udp",
+        feature = "websocket",
+        feature = "webtransport",
+        not(target_family = "wasm"),
+    )),
+    allow(dead_code)
+)]
+
+pub(crate) mod address;
+mod gate;
+mod inbox;
+pub(crate) mod listen;
 pub(crate) mod memory;
 pub(crate) mod simulator;
-#[cfg(feature = "udp")]
+#[cfg(feature = "tokens")]
+pub(crate) mod tokens;
+#[cfg(all(feature = "udp", not(target_family = "wasm")))]
 pub(crate) mod udp;
+#[cfg(feature = "__web")]
+pub(crate) mod web;
 
 use std::time::Duration;
 
@@ -38,6 +58,30 @@ pub trait Transport: Send + Sync + 'static {
     fn account(&self, _peer: PeerId) -> Option<AccountId> {
         None
     }
+
+    /// Whether the packets for this peer travel in a stream, as over TCP: those that the transport
+    /// doesn't drop all arrive, and in order. netsync then sends a packet again only if a later one
+    /// has arrived without it, and holds new data back while the stream is backed up. The default is
+    /// `false`.
+    fn is_stream(&self, _peer: PeerId) -> bool {
+        false
+    }
+}
+
+/// Uses up the ticket of a connect token, and returns its account if the server accepts it.
+pub(crate) type TicketCheck = Box<dyn Fn(&[u8]) -> Option<AccountId> + Send + Sync>;
+
+pub(crate) fn failure(error: impl ToString) -> DisconnectReason {
+    DisconnectReason::Transport { detail: error.to_string() }
+}
+
+/// The error for a transport that this build can't use.
+pub(crate) fn unavailable(feature: &str) -> DisconnectReason {
+    if feature == "udp" && cfg!(target_family = "wasm") {
+        failure("a browser has no UDP; connect to a URL that starts with wss:// or https://")
+    } else {
+        failure(format!("this address needs netsync's `{feature}` feature"))
+    }
 }
 
 /// What a [`Transport`] reports.
@@ -51,12 +95,17 @@ pub enum TransportEvent<'a> {
     /// The peer is there, but its game is in a long frame. While a transport keeps reporting this,
     /// the connection doesn't time out, until the peer has sent no packet for a minute.
     Busy(PeerId),
+    /// The peer is there, but its game stands still for as long as its player likes, as in a hidden
+    /// tab of a browser. While a transport keeps reporting this, the connection never times out, and
+    /// netsync sends that peer nothing.
+    Hidden(PeerId),
     /// On a server, the packets that follow have waited for up to this long by the transport's own
     /// clock. After a long frame, they then don't count as a flood. A game with a window needs this,
     /// since Bevy's clock may show it a long frame only one frame later.
     Waited(Duration),
     /// The connection to this peer is over.
     Closed(PeerId, DisconnectReason),
-    /// The transport can't go on, as when a client's host name doesn't resolve.
+    /// The transport can't go on, as when a client's host name doesn't resolve. A server that has
+    /// other transports goes on with those.
     Failed(DisconnectReason),
 }

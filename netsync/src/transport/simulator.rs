@@ -53,6 +53,11 @@ impl Link {
         Self::ideal().with_delay(2 * FLUSH_INTERVAL).with_loss(0.02)
     }
 
+    #[cfg(feature = "testing")]
+    pub(crate) fn only_delays(self) -> bool {
+        self == Self { delay: self.delay, seed: self.seed, ..Self::ideal() }
+    }
+
     /// The time that a packet takes one way.
     pub fn with_delay(self, delay: Duration) -> Self {
         Self { delay, ..self }
@@ -234,9 +239,7 @@ impl Transport for Simulated {
                 report(event);
             }
             TransportEvent::Busy(_) if self.down.link.loss >= 1.0 => {}
-            TransportEvent::Busy(_) | TransportEvent::Waited(_) | TransportEvent::Failed(_) => {
-                report(event)
-            }
+            _ => report(event),
         });
         self.send_due(self.now);
         self.inner.flush();

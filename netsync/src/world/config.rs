@@ -3,11 +3,11 @@
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::dialler::Dialler;
-#[cfg(feature = "udp")]
-use crate::transport::udp::{Address, ConnectToken, PrivateKey, ServerKey, Trust, UdpOptions};
+#[cfg(feature = "tokens")]
+use crate::transport::tokens::{ConnectToken, PrivateKey, ServerKey, Trust};
 use crate::{
     base::ids::ResumeSecret,
-    transport::{Link, Transport, simulator::SharedLink},
+    transport::{Link, Transport, address::Address, listen::ListenOptions, simulator::SharedLink},
     wire::sign_in::SignIn,
 };
 
@@ -20,8 +20,7 @@ const DEFAULT_MAX_CLIENTS: usize = 64;
 /// let config = ServerConfig::new("127.0.0.1:5000").with_address("[::1]:5000").with_max_clients(8);
 /// ```
 pub struct ServerConfig {
-    #[cfg(feature = "udp")]
-    pub(crate) udp: UdpOptions,
+    pub(crate) listen: ListenOptions,
     pub(crate) transports: Vec<Box<dyn Transport>>,
     pub(crate) max_clients: usize,
     /// The sign-in of a host's own player, or the reason why it could not be encoded.
@@ -33,8 +32,7 @@ impl ServerConfig {
     /// it can be given a sign-in.
     pub fn closed() -> Self {
         Self {
-            #[cfg(feature = "udp")]
-            udp: UdpOptions::default(),
+            listen: ListenOptions::default(),
             transports: Vec::new(),
             max_clients: DEFAULT_MAX_CLIENTS,
             sign_in: None,
@@ -42,15 +40,59 @@ impl ServerConfig {
     }
 
     /// Listens for UDP on `address`. Port 0 picks a free one; see [`ListeningOn`](crate::ListeningOn).
-    #[cfg(feature = "udp")]
     pub fn new(address: impl Into<Address>) -> Self {
         Self::closed().with_address(address)
     }
 
     /// Listens for UDP on this address too.
-    #[cfg(feature = "udp")]
     pub fn with_address(mut self, address: impl Into<Address>) -> Self {
-        self.udp.addresses.push(address.into());
+        self.listen.udp.push(address.into());
+        self
+    }
+
+    /// Listens for WebSocket on this address too. With a [certificate](Self::with_certificate) that is
+    /// `wss://`. Without one it is `ws://`, and the server starts only if the address is on loopback.
+    #[cfg(feature = "websocket")]
+    pub fn with_websocket(mut self, address: impl Into<Address>) -> Self {
+        self.listen.web.websocket.push(address.into());
+        self
+    }
+
+    /// Listens for plain `ws://` on any address, for a reverse proxy that encrypts what players send.
+    /// Nobody but that proxy should be able to reach the address.
+    #[cfg(feature = "websocket")]
+    pub fn with_proxied_websocket(mut self, address: impl Into<Address>) -> Self {
+        self.listen.web.proxied_websocket.push(address.into());
+        self
+    }
+
+    /// Listens for WebTransport on this address too, which takes a UDP port of its own. Without a
+    /// [certificate](Self::with_certificate), the server makes its own and renews them.
+    #[cfg(feature = "webtransport")]
+    pub fn with_webtransport(mut self, address: impl Into<Address>) -> Self {
+        self.listen.web.webtransport.push(address.into());
+        self
+    }
+
+    /// Gives the WebSocket and WebTransport listeners a certificate, from two PEM files: its chain,
+    /// and its private key. A renewed one is taken up within ten seconds.
+    #[cfg(feature = "__web")]
+    pub fn with_certificate(
+        mut self,
+        chain: impl Into<std::path::PathBuf>,
+        key: impl Into<std::path::PathBuf>,
+    ) -> Self {
+        let files =
+            crate::transport::web::CertificateFiles { chain: chain.into(), key: key.into() };
+        self.listen.web.certificate = Some(files);
+        self
+    }
+
+    /// Lets the pages of an origin, such as `"https://game.example"`, connect. `"*"` lets any page
+    /// connect. Native clients, and pages that come from a player's own machine, always may.
+    #[cfg(feature = "__web")]
+    pub fn with_origin(mut self, origin: impl Into<String>) -> Self {
+        self.listen.web.origins.push(origin.into());
         self
     }
 
@@ -60,27 +102,27 @@ impl ServerConfig {
         self
     }
 
-    /// Makes its UDP addresses secure: only a client with a [`ConnectToken`] of this key gets in.
+    /// Makes the server secure: only a client with a [`ConnectToken`] of this key gets in, on any listener.
     /// The key is the server's [identity](Self::with_identity) too.
-    #[cfg(feature = "udp")]
+    #[cfg(feature = "tokens")]
     pub fn with_private_key(mut self, key: PrivateKey) -> Self {
-        self.udp.token_key = Some(key);
+        self.listen.keys.token_key = Some(key);
         self
     }
 
     /// Lets clients recognise this server by the key's [`server_key`](PrivateKey::server_key). They
     /// need no token. Without an identity, a server has another key each time that it starts.
-    #[cfg(feature = "udp")]
+    #[cfg(feature = "tokens")]
     pub fn with_identity(mut self, key: PrivateKey) -> Self {
-        self.udp.identity = Some(key);
+        self.listen.keys.identity = Some(key);
         self
     }
 
     /// Adds an address by which tokens name this server. It is needed if that is not the address
     /// that the server listens on, as behind NAT or when it listens on all interfaces.
-    #[cfg(feature = "udp")]
+    #[cfg(feature = "tokens")]
     pub fn with_public_address(mut self, address: std::net::SocketAddr) -> Self {
-        self.udp.public_addresses.push(address);
+        self.listen.keys.public_addresses.push(address);
         self
     }
 
@@ -99,14 +141,13 @@ impl ServerConfig {
     }
 }
 
-#[cfg(feature = "udp")]
 impl<A: Into<Address>> From<A> for ServerConfig {
     fn from(address: A) -> Self {
         Self::new(address)
     }
 }
 
-/// How to join a server. A port or a `"host:port"` converts to this.
+/// How to join a server. A port, a `"host:port"` or a URL converts to this.
 pub struct ClientConfig {
     pub(crate) dialler: Dialler,
     pub(crate) hold_snapshot: bool,
@@ -129,14 +170,13 @@ impl ClientConfig {
         }
     }
 
-    /// Connects over UDP to `address`.
-    #[cfg(feature = "udp")]
+    /// Connects to `address`: over UDP, or by the transport that its URL names.
     pub fn new(address: impl Into<Address>) -> Self {
         Self::dialling(Dialler::to_address(address.into()))
     }
 
-    /// Connects to the secure server that the token names.
-    #[cfg(feature = "udp")]
+    /// Connects over UDP to the secure server that the token names.
+    #[cfg(feature = "tokens")]
     pub fn from_token(token: ConnectToken) -> Self {
         Self::from_tokens([token])
     }
@@ -145,11 +185,28 @@ impl ClientConfig {
     /// [reconnect](Self::with_reconnect) takes the next. The iterator is asked only then, and so
     /// can hand over a token that was fetched since. If it has none yet, it is asked again twice a
     /// second until the grace period is over.
-    #[cfg(feature = "udp")]
+    #[cfg(feature = "tokens")]
     pub fn from_tokens(
         tokens: impl IntoIterator<Item = ConnectToken, IntoIter: Send + Sync + 'static>,
     ) -> Self {
-        Self::dialling(Dialler::with_tokens(Box::new(tokens.into_iter())))
+        Self::dialling(Dialler::to_token()).with_tokens(tokens)
+    }
+
+    /// Gives a secure server this token, at whatever address or URL this config connects to.
+    #[cfg(feature = "tokens")]
+    pub fn with_token(self, token: ConnectToken) -> Self {
+        self.with_tokens([token])
+    }
+
+    /// As [`with_token`](Self::with_token), with a token for each attempt as in
+    /// [`from_tokens`](Self::from_tokens).
+    #[cfg(feature = "tokens")]
+    pub fn with_tokens(
+        mut self,
+        tokens: impl IntoIterator<Item = ConnectToken, IntoIter: Send + Sync + 'static>,
+    ) -> Self {
+        self.dialler.tokens = Some(Box::new(tokens.into_iter()));
+        self
     }
 
     /// Connects over a transport of your own, once.
@@ -168,9 +225,9 @@ impl ClientConfig {
 
     /// Connects only if the server proves that it has this key, and otherwise ends with
     /// [`WrongServerKey`](crate::DisconnectReason::WrongServerKey) before it has sent anything of the
-    /// game's. A token holds its server's key already. A transport of your own can't check one, so
-    /// with that the attempt fails.
-    #[cfg(feature = "udp")]
+    /// game's. A token holds its server's key already. Only UDP can check one, so with any other
+    /// transport the attempt fails.
+    #[cfg(feature = "tokens")]
     pub fn with_server_key(mut self, key: ServerKey) -> Self {
         self.dialler.trust = Trust::Pinned(key);
         self
@@ -219,7 +276,6 @@ impl ClientConfig {
     }
 }
 
-#[cfg(feature = "udp")]
 impl<A: Into<Address>> From<A> for ClientConfig {
     fn from(address: A) -> Self {
         Self::new(address)

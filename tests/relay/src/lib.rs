@@ -1,6 +1,8 @@
 //! A relay between one UDP client and its server, which delays, drops and records datagrams in real
 //! time, and can change its source port as a router with NAT does.
 
+mod tcp;
+
 use std::{
     collections::BTreeMap,
     io,
@@ -9,6 +11,8 @@ use std::{
     thread,
     time::{Duration, Instant},
 };
+
+pub use self::tcp::TcpRelay;
 
 /// The bytes of the IP and UDP headers, which a bottleneck has to carry too.
 const HEADERS: usize = 28;

@@ -15,6 +15,8 @@ use crate::{
     protocol::RoomList,
 };
 
+/// A page has a line of its own, since only that gets text from input methods and the clipboard.
+const HAS_ENTRY: bool = cfg!(not(target_family = "wasm"));
 const SCROLLBACK: usize = 200;
 const HELP: &str = "W S walk   A D turn   Shift run   Space jump   E wave   F ball\nEnter chat   /room NAME change room   Esc leave   F3 network";
 
@@ -43,6 +45,15 @@ pub(super) fn plugin(app: &mut App) {
         .add_systems(PostUpdate, enter_and_escape.after(EditableTextSystems))
         .add_observer(add_line)
         .add_observer(clear);
+    #[cfg(target_family = "wasm")]
+    app.add_systems(Startup, || example_support::page::take_lines()).add_systems(
+        Update,
+        |mut voice: Voice| {
+            while let Some(line) = example_support::page::next_line() {
+                voice.submit(&line);
+            }
+        },
+    );
 }
 
 fn build(mut commands: Commands) {
@@ -61,12 +72,22 @@ fn build(mut commands: Commands) {
         overflow: Overflow::scroll_y(),
         ..default()
     };
-    commands.spawn((
-        Hud,
-        Node { bottom: px(12), width: px(370), ..panel.clone() },
-        BackgroundColor(PANEL),
-        children![(Log::default(), log), (Entry, text_field(""))],
-    ));
+    let entry = commands
+        .spawn((Entry, text_field("")))
+        .entry::<Node>()
+        .and_modify(|mut node| {
+            node.display = if HAS_ENTRY { Display::Flex } else { Display::None };
+        })
+        .entity()
+        .id();
+    commands
+        .spawn((
+            Hud,
+            Node { bottom: px(12), width: px(370), ..panel.clone() },
+            BackgroundColor(PANEL),
+            children![(Log::default(), log)],
+        ))
+        .add_child(entry);
     commands.spawn((
         Hud,
         Node { top: px(12), left: auto(), right: px(12), max_width: px(260), ..panel.clone() },
@@ -158,7 +179,7 @@ fn enter_and_escape(
             focus.clear();
         }
         true if escape => focus.clear(),
-        false if enter => {
+        false if enter && HAS_ENTRY => {
             debug!("the chat line is open");
             focus.set(entity, FocusCause::Navigated);
         }

@@ -103,6 +103,9 @@ fn build(launch: Res<Launch>, wish: Res<Join>, mut commands: Commands) {
         ("Join", Mode::Join, Color::srgb(0.2, 0.45, 0.85)),
         ("Host", Mode::Host, Color::srgb(0.2, 0.55, 0.35)),
     ] {
+        if mode == Mode::Host && cfg!(target_family = "wasm") {
+            continue;
+        }
         let shape = Node {
             flex_grow: 1.0,
             justify_content: JustifyContent::Center,

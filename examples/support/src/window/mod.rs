@@ -21,7 +21,13 @@ pub(crate) fn has_display() -> bool {
 }
 
 pub(crate) fn plugins(title: &str) -> PluginGroupBuilder {
-    let window = Window { title: title.into(), resolution: (960, 600).into(), ..default() };
+    let window = Window {
+        title: title.into(),
+        resolution: (960, 600).into(),
+        canvas: Some("#game".into()),
+        fit_canvas_to_parent: true,
+        ..default()
+    };
     DefaultPlugins.set(WindowPlugin { primary_window: Some(window), ..default() })
 }
 
@@ -47,7 +53,7 @@ fn spare_a_software_renderer(
     mut commands: Commands,
 ) {
     // Bevy doesn't export the enum.
-    if format!("{:?}", adapter.device_type) == "Cpu" {
+    if format!("{:?}", adapter.device_type) == "Cpu" || adapter.name.contains("SwiftShader") {
         commands.entity(*camera).insert((Msaa::Off, ShadowFilteringMethod::Hardware2x2));
         commands.insert_resource(DirectionalLightShadowMap { size: 1024 });
     }
@@ -69,7 +75,8 @@ pub fn player_color(id: u64) -> Color {
     Color::hsl((id % 360) as f32 * GOLDEN_ANGLE % 360.0, 0.7, 0.55)
 }
 
-/// The system's own font, which unlike Bevy's covers more than ASCII.
+/// The system's own font, which unlike Bevy's covers more than ASCII. A page replaces Bevy's instead.
 pub fn font(size: f32) -> TextFont {
-    TextFont { font: FontSource::SansSerif, font_size: FontSize::Px(size), ..default() }
+    let font = if cfg!(target_family = "wasm") { default() } else { FontSource::SansSerif };
+    TextFont { font, font_size: FontSize::Px(size), ..default() }
 }

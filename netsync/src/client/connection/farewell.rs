@@ -33,6 +33,7 @@ pub(crate) fn why_it_ended(end: LinkEnd, settings: &Settings, schema: &Schema) -
         Farewell::Refused(message) => DisconnectReason::Refused { message },
         Farewell::Strikes(last) => DisconnectReason::TooManyStrikes { last },
         Farewell::CannotResume => DisconnectReason::CannotResume,
+        Farewell::TokenRefused => DisconnectReason::TokenRefused,
         Farewell::Replaced => DisconnectReason::Replaced,
     }
 }

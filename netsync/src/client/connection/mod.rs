@@ -251,8 +251,12 @@ impl Connection {
         self.link = Some(id);
         self.renew_patience(settings);
         let hello = self.hello(settings, schema);
+        let ticket = self.config.dialler.take_ticket();
         if let Some(link) = self.link() {
             link.send(&ToServer::Protocol(PROTOCOL).to_bytes());
+            if let Some(ticket) = ticket {
+                link.send(&ToServer::Ticket(ticket).to_bytes());
+            }
             link.send(&ToServer::Hello(hello).to_bytes());
         }
     }
@@ -384,7 +388,7 @@ fn dial(
     medium: Medium,
 ) -> Result<Endpoint, DisconnectReason> {
     let mut endpoint = Endpoint::new(Side::Client, settings);
-    let mut transport = config.dialler.dial()?;
+    let mut transport = config.dialler.dial(settings)?;
     if let Some(link) = config.simulated_link.clone() {
         transport = Box::new(Simulated::new(transport, link));
     }

@@ -28,6 +28,13 @@ impl Flight {
         self.packets.push_back(SentPacket { sequence, sent_at: now });
     }
 
+    /// Forgets the packets that were sent before `time`, and returns whether there were any.
+    pub(super) fn forget_before(&mut self, time: Duration) -> bool {
+        let count = self.packets.partition_point(|packet| packet.sent_at < time);
+        self.packets.drain(..count);
+        count > 0
+    }
+
     pub(super) fn contains(&self, sequence: Sequence) -> bool {
         self.packets.binary_search_by_key(&sequence, |packet| packet.sequence).is_ok()
     }

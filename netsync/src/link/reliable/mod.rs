@@ -5,7 +5,8 @@
 //! knows the format of its packets.
 //!
 //! renet resends a piece after a fixed time. So that this follows the link, renet is given a clock
-//! of its own, which advances by that fixed time for each of the link's timeouts.
+//! of its own, which advances by that fixed time for each of the link's timeouts. In a stream,
+//! it all but stands still until a packet is known to have been dropped.
 //!
 //! renet makes all the resends that are due at once. Those for which the pacer has no room are
 //! *held*, since dropping them would cost another timeout. The peer's renet would soon stop
@@ -33,6 +34,8 @@ use crate::{
 
 /// The timeout on renet's clock. renet forgets a packet after 3 s on that clock, or 20 timeouts.
 const RENET_TIMEOUT: Duration = Duration::from_millis(150);
+/// renet keeps a record of each packet for 20 timeouts, so none is longer than this.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// One end of the reliable lane.
 pub(super) struct Reliable {
@@ -57,6 +60,8 @@ pub(super) struct Reliable {
     last_ack: Option<Sequence>,
     /// When renet's clock was last brought up to date.
     renet_updated_at: Duration,
+    /// In a stream, how far that clock has to advance until all that was dropped has been sent again.
+    repair_left: Duration,
     /// The part of the peer's stream that has arrived and has not been taken as messages.
     incoming: BytesMut,
     /// The number of the first piece that has not reached `incoming`.
@@ -71,6 +76,8 @@ pub(super) struct Conditions {
     pub(super) now: Duration,
     /// How long a packet waits for its acknowledgement.
     pub(super) timeout: Duration,
+    /// If the transport is a stream, when the newest datagram that is known to have arrived was sent.
+    pub(super) stream_position: Option<Duration>,
     /// How many new bytes may be sent.
     pub(super) allowance: usize,
     /// Whether the flush sends something else that keeps the link alive.
@@ -104,6 +111,7 @@ impl Reliable {
             ack: None,
             last_ack: None,
             renet_updated_at: Duration::ZERO,
+            repair_left: Duration::ZERO,
             incoming: BytesMut::new(),
             next_piece: 0,
             flushes_since_piece: 0,
@@ -184,6 +192,9 @@ impl Reliable {
     /// clock stands still, so that resends don't pile up behind the pacer.
     pub(super) fn make_packets(&mut self, conditions: Conditions) {
         let elapsed = conditions.now - self.renet_updated_at;
+        if conditions.stream_position.is_some_and(|time| self.flight.forget_before(time)) {
+            self.repair_left = RENET_TIMEOUT;
+        }
         if self.held.is_empty() && self.unsent() > 0 {
             self.cut_pieces(conditions.allowance);
         }
@@ -191,7 +202,9 @@ impl Reliable {
             self.renet_updated_at = conditions.now;
             if self.held.is_empty() {
                 let timeouts = elapsed.div_duration_f64(self.backed_off(conditions));
-                self.renet.update(RENET_TIMEOUT.mul_f64(timeouts.min(1.0)));
+                let step = RENET_TIMEOUT.mul_f64(timeouts.min(1.0));
+                self.renet.update(step);
+                self.repair_left = self.repair_left.saturating_sub(step);
             }
             let mut packets = self.renet.get_packets_to_send();
             self.ack = packets.pop_if(|packet| packet[0] == ACK);
@@ -203,11 +216,11 @@ impl Reliable {
     /// While nothing is acknowledged, the timeout is as long as that has lasted, so each round of
     /// resends comes a few times later than the last. A few bytes, such as a hello, aren't slowed.
     fn backed_off(&self, conditions: Conditions) -> Duration {
-        /// renet keeps a record of each packet for 20 timeouts.
-        const LONGEST: Duration = Duration::from_secs(10);
-
+        if conditions.stream_position.is_some() && self.repair_left.is_zero() {
+            return conditions.timeout.max(LONGEST_TIMEOUT);
+        }
         let seconds_at_least_rate = self.in_flight as f64 / f64::from(Bandwidth::MIN.get());
-        let longest = Duration::from_secs_f64(seconds_at_least_rate).min(LONGEST);
+        let longest = Duration::from_secs_f64(seconds_at_least_rate).min(LONGEST_TIMEOUT);
         let silence = self.flight.silence(conditions.now);
         silence.min(longest).max(conditions.timeout).max(Duration::from_millis(1))
     }

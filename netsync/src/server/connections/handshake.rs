@@ -1,6 +1,7 @@
 //! Connections, from their opening to their admission.
 //!
-//! A connection names its protocol and then says hello. If the game has a system for admission, the
+//! A connection names its protocol, hands over its ticket if it has one, and says hello.
+//! If the game has a system for admission, the
 //! connection waits for that system's decision before it becomes a client.
 
 use std::{collections::BTreeMap, time::Duration};
@@ -110,8 +111,8 @@ impl Server {
         self.peers.seats_taken() >= self.max_clients && !self.endpoint.is_in_process(link)
     }
 
-    /// Returns the message if it is an acceptable hello. Any other, except for the right protocol,
-    /// gets the connection refused.
+    /// Returns the message if it is an acceptable hello. Any other, except for the right protocol
+    /// and a good ticket, gets the connection refused.
     fn check_hello(&mut self, link: LinkId, message: ToServer) -> Option<Hello> {
         // A connection without a handshake was refused already.
         let has_applied = self.handshakes.waiting.get(&link)?.application.is_some();
@@ -122,6 +123,9 @@ impl Server {
         let refusal = match message {
             ToServer::Protocol(PROTOCOL) => return None,
             ToServer::Protocol(_) => Farewell::Protocol(PROTOCOL),
+            ToServer::Ticket(ticket) if self.endpoint.redeem(link, &ticket) => return None,
+            ToServer::Ticket(_) => Farewell::TokenRefused,
+            ToServer::Hello(_) if self.endpoint.lacks_token(link) => Farewell::TokenRefused,
             ToServer::Hello(hello) if hello.version != self.settings.version => {
                 Farewell::Version(self.settings.version.clone())
             }

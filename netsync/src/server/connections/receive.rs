@@ -215,7 +215,9 @@ fn handle_control(world: &mut World, client: Entity, message: ToServer) -> Resul
                 peer.frames.outbox.confirm(count);
             }
         }
-        ToServer::Protocol(_) | ToServer::Hello(_) => return Err(Malformed::new("a second hello")),
+        ToServer::Protocol(_) | ToServer::Ticket(_) | ToServer::Hello(_) => {
+            return Err(Malformed::new("a second hello"));
+        }
     }
     Ok(())
 }

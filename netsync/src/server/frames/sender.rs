@@ -237,6 +237,13 @@ impl FrameSender {
     /// Whether the client is too far behind to be sent this tick's `changes`. A joiner would only
     /// start over if it stalled, so it may have the largest backlog.
     fn is_behind(&mut self, context: &FrameContext, link: &Lanes, changes: &[u8]) -> bool {
+        /// A hidden client is given no more than it can apply in one frame when it returns.
+        const HIDDEN_BACKLOG: usize = 64 << 10;
+
+        if link.is_peer_hidden && link.backlog() > HIDDEN_BACKLOG {
+            self.long_backlog = None;
+            return true;
+        }
         let SendBudget { stall_backlog, max_backlog, .. } = context.budget;
         let backlog = link.backlog() - self.excused_backlog;
         if backlog > max_backlog || changes.len() > MAX_TICK_BYTES {

@@ -188,7 +188,7 @@ impl MotionSender {
         link: &mut Lanes,
         context: &mut MotionContext,
     ) {
-        self.list_due(link.timeout().into(), context);
+        self.list_due(link.unreliable_timeout().into(), context);
         if self.is_short {
             self.sort_by_urgency(&frames.view, context);
         }

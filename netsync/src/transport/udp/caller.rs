@@ -5,15 +5,18 @@ use std::{collections::VecDeque, net::SocketAddr, time::Duration};
 use super::{
     cookie::Cookie,
     driver::{Io, Protocol},
-    failure,
     format::{ConnectionId, Datagram, Echo, Frame, MAX_DATAGRAM},
-    keys::ServerKey,
-    mailbox::News,
     noise::{Cipher, Initiator},
     socket::Route,
-    trust::Trust,
 };
-use crate::base::{ids::PeerId, reason::DisconnectReason};
+use crate::{
+    base::{ids::PeerId, reason::DisconnectReason},
+    transport::{
+        failure,
+        inbox::News,
+        tokens::{ServerKey, Trust},
+    },
+};
 
 const SERVER: PeerId = PeerId(0);
 /// A server that is alive sends something in every flush, or says that it is busy.

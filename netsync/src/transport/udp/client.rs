@@ -1,28 +1,23 @@
 //! A connecting socket.
 
 use std::{
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::{Ipv4Addr, SocketAddr},
     thread::{self, JoinHandle},
     time::Duration,
 };
 
-use super::{
-    address::{Address, AddressForm, resolve},
-    caller::Caller,
-    driver::Driver,
-    failure,
-    mailbox::{DriverHandle, InboxLimits, News},
-    socket::{Socket, bind_error},
-    token::ConnectToken,
-    trust::Trust,
-};
+use super::{caller::Caller, driver::Driver, mailbox::DriverHandle, socket::Socket};
 use crate::{
     base::{ids::PeerId, reason::DisconnectReason},
-    transport::{Transport, TransportEvent},
+    transport::{
+        Transport, TransportEvent,
+        address::{Address, AddressForm, bind_error, local_address, reachable, resolve},
+        failure,
+        inbox::{InboxLimits, News},
+        tokens::Trust,
+    },
 };
 
-/// The most datagrams that wait for a frame.
-const INBOX_LIMITS: InboxLimits = InboxLimits { all: 16_384, per_peer: 16_384 };
 /// How long IPv4 has to itself when a name has both families.
 const HEAD_START: Duration = Duration::from_millis(500);
 
@@ -43,8 +38,12 @@ pub(crate) struct UdpClient {
 }
 
 impl UdpClient {
-    pub(crate) fn new(address: &Address, trust: Trust) -> Result<Self, DisconnectReason> {
-        let mut client = Self { trust, ..Self::default() };
+    pub(crate) fn new(
+        address: &Address,
+        trust: Trust,
+        ticket: Vec<u8>,
+    ) -> Result<Self, DisconnectReason> {
+        let mut client = Self { trust, ticket, ..Self::default() };
         match address.0.clone() {
             AddressForm::Port(port) => client.untried.push((Ipv4Addr::LOCALHOST, port).into()),
             AddressForm::Text(text) => match text.parse() {
@@ -56,18 +55,6 @@ impl UdpClient {
             },
         }
         Ok(client)
-    }
-
-    pub(crate) fn with_token(token: ConnectToken, trust: Trust) -> Result<Self, DisconnectReason> {
-        if matches!(trust, Trust::Pinned(key) if key != token.server_key) {
-            return Err(DisconnectReason::WrongServerKey);
-        }
-        Ok(Self {
-            trust: Trust::Token(token.server_key),
-            ticket: token.ticket,
-            untried: vec![token.server],
-            ..Self::default()
-        })
     }
 
     /// Advances the lookup and the handshakes. Once one has ended well, returns its first news.
@@ -111,39 +98,18 @@ impl UdpClient {
         Err(reason)
     }
 
-    fn attempt(&self, mut server: SocketAddr) -> Result<DriverHandle, DisconnectReason> {
-        // People dial the `0.0.0.0` that a server bound, but its replies come from another address.
-        if server.ip().is_unspecified() {
-            server.set_ip(loopback_ip(server));
-        }
+    fn attempt(&self, server: SocketAddr) -> Result<DriverHandle, DisconnectReason> {
+        let server = reachable(server);
         let local = local_address(server);
         let socket = Socket::bind(local).map_err(|error| bind_error(local, &error))?;
         let caller = Caller::new(server, self.trust.clone(), self.ticket.clone())?;
-        DriverHandle::start(Driver::new(socket, caller, INBOX_LIMITS)?)
+        DriverHandle::start(Driver::new(socket, caller, InboxLimits::OF_CLIENT)?)
     }
 
     fn stop_trying(&mut self) {
         self.untried.clear();
         self.attempts.clear();
     }
-}
-
-/// The loopback address of the server's family.
-fn loopback_ip(server: SocketAddr) -> IpAddr {
-    match server {
-        SocketAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
-        SocketAddr::V6(_) => Ipv6Addr::LOCALHOST.into(),
-    }
-}
-
-/// The address to bind in order to reach `server`. The system chooses the port.
-fn local_address(server: SocketAddr) -> SocketAddr {
-    let ip = match server {
-        _ if server.ip().is_loopback() => loopback_ip(server),
-        SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
-        SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
-    };
-    SocketAddr::new(ip, 0)
 }
 
 impl Transport for UdpClient {

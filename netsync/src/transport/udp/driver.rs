@@ -11,13 +11,18 @@ use mio::{Events, Poll, Token, Waker};
 
 use super::{
     batch::Batch,
-    failure,
     format::Datagram,
-    mailbox::{InboxLimits, Mailbox, News, Order},
+    mailbox::{Mailbox, Order},
     noise::Scratch,
     socket::{ReadBuffer, Route, Socket},
 };
-use crate::base::{ids::PeerId, lock::lock, pace::LONGEST_FRAME, reason::DisconnectReason};
+use crate::{
+    base::{ids::PeerId, lock::lock, pace::LONGEST_FRAME, reason::DisconnectReason},
+    transport::{
+        failure,
+        inbox::{InboxLimits, LONG_FRAME, News},
+    },
+};
 
 const SOCKET: Token = Token(0);
 const WAKER: Token = Token(1);
@@ -25,8 +30,6 @@ const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
 /// For how long a crowded server leaves datagrams to gather. Waking for each would cost more than
 /// reading it does.
 const GATHERING_TIME: Duration = Duration::from_millis(1);
-/// After this long without a frame, peers are told that the game is busy.
-const LONG_FRAME: Duration = Duration::from_millis(300);
 /// A socket that has only failed for this long is given up.
 const LONGEST_FAILURE: Duration = Duration::from_secs(3);
 

@@ -12,14 +12,17 @@ use super::{
     cookie::{Cookie, Cookies},
     driver::{Io, Protocol},
     format::{ConnectionId, Datagram, Frame, MAX_DATAGRAM, Opening, Sealed},
-    gate::{Gate, Request, Verdict},
-    keys::{PrivateKey, random},
-    mailbox::News,
     noise::{self, Cipher},
-    security::Security,
     socket::Route,
 };
-use crate::base::{ids::PeerId, reason::DisconnectReason};
+use crate::{
+    base::{ids::PeerId, reason::DisconnectReason},
+    transport::{
+        gate::{Gate, Request, Verdict},
+        inbox::News,
+        tokens::{PrivateKey, Security, random},
+    },
+};
 
 /// The most handshakes that are unfinished, beyond which the oldest is dropped. The fastest flood
 /// leaves each of them four seconds.

@@ -3,11 +3,7 @@
 //! In the pattern NX, the client sends a fresh key. The server answers with a fresh one of its own,
 //! and with proof that it has its lasting key.
 
-use snow::{
-    Builder, HandshakeState, StatelessTransportState,
-    params::DHChoice,
-    resolvers::{CryptoResolver, DefaultResolver},
-};
+use snow::{Builder, HandshakeState, StatelessTransportState};
 
 use super::format::{ConnectionId, Frame, MAX_DATAGRAM, Opening, Receipt, Sealed};
 use crate::base::replay_window::ReplayWindow;
@@ -21,12 +17,6 @@ pub(super) type Key = [u8; 32];
 
 fn builder<'a>() -> Result<Builder<'a>, snow::Error> {
     Builder::new(PROTOCOL.parse()?).prologue(PROLOGUE)
-}
-
-pub(super) fn public_key(private_key: &Key) -> Key {
-    let mut pair = DefaultResolver.resolve_dh(&DHChoice::Curve25519).expect("its feature is on");
-    pair.set(private_key);
-    pair.pubkey().try_into().expect("an X25519 key has 32 bytes")
 }
 
 /// The client's side of a handshake.
@@ -132,20 +122,23 @@ impl Cipher {
 mod tests {
     use super::*;
 
+    use crate::transport::tokens::PrivateKey;
+
     const KEY: Key = [7; 32];
     const ID: ConnectionId = ConnectionId([1, 2, 3, 4]);
 
     #[test]
     fn a_handshake_proves_the_servers_key_and_outlasts_altered_answers() {
         let mut client = Initiator::new().unwrap();
-        let (_, answer) = respond(&KEY, &client.opening, ID).unwrap();
+        let key = PrivateKey::generate();
+        let (_, answer) = respond(&key.handshake_key(), &client.opening, ID).unwrap();
         for index in [0, 40, 99] {
             let mut altered = answer.clone();
             altered[index] ^= 1;
             assert!(client.read_answer(&altered).is_none());
         }
         let accepted = client.read_answer(&answer).unwrap();
-        assert_eq!((accepted.id, accepted.server_key), (ID, public_key(&KEY)));
+        assert_eq!((accepted.id, accepted.server_key), (ID, key.server_key().0));
     }
 
     #[test]

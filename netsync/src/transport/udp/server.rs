@@ -1,128 +1,50 @@
 //! A listening socket.
 
-use std::{
-    io::ErrorKind,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-    time::Duration,
-};
+use std::time::Duration;
 
 use bevy_platform::collections::HashMap;
 
-use super::{
-    LOG_TARGET,
-    address::{Address, AddressForm, resolve},
-    driver::Driver,
-    failure,
-    keys::PrivateKey,
-    listener::Listener,
-    mailbox::{DriverHandle, InboxLimits, News},
-    security::Security,
-    socket::{Socket, bind_error},
-};
+use super::{driver::Driver, listener::Listener, mailbox::DriverHandle, socket::Socket};
 use crate::{
     base::{
         ids::{AccountId, PeerId},
         reason::DisconnectReason,
     },
-    transport::{Transport, TransportEvent},
+    transport::{
+        Transport, TransportEvent,
+        address::{Address, bind_all},
+        inbox::{InboxLimits, News},
+        listen::Listeners,
+        tokens::{PrivateKey, Security},
+    },
 };
 
-/// What a game has said about all of its server's UDP sockets.
-#[derive(Default)]
-pub(crate) struct UdpOptions {
-    pub(crate) addresses: Vec<Address>,
-    /// The key of a secure server, which is its identity too.
-    pub(crate) token_key: Option<PrivateKey>,
-    pub(crate) identity: Option<PrivateKey>,
-    pub(crate) public_addresses: Vec<SocketAddr>,
-}
-
 /// A server's transport on one socket.
-pub(crate) struct UdpServer {
-    /// The address that the socket is bound to.
-    pub(crate) address: SocketAddr,
+struct UdpServer {
     driver: DriverHandle,
     accounts: HashMap<PeerId, AccountId>,
     /// The peers that left in the last frame. Their last messages still needed their accounts.
     gone: Vec<PeerId>,
 }
 
-/// Starts a transport for each socket that the options call for.
-pub(crate) fn listen(
-    options: UdpOptions,
-    datagrams_per_frame: usize,
-) -> Result<Vec<UdpServer>, DisconnectReason> {
-    /// One client may fill at most this part of the room for datagrams.
-    const SHARES: usize = 8;
-
-    let UdpOptions { addresses, token_key, identity, public_addresses } = options;
-    if let (Some(token_key), Some(identity)) = (&token_key, &identity)
-        && token_key.server_key() != identity.server_key()
-    {
-        return Err(failure("a server with a private key has that as its identity, and no other"));
-    }
-    let identity = identity.or(token_key.clone()).unwrap_or_else(PrivateKey::generate);
-    let security = token_key.map(|key| Security::new(key, public_addresses));
-    let limits =
-        InboxLimits { all: datagrams_per_frame, per_peer: datagrams_per_frame.div_ceil(SHARES) };
-    let mut servers = Vec::new();
-    for address in &addresses {
-        for socket in bind_all(address)? {
-            servers.push(UdpServer::start(socket, &identity, security.clone(), limits)?);
-        }
-    }
-    Ok(servers)
-}
-
-/// Binds a socket for each family that `address` covers, all on one port.
-fn bind_all(address: &Address) -> Result<Vec<Socket>, DisconnectReason> {
-    let addresses = match &address.0 {
-        &AddressForm::Port(port) => {
-            vec![(Ipv4Addr::UNSPECIFIED, port).into(), (Ipv6Addr::UNSPECIFIED, port).into()]
-        }
-        AddressForm::Text(text) => resolve(text)?,
-    };
-    let mut sockets: Vec<Socket> = Vec::new();
-    for mut address in addresses {
-        let any_port = address.port() == 0;
-        if let Some(first) = sockets.first() {
-            address.set_port(first.address.port());
-        }
-        match Socket::bind(address) {
-            Ok(socket) => sockets.push(socket),
-            Err(error)
-                if sockets.is_empty() || (error.kind() == ErrorKind::AddrInUse && !any_port) =>
-            {
-                return Err(bind_error(address, &error));
-            }
-            // Many machines have no IPv6.
-            Err(error) => log::debug!(target: LOG_TARGET, "not listening on {address}: {error}"),
-        }
-    }
-    Ok(sockets)
-}
-
-impl UdpServer {
-    fn start(
-        socket: Socket,
-        identity: &PrivateKey,
-        mut security: Option<Security>,
-        limits: InboxLimits,
-    ) -> Result<Self, DisconnectReason> {
-        let address = socket.address;
-        if let Some(security) = &mut security {
-            if address.ip().is_unspecified() && security.public_addresses.is_empty() {
-                return Err(failure(format!(
-                    "no token can name {address}; call `with_public_address`"
-                )));
-            }
-            security.public_addresses.push(address);
-        }
+/// Starts a transport for each socket that the addresses call for.
+pub(in crate::transport) fn listen(
+    addresses: &[Address],
+    identity: &PrivateKey,
+    security: Option<&Security>,
+    limits: InboxLimits,
+    listeners: &mut Listeners,
+) -> Result<(), DisconnectReason> {
+    let bind = |address| Socket::bind(address).map(|socket| (socket.address, socket));
+    for (address, socket) in bind_all(addresses, bind)? {
         socket.log_small_buffer();
-        let driver = Driver::new(socket, Listener::new(identity, security), limits)?;
+        let driver = Driver::new(socket, Listener::new(identity, security.cloned()), limits)?;
         let driver = DriverHandle::start(driver)?;
-        Ok(Self { address, driver, accounts: HashMap::new(), gone: Vec::new() })
+        let server = UdpServer { driver, accounts: HashMap::new(), gone: Vec::new() };
+        listeners.transports.push(Box::new(server));
+        listeners.bound.udp.push(address);
     }
+    Ok(())
 }
 
 impl Transport for UdpServer {

@@ -10,7 +10,6 @@ use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
 use socket2::{Domain, Type};
 
 use super::{LOG_TARGET, format::MAX_DATAGRAM};
-use crate::base::reason::DisconnectReason;
 
 /// The bytes that a socket's buffers are asked to hold. The system may grant less.
 const SOCKET_BUFFER: usize = 4 << 20;
@@ -148,11 +147,4 @@ impl Socket {
 fn concerns_an_earlier_datagram(error: &io::Error) -> bool {
     const WSAENETRESET: i32 = 10052;
     error.kind() == ErrorKind::ConnectionReset || error.raw_os_error() == Some(WSAENETRESET)
-}
-
-pub(super) fn bind_error(address: SocketAddr, error: &io::Error) -> DisconnectReason {
-    match error.kind() {
-        ErrorKind::AddrInUse => DisconnectReason::AddressInUse { address: address.to_string() },
-        _ => DisconnectReason::Transport { detail: format!("can't use {address}: {error}") },
-    }
 }

@@ -28,6 +28,8 @@ pub(crate) enum ToServer {
     RoomLoaded(JoinId),
     /// The client has had this many reliable RPCs and answers, which need not be kept for a resume.
     CallsReceived(u64),
+    /// The ticket of a connect token, which comes before the hello. UDP has it in its own handshake.
+    Ticket(Vec<u8>),
 }
 
 /// A client's request to join.
@@ -112,6 +114,7 @@ pub(crate) enum Farewell {
     Strikes(String),
     CannotResume,
     Replaced,
+    TokenRefused,
 }
 
 /// A registered type as the handshake compares it.

@@ -65,6 +65,7 @@ fn farewell() {
         (Farewell::Strikes("a".into()), &[0, 11, 1, b'a']),
         (Farewell::CannotResume, &[0, 12]),
         (Farewell::Replaced, &[0, 13]),
+        (Farewell::TokenRefused, &[0, 14]),
     ];
     for (farewell, expected) in cases {
         assert_bytes(farewell, expected);
@@ -85,6 +86,7 @@ fn to_server() {
     let start = [1, 1, 1, b'a', 8, 1, 1, 2, b'u', b'8', 1, 251, 16, 186, 1, 9, 1];
     assert_bytes(ToServer::Hello(hello), &[&start[..], &SECRET, &[1, 3, 5]].concat());
     assert_bytes(ToServer::CallsReceived(7), &[1, 4, 8]);
+    assert_bytes(ToServer::Ticket(vec![9]), &[1, 5, 1, 9]);
     assert_bytes(ToServer::ReleaseSnapshot, &[1, 2]);
     assert_bytes(ToServer::RoomLoaded(JoinId(7)), &[1, 3, 8]);
 }

@@ -55,6 +55,11 @@ pub(crate) enum ValueError {
     TooDeep(u32),
     #[error("it holds NaN or infinity, or a rotation of length zero")]
     NotFinite,
+    #[error(
+        "it holds the `usize` or `isize` {0}, which doesn't fit the 32 bits of a browser; use `u64`, \
+         `i64` or an `Option`"
+    )]
+    TooWide(i128),
     #[error("bytes are left over after the value")]
     Leftover,
     #[error(

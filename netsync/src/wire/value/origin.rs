@@ -76,14 +76,27 @@ pub(super) fn is_entity(name: &str, caller: &Location) -> bool {
     }
 }
 
-/// A serializer that only tells from where `serialize_u64` is called.
+/// Whether a number of 64 bits that is being serialized is a `usize` or an `isize`, which is found out
+/// as for an entity.
+pub(super) fn is_pointer_sized(name: &str, caller: &Location) -> bool {
+    let impls = [0_usize.serialize(CallerFinder).ok(), 0_isize.serialize(CallerFinder).ok()];
+    if impls[0] == 0_u64.serialize(CallerFinder).ok() {
+        return matches!(
+            paths(name).filter(|path| !path.is_empty()).last(),
+            Some("usize" | "isize")
+        );
+    }
+    impls.contains(&Some(caller))
+}
+
+/// A serializer that only tells from where it is given a number of 64 bits.
 struct CallerFinder;
 
 /// Implements the methods that are never called.
 macro_rules! unused {
     ($($method:ident $(<$value:ident>)? ($($ty:ty),*) -> $output:ident;)*) => {$(
         fn $method $(<$value: Serialize + ?Sized>)? (self $(, _: $ty)*) -> Result<Self::$output, Error> {
-            Err(ser::Error::custom("only a u64 is expected"))
+            Err(ser::Error::custom("only a number of 64 bits is expected"))
         }
     )*};
 }
@@ -106,9 +119,14 @@ impl Serializer for CallerFinder {
         Ok(Location::caller())
     }
 
+    #[track_caller]
+    fn serialize_i64(self, _: i64) -> Result<Self::Ok, Error> {
+        Ok(Location::caller())
+    }
+
     unused! {
         serialize_bool(bool) -> Ok; serialize_char(char) -> Ok; serialize_str(&str) -> Ok;
-        serialize_i8(i8) -> Ok; serialize_i16(i16) -> Ok; serialize_i32(i32) -> Ok; serialize_i64(i64) -> Ok;
+        serialize_i8(i8) -> Ok; serialize_i16(i16) -> Ok; serialize_i32(i32) -> Ok;
         serialize_u8(u8) -> Ok; serialize_u16(u16) -> Ok; serialize_u32(u32) -> Ok;
         serialize_f32(f32) -> Ok; serialize_f64(f64) -> Ok; serialize_bytes(&[u8]) -> Ok;
         serialize_none() -> Ok; serialize_some<T>(&T) -> Ok;

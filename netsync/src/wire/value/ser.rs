@@ -6,7 +6,7 @@ use std::{any::type_name, panic::Location};
 use bevy_ecs::entity::Entity;
 use serde::{Serialize, Serializer, ser, ser::Error};
 
-use super::{append, origin, walk::Position};
+use super::{ValueError, append, origin, walk::Position};
 
 /// A value or a serializer's compound state, seen through the adapter.
 struct Checked<'w, 'm, T> {
@@ -55,6 +55,16 @@ impl<S: Serializer> Adapter<'_, '_, S> {
         }
         encoded.sort_unstable();
         encoded.serialize(self.inner)
+    }
+
+    /// Refuses a number of over 32 bits if it is a `usize` or an `isize`, and a peer may be a browser.
+    /// Bytes that serve only for comparing are never sent.
+    fn check_wide(&self, value: i128, caller: &Location) -> Result<(), S::Error> {
+        let may_reach_browser = cfg!(feature = "__web") && !self.position.walk.sorts_entries;
+        if may_reach_browser && origin::is_pointer_sized(self.type_name, caller) {
+            return Err(S::Error::custom(ValueError::TooWide(value)));
+        }
+        Ok(())
     }
 
     /// Whether the entries of a collection of type `C` are to be [`sorted`](Self::sorted).
@@ -108,7 +118,7 @@ impl<'w, 'm, S: Serializer> Serializer for Adapter<'w, 'm, S> {
 
     forward! {
         serialize_bool(v: bool); serialize_char(v: char); serialize_str(v: &str);
-        serialize_i8(v: i8); serialize_i16(v: i16); serialize_i32(v: i32); serialize_i64(v: i64);
+        serialize_i8(v: i8); serialize_i16(v: i16); serialize_i32(v: i32);
         serialize_u8(v: u8); serialize_u16(v: u16); serialize_u32(v: u32);
         serialize_i128(v: i128); serialize_u128(v: u128);
         serialize_bytes(v: &[u8]);
@@ -192,11 +202,22 @@ impl<'w, 'm, S: Serializer> Serializer for Adapter<'w, 'm, S> {
         self.inner.serialize_f64(value)
     }
 
+    #[track_caller]
+    fn serialize_i64(self, value: i64) -> Result<S::Ok, S::Error> {
+        if i32::try_from(value).is_err() {
+            self.check_wide(value.into(), Location::caller())?;
+        }
+        self.inner.serialize_i64(value)
+    }
+
     // The reader can't see a type through a newtype, so a zero tells it that an entity follows.
     // A plain number is written as one more than it is.
     #[track_caller]
     fn serialize_u64(self, value: u64) -> Result<S::Ok, S::Error> {
         if !origin::is_entity(self.type_name, Location::caller()) {
+            if u32::try_from(value).is_err() {
+                self.check_wide(value.into(), Location::caller())?;
+            }
             return self.inner.serialize_u128(u128::from(value) + 1);
         }
         let entity = Entity::try_from_bits(value).unwrap_or(Entity::PLACEHOLDER);

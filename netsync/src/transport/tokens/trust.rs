@@ -22,7 +22,7 @@ impl Default for Trust {
 }
 
 impl Trust {
-    pub(super) fn check(&self, key: ServerKey) -> Result<(), DisconnectReason> {
+    pub(crate) fn check(&self, key: ServerKey) -> Result<(), DisconnectReason> {
         let (expected, reason) = match self {
             // A server without an identity has another key once it has restarted.
             Self::FirstUse(first) => (first.get_or_init(|| key), DisconnectReason::CannotResume),

@@ -1,15 +1,13 @@
 //! Connect tokens: a login service vouches for a player, and the server checks that it did.
 //!
 //! A token names a server and its key, and holds a *ticket* that only that server can open. The
-//! client hands the ticket over once the server has proved that it has the key.
+//! client hands the ticket over once the server has proved that it has the key, or on the web that it
+//! is the host of its URL.
 
-use std::{
-    fmt,
-    net::SocketAddr,
-    time::{Duration, SystemTime},
-};
+use std::{fmt, net::SocketAddr, time::Duration};
 
-use ring::aead::{Aad, NONCE_LEN, Nonce};
+use chacha20poly1305::aead::{Aead, Payload};
+use web_time::SystemTime;
 
 use super::keys::{PrivateKey, ServerKey, random};
 use crate::{
@@ -23,7 +21,7 @@ const MAGIC: &[u8] = b"netsync token 2\0";
 const MAX_TICKET: usize = 256;
 
 /// The random nonce with which a ticket was sealed. It tells one ticket from another.
-pub(super) type TicketId = [u8; NONCE_LEN];
+pub(super) type TicketId = [u8; 12];
 
 /// What a ticket tells the server.
 pub(super) struct Claims {
@@ -41,22 +39,17 @@ impl Claims {
         body.extend(self.account.0.to_le_bytes());
         body.varint(self.expiry.as_millis().try_into().unwrap_or(u64::MAX));
         write_address(&mut body, self.server);
-        key.token_key()
-            .seal_in_place_append_tag(
-                Nonce::assume_unique_for_key(self.id),
-                Aad::from(MAGIC),
-                &mut body,
-            )
+        let sealed = key
+            .token_key()
+            .encrypt(&self.id.into(), Payload { msg: &body, aad: MAGIC })
             .map_err(|_| TokenError("it could not be sealed".into()))?;
-        Ok([&self.id[..], &body].concat())
+        Ok([&self.id[..], &sealed].concat())
     }
 
     /// Returns `None` unless the ticket was sealed with this key.
     pub(super) fn open(ticket: &[u8], key: &PrivateKey) -> Option<Self> {
         let (&id, sealed) = ticket.split_first_chunk()?;
-        let mut sealed = sealed.to_vec();
-        let nonce = Nonce::assume_unique_for_key(id);
-        let body = key.token_key().open_in_place(nonce, Aad::from(MAGIC), &mut sealed).ok()?;
+        let body = key.token_key().decrypt(&id.into(), Payload { msg: sealed, aad: MAGIC }).ok()?;
         let (&account, rest) = body.split_first_chunk()?;
         let mut reader = Reader::new(rest);
         Some(Self {
@@ -92,8 +85,8 @@ fn read_address(reader: &mut Reader) -> Result<SocketAddr, Malformed> {
 /// ```
 pub struct ConnectToken {
     pub(crate) server: SocketAddr,
-    pub(super) server_key: ServerKey,
-    pub(super) ticket: Vec<u8>,
+    pub(crate) server_key: ServerKey,
+    pub(crate) ticket: Vec<u8>,
 }
 
 /// Why a [`ConnectToken`] could not be made or read.
@@ -107,7 +100,8 @@ pub(super) fn unix_time() -> Duration {
 
 impl ConnectToken {
     /// Makes a token for the server whose public address is `server`. It must be used within
-    /// `valid_for`, by the clocks of this machine and the server.
+    /// `valid_for`, by the clocks of this machine and the server, and is good on any of that server's
+    /// listeners.
     pub fn issue(
         key: &PrivateKey,
         account: AccountId,

@@ -2,12 +2,10 @@
 
 use std::{fmt, str::FromStr};
 
-use ring::{
-    aead::{CHACHA20_POLY1305, LessSafeKey, UnboundKey},
-    hkdf::{HKDF_SHA256, Salt},
-};
-
-use super::noise;
+use chacha20poly1305::{ChaCha20Poly1305, KeyInit};
+use curve25519_dalek::MontgomeryPoint;
+use hkdf::Hkdf;
+use sha2::Sha256;
 
 /// A server's secret, which a login service may share. No client may have it.
 #[derive(Clone)]
@@ -31,27 +29,24 @@ impl PrivateKey {
 
     /// Returns the public key by which clients can recognise a server that has this secret.
     pub fn server_key(&self) -> ServerKey {
-        ServerKey(noise::public_key(&self.handshake_key()))
+        ServerKey(MontgomeryPoint::mul_base_clamped(self.handshake_key()).0)
     }
 
-    /// The private half of the server's key.
-    pub(super) fn handshake_key(&self) -> noise::Key {
+    /// The private half of the server's key, which is an X25519 key.
+    pub(crate) fn handshake_key(&self) -> [u8; 32] {
         self.derive(b"server key")
     }
 
     /// The key that seals what a connect token tells the server.
-    pub(super) fn token_key(&self) -> LessSafeKey {
-        let key = UnboundKey::new(&CHACHA20_POLY1305, &self.derive(b"connect token"));
-        LessSafeKey::new(key.expect("the cipher's keys have 32 bytes"))
+    pub(super) fn token_key(&self) -> ChaCha20Poly1305 {
+        ChaCha20Poly1305::new(&self.derive(b"connect token").into())
     }
 
     /// Games ship their server's key, so neither the salt nor a purpose may ever change.
     fn derive(&self, purpose: &[u8]) -> [u8; 32] {
         let mut key = [0; 32];
-        Salt::new(HKDF_SHA256, b"netsync")
-            .extract(&self.0)
-            .expand(&[purpose], HKDF_SHA256)
-            .and_then(|output| output.fill(&mut key))
+        Hkdf::<Sha256>::new(Some(b"netsync"), &self.0)
+            .expand(purpose, &mut key)
             .expect("SHA-256 gives 32 bytes");
         key
     }
@@ -63,7 +58,7 @@ impl fmt::Debug for PrivateKey {
     }
 }
 
-pub(super) fn random<const N: usize>() -> [u8; N] {
+pub(crate) fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     getrandom::getrandom(&mut bytes).expect("the system has a source of random numbers");
     bytes
@@ -80,7 +75,7 @@ pub(super) fn random<const N: usize>() -> [u8; N] {
 /// # Ok::<_, netsync::InvalidServerKey>(())
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct ServerKey(pub(super) [u8; 32]);
+pub struct ServerKey(pub(crate) [u8; 32]);
 
 /// A text is not a [`ServerKey`].
 #[derive(Debug, thiserror::Error)]

@@ -37,6 +37,14 @@ pub(super) struct Request {
     pub(super) is_proved: bool,
 }
 
+/// What counts as one sender. Whoever has one IPv6 address usually has its whole network.
+pub(super) fn source_of(address: IpAddr) -> u128 {
+    match address {
+        IpAddr::V4(address) => u128::from(address.to_bits()),
+        IpAddr::V6(address) => address.to_bits() >> 64,
+    }
+}
+
 pub(super) struct Gate {
     strangers: RateLimiter,
     handshakes: RateLimiter,
@@ -67,11 +75,7 @@ impl Gate {
                 && self.unproved_handshakes.try_take(1.0, now, UNPROVED_HANDSHAKES);
             return if has_room { Verdict::Accept } else { Verdict::AskForProof };
         }
-        // Whoever has one IPv6 address usually has its whole network.
-        let source = match request.from {
-            IpAddr::V4(address) => u128::from(address.to_bits()),
-            IpAddr::V6(address) => address.to_bits() >> 64,
-        };
+        let source = source_of(request.from);
         let limiter = &mut self.sources[self.hasher.hash_one(source) as usize % SOURCE_LIMITERS];
         if limiter.try_take(1.0, now, HANDSHAKES_PER_SOURCE)
             && self.handshakes.try_take(1.0, now, HANDSHAKES)

@@ -1,0 +1,14 @@
+//! The keys and connect tokens by which a server and its clients know each other, on any transport.
+
+mod keys;
+mod security;
+mod token;
+mod trust;
+
+#[allow(unused_imports, reason = "only UDP needs them")]
+pub(super) use self::{keys::random, security::Security};
+pub use self::{
+    keys::{InvalidServerKey, PrivateKey, ServerKey},
+    token::{ConnectToken, TokenError},
+};
+pub(crate) use self::{security::ServerKeys, trust::Trust};

@@ -1,0 +1,262 @@
+//! WebSocket, on tungstenite.
+
+use std::{
+    io::{self, ErrorKind},
+    net::SocketAddr,
+    sync::Arc,
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures_util::{
+    SinkExt, StreamExt,
+    stream::{SplitSink, SplitStream},
+};
+use rustls::pki_types::ServerName;
+use socket2::Type;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpStream},
+    time::sleep,
+};
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+use tokio_tungstenite::{
+    WebSocketStream,
+    tungstenite::{
+        Message,
+        handshake::server::{self as handshake, ErrorResponse},
+        protocol::WebSocketConfig,
+    },
+};
+
+use super::{
+    connection::{self, FrameReader, FrameWriter},
+    door::Door,
+    driver::Hub,
+    server::{Hashes, Setup, bind},
+    tls,
+};
+use crate::{
+    base::reason::DisconnectReason,
+    transport::{
+        address::bind_all,
+        failure,
+        gate::{Request, Verdict},
+        web::{
+            WebOptions,
+            frame::{Greeting, MAX_FRAME, Offer},
+            url::{Scheme, WebUrl},
+        },
+    },
+};
+
+const PROTOCOL: &[u8] = b"http/1.1";
+/// How many connections the system keeps until they are accepted.
+const BACKLOG: i32 = 1024;
+/// How long a listener or a handshake waits before it tries again.
+const PAUSE: Duration = Duration::from_millis(20);
+
+/// A TCP connection, with or without TLS.
+pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+
+type Socket = WebSocketStream<Box<dyn Stream>>;
+type Reader = SplitStream<Socket>;
+type Writer = SplitSink<Socket, Message>;
+
+impl<S: Stream> FrameReader for SplitStream<WebSocketStream<S>> {
+    async fn next(&mut self) -> Option<Bytes> {
+        loop {
+            match StreamExt::next(self).await?.ok()? {
+                Message::Binary(frame) => return Some(frame),
+                // The answer to a close leaves with the next read.
+                Message::Ping(_) | Message::Pong(_) | Message::Close(_) => {}
+                Message::Text(_) | Message::Frame(_) => return None,
+            }
+            // Many of those can come from one read of the socket.
+            tokio::task::consume_budget().await;
+        }
+    }
+}
+
+impl<S: Stream> FrameWriter for SplitSink<WebSocketStream<S>, Message> {
+    async fn write(&mut self, frames: Vec<Bytes>) {
+        for frame in frames {
+            let _ = self.feed(Message::Binary(frame)).await;
+        }
+        let _ = self.flush().await;
+    }
+
+    async fn finish(&mut self) {
+        let _ = self.close().await;
+    }
+}
+
+fn config() -> Option<WebSocketConfig> {
+    const BUFFER: usize = 16 << 10;
+    let config = WebSocketConfig::default()
+        .read_buffer_size(BUFFER)
+        .write_buffer_size(BUFFER)
+        .max_write_buffer_size(4 * BUFFER)
+        .max_frame_size(Some(MAX_FRAME))
+        .max_message_size(Some(MAX_FRAME));
+    Some(config)
+}
+
+pub(super) fn listen(options: &WebOptions, setup: &mut Setup) -> Result<(), DisconnectReason> {
+    let has_certificate = setup.certificate.is_some();
+    let bind = |address: SocketAddr, is_proxied: bool| {
+        if !has_certificate && !is_proxied && !address.ip().is_loopback() {
+            return Err(io::Error::other(
+                "ws:// would not be encrypted there; call `with_certificate`, listen on 127.0.0.1, \
+                 or call `with_proxied_websocket` if a proxy encrypts it",
+            ));
+        }
+        let (address, socket) = bind(address, Type::STREAM)?;
+        socket.listen(BACKLOG)?;
+        Ok((address, socket))
+    };
+    let direct = setup.certificate.clone().map(|certificate| tls::server(certificate, PROTOCOL));
+    let direct = direct.transpose()?.map(|config| TlsAcceptor::from(Arc::new(config)));
+    for (addresses, is_proxied) in [(&options.websocket, false), (&options.proxied_websocket, true)]
+    {
+        let tls = direct.clone().filter(|_| !is_proxied);
+        for (address, socket) in bind_all(addresses, |address| bind(address, is_proxied))? {
+            let scheme = if tls.is_some() { Scheme::Wss } else { Scheme::Ws };
+            let (tls, offer) = (tls.clone(), setup.offer.clone());
+            setup.start(scheme, address, Arc::new(Vec::new), |hub, door| {
+                let socket = TcpListener::from_std(socket.into()).map_err(failure)?;
+                Ok(Arc::new(Listener { hub, door, tls, is_proxied, offer }).run(socket))
+            })?;
+        }
+    }
+    Ok(())
+}
+
+struct Listener {
+    hub: Hub,
+    door: Arc<Door>,
+    tls: Option<TlsAcceptor>,
+    is_proxied: bool,
+    offer: Option<(u16, Hashes)>,
+}
+
+impl Listener {
+    async fn run(self: Arc<Self>, socket: TcpListener) {
+        loop {
+            while self.hub.unseen_connections() >= self.door.max_unfinished {
+                sleep(PAUSE).await;
+            }
+            // An error concerns one connection, or passes when a file has been closed.
+            let Ok((stream, from)) = socket.accept().await else {
+                sleep(PAUSE).await;
+                continue;
+            };
+            let Some(place) = self.door.enter(from.ip(), self.is_proxied) else { continue };
+            let listener = self.clone();
+            tokio::spawn(async move {
+                if let Some((first, reader, writer)) =
+                    place.run(listener.shake_hands(stream, from)).await
+                {
+                    connection::serve(listener.hub.clone(), Some(first), reader, writer).await;
+                }
+            });
+        }
+    }
+
+    async fn shake_hands(
+        &self,
+        stream: TcpStream,
+        from: SocketAddr,
+    ) -> Option<(Bytes, Reader, Writer)> {
+        stream.set_nodelay(true).ok()?;
+        let stream: Box<dyn Stream> = match &self.tls {
+            Some(tls) => {
+                while self.door.judge(Request { from: from.ip(), is_proved: true })
+                    != Verdict::Accept
+                {
+                    sleep(PAUSE).await;
+                }
+                Box::new(tls.accept(stream).await.ok()?)
+            }
+            None => Box::new(stream),
+        };
+        let socket = tokio_tungstenite::accept_hdr_async_with_config(stream, &*self.door, config());
+        let (mut writer, mut reader) = socket.await.ok()?.split();
+        let offer =
+            self.offer.as_ref().map(|(port, hashes)| Offer { port: *port, hashes: hashes() });
+        writer.write(vec![Greeting { offer }.to_bytes().into()]).await;
+        Some((FrameReader::next(&mut reader).await?, reader, writer))
+    }
+}
+
+impl handshake::Callback for &Door {
+    fn on_request(
+        self,
+        request: &handshake::Request,
+        response: handshake::Response,
+    ) -> Result<handshake::Response, ErrorResponse> {
+        let origin = request.headers().get(http::header::ORIGIN);
+        let origin = origin.map(|origin| String::from_utf8_lossy(origin.as_bytes()));
+        if self.allows_origin(origin.as_deref()) {
+            return Ok(response);
+        }
+        let mut refusal = ErrorResponse::new(None);
+        *refusal.status_mut() = http::StatusCode::FORBIDDEN;
+        Err(refusal)
+    }
+}
+
+pub(super) async fn connect(
+    url: &WebUrl,
+    addresses: &[SocketAddr],
+) -> Result<(Greeting, Reader, Writer), DisconnectReason> {
+    let failed =
+        |error: &dyn std::fmt::Display| failure(format!("can't connect to {url}: {error}"));
+    let stream = TcpStream::connect(addresses).await.map_err(|error| match error.kind() {
+        ErrorKind::ConnectionRefused => DisconnectReason::NoServer,
+        _ => failed(&error),
+    })?;
+    stream.set_nodelay(true).map_err(|error| failed(&error))?;
+    let stream: Box<dyn Stream> = if url.scheme.is_encrypted() {
+        let name =
+            ServerName::try_from(url.bare_host().to_owned()).map_err(|error| failed(&error))?;
+        let tls = TlsConnector::from(Arc::new(tls::client(&url.hashes, PROTOCOL)?));
+        Box::new(tls.connect(name, stream).await.map_err(|error| failed(&error))?)
+    } else {
+        Box::new(stream)
+    };
+    let request = tokio_tungstenite::client_async_with_config(url.to_string(), stream, config());
+    let (socket, _) = request.await.map_err(|error| failed(&error))?;
+    let (writer, mut reader) = socket.split();
+    let greeting = FrameReader::next(&mut reader).await.ok_or_else(|| failed(&"it hung up"))?;
+    Ok((Greeting::read(&greeting)?, reader, writer))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{
+        super::{door::Origins, driver::Driver},
+        *,
+    };
+    use crate::{base::settings::Settings, transport::inbox::InboxLimits};
+
+    #[tokio::test]
+    async fn an_accepted_socket_sends_without_delay() {
+        let socket = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        drop(std::net::TcpStream::connect(socket.local_addr().unwrap()).unwrap());
+        let (stream, from) = socket.accept().unwrap();
+        stream.set_nonblocking(true).unwrap();
+        let mut shared = None;
+        let _driver = Driver::start(InboxLimits::OF_CLIENT, |hub| {
+            shared = Some(hub);
+            Ok(async {})
+        });
+        let door = Door::new(Origins::Any, &Settings::default());
+        let listener =
+            Listener { hub: shared.unwrap(), door, tls: None, is_proxied: false, offer: None };
+        listener.shake_hands(TcpStream::from_std(stream.try_clone().unwrap()).unwrap(), from).await;
+        assert!(stream.nodelay().unwrap());
+    }
+}
