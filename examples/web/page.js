@@ -16,7 +16,7 @@ function element(id, type) {
 const canvas = element("game", HTMLCanvasElement);
 const line = element("line", HTMLInputElement);
 const cover = element("cover", HTMLDivElement);
-const status = element("status", HTMLParagraphElement);
+const notice = element("status", HTMLParagraphElement);
 const progress = element("progress", HTMLProgressElement);
 const retry = element("retry", HTMLButtonElement);
 
@@ -29,7 +29,7 @@ const lines = [];
  */
 function show(text) {
   if (!retry.hidden) return;
-  status.textContent = text;
+  notice.textContent = text;
   cover.hidden = text === "";
   if (cover.hidden) canvas.focus();
 }

@@ -3,6 +3,7 @@
 //! A page's own thread stands still during a long frame, and its timers do so in a hidden tab. A
 //! worker goes on, and can tell the server why the game is silent.
 
+mod starvation;
 mod worker;
 
 use std::sync::{Arc, Mutex};
@@ -99,6 +100,7 @@ impl Channel {
     }
 
     pub(super) fn take_news(&mut self) -> Vec<News> {
+        starvation::check();
         self.note_frame();
         lock(&self.heard).inbox.take()
     }

@@ -7,7 +7,7 @@
  * What the page says. It answers each batch of frames with whether it is hidden.
  * @typedef {["open", string, Frame[]] | ["send", Frame[]] | ["taken", boolean] | ["close"]} Order
  */
-/** @typedef {["opened", Frame?] | ["frames", Frame[]] | ["ended", string]} Report */
+/** @typedef {["opened", Frame?] | ["frames", Frame[]] | ["ended", string]} News */
 
 // These are the numbers of `frame.rs`.
 const BUSY = 1;
@@ -38,7 +38,7 @@ let isClosing = false;
 let isHidden = false;
 let lastFrame = performance.now();
 
-/** @param {Report} message */
+/** @param {News} message */
 function report(message) {
   self.postMessage(message);
 }
