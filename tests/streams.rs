@@ -7,7 +7,10 @@ use std::{
 
 use netsync::transport::{PeerId, Transport, TransportEvent};
 
-use crate::support::*;
+use crate::{
+    prediction::{Boxer, Controls, boxer},
+    support::*,
+};
 
 #[derive(Component, NetSync, Clone, Debug, PartialEq)]
 struct Motion(#[sync(unreliable, hook = note_motion)] u32, #[sync(unreliable)] [u64; 30]);
@@ -91,14 +94,14 @@ struct Rig {
 }
 
 impl Rig {
-    fn start(socket: Socket) -> Self {
-        let mut net = TestNet::new(streamed);
+    fn start(game: fn(&mut App), socket: Socket) -> Self {
+        let mut net = TestNet::new(game);
         let socket = Arc::new(Mutex::new(socket));
         let config =
             net.server_config().with_transport(End { socket: socket.clone(), is_server: true });
         net.server().commands().disconnect();
         net.server().commands().start_server(config);
-        let client = net.add_app(streamed);
+        let client = net.add_app(game);
         let end = End { socket: socket.clone(), is_server: false };
         net.client(client).commands().connect(ClientConfig::from_transport(end));
         net.run_for(millis(200));
@@ -106,7 +109,7 @@ impl Rig {
     }
 
     fn joined() -> Self {
-        let mut rig = Self::start(Socket::default());
+        let mut rig = Self::start(streamed, Socket::default());
         rig.net.run_for(secs(2));
         rig
     }
@@ -137,7 +140,7 @@ fn what_a_stream_has_taken_is_not_sent_again_however_late_it_arrives() {
 
 #[test]
 fn what_is_dropped_before_a_stream_is_repaired_even_if_it_is_the_first_or_the_last() {
-    let mut rig = Rig::start(Socket { is_dropping: true, ..Socket::default() });
+    let mut rig = Rig::start(streamed, Socket { is_dropping: true, ..Socket::default() });
     rig.socket().is_dropping = false;
     let unit = rig.net.spawn((health(1), Motion(0, [0; 30])));
     rig.net.run_for(secs(2));
@@ -214,6 +217,47 @@ fn a_hidden_client_is_sent_nothing_and_comes_back_to_the_present_with_every_call
     let taken = rig.socket().taken;
     assert!(taken < 100_000, "{taken}");
     assert_nothing_logged();
+}
+
+#[test]
+fn the_calls_that_have_waited_for_a_hidden_client_come_over_several_frames() {
+    let mut rig = Rig::joined();
+    rig.set_hidden(true);
+    for number in 0..100_000 {
+        rig.net.server().commands().send_rpc(To::All, Numbered(number));
+        if number % 1000 == 0 {
+            rig.net.step();
+        }
+    }
+    rig.net.step();
+    rig.set_hidden(false);
+    let mut calls = Vec::new();
+    for _ in 0..60 {
+        rig.net.step();
+        let in_frame = rig.net.journal(rig.client);
+        assert!(in_frame.len() < 25_000, "{}", in_frame.len());
+        calls.extend(in_frame);
+    }
+    assert!(calls.into_iter().eq((0..100_000).map(|number| number.to_string())));
+}
+
+/// An acknowledgement names its tick by 16 bits, which wrap in 36 minutes.
+#[test]
+fn a_player_predicts_rightly_after_it_was_hidden_for_forty_minutes() {
+    let game = |app: &mut App| {
+        base(app.add_plugins(NetSyncPlugin::default().with_step_interval(millis(100))));
+        app.sync_component::<Controls>().sync_component::<Boxer>();
+    };
+    let mut rig = Rig::start(game, Socket::default());
+    let avatar = rig.net.spawn_for(rig.client, boxer());
+    rig.net.run_for(secs(2));
+    rig.set_hidden(true);
+    rig.net.run_for(secs(60));
+    rig.net.edit::<Boxer>(avatar).punches = 7;
+    rig.net.run_for(secs(39 * 60));
+    rig.set_hidden(false);
+    rig.net.run_for(secs(2));
+    assert_eq!(rig.net.seen::<Boxer>(rig.client, avatar).unwrap().punches, 7);
 }
 
 #[test]

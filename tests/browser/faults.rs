@@ -45,14 +45,26 @@ fn most_packets_in_frame(tab: &Tab) -> usize {
 fn a_tab_stays_connected_while_it_is_hidden_for_longer_than_any_frame() {
     let (server, browser) = (Native::serve(|config| config), Chromium::start(&[]));
     let tabs = join_both(&browser, &server);
+    // This one has begun to connect, and is hidden before its next frame.
+    let unseen = browser.open_game();
+    unseen.run("test.isPaused = true");
+    unseen.run(&format!("game.connect({:?}, new Uint8Array())", server.urls()[0]));
+    unseen.set_hidden(true);
+    // This one is not hidden, but gets no frames, like an embedded page that is out of view.
+    let embedded = browser.open_game();
+    embedded.join(&server.urls()[0]);
+    embedded.run("globalThis.requestAnimationFrame = () => 0");
     add_traffic(&server, 2000);
     tabs.iter().for_each(|tab| tab.set_hidden(true));
     sleep(secs(1));
     let counts = tabs.each_ref().map(Tab::count);
-    sleep(secs(70));
+    sleep(secs(75));
     assert_eq!(tabs.each_ref().map(Tab::count), counts, "the game has gone on");
     assert_eq!(browser.open_game().join(&server.url_of_both()), "WebTransport");
-    eventually("only the closed tab has gone", || (server.clients() == 2).then_some(()));
+    eventually("only the closed tab has gone", || (server.clients() == 3).then_some(()));
+    unseen.run("test.isPaused = false");
+    unseen.set_hidden(false);
+    unseen.wait_for("game.ask('state') === 'Online'");
     for tab in &tabs {
         tab.set_hidden(false);
         assert_catches_up(tab, &server);
@@ -88,11 +100,25 @@ fn packets_arrive_while_a_key_is_held_through_heavy_frames() {
         tab.join(&url);
         tab.run("test.frameTime = 80");
         let key = json!({ "type": "keyDown", "code": "KeyW", "key": "w", "text": "w", "autoRepeat": true });
-        for _ in 0..150 {
+        for step in 0..300 {
             tab.post("Input.dispatchKeyEvent", key.clone());
-            sleep(secs(1) / 30);
+            if step == 150 {
+                tab.post("Runtime.evaluate", json!({ "expression": "test.frames = 0" }));
+            }
+            for part in 0..4 {
+                if step > 150 {
+                    let x = (4 * step + part) % 500;
+                    tab.post(
+                        "Input.dispatchMouseEvent",
+                        json!({ "type": "mouseMoved", "x": x, "y": 99 }),
+                    );
+                }
+                sleep(secs(1) / 120);
+            }
         }
-        // The server has counted to about 300 meanwhile.
+        let frames: usize = tab.run("test.frames").parse().unwrap();
+        assert!(frames > 40, "only {frames} frames were drawn while the mouse moved");
+        // The server has counted to about 600 meanwhile.
         let now = server.count();
         let shown: usize = tab.run("test.countAtLastKey").parse().unwrap();
         assert!(shown + 60 > now, "{url}: {shown} of {now}");
@@ -117,6 +143,15 @@ fn the_datagram_interfaces_of_safari_and_firefox_work() {
     tab.run(&format!("test.workerPrelude = `{OTHER_BROWSER}`"));
     assert_eq!(tab.join(&server.urls()[1]), "WebTransport");
     assert_catches_up(&tab, &server);
+}
+
+#[test]
+#[ignore = "it needs Chromium"]
+fn a_page_whose_first_frames_are_slow_still_takes_webtransport() {
+    let (server, browser) = (Native::serve(|config| config), Chromium::start(&[]));
+    let tab = browser.open_game();
+    tab.run("test.frameTime = 700");
+    assert_eq!(tab.join(&server.url_of_both()), "WebTransport");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 // Runs the game on animation frames, as Bevy's window does. The tests set the fields of `test`.
 import init, * as game from "./game.js";
 
-const test = { isPaused: false, frameTime: 0, workerPrelude: "", mostPacketsInFrame: 0, countAtLastKey: 0 };
+const test = { isPaused: false, frameTime: 0, workerPrelude: "", mostPacketsInFrame: 0, countAtLastKey: 0, frames: 0 };
 
 // This is how a test changes what the library's worker finds in the browser.
 globalThis.Blob = class extends Blob {
@@ -15,12 +15,22 @@ function frame() {
   if (!test.isPaused) {
     const before = Number(game.ask("packets"));
     game.frame();
+    test.frames += 1;
     test.mostPacketsInFrame = Math.max(test.mostPacketsInFrame, Number(game.ask("packets")) - before);
   }
   while (performance.now() - start < test.frameTime);
-  requestAnimationFrame(frame);
+  askForFrame();
 }
 
+let request = 0;
+
+// Bevy's window asks anew after each event.
+function askForFrame() {
+  cancelAnimationFrame(request);
+  request = requestAnimationFrame(frame);
+}
+
+addEventListener("pointermove", askForFrame);
 addEventListener("keydown", () => (test.countAtLastKey = Number(game.ask("count"))));
 await init();
 frame();

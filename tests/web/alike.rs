@@ -56,7 +56,8 @@ fn players_on_all_transports_take_a_large_snapshot_and_see_each_others_commands(
 #[test]
 fn a_token_is_needed_on_every_listener_and_is_good_once_on_any() {
     let key = PrivateKey::generate();
-    let (mut net, addresses) = listen_on_all(base, |config| config.with_private_key(key.clone()));
+    let (mut net, addresses) =
+        listen_on_all(uploads, |config| config.with_private_key(key.clone()));
     let public = addresses[0].parse().unwrap();
     let issue =
         |key, account| ConnectToken::issue(key, AccountId(account), public, secs(60)).unwrap();
@@ -66,7 +67,12 @@ fn a_token_is_needed_on_every_listener_and_is_good_once_on_any() {
         let with_token = |address| {
             ClientConfig::new(address).with_token(ConnectToken::from_bytes(&bytes).unwrap())
         };
-        let client = dial(&mut net, with_token(address));
+        let client = dial_as(&mut net, uploads, with_token(address));
+        // A stranger could not send this much.
+        for _ in 0..3 {
+            net.client(client).commands().send_command(Upload(vec![1; 60_000]));
+        }
+        step_until(&mut net, |net| count::<Blob>(net.server()) as u64 == 3 * (account + 1));
         let client = net.client_entity(client);
         assert_eq!(net.server().get(client), Some(&AccountId(account)));
 

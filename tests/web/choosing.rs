@@ -41,6 +41,19 @@ fn a_client_falls_back_within_the_connect_timeout_if_webtransport_is_silent() {
 }
 
 #[test]
+fn a_scheme_that_the_server_does_not_speak_is_named() {
+    let certificate = Certificate::new();
+    for (config, scheme, advice) in
+        [(both(), "wss", "takes ws://"), (certificate.give_to(both()), "http", "takes wss://")]
+    {
+        let (mut net, urls) = listen(config);
+        let reason =
+            why_refused(&mut net, format!("{scheme}://{}", socket_of(&urls[0]))).to_string();
+        assert!(reason.contains(advice), "{reason}");
+    }
+}
+
+#[test]
 fn a_url_that_leads_nowhere_is_a_reason() {
     let mut net = TestNet::new(base);
     let silent = TcpListener::bind(LOOPBACK).unwrap();

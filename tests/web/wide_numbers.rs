@@ -43,12 +43,12 @@ fn numbers(number: usize, signed: isize) -> Numbers {
 #[test]
 fn a_number_that_no_browser_could_read_is_refused_by_name_and_the_rest_goes_on() {
     let (mut net, [a]) = serve(numbered);
-    let widest = numbers(u32::MAX as usize, i32::MIN as isize);
+    let widest = numbers(u32::MAX as usize - 1, i32::MIN as isize + 1);
     let unit = net.spawn((widest.clone(), health(1)));
     net.settle();
     assert_eq!(net.seen(a, unit), Some(&widest));
 
-    *net.edit(unit) = numbers(1 << 32, i32::MIN as isize - 1);
+    *net.edit(unit) = numbers(u32::MAX as usize, i32::MIN as isize);
     net.edit::<Health>(unit).hp = 2;
     net.server().commands().send_rpc(To::All, Selected(NonZeroUsize::MAX));
     let late = net.add_client();

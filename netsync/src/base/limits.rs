@@ -11,7 +11,7 @@ pub(crate) const MAX_VALUE: usize = 1 << 20;
 
 /// Cuts a limit down to what a client in a browser can count to.
 fn portable(count: usize) -> usize {
-    u32::try_from(count).unwrap_or(u32::MAX) as usize
+    count.min(u32::MAX as usize - 1)
 }
 
 /// How large a value may be.

@@ -106,7 +106,7 @@ fn try_receive(
     let Some(client) = Running::<Client>::get_mut(world) else { return Ok(()) };
     let latest_tick = motion_tick.max(client.frame.tick);
     let has_given_up = client.connection.has_given_up();
-    if has_given_up && inbox.ending.is_none() {
+    if inbox.ending.as_ref().map_or(has_given_up, |reason| *reason == DisconnectReason::NoServer) {
         client.connection.log_silent_address();
     }
     let timed_out = if has_joined { client.expire_requests(elapsed) } else { Vec::new() };

@@ -25,6 +25,9 @@ use crate::{
 /// the peer is gone.
 pub(crate) const LONGEST_STEP: Duration = Duration::from_secs(1);
 
+/// How many bytes a secure server reads from a peer that has not proved an account.
+const UNPROVED_BYTES: usize = 128 << 10;
+
 /// What an endpoint tells its owner.
 pub(crate) enum Incoming {
     Opened(LinkId),
@@ -128,6 +131,9 @@ impl Endpoint {
     pub(crate) fn redeem(&mut self, id: LinkId, ticket: &[u8]) -> bool {
         let Some(link) = self.links.get_mut(&id) else { return false };
         link.account = self.ticket_check.as_ref().and_then(|check| check(ticket));
+        if link.account.is_some() {
+            link.unproved_room = None;
+        }
         link.account.is_some()
     }
 
@@ -203,6 +209,7 @@ impl Endpoint {
             let mut handler = EventHandler {
                 transport,
                 in_process: carrier.in_process,
+                is_secure: self.ticket_check.is_some(),
                 side: self.side,
                 settings: &self.settings,
                 is_tapped: self.is_tapped,
@@ -246,6 +253,9 @@ impl Endpoint {
     fn remove_ended_links(&mut self, elapsed: Duration, incoming: &mut Vec<Incoming>) {
         self.links.retain(|id, link| {
             let carrier = &mut self.carriers[id.transport];
+            if link.unproved_room.is_some() && carrier.transport.account(id.peer).is_some() {
+                link.unproved_room = None;
+            }
             if !carrier.in_process {
                 link.check_timeout(self.settings.timeout, incoming);
             }
@@ -325,6 +335,7 @@ impl Drop for Endpoint {
 struct EventHandler<'a> {
     transport: TransportIndex,
     in_process: bool,
+    is_secure: bool,
     side: Side,
     settings: &'a Settings,
     is_tapped: bool,
@@ -366,6 +377,7 @@ impl EventHandler<'_> {
         if self.is_tapped && !self.in_process {
             link.lanes.tap = Some(Box::default());
         }
+        link.unproved_room = (self.is_secure && !self.in_process).then_some(UNPROVED_BYTES);
         self.links.insert(id, link);
         self.incoming.push(Incoming::Opened(id));
     }
@@ -379,7 +391,7 @@ impl EventHandler<'_> {
 
         if is_limited && !link.try_admit(datagram.len(), self.settings, self.now) {
             link.report_flood(self.now, self.incoming);
-        } else {
+        } else if link.has_room_for(datagram.len()) {
             link.receive(datagram, self.incoming);
         }
     }

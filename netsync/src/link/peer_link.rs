@@ -39,6 +39,8 @@ pub(super) struct PeerLink {
     pub(super) lanes: Lanes,
     /// On a secure server, the account of the ticket that came over this link.
     pub(super) account: Option<AccountId>,
+    /// Until it has proved an account there, how many more of the peer's bytes are read.
+    pub(super) unproved_room: Option<usize>,
     /// How long it has been since a valid datagram arrived, or the peer was hidden.
     since_datagram: Duration,
     /// How long it has been since that, or since the transport said that the peer is busy.
@@ -87,6 +89,7 @@ impl PeerLink {
             id,
             lanes: Lanes::new(sending, receiving, settings),
             account: None,
+            unproved_room: None,
             since_datagram: Duration::ZERO,
             silence: Duration::ZERO,
             excused_seconds: 0.0,
@@ -144,6 +147,13 @@ impl PeerLink {
         // So this lets through all that it has sent during the longest outage.
         let burst = per_second * settings.timeout.as_secs_f64().max(MIN_OUTAGE_SECONDS) / 2.0;
         self.intake.try_take(len as f64, now, Rate { per_second, burst })
+    }
+
+    /// Counts a datagram against what a stranger may send, and returns whether it may be read. An honest
+    /// client's ticket comes first, and it sends again what was too much.
+    pub(super) fn has_room_for(&mut self, len: usize) -> bool {
+        let Some(room) = &mut self.unproved_room else { return true };
+        room.checked_sub(len).map(|left| *room = left).is_some()
     }
 
     /// Reports that the peer sends too much, unless that was done within the last second.

@@ -53,7 +53,6 @@ impl Link {
         Self::ideal().with_delay(2 * FLUSH_INTERVAL).with_loss(0.02)
     }
 
-    #[cfg(feature = "testing")]
     pub(crate) fn only_delays(self) -> bool {
         self == Self { delay: self.delay, seed: self.seed, ..Self::ideal() }
     }
@@ -266,5 +265,9 @@ impl Transport for Simulated {
         // There will be no later poll to send the goodbye.
         self.send_due(Duration::MAX);
         self.inner.close(peer);
+    }
+
+    fn is_stream(&self, peer: PeerId) -> bool {
+        self.up.link.only_delays() && self.inner.is_stream(peer)
     }
 }

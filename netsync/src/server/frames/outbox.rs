@@ -119,10 +119,29 @@ impl Outbox {
         }
     }
 
-    /// Takes out all calls, in the order in which the game sent them.
-    pub(super) fn release(&mut self) -> impl Iterator<Item = Delivery> + use<> {
-        let waiting = std::mem::take(&mut self.waiting).calls;
-        waiting.into_iter().chain(std::mem::take(&mut self.fresh))
+    /// Takes out the calls for one frame, in the order in which the game sent them. A long queue goes in
+    /// pieces, each of which a client can run in one frame, and this tick's calls wait behind it.
+    pub(super) fn release(
+        &mut self,
+        client: Entity,
+        view: &View,
+        groups: &Groups,
+    ) -> Vec<Delivery> {
+        /// By how many bytes the queue shrinks in a tick.
+        const PIECE: usize = 64 << 10;
+
+        let Some(left) = self.waiting.bytes.checked_sub(PIECE) else {
+            let waiting = std::mem::take(&mut self.waiting).calls;
+            return waiting.into_iter().chain(self.fresh.drain(..)).collect();
+        };
+        self.hold(client, view, groups);
+        let mut calls = Vec::new();
+        while self.waiting.bytes >= left
+            && let Some(delivery) = self.waiting.pop_if(|_| true)
+        {
+            calls.push(delivery);
+        }
+        calls
     }
 
     /// Takes out the call that has waited longest, if it needs nothing of the client's world.

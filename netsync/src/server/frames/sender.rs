@@ -349,8 +349,10 @@ impl FrameSender {
         unreliable: &mut Vec<Arc<Rpc>>,
     ) {
         let mut written = EntityHashSet::default();
-        self.excused_backlog += self.outbox.waiting_bytes();
-        for delivery in self.outbox.release() {
+        let waiting = self.outbox.waiting_bytes();
+        let released = self.outbox.release(self.client, &self.view, context.groups);
+        self.excused_backlog += waiting.saturating_sub(self.outbox.waiting_bytes());
+        for delivery in released {
             if !delivery.is_for(self.client, &self.view, context.groups) {
                 continue;
             }

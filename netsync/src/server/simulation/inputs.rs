@@ -79,6 +79,7 @@ impl Server {
             return Ok(());
         };
         if let Some(tick) = message.acknowledged.near(predictor.sent.0).map(Tick)
+            && tick > predictor.hidden_at
             && tick <= predictor.sent
         {
             predictor.acknowledged = predictor.acknowledged.max(tick);

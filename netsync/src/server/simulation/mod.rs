@@ -160,6 +160,8 @@ impl Server {
                 if found.get() != Some(&OwnedBy(peer.client))
                     && !self.endpoint.is_in_process(peer.link)
                     && peer.frames.sees(&self.groups, entity)
+                    // It would acknowledge no ending, and those would pile up.
+                    && !self.endpoint.link(peer.link).is_some_and(|link| link.is_peer_hidden)
                 {
                     peer.predictor.get_or_insert_default().keep_shared(entity, tick, has_changed);
                 }

@@ -85,6 +85,9 @@ pub(crate) struct Predictor {
     /// The ticks of the latest confirmation that was sent, and of the latest that has arrived.
     pub(super) sent: Tick,
     pub(super) acknowledged: Tick,
+    /// The latest tick in which the client was hidden. An acknowledgement names its tick by 16 bits, so
+    /// one from before a long absence could pass for that of any tick since.
+    pub(super) hidden_at: Tick,
     /// A confirmation that is too long for the unreliable lane waits until the link has delivered this
     /// many bytes, and with them the last such.
     reliable_until: u64,
@@ -227,6 +230,10 @@ impl Predictor {
         (tick, step): (Tick, u64),
         updates: &mut Vec<u8>,
     ) {
+        if link.is_peer_hidden {
+            self.hidden_at = tick;
+            return;
+        }
         self.has_resumed = false;
         if self.grants.is_empty() && self.ended.is_empty() && self.acknowledged != Tick::NEVER {
             return;

@@ -16,6 +16,7 @@ use crate::{
     transport::{Transport, TransportEvent, failure, unavailable},
 };
 
+const LOG_TARGET: &str = "netsync::web";
 /// The most that one frame counts against the wait for WebTransport, as against the connect timeout.
 const LONGEST_STEP: Duration = Duration::from_secs(1);
 
@@ -27,6 +28,9 @@ pub(super) enum Status {
     /// WebTransport has an empty greeting.
     Open(Greeting),
     Failed(DisconnectReason),
+    /// It has opened and ended again before the game's next frame, as in a tab that was opened hidden.
+    #[cfg_attr(not(target_family = "wasm"), allow(dead_code))]
+    Missed,
 }
 
 struct Attempt {
@@ -35,6 +39,19 @@ struct Attempt {
 }
 
 impl Attempt {
+    fn status(&mut self) -> Status {
+        match self.channel.status() {
+            Status::Missed => match Channel::open(&self.url) {
+                Ok(channel) => {
+                    self.channel = channel;
+                    Status::Opening
+                }
+                Err(reason) => Status::Failed(reason),
+            },
+            status => status,
+        }
+    }
+
     fn start(url: WebUrl) -> Result<Self, DisconnectReason> {
         Ok(Self { channel: Channel::open(&url)?, url })
     }
@@ -46,8 +63,10 @@ pub(crate) struct WebClient {
     webtransport: Option<Attempt>,
     /// Whether the WebSocket's offer has yet to be followed.
     awaits_offer: bool,
-    /// How much longer an open WebSocket waits for WebTransport.
+    /// How much longer an open WebSocket waits for WebTransport. That is the connect timeout's four
+    /// fifths at first, and two at most once the offer is followed.
     patience: Duration,
+    offer_patience: Duration,
     has_chosen: bool,
 }
 
@@ -62,12 +81,15 @@ impl WebClient {
         let websocket = match url.scheme {
             Scheme::Ws | Scheme::Wss => url.clone(),
             Scheme::Http => url.by(Scheme::Ws, url.port, Vec::new()),
-            Scheme::Https => url.by(Scheme::Wss, url.port, Vec::new()),
+            Scheme::Https => url.by(Scheme::Wss, url.port, url.hashes.clone()),
         };
         let takes_webtransport = cfg!(feature = "webtransport") && websocket.scheme != url.scheme;
         let webtransport =
             Some(url).filter(|url| takes_webtransport && url.scheme == Scheme::Https);
-        let websocket = Some(websocket).filter(|_| cfg!(feature = "websocket"));
+        // A browser can't hold a WebSocket to the hashes, so there such a URL has no fallback.
+        let ignores_hashes =
+            cfg!(target_family = "wasm") && webtransport.is_some() && !websocket.hashes.is_empty();
+        let websocket = Some(websocket).filter(|_| cfg!(feature = "websocket") && !ignores_hashes);
         if websocket.is_none() && webtransport.is_none() {
             return Err(unavailable("websocket"));
         }
@@ -75,14 +97,15 @@ impl WebClient {
             websocket: websocket.map(Attempt::start).transpose()?,
             webtransport: webtransport.map(Attempt::start).transpose()?,
             awaits_offer: takes_webtransport,
-            patience: connect_timeout / 5 * 2,
+            patience: connect_timeout / 5 * 4,
+            offer_patience: connect_timeout / 5 * 2,
             has_chosen: false,
         })
     }
 
     /// Advances the attempts, and drops the other once one is chosen.
     fn choose(&mut self) -> Result<(), DisconnectReason> {
-        let status = |attempt: &mut Option<Attempt>| Some(attempt.as_mut()?.channel.status());
+        let status = |attempt: &mut Option<Attempt>| attempt.as_mut().map(Attempt::status);
         match (status(&mut self.webtransport), status(&mut self.websocket)) {
             (Some(Status::Open(_)), _) => {
                 self.websocket = None;
@@ -90,22 +113,33 @@ impl WebClient {
             }
             (_, Some(Status::Open(greeting))) if self.awaits_offer => {
                 self.awaits_offer = false;
+                self.patience = self.patience.min(self.offer_patience);
                 self.follow(greeting);
                 return self.choose();
             }
             (Some(Status::Opening), Some(Status::Open(_))) if !self.patience.is_zero() => {}
-            (_, Some(Status::Open(_))) => {
+            (webtransport, Some(Status::Open(_))) => {
+                match webtransport {
+                    Some(Status::Failed(reason)) => {
+                        log::info!(target: LOG_TARGET, "not using WebTransport. {reason}")
+                    }
+                    Some(_) => {
+                        log::info!(target: LOG_TARGET, "not using WebTransport, which has not answered in time")
+                    }
+                    None => {}
+                }
                 self.webtransport = None;
                 self.has_chosen = true;
             }
             (Some(Status::Opening), _) | (_, Some(Status::Opening)) => {}
-            (Some(Status::Failed(first)), Some(Status::Failed(second))) => {
-                return Err(combined(first, second));
-            }
-            (Some(Status::Failed(reason)), None) | (None, Some(Status::Failed(reason))) => {
+            // A server that has only WebTransport has more to say through that.
+            (Some(Status::Failed(reason)), Some(Status::Failed(DisconnectReason::NoServer))) => {
                 return Err(reason);
             }
-            (None, None) => {}
+            (Some(Status::Failed(reason)), None) | (_, Some(Status::Failed(reason))) => {
+                return Err(reason);
+            }
+            _ => {}
         }
         Ok(())
     }
@@ -124,17 +158,6 @@ impl WebClient {
     }
 }
 
-/// What the player is told if both transports have failed.
-fn combined(webtransport: DisconnectReason, websocket: DisconnectReason) -> DisconnectReason {
-    use DisconnectReason::{NoServer, Transport};
-    match (webtransport, websocket) {
-        (Transport { detail: first }, Transport { detail: second }) => {
-            failure(format!("{second}; and {first}"))
-        }
-        (reason, NoServer) | (_, reason) => reason,
-    }
-}
-
 impl Transport for WebClient {
     fn poll(&mut self, elapsed: Duration, report: &mut dyn FnMut(TransportEvent<'_>)) {
         if !self.has_chosen {
@@ -145,7 +168,7 @@ impl Transport for WebClient {
             }
             if let Some(Attempt { url, .. }) = self.chosen() {
                 let name = if url.scheme == Scheme::Https { "WebTransport" } else { "WebSocket" };
-                log::info!(target: "netsync::web", "connected by {name} to {}:{}", url.host, url.port);
+                log::info!(target: LOG_TARGET, "connected by {name} to {}:{}", url.host, url.port);
             }
         }
         if let Some(attempt) = self.chosen() {

@@ -56,7 +56,7 @@ pub(crate) enum ValueError {
     #[error("it holds NaN or infinity, or a rotation of length zero")]
     NotFinite,
     #[error(
-        "it holds the `usize` or `isize` {0}, which doesn't fit the 32 bits of a browser; use `u64`, \
+        "it holds the `usize` or `isize` {0}, which is at or past the limit of the 32 bits of a browser; use `u64`, \
          `i64` or an `Option`"
     )]
     TooWide(i128),

@@ -57,7 +57,8 @@ impl<S: Serializer> Adapter<'_, '_, S> {
         encoded.serialize(self.inner)
     }
 
-    /// Refuses a number of over 32 bits if it is a `usize` or an `isize`, and a peer may be a browser.
+    /// Refuses a number at or past the limits of 32 bits if it is a `usize` or an `isize`, and a peer may
+    /// be a browser. At the limits, one side would take it for `MAX` or `MIN`, and the other would not.
     /// Bytes that serve only for comparing are never sent.
     fn check_wide(&self, value: i128, caller: &Location) -> Result<(), S::Error> {
         let may_reach_browser = cfg!(feature = "__web") && !self.position.walk.sorts_entries;
@@ -204,7 +205,7 @@ impl<'w, 'm, S: Serializer> Serializer for Adapter<'w, 'm, S> {
 
     #[track_caller]
     fn serialize_i64(self, value: i64) -> Result<S::Ok, S::Error> {
-        if i32::try_from(value).is_err() {
+        if value <= i32::MIN.into() || value >= i32::MAX.into() {
             self.check_wide(value.into(), Location::caller())?;
         }
         self.inner.serialize_i64(value)
@@ -215,7 +216,7 @@ impl<'w, 'm, S: Serializer> Serializer for Adapter<'w, 'm, S> {
     #[track_caller]
     fn serialize_u64(self, value: u64) -> Result<S::Ok, S::Error> {
         if !origin::is_entity(self.type_name, Location::caller()) {
-            if u32::try_from(value).is_err() {
+            if value >= u32::MAX.into() {
                 self.check_wide(value.into(), Location::caller())?;
             }
             return self.inner.serialize_u128(u128::from(value) + 1);

@@ -4,6 +4,7 @@
 //! worker goes on, and can tell the server why the game is silent.
 
 mod starvation;
+mod visibility;
 mod worker;
 
 use std::sync::{Arc, Mutex};
@@ -70,6 +71,9 @@ impl Heard {
         if !self.has_ended {
             self.has_ended = matches!(news, News::Closed(..));
             self.inbox.push(news, LIMITS);
+            if self.has_ended {
+                self.status = Status::Missed;
+            }
         }
     }
 }

@@ -64,7 +64,9 @@ fn wrap_frames(window: Window) -> Result<(), JsValue> {
 
 fn request_frame(window: &Window, request: &Function, callback: Function) -> JsValue {
     let key = STATE.with_borrow_mut(|state| {
-        state.starved_at.filter(|time| time.elapsed() < COURTESY)?;
+        // Once other tasks have had their turn, a frame must not wait again. A window asks anew after
+        // each move of the mouse, and would never get one.
+        state.starved_at.filter(|time| state.is_probing && time.elapsed() < COURTESY)?;
         state.last_key = state.last_key.checked_sub(1).unwrap_or(-1);
         state.delayed.insert(state.last_key, None);
         Some(state.last_key)

@@ -87,8 +87,9 @@ function openWebSocket(url) {
     else opened(bytes);
   };
   // A browser keeps the cause from the page.
+  const certificate = url.startsWith("wss:") ? "its certificate is not trusted, " : "";
   webSocket.onclose = () =>
-    ended("the server is down, its certificate is not trusted, or it doesn't allow this page's origin");
+    ended(`the server is down, the URL is wrong, ${certificate}or it doesn't allow this page's origin`);
   return {
     send(frame) {
       if (webSocket.bufferedAmount < MAX_UNSENT_BYTES) webSocket.send(frame);
@@ -116,7 +117,8 @@ function openWebTransport(url, hashes) {
 
   async function read() {
     await session.ready.catch(() => {
-      throw new Error("the server is down, its certificate is not the expected one, or UDP is blocked");
+      const causes = "the server is down, UDP is blocked, its certificate is not the expected one";
+      throw new Error(`${causes}, or it doesn't allow this page's origin`);
     });
     // The standard has renamed these, and their defaults are as low as one.
     for (const name of ["HighWaterMark", "MaxBufferedDatagrams"]) {

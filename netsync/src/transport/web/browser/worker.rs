@@ -10,6 +10,7 @@ use js_sys::{Array, Uint8Array};
 use wasm_bindgen::{JsCast, JsValue, closure::Closure};
 use web_sys::{Blob, BlobPropertyBag, MessageEvent, Url, Worker};
 
+use super::visibility;
 use crate::{
     base::reason::DisconnectReason,
     transport::{failure, web::url::WebUrl},
@@ -97,11 +98,12 @@ fn read(worker: &Worker, message: &Array, report: &mut impl FnMut(Event)) {
     match message.get(0).as_string().as_deref() {
         Some("opened") => report(Event::Opened(bytes(content))),
         Some("frames") => {
-            for frame in content.unchecked_into::<Array>().iter().filter_map(bytes) {
+            let frames: Array = content.unchecked_into();
+            for frame in frames.iter().filter_map(bytes) {
                 report(Event::Frame(frame));
             }
-            let document = web_sys::window().and_then(|window| window.document());
-            post(worker, &["taken".into(), document.is_some_and(|page| page.hidden()).into()]);
+            // A worker sends a batch without frames only when it misses the game.
+            post(worker, &["taken".into(), visibility::is_hidden(frames.length() == 0).into()]);
         }
         _ => report(Event::Ended(content.as_string().unwrap_or_default())),
     }

@@ -1,20 +1,30 @@
 //! Runs one open connection, of either transport and on either side.
 
-use std::{future::pending, time::Duration};
+use std::{
+    future::pending,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
-use tokio::time::sleep;
+use tokio::{task::consume_budget, time::sleep};
 
 use super::driver::{Hub, Orders};
-use crate::transport::web::frame::CLOSE;
+use crate::{
+    base::token_bucket::{Rate, RateLimiter},
+    transport::web::frame::CLOSE,
+};
 
 /// For how long the peer of a closed connection has to read the last frames, and to hang up.
 const LINGER: Duration = Duration::from_secs(1);
 /// The most frames that are written together.
 const BATCH: usize = 256;
 
+/// How fast a server reads one client's frames. The limit on its bytes doesn't see those without a packet.
+const FRAMES: Rate = Rate { per_second: 10_000.0, burst: 10_000.0 };
+const FLOOD_PAUSE: Duration = Duration::from_millis(10);
+
 pub(super) trait FrameReader {
-    /// Returns `None` once the connection is over.
+    /// Returns `None` once the connection is over. An empty frame stands for a message that meant nothing.
     async fn next(&mut self) -> Option<Bytes>;
 }
 
@@ -36,8 +46,15 @@ pub(super) async fn serve(
     let Orders { peer, mut frames, closed, unwritten } = hub.open();
     let is_server = first.is_some();
     let read = async {
-        if first.is_none_or(|frame| hub.deliver(peer, &frame, is_server)) {
-            while reader.next().await.is_some_and(|frame| hub.deliver(peer, &frame, is_server)) {}
+        let (mut next, mut limiter, started) = (first, RateLimiter::default(), Instant::now());
+        while next.is_none_or(|frame| frame.is_empty() || hub.deliver(peer, &frame, is_server)) {
+            // One read of the socket can bring thousands of frames, and the thread has other clients.
+            consume_budget().await;
+            while is_server && !limiter.try_take(1.0, started.elapsed(), FRAMES) {
+                sleep(FLOOD_PAUSE).await;
+            }
+            let Some(frame) = reader.next().await else { return };
+            next = Some(frame);
         }
     };
     let write = async {

@@ -135,7 +135,7 @@ impl Door {
         if lock(&self.state).warnings.try_take(1.0, self.started.elapsed(), WARNINGS) {
             log::warn!(
                 target: "netsync",
-                "refused a page from {:.200}; to let it connect, call `ServerConfig::with_origin`",
+                "refused a page; if it is the game's, call `with_origin(\"{:.200}\")` on the `ServerConfig`",
                 printable(origin),
             );
         }

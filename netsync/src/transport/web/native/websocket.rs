@@ -23,7 +23,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 use tokio_tungstenite::{
     WebSocketStream,
     tungstenite::{
-        Message,
+        Error, Message,
         handshake::server::{self as handshake, ErrorResponse},
         protocol::WebSocketConfig,
     },
@@ -67,15 +67,11 @@ type Writer = SplitSink<Socket, Message>;
 
 impl<S: Stream> FrameReader for SplitStream<WebSocketStream<S>> {
     async fn next(&mut self) -> Option<Bytes> {
-        loop {
-            match StreamExt::next(self).await?.ok()? {
-                Message::Binary(frame) => return Some(frame),
-                // The answer to a close leaves with the next read.
-                Message::Ping(_) | Message::Pong(_) | Message::Close(_) => {}
-                Message::Text(_) | Message::Frame(_) => return None,
-            }
-            // Many of those can come from one read of the socket.
-            tokio::task::consume_budget().await;
+        match StreamExt::next(self).await?.ok()? {
+            Message::Binary(frame) => Some(frame),
+            // The answer to a ping or a close leaves with the next read.
+            Message::Ping(_) | Message::Pong(_) | Message::Close(_) => Some(Bytes::new()),
+            Message::Text(_) | Message::Frame(_) => None,
         }
     }
 }
@@ -223,12 +219,22 @@ pub(super) async fn connect(
         let name =
             ServerName::try_from(url.bare_host().to_owned()).map_err(|error| failed(&error))?;
         let tls = TlsConnector::from(Arc::new(tls::client(&url.hashes, PROTOCOL)?));
-        Box::new(tls.connect(name, stream).await.map_err(|error| failed(&error))?)
+        Box::new(tls.connect(name, stream).await.map_err(|error| match error.kind() {
+            ErrorKind::InvalidData => failed(&error),
+            _ => failed(
+                &"it doesn't answer in TLS; a server without a certificate takes ws:// and http://",
+            ),
+        })?)
     } else {
         Box::new(stream)
     };
     let request = tokio_tungstenite::client_async_with_config(url.to_string(), stream, config());
-    let (socket, _) = request.await.map_err(|error| failed(&error))?;
+    let (socket, _) = request.await.map_err(|error| match error {
+        Error::Protocol(_) if !url.scheme.is_encrypted() => failed(
+            &"it doesn't answer in HTTP; a server with a certificate takes wss:// and https://",
+        ),
+        error => failed(&error),
+    })?;
     let (writer, mut reader) = socket.split();
     let greeting = FrameReader::next(&mut reader).await.ok_or_else(|| failed(&"it hung up"))?;
     Ok((Greeting::read(&greeting)?, reader, writer))
