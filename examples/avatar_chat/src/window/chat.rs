@@ -46,7 +46,7 @@ pub(super) fn plugin(app: &mut App) {
         .add_observer(add_line)
         .add_observer(clear);
     #[cfg(target_family = "wasm")]
-    app.add_systems(Startup, || example_support::page::take_lines()).add_systems(
+    app.add_systems(Startup, example_support::page::take_lines).add_systems(
         Update,
         |mut voice: Voice| {
             while let Some(line) = example_support::page::next_line() {

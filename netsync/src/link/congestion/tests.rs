@@ -90,7 +90,7 @@ impl SimulatedLink {
             self.next_datagram += 1;
         }
         if self.next_datagram > first {
-            self.departures.note_flush(self.next_datagram - 1, self.now);
+            self.departures.note_flush(self.next_datagram - 1, 0, self.now);
         }
     }
 

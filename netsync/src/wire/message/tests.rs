@@ -50,7 +50,7 @@ fn secret() -> ResumeSecret {
 fn farewell() {
     let summary =
         TypeSummary { name: "a".into(), parts: vec!["b".into()], shape: vec!["c".into()] };
-    let cases: [(Farewell, &[u8]); 14] = [
+    let cases: [(Farewell, &[u8]); 15] = [
         (Farewell::Protocol(300), &[0, 0, 251, 44, 1]),
         (Farewell::Version("a".into()), &[0, 1, 1, b'a']),
         (Farewell::Schema(vec![summary]), &[0, 2, 1, 1, b'a', 1, 1, b'b', 1, 1, b'c']),
