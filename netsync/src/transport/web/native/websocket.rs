@@ -62,8 +62,8 @@ pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
 type Socket = WebSocketStream<Box<dyn Stream>>;
-type Reader = SplitStream<Socket>;
-type Writer = SplitSink<Socket, Message>;
+type ReadHalf = SplitStream<Socket>;
+type WriteHalf = SplitSink<Socket, Message>;
 
 impl<S: Stream> FrameReader for SplitStream<WebSocketStream<S>> {
     async fn next(&mut self) -> Option<Bytes> {
@@ -165,7 +165,7 @@ impl Listener {
         &self,
         stream: TcpStream,
         from: SocketAddr,
-    ) -> Option<(Bytes, Reader, Writer)> {
+    ) -> Option<(Bytes, ReadHalf, WriteHalf)> {
         stream.set_nodelay(true).ok()?;
         let stream: Box<dyn Stream> = match &self.tls {
             Some(tls) => {
@@ -207,7 +207,7 @@ impl handshake::Callback for &Door {
 pub(super) async fn connect(
     url: &WebUrl,
     addresses: &[SocketAddr],
-) -> Result<(Greeting, Reader, Writer), DisconnectReason> {
+) -> Result<(Greeting, ReadHalf, WriteHalf), DisconnectReason> {
     let failed =
         |error: &dyn std::fmt::Display| failure(format!("can't connect to {url}: {error}"));
     let stream = TcpStream::connect(addresses).await.map_err(|error| match error.kind() {
