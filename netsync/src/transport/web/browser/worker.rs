@@ -37,6 +37,10 @@ thread_local! {
 
     /// The script is part of the library, so that a game has no file to ship with it.
     static SCRIPT: Result<String, JsValue> = script_url();
+
+    /// A worker takes a few of the page's frames to start, and a game's first frames are slow. So the
+    /// next one is started early, or WebTransport would lose to its fallback.
+    static SPARE: RefCell<Option<Worker>> = const { RefCell::new(None) };
 }
 
 fn script_url() -> Result<String, JsValue> {
@@ -56,12 +60,17 @@ impl WorkerId {
     ) -> Result<Self, DisconnectReason> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
 
-        let worker = SCRIPT.with(Clone::clone).and_then(|script| Worker::new(&script));
+        let start = || SCRIPT.with(Clone::clone).and_then(|script| Worker::new(&script));
+        let worker = SPARE.take().map_or_else(start, Ok);
+        SPARE.set(start().ok());
         let worker = worker.map_err(|_| failure(NO_WORKER))?;
         let own = worker.clone();
         let listener = Closure::new(move |event: JsValue| match event.dyn_into::<MessageEvent>() {
             Ok(event) => read(&own, &event.data().unchecked_into(), &mut report),
-            Err(_) => report(Event::Ended(NO_WORKER.into())),
+            Err(_) => {
+                SPARE.set(None);
+                report(Event::Ended(NO_WORKER.into()));
+            }
         });
         worker.set_onmessage(Some(listener.as_ref().unchecked_ref()));
         worker.set_onerror(Some(listener.as_ref().unchecked_ref()));
