@@ -201,5 +201,5 @@ fn a_sign_in_that_differs_inside_is_refused_with_its_path() {
     net.client(a).commands().connect(config);
     net.settle();
     let reason = net.endings(a)[0].to_string();
-    assert!(reason.contains("the client's has no `Quote.weight: u8`"), "{reason}");
+    assert!(reason.contains("the sender's has no `Quote.weight: u8`"), "{reason}");
 }

@@ -114,3 +114,17 @@ fn a_stored_private_key_keeps_its_server_key() {
         "7a40a1defda81707e5df130723ef56558596c3b55b9eb945c964ad965c019b10"
     );
 }
+
+#[test]
+fn saved_bans_and_move_ids_open() {
+    let bans: Bans = open(concat!(
+        r#"{"bans":[{"target":{"account":42},"message":"Cheating.","until":null},"#,
+        r#"{"target":{"addresses":"203.0.113.0/24"},"message":"Bots.","until":99999999999},"#,
+        r#"{"target":{"addresses":"2001:db8::/64"},"message":"Over.","until":1}]}"#,
+    ));
+    let in_force: Vec<_> =
+        bans.iter().map(|ban| (&*ban.message, ban.time_left().is_some())).collect();
+    assert_eq!(in_force, [("Cheating.", false), ("Bots.", true)]);
+    let id: MoveId = open("[0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15]");
+    assert_eq!(id.to_string(), "000102030405060708090a0b0c0d0e0f");
+}

@@ -2,8 +2,9 @@
 //!
 //! Random bytes would seldom get past the outermost layer, so there are targets at three depths:
 //! `udp` and `web` take what passes between both sides, `packets` what that carries to one side, and
-//! `messages` what those do.
+//! `messages` what those do. `fleet` takes what comes from outside a session.
 
+mod fleet;
 mod game;
 mod input;
 mod machine;
@@ -21,7 +22,8 @@ use machine::{Client, Machine, Server};
 use wire::{Framer, Pipe};
 
 /// The name of each target: whom it attacks, and at what depth.
-pub const TARGETS: [&str; 6] = [
+pub const TARGETS: [&str; 7] = [
+    "both_fleet",
     "both_udp",
     "both_web",
     "server_packets",
@@ -45,6 +47,9 @@ pub fn run(target: &str, input: &[u8]) -> Reached {
     let (side, depth) = target.split_once('_').expect("a target is named `side_depth`");
     let (steps, (ours, theirs)) = (input::steps(input), Pipe::pair());
     match (side, depth) {
+        (_, "fleet") => SERVER.with_borrow_mut(|server| {
+            CLIENT.with_borrow_mut(|client| fleet::attack(server, client, &steps))
+        }),
         (_, "udp") => SERVER.with_borrow_mut(|server| {
             CLIENT.with_borrow_mut(|client| udp::attack(server, client, &steps))
         }),
@@ -82,6 +87,7 @@ pub fn seeds(target: &str) -> Vec<Vec<u8>> {
         let [up, down] = recording::record(seed);
         let frames = if side == "server" { up } else { down };
         match depth {
+            "fleet" => fleet::seed(),
             "udp" => udp::seed(seed),
             "web" => web::seed(seed),
             "messages" => recording::as_input(&wire::messages(&frames)),

@@ -1,15 +1,15 @@
 //! The apps under attack, and what must hold of them afterwards.
 
-use std::{cell::Cell, time::Duration};
+use std::{cell::Cell, sync::Mutex, time::Duration};
 
 use bevy_app::{App, TaskPoolPlugin};
 use bevy_ecs::{prelude::*, resource::IsResource, schedule::SingleThreadedExecutor};
 use bevy_time::{TimePlugin, TimeUpdateStrategy};
 use bevy_transform::components::Transform;
 use fastrand::Rng;
-use netsync::prelude::*;
+use netsync::{PrivateKey, prelude::*};
 
-use crate::{game::*, input::FRAME, play};
+use crate::{game::*, input::FRAME, play, wire::Pipe};
 
 pub(crate) struct Machine {
     app: App,
@@ -116,6 +116,7 @@ impl Server {
             Rewindable,
         ));
         world.entity_mut(room).insert(Room::new("cave"));
+        let config = config.with_fleet(PrivateKey::from_bytes([9; 32]), "fuzz");
         self.machine.begin(|mut commands| commands.start_host(config));
     }
 
@@ -153,6 +154,14 @@ impl Client {
     }
 
     pub(crate) fn start(&mut self, config: ClientConfig) {
+        self.start_with_target(config, None);
+    }
+
+    /// The first move leads to `target`. No input may have the client dial an address.
+    pub(crate) fn start_with_target(&mut self, config: ClientConfig, target: Option<Pipe>) {
+        let target = Mutex::new(target);
+        let config = config
+            .with_moves(move |_| target.lock().unwrap().take().map(ClientConfig::from_transport));
         self.level = load_level(self.machine.world());
         let config = config.with_sign_in(Value::Nothing).with_reconnect();
         self.machine.begin(|mut commands| commands.connect(config));

@@ -25,6 +25,7 @@ use crate::{
         storage::Storage,
     },
     world::{
+        moves::AcceptedPayloads,
         resources,
         simulation::{OnEveryClient, Predicted, roll_back::RollBacks},
         transform,
@@ -100,6 +101,10 @@ pub trait NetSyncAppExt: sealed::Sealed {
         &mut self,
         system: impl IntoSystem<Applicant<T>, (), M> + 'static,
     ) -> &mut Self;
+
+    /// Lets other servers [move](crate::NetSyncCommandsExt::move_to_server) players here with a payload
+    /// of this type. A move with any other payload is refused, so that none is lost. Clients need not call this.
+    fn accept_moves<T: Serialize + DeserializeOwned + 'static>(&mut self) -> &mut Self;
 
     /// Registers a command with its one handler: a system whose first parameter is
     /// [`FromClient<C>`]. If the handler returns an error, that is logged.
@@ -225,6 +230,11 @@ impl NetSyncAppExt for App {
         );
         let admission = Admission::new(self.world_mut().register_system(system));
         self.insert_resource(admission)
+    }
+
+    fn accept_moves<T: Serialize + DeserializeOwned + 'static>(&mut self) -> &mut Self {
+        self.world_mut().get_resource_or_init::<AcceptedPayloads>().add::<T>();
+        self
     }
 
     fn add_server_command<C: ServerCommand, M>(

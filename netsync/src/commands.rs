@@ -1,12 +1,14 @@
 //! The methods that netsync adds to `Commands` and `EntityCommands`. Each only queues work, which a
 //! lower layer carries out.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bevy_ecs::prelude::*;
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     app::sealed::Sealed,
+    base::moves::MoveId,
     client,
     schema::{
         bounds::{WithEntity, WithoutEntity},
@@ -14,13 +16,18 @@ use crate::{
         calls::{ClientRpc, ServerCommand, To},
     },
     server,
-    server::motion::{meta::Force, speed},
+    server::{
+        connections::departures::{self, MoveOrder},
+        motion::{meta::Force, speed},
+    },
     session,
     session::start::{Role, start_as},
     transport::Link,
+    wire::typed_value::TypedValue,
     world::{
         config::{ClientConfig, ServerConfig},
         lifecycle::LocalServer,
+        moves::Destination,
         sight::rooms::{RoomRef, change::RoomChange},
         simulation,
     },
@@ -60,6 +67,18 @@ pub trait NetSyncCommandsExt: Sealed {
     /// On the server: drops a client at the next tick, after the RPCs already sent to it. Its
     /// commands are ignored from now on.
     fn kick(&mut self, client: Entity, message: impl Into<String>);
+
+    /// On the server: moves a player to another server of the same fleet, which gets `payload` in
+    /// [`ClientJoined`](crate::ClientJoined). The client can neither read nor change it.
+    ///
+    /// The player is [`Moving`](crate::Moving) until [`MoveEnded`](crate::MoveEnded) is triggered with
+    /// the id that this returns. See [More than one server](crate::manual::fleet#moving-a-player).
+    fn move_to_server<T: Serialize + DeserializeOwned + Send + Sync + 'static>(
+        &mut self,
+        client: Entity,
+        destination: Destination,
+        payload: T,
+    ) -> MoveId;
 
     /// On the server: makes the next tick send every change, whatever its field's interval.
     fn flush_sync(&mut self);
@@ -111,6 +130,19 @@ impl NetSyncCommandsExt for Commands<'_, '_> {
         self.queue(move |world: &mut World| {
             server::connections::peers::kick(world, client, message)
         });
+    }
+
+    fn move_to_server<T: Serialize + DeserializeOwned + Send + Sync + 'static>(
+        &mut self,
+        client: Entity,
+        destination: Destination,
+        payload: T,
+    ) -> MoveId {
+        let id = MoveId::generate();
+        let encoded = TypedValue::new(&payload, "payload");
+        let order = MoveOrder { id, client, destination, encoded, payload: Arc::new(payload) };
+        self.queue(move |world: &mut World| departures::begin(world, order));
+        id
     }
 
     fn flush_sync(&mut self) {

@@ -54,6 +54,8 @@
 //! | Limit who sees what | [`Room`], [`Viewpoint`], [`HiddenFrom`] |
 //! | Limit what is sent | [`Bandwidth`], [`SendPriority`] |
 //! | Run a public server | [`Limits`], [`Strike`], [`Applicant`], [`Away`] |
+//! | Keep someone out | [`Bans`], [`ClientAddress`] |
+//! | Find servers, and move between them | [`Listing`], [`ServerQuery`], [More than one server](manual::fleet) |
 //! | Reach browsers | [Shipping to the web](manual::web) |
 //! | See where the bytes go | [`NetProfile`], [`NetTraffic`] |
 //! | Test a game | `netsync::testing`, with the `testing` feature |
@@ -105,6 +107,7 @@ mod server;
 
 mod session;
 
+mod discovery;
 mod profile;
 
 mod app;
@@ -118,20 +121,30 @@ mod reflect;
 pub mod testing;
 
 pub use app::NetSyncAppExt;
+#[cfg(feature = "port_mapping")]
+pub use base::port_mapping::{PortMapping, PortMappingError};
 pub use base::{
+    address_range::{AddressRange, InvalidAddressRange},
     bandwidth::{Bandwidth, SendPriority},
     clock::NetClock,
     grid::InterestGrid,
-    ids::{AccountId, ClientId, ResumeSecret},
+    ids::{AccountId, ClientAddress, ClientId, ResumeSecret},
     interpolate::Interpolate,
     limits::Limits,
     markers::{InScope, Networked},
+    moves::{MoveId, MoveOutcome, StayReason},
     reason::DisconnectReason,
     session::ConnectionState,
     strike::{Offence, Strike},
     traffic::{NetTraffic, Volume},
 };
 pub use commands::{NetSyncCommandsExt, NetSyncEntityCommandsExt};
+#[cfg(feature = "lan")]
+pub use discovery::info::{LanSearch, OnLan};
+pub use discovery::{
+    info::{NoAnswer, ServerInfo, ServerQuery},
+    listing::Listing,
+};
 pub use netsync_derive::{ClientRpc, NetSync, ServerCommand};
 pub use plugin::{NetSyncPlugin, NetSyncSystems};
 pub use profile::{
@@ -154,13 +167,15 @@ pub use transport::address::{Address, ListeningOn};
 #[cfg(feature = "tokens")]
 pub use transport::tokens::{ConnectToken, InvalidServerKey, PrivateKey, ServerKey, TokenError};
 pub use world::{
+    bans::{Ban, BanTarget, Bans},
     components::{KeepOnLeave, LocalClient, LocallyOwned, OwnedBy, Owner, Owns},
     config::{ClientConfig, ServerConfig},
     level::LevelKey,
     lifecycle::{
-        Away, ClientJoined, ClientLeft, Disconnected, JoinProgress, LocalServer, Resumed,
+        Away, ClientJoined, ClientLeft, Disconnected, Draining, JoinProgress, LocalServer, Resumed,
         SendingCommand, WorldReady, is_client, is_server,
     },
+    moves::{Destination, MoveEnded, Moving, ServerChanged},
     sight::{
         interest::Viewpoint,
         rooms::{InRoom, KeepOnMove, LoadRoom, Room, RoomContents, RoomReady, RoomRef, Rooms},
@@ -180,20 +195,26 @@ pub use world::{
 
 /// What a game needs: `use netsync::prelude::*`.
 pub mod prelude {
+    #[cfg(feature = "port_mapping")]
+    pub use crate::PortMapping;
     pub use crate::{
-        AccountId, AlwaysInRange, Applicant, Away, Bandwidth, ClientConfig, ClientId, ClientJoined,
-        ClientLeft, ClientRpc, Clients, ConnectionState, DisconnectReason, Disconnected, Edit,
-        Edits, FieldChange, FromClient, FromServer, HiddenFrom, InRangeOf, InRoom, InScope,
-        InterestGrid, Interpolate, JoinProgress, KeepOnLeave, KeepOnMove, LevelKey, Limits,
-        ListeningOn, LoadRoom, LocalClient, LocalServer, LocallyOwned, Mispredicted, NetClock,
-        NetProfile, NetSync, NetSyncAppExt, NetSyncCommandsExt, NetSyncEntityCommandsExt,
-        NetSyncPlugin, NetSyncSystems, NetTraffic, Networked, Offence, OnlyVisibleTo, OwnedBy,
-        Owner, OwnerWrite, Owns, PostSimulate, PreSimulate, Predicted, PredictedByAll, Replied,
-        RequestError, Responder, Resumed, RevealTo, Rewind, Rewindable, Rideable, Room, RoomReady,
-        Rooms, SendInterval, SendPriority, ServerCommand, ServerConfig, Simulate, StandIn,
-        StandsOn, Step, Strike, SyncTransform, SyncVelocity, To, Tween, Verdict, Viewpoint,
+        AccountId, AlwaysInRange, Applicant, Away, Ban, Bandwidth, Bans, ClientAddress,
+        ClientConfig, ClientId, ClientJoined, ClientLeft, ClientRpc, Clients, ConnectionState,
+        Destination, DisconnectReason, Disconnected, Draining, Edit, Edits, FieldChange,
+        FromClient, FromServer, HiddenFrom, InRangeOf, InRoom, InScope, InterestGrid, Interpolate,
+        JoinProgress, KeepOnLeave, KeepOnMove, LevelKey, Limits, ListeningOn, Listing, LoadRoom,
+        LocalClient, LocalServer, LocallyOwned, Mispredicted, MoveEnded, MoveId, MoveOutcome,
+        Moving, NetClock, NetProfile, NetSync, NetSyncAppExt, NetSyncCommandsExt,
+        NetSyncEntityCommandsExt, NetSyncPlugin, NetSyncSystems, NetTraffic, Networked, NoAnswer,
+        Offence, OnlyVisibleTo, OwnedBy, Owner, OwnerWrite, Owns, PostSimulate, PreSimulate,
+        Predicted, PredictedByAll, Replied, RequestError, Responder, Resumed, RevealTo, Rewind,
+        Rewindable, Rideable, Room, RoomReady, Rooms, SendInterval, SendPriority, ServerChanged,
+        ServerCommand, ServerConfig, ServerInfo, ServerQuery, Simulate, StandIn, StandsOn,
+        StayReason, Step, Strike, SyncTransform, SyncVelocity, To, Tween, Verdict, Viewpoint,
         WorldReady, field, is_client, is_server,
     };
+    #[cfg(feature = "lan")]
+    pub use crate::{LanSearch, OnLan};
 }
 
 /// For generated code only. Anything in here may change in any release.

@@ -18,10 +18,13 @@
 //! | [Parents and platforms](platforms) | Keeping riders on what they ride on, and changing parents smoothly |
 //! | [Prediction](prediction) | Inputs, `Simulate` and `predict`, which show a player's moves at once while the server decides |
 //! | [Lag compensation](rewinding) | Judging a shot against what the shooter saw |
+//! | [Physics](physics) | Networking avian's bodies and characters |
 //! | [Bandwidth](bandwidth) | The budget for each client, priorities and slow links |
 //! | [Profiling](profiling) | Finding out why a game sends too much or is out of sync |
 //! | [Testing your game](testing) | Running a server and its clients on a simulated network |
 //! | [Running a server](server) | Limits, strikes, admission, secure mode and resuming |
+//! | [Shipping to the web](web) | Browsers, WebSocket, WebTransport, certificates and a reverse proxy |
+//! | [More than one server](fleet) | Finding servers, hosting from home, moving players, Agones and metrics |
 //! | [Coming from UNET or Mirror](mirror) | Their names beside netsync's |
 //! | [Comparison](comparison) | How netsync differs from bevy_replicon and lightyear |
 //! | [Performance](performance) | The benchmark's method and results |
@@ -47,6 +50,7 @@ pages! {
     comparison: "comparison.md",
     connections: "connections.md",
     fields: "fields.md",
+    fleet: "fleet.md",
     getting_started: "getting-started.md",
     glossary: "glossary.md",
     guarantees: "guarantees.md",

@@ -20,10 +20,11 @@ use crate::{
     },
     client,
     client::smoothing::show,
-    profile, reflect,
+    discovery, profile, reflect,
     schema::{Registry, interval::SendInterval},
     server, session,
     world::{
+        bans::Bans,
         components::Owner,
         disabling, hierarchy, level,
         lifecycle::{JoinProgress, is_client, is_server},
@@ -208,7 +209,10 @@ impl Plugin for NetSyncPlugin {
                 transform::plugin,
                 simulation::plugin,
                 reflect::plugin,
+                discovery::plugin,
             ));
+        #[cfg(feature = "metrics")]
+        app.add_plugins(profile::metrics::plugin);
         add_systems(app);
     }
 
@@ -239,9 +243,15 @@ fn add_systems(app: &mut App) {
         PostUpdate,
         session::update::simulate.in_set(NetSyncSystems::Simulate).before(NetSyncSystems::Publish),
     );
+    let enforce_bans =
+        server::connections::bans::enforce.run_if(resource_exists_and_changed::<Bans>);
+    let publish = cfg_select! {
+        feature = "metrics" => profile::metrics::measure_publishing,
+        _ => session::update::publish,
+    };
     app.add_systems(
         PostUpdate,
-        (session::update::publish, profile::update).chain().in_set(NetSyncSystems::Publish),
+        (enforce_bans, publish, profile::update).chain().in_set(NetSyncSystems::Publish),
     );
 
     app.add_systems(

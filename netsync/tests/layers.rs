@@ -15,7 +15,7 @@ const LAYERS: &[&[&str]] = &[
     &["world"],
     &["server", "client"],
     &["session"],
-    &["profile"],
+    &["discovery", "profile"],
     &["app", "reflect", "manual"],
     &["commands", "plugin"],
     // The test kit builds whole apps, as a game does.
@@ -25,6 +25,8 @@ const LAYERS: &[&[&str]] = &[
 /// Names that only some files may use, with the beginnings of those files' paths.
 const OWNERS: &[(&str, &[&str])] = &[
     ("bincode", &["wire/value/"]),
+    ("igd_next", &["transport/router.rs"]),
+    ("mdns_sd", &["transport/lan.rs"]),
     ("renet", &["link/reliable/"]),
     ("snow", &["transport/udp/noise.rs"]),
     ("tokio", &["transport/web/native/"]),

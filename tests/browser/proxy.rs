@@ -30,6 +30,7 @@ fn a_page_behind_the_manuals_proxy_plays_on_both_transports_and_can_be_hidden() 
     let origin = format!("https://game.test:{port}");
     let config = ServerConfig::closed()
         .with_proxied_websocket(LOOPBACK)
+        .with_trusted_proxy(std::net::IpAddr::from([127, 0, 0, 1]))
         .with_webtransport(LOOPBACK)
         .with_origin(&origin);
     let server = Native::start(|mut commands| commands.start_server(config));

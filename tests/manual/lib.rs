@@ -16,6 +16,7 @@ pages! {
     comparison: "../../netsync/docs/comparison.md",
     connections: "../../netsync/docs/connections.md",
     fields: "../../netsync/docs/fields.md",
+    fleet: "../../netsync/docs/fleet.md",
     getting_started: "../../netsync/docs/getting-started.md",
     glossary: "../../netsync/docs/glossary.md",
     guarantees: "../../netsync/docs/guarantees.md",

@@ -89,7 +89,8 @@ fn pages() -> Vec<PathBuf> {
 
 /// The pages that are read on a git host and are not part of the manual.
 fn other_pages() -> impl Iterator<Item = PathBuf> {
-    let folders = ["", "netsync", "netsync-avian", "netsync-derive"].map(in_repository);
+    let folders =
+        ["", "netsync", "netsync-agones", "netsync-avian", "netsync-derive"].map(in_repository);
     let folders = folders.into_iter().chain(entries("examples"));
     let readmes = folders.map(|folder| folder.join("README.md")).filter(|readme| readme.exists());
     readmes.chain(["CHANGELOG.md", "CONTRIBUTING.md"].map(in_repository))

@@ -6,6 +6,7 @@ mod keys;
 mod long_frames;
 mod observers;
 mod paths;
+mod queries;
 
 use std::{net::SocketAddr, thread::sleep};
 

@@ -1,9 +1,11 @@
 //! WebSocket and WebTransport beside UDP, with native clients on loopback.
 
+mod addresses;
 mod alike;
 mod certificates;
 mod choosing;
 mod listeners;
+mod moves;
 mod wide_numbers;
 
 use std::{fs, net::SocketAddr};

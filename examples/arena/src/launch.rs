@@ -59,6 +59,7 @@ fn start(launch: Res<Launch>, mut commands: Commands) {
         Mode::Server => commands.start_server(flags.server_config()),
         Mode::Join => commands
             .connect(ClientConfig::new(flags.join_address()).with_simulated_link(link.link())),
+        Mode::Find => {}
     }
 }
 

@@ -7,7 +7,7 @@ use clap::Parser;
 use example_support::{Flags, LinkFlags, Mode};
 use netsync::prelude::*;
 
-use crate::{bots::Bots, config::Config, protocol::Join};
+use crate::{bots::Bots, config::Config, fleet::FleetFlags, protocol::Join};
 
 /// A small social world. With no arguments it hosts one, with three bots.
 #[derive(Parser, Resource)]
@@ -28,6 +28,8 @@ pub(crate) struct Launch {
     config: Option<PathBuf>,
     #[command(flatten)]
     link: LinkFlags,
+    #[command(flatten)]
+    pub(crate) fleet: FleetFlags,
     #[arg(skip)]
     pub(crate) settings: Config,
 }
@@ -36,6 +38,7 @@ impl Launch {
     pub(crate) fn from_command_line() -> Result<Self, String> {
         let mut launch: Self = example_support::arguments();
         launch.flags.check();
+        launch.fleet.read_key()?;
         if let Some(path) = &launch.config {
             launch.settings = Config::load(path)?;
         }
@@ -57,8 +60,8 @@ impl Launch {
 
     pub(crate) fn start(&self, mode: Mode, commands: &mut Commands) {
         let server = self
-            .flags
-            .server_config()
+            .fleet
+            .apply(self.flags.server_config())
             .with_max_clients(self.settings.max_players.map_or(64, usize::from));
         match mode {
             Mode::Host => commands.start_host(server),
@@ -68,6 +71,7 @@ impl Launch {
                     .with_simulated_link(self.link.link())
                     .with_reconnect(),
             ),
+            Mode::Find => {}
         }
     }
 }

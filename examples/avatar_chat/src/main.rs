@@ -2,8 +2,11 @@
 
 mod bots;
 mod config;
+mod fleet;
 mod launch;
 mod movement;
+#[cfg(not(target_family = "wasm"))]
+mod operator;
 mod player;
 mod protocol;
 mod rules;
@@ -17,15 +20,17 @@ use launch::Launch;
 use player::{JoinFailed, Voice};
 
 fn main() -> AppExit {
-    let launch = match Launch::from_command_line() {
-        Ok(launch) => launch,
-        Err(problem) => {
-            eprintln!("{problem}");
-            return AppExit::error();
-        }
-    };
+    run().unwrap_or_else(|problem| {
+        eprintln!("{problem}");
+        AppExit::error()
+    })
+}
+
+fn run() -> Result<AppExit, String> {
+    let launch = Launch::from_command_line()?;
     let log_level = launch.settings.log_level.unwrap_or(Level::WARN);
-    let mut app = example_support::app("avatar_chat", &launch.flags, log_level, launch.tick());
+    let mut app = example_support::app(protocol::GAME, &launch.flags, log_level, launch.tick());
+    launch.fleet.add_to(&mut app)?;
     app.add_plugins(protocol::net_plugin().with_send_interval(launch.tick()))
         .add_plugins((
             protocol::plugin,
@@ -41,7 +46,7 @@ fn main() -> AppExit {
         Screen::Window => app.add_plugins(window::plugin),
         _ => app.add_plugins(terminal),
     };
-    app.run()
+    Ok(app.run())
 }
 
 fn terminal(app: &mut App) {

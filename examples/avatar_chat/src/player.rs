@@ -41,6 +41,7 @@ pub(crate) fn plugin(app: &mut App) {
         .add_observer(show_refusal::<Say>)
         .add_observer(show_refusal::<ChangeRoom>)
         .add_observer(show_refusal::<UseBall>)
+        .add_observer(show_refusal::<UseDoor>)
         .add_client_rpc(notice)
         .add_hook(field!(RecentChat, 0), hear)
         .add_observer(|heard: On<Heard>| say!("{}", heard.line))
@@ -81,6 +82,8 @@ fn check_join(replied: On<Replied<Join>>, mut commands: Commands) {
     match &replied.result {
         // The connection's own ending says more.
         Ok(()) | Err(RequestError::Disconnected) => {}
+        // The player has come through a door.
+        Err(RequestError::Refused(Refusal::AlreadyJoined)) => {}
         Err(error) => {
             commands.disconnect();
             commands.trigger(JoinFailed(error.to_string()));
@@ -149,7 +152,7 @@ pub(crate) struct Voice<'w, 's> {
 }
 
 impl Voice<'_, '_> {
-    /// A chat message, `/room NAME`, `/rooms` or `/ball`.
+    /// A chat message, `/room NAME`, `/rooms`, `/ball` or `/door`.
     pub(crate) fn submit(&mut self, line: &str) {
         let mut avatar = self.commands.entity(*self.avatar);
         match line
@@ -160,6 +163,7 @@ impl Voice<'_, '_> {
             Some(room) => _ = avatar.send_command(ChangeRoom(room.into())),
             None if line.trim().is_empty() => {}
             None if line.trim() == "/ball" => self.use_ball(),
+            None if line.trim() == "/door" => _ = avatar.send_command(UseDoor),
             None if line.trim() == "/rooms" => self
                 .commands
                 .trigger(Heard { line: self.rooms.to_string(), kind: HeardKind::Notice }),

@@ -13,6 +13,9 @@ use crate::text::{self, MAX_MESSAGE, MAX_NAME};
 pub(crate) struct Avatar {
     #[sync]
     pub(crate) name: String,
+    /// The number of its colour.
+    #[sync]
+    pub(crate) color: u64,
 }
 
 /// The lasting animation. It is `timed` so that it changes where the avatar is shown, and not
@@ -62,6 +65,28 @@ pub(crate) struct UseBall;
 #[require(SyncTransform)]
 pub(crate) struct Ball;
 
+/// Leads to another server. Each room has one, if the server knows of another.
+#[derive(Component, NetSync)]
+#[require(Transform = DOOR)]
+pub(crate) struct Door {
+    #[sync]
+    pub(crate) leads_to: String,
+}
+
+/// At the hedge, behind the fountain as the first player sees it.
+pub(crate) const DOOR: Transform = Transform::from_xyz(0.0, 0.0, 12.4);
+
+/// Goes through the door from anywhere, for a player who can't walk to it.
+#[derive(ServerCommand, Serialize, Deserialize)]
+#[sync(on = Avatar, reply = (), refusal = Refusal)]
+pub(crate) struct UseDoor;
+
+/// What a server tells those who have not joined it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Details {
+    pub(crate) busiest_room: Option<String>,
+}
+
 /// The head count of each room that anyone is in.
 #[derive(Resource, NetSync, Default)]
 pub(crate) struct RoomList(#[sync(diff)] pub(crate) BTreeMap<String, u32>);
@@ -106,6 +131,7 @@ pub(crate) enum Refusal {
     LongMessage(usize),
     AlreadyJoined,
     BallOutOfReach,
+    NoDoor,
 }
 
 impl fmt::Display for Refusal {
@@ -116,14 +142,18 @@ impl fmt::Display for Refusal {
             Self::LongMessage(length) => ("message", MAX_MESSAGE, length),
             Self::AlreadyJoined => return formatter.write_str("You have an avatar already."),
             Self::BallOutOfReach => return formatter.write_str("The ball is out of reach."),
+            Self::NoDoor => return formatter.write_str("This server has no door."),
         };
         write!(formatter, "Too long: a {what} holds {limit} characters, and that has {length}.")
     }
 }
 
+/// The name under which servers are found on the local network.
+pub(crate) const GAME: &str = "avatar_chat";
+
 pub(crate) fn net_plugin() -> NetSyncPlugin {
     NetSyncPlugin::default()
-        .with_version("avatar_chat 3")
+        .with_version("avatar_chat 4")
         .with_timeout(Duration::from_secs(5))
         .with_grace_period(Duration::from_secs(15))
 }
@@ -133,10 +163,12 @@ pub(crate) fn plugin(app: &mut App) {
     app.sync_component::<Avatar>()
         .sync_component::<Gait>()
         .sync_component::<Ball>()
+        .sync_component::<Door>()
         .sync_component::<RecentChat>()
         .sync_resource::<RoomList>()
         .init_resource::<RoomList>()
         .declare_server_command::<UseBall>()
+        .declare_server_command::<UseDoor>()
         .declare_server_command::<Join>()
         .declare_server_command::<ChangeRoom>()
         .declare_server_command::<Say>()

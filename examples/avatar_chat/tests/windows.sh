@@ -4,10 +4,12 @@
 #
 # Usage: windows.sh PATH_TO_AVATAR_CHAT OUTPUT_FOLDER
 set -euo pipefail
+# The join screen searches the local network, which must not be a real one.
+[ -n "${NETSYNC_NEIGHBOUR:-}" ] || exec "$(dirname "$0")/../../../tests/isolated/run" "$0" "$@"
 game=$1
 out=$2
 mkdir -p "$out"
-rm -f "$out"/{display,server.log,Ana.log,Ken.log}
+rm -f "$out"/{display,server.log,garden.log,Ana.log,Ken.log}
 export LC_ALL=C.UTF-8 NO_COLOR=1 RUST_LOG=error,avatar_chat=debug
 
 source "$(dirname "$0")/../../support/display.sh"
@@ -37,7 +39,12 @@ focus() {
     sleep 1
 }
 
-"$game" server --port 0 --seconds 400 >"$out/server.log" 2>&1 </dev/null &
+FLEET_KEY=$(printf '7%.0s' {1..64})
+export FLEET_KEY
+nsenter --net --target "$NETSYNC_NEIGHBOUR" "$game" server --bind 0.0.0.0 --server-name garden --bots 2 \
+    --room garden --door lobby=192.168.77.2:1 --seconds 400 >"$out/garden.log" 2>&1 </dev/null &
+started+=($!)
+"$game" server --bind 192.168.77.2 --port 0 --door garden=192.168.77.1:5000 --seconds 400 >"$out/server.log" 2>&1 </dev/null &
 server=$!
 started+=("$server")
 expect server.log "To join"
@@ -96,8 +103,14 @@ say Ken "/room lobby"
 expect Ana.log '^\* Ken joined' 2
 ! grep -q 'anyone here' "$out/Ana.log" || fail "one room heard another"
 
+focus "$ana"
+say Ana "/door"
+expect Ana.log '^You are in garden, with'
+shot through-the-door
+focus "$ken"
+
 kill -KILL "$ana_pid"
-expect Ken.log '^\* Ana left'
+expect garden.log '\* Ana left'
 kill -TERM "$server"
 expect Ken.log 'The server shut down'
 shot join-screen
@@ -105,4 +118,8 @@ shot join-screen
 # The join screen says why a join fails.
 xdotool key Return
 expect Ken.log 'No server answered'
+
+# The first server in its list is the one on the other machine.
+xdotool mousemove --window "$ken" 660 325 sleep 1 click 1
+expect garden.log '^\[lobby\] \* Ken joined'
 echo "The windows agree; the screenshots are in $out."

@@ -29,6 +29,7 @@ fn main() -> AppExit {
             Mode::Host => commands.start_host(flags.server_config()),
             Mode::Server => commands.start_server(flags.server_config()),
             Mode::Join => commands.connect(flags.join_address()),
+            Mode::Find => {}
         })
         .add_systems(Update, press_space.run_if(resource_equals(Screen::Window)))
         .add_systems(Update, read_lines.run_if(resource_equals(Screen::Terminal)))

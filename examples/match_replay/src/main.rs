@@ -70,13 +70,16 @@ fn run(Args { tool, flags, log }: Args) -> Result<AppExit, String> {
     }
     match log {
         Some(log) => replay::start(app.world_mut(), log),
-        None if flags.mode() != Mode::Join => practice::start(app.world_mut()),
+        None if matches!(flags.mode(), Mode::Host | Mode::Server) => {
+            practice::start(app.world_mut())
+        }
         None => {}
     }
     app.add_systems(Startup, move |mut commands: Commands| match flags.mode() {
         Mode::Host => commands.start_host(flags.server_config()),
         Mode::Server => commands.start_server(flags.server_config()),
         Mode::Join => commands.connect(flags.join_address()),
+        Mode::Find => {}
     });
     Ok(app.run())
 }

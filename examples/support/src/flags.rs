@@ -6,7 +6,7 @@ use std::{
 };
 
 use clap::{Args, ValueEnum};
-use netsync::{ServerConfig, transport::Link};
+use netsync::{Listing, ServerConfig, transport::Link};
 
 const DEFAULT_PORT: u16 = 5000;
 
@@ -19,6 +19,8 @@ pub enum Mode {
     Server,
     /// Play on the server at ADDR.
     Join,
+    /// List the servers on the local network as they come and go.
+    Find,
 }
 
 /// The flags that every example takes.
@@ -74,6 +76,12 @@ impl Flags {
             Some(address) => config.with_websocket(address).with_webtransport(address),
             None => config,
         }
+    }
+
+    /// What a server of `game` says of itself. It is advertised only if other machines can join it.
+    pub fn listing(&self, game: &str, name: &str) -> Listing {
+        let listing = Listing::new(name);
+        if self.bind.is_some_and(|ip| !ip.is_loopback()) { listing.on_lan(game) } else { listing }
     }
 
     /// Where a client connects.

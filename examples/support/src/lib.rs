@@ -1,5 +1,6 @@
 //! What the examples share: flags, the terminal for machines with no display, and the scenery.
 
+pub mod finding;
 mod flags;
 #[cfg(target_family = "wasm")]
 pub mod page;
@@ -75,6 +76,10 @@ pub fn app(name: &'static str, flags: &Flags, log_level: Level, tick: Duration) 
         }
     };
     app.add_systems(Update, announce.run_if(resource_added::<ListeningOn>));
+    app.insert_resource(flags.listing(name, name));
+    if flags.mode() == Mode::Find {
+        app.insert_resource(LanSearch::new(name)).add_systems(Update, finding::print_changes);
+    }
     if let Some(limit) = flags.seconds {
         app.add_systems(Update, stop.run_if(move |time: Res<Time<Real>>| time.elapsed() >= limit));
     }
@@ -84,6 +89,9 @@ pub fn app(name: &'static str, flags: &Flags, log_level: Level, tick: Duration) 
 fn why_no_window(flags: &Flags) -> Option<&'static str> {
     if flags.mode() == Mode::Server {
         return Some("a dedicated server");
+    }
+    if flags.mode() == Mode::Find {
+        return Some("a search of the local network");
     }
     if flags.headless {
         return Some("--headless");

@@ -21,9 +21,15 @@ pub struct Process {
 impl Process {
     /// Starts `program`, with a time limit in case the test itself is killed.
     pub fn start(program: &str, arguments: &[&str]) -> Self {
+        Self::start_with(program, arguments, &[])
+    }
+
+    /// As [`start`](Self::start), with these variables in its environment.
+    pub fn start_with(program: &str, arguments: &[&str], variables: &[(&str, &str)]) -> Self {
         let limit: &[_] = if arguments.contains(&"--seconds") { &[] } else { &["--seconds", "90"] };
         let mut command = Command::new(program);
         command.args(arguments).args(limit).env_remove("DISPLAY").env_remove("RUST_LOG");
+        command.env_remove("AGONES_SDK_HTTP_PORT").envs(variables.iter().copied());
         // Only X11 can be without a display.
         if cfg!(any(not(unix), target_vendor = "apple")) {
             command.arg("--headless");

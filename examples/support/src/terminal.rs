@@ -48,6 +48,10 @@ pub(crate) fn plugin(app: &mut App) {
     app.insert_resource(Input(Mutex::new(receiver)));
 }
 
+/// While this exists, another plugin decides what SIGTERM does.
+#[derive(Resource)]
+pub struct HandlesTermination;
+
 /// Bevy's own handler gives up when SIGINT is ignored, as it is for a script's background job.
 #[cfg(not(target_family = "wasm"))]
 pub(crate) fn exit_on_signal(app: &mut App) {
@@ -58,15 +62,17 @@ pub(crate) fn exit_on_signal(app: &mut App) {
 
     use signal_hook::consts::{SIGINT, SIGTERM};
 
-    let stop = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
+        let stop = Arc::new(AtomicBool::new(false));
         if let Err(error) = signal_hook::flag::register(signal, stop.clone()) {
             warn!("can't catch signal {signal}, so clients won't be told of it: {error}");
         }
+        let exit = move |other: Option<Res<HandlesTermination>>,
+                         mut exit: MessageWriter<AppExit>| {
+            if stop.load(Ordering::Relaxed) && (signal == SIGINT || other.is_none()) {
+                exit.write(AppExit::Success);
+            }
+        };
+        app.add_systems(Update, exit);
     }
-    app.add_systems(Update, move |mut exit: MessageWriter<AppExit>| {
-        if stop.load(Ordering::Relaxed) {
-            exit.write(AppExit::Success);
-        }
-    });
 }

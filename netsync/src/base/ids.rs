@@ -1,6 +1,6 @@
 //! The ids of players, accounts, connections, requests and joins.
 
-use std::fmt;
+use std::{fmt, net::IpAddr};
 
 use bevy_ecs::prelude::*;
 use bevy_reflect::Reflect;
@@ -63,6 +63,21 @@ impl fmt::Display for ClientId {
 #[component(immutable)]
 #[type_path = "netsync::admission"]
 pub struct AccountId(pub u64);
+
+/// On a client's entity on the server: the IP address that the client has proved to be its own.
+///
+/// It follows a client whose address changes. A host's own player has none, and neither has a client
+/// whose transport doesn't know.
+#[derive(Component, Clone, Copy, Debug, PartialEq, Eq)]
+#[component(immutable, clone_behavior = Ignore)]
+pub struct ClientAddress(pub(crate) IpAddr);
+
+impl ClientAddress {
+    /// The address.
+    pub fn ip(self) -> IpAddr {
+        self.0
+    }
+}
 
 /// The secret with which a client resumes as the same player after its connection was lost.
 ///

@@ -53,6 +53,7 @@ pub(crate) const MAX_PIECE: usize = 1118;
 pub struct Limits {
     pub(crate) shared: SharedLimits,
     pub(crate) waiting_connections: usize,
+    places_per_address: Option<usize>,
     pub(crate) admission_time: Duration,
     pub(crate) datagrams_per_frame: usize,
     pub(crate) strikes: u32,
@@ -79,6 +80,7 @@ impl Default for Limits {
                 pending_requests: 256,
             },
             waiting_connections: 512,
+            places_per_address: None,
             admission_time: Duration::from_secs(30),
             datagrams_per_frame: 16_384,
             strikes: 20,
@@ -134,6 +136,18 @@ impl Limits {
     pub fn with_waiting_connections(mut self, connections: usize) -> Self {
         self.waiting_connections = connections.max(1);
         self
+    }
+
+    /// Sets how many seats the clients from one address may hold, and how many of the waiting places.
+    /// The default is 32 or half of them, whichever is more. Loopback has no such limit.
+    pub fn with_places_per_address(mut self, places: usize) -> Self {
+        self.places_per_address = Some(places.max(1));
+        self
+    }
+
+    /// How many of these places one address may hold.
+    pub(crate) fn share_of_address(&self, places: usize) -> usize {
+        self.places_per_address.unwrap_or((places / 2).max(32))
     }
 
     /// Sets how long the game may take to decide on an [`Applicant`](crate::Applicant). The default

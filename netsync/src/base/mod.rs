@@ -1,5 +1,6 @@
 //! What every other layer needs: ids, limits, settings, clocks and small tools.
 
+pub(crate) mod address_range;
 pub(crate) mod bandwidth;
 pub(crate) mod call_meter;
 pub(crate) mod clock;
@@ -15,8 +16,12 @@ pub(crate) mod limits;
 pub(crate) mod lock;
 pub(crate) mod malformed;
 pub(crate) mod markers;
+pub(crate) mod moves;
 pub(crate) mod name;
 pub(crate) mod pace;
+#[cfg(feature = "port_mapping")]
+pub(crate) mod port_mapping;
+pub(crate) mod random;
 pub(crate) mod reason;
 pub(crate) mod replay_window;
 pub(crate) mod report;

@@ -16,6 +16,10 @@ pub(crate) const LONGEST_PAID_FRAME: Duration = Duration::from_millis(250);
 /// the game is busy. After that the game counts as hung.
 pub(crate) const LONGEST_FRAME: Duration = Duration::from_secs(60);
 
+/// The most that one frame counts towards a timeout. A long frame on this machine is no sign that
+/// the peer is gone.
+pub(crate) const LONGEST_STEP: Duration = Duration::from_secs(1);
+
 /// Fires once an interval on average, and at most once a frame.
 pub(crate) struct Ticker {
     interval: Duration,

@@ -1,5 +1,7 @@
 //! Why a connection ended, or never began.
 
+use std::time::Duration;
+
 use super::{malformed::Malformed, report::printable};
 
 /// Why a connection ended, or never began. It prints as a sentence for the player.
@@ -10,7 +12,7 @@ pub enum DisconnectReason {
     /// client's game, and elsewhere the game on this machine.
     #[error("The player left.")]
     Left,
-    /// The server stopped.
+    /// The server stopped, or is [`Draining`](crate::Draining).
     #[error("The server shut down.")]
     ServerShutdown,
     /// The server's game called `kick`.
@@ -27,6 +29,27 @@ pub enum DisconnectReason {
         /// What the game gave as the cause.
         message: String,
     },
+    /// The client's account or address is in the server's [`Bans`](crate::Bans).
+    #[error("Banned from the server{}: {}", for_how_long(*time_left), printable(message))]
+    #[non_exhaustive]
+    Banned {
+        /// What the game gave as the cause.
+        message: String,
+        /// How much longer the ban lasts, unless it is for good.
+        time_left: Option<Duration>,
+    },
+    /// The clients from this one's address hold as many seats as
+    /// [one address may](crate::Limits::with_places_per_address).
+    #[error("The server has too many players from this address.")]
+    TooManyFromAddress,
+    /// The player has [moved](crate::NetSyncCommandsExt::move_to_server) to another server. Only
+    /// [`ClientLeft`](crate::ClientLeft) has this reason.
+    #[error("The player has moved to another server.")]
+    Moved,
+    /// The player was handed to another server, and it is [not known](crate::MoveOutcome::InDoubt)
+    /// whether it has arrived.
+    #[error("The move to another server was cut short.")]
+    MoveInDoubt,
     /// The client had more [`Strike`](crate::Strike)s than the server allows.
     #[error(
         "Dropped for breaking the server's rules too often, the last time with {}.",
@@ -123,6 +146,18 @@ pub enum DisconnectReason {
         /// What the system or the transport said.
         detail: String,
     },
+}
+
+/// Rounds up, so that a player who waits that long gets in.
+fn for_how_long(time_left: Option<Duration>) -> String {
+    let Some(time_left) = time_left else { return String::new() };
+    let minutes = time_left.as_secs().div_ceil(60);
+    match minutes {
+        ..=1 => " for another minute".into(),
+        2..=120 => format!(" for another {minutes} minutes"),
+        121..=2880 => format!(" for another {} hours", minutes.div_ceil(60)),
+        _ => format!(" for another {} days", minutes.div_ceil(24 * 60)),
+    }
 }
 
 impl DisconnectReason {

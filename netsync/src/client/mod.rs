@@ -19,7 +19,8 @@ use bevy_time::{Time, Virtual};
 pub(crate) use self::receive::receive;
 use self::{
     connection::{
-        Connection, clock::ClockSync, farewell, game_clock::GameClock, pending::PendingRequests,
+        Connection, clock::ClockSync, courier::Mover, farewell, game_clock::GameClock,
+        pending::PendingRequests,
     },
     decode::Schedule,
     owner::SendCause,
@@ -63,6 +64,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(2);
 /// The state of this machine's player. It lives in [`Running`] for as long as the session lasts.
 pub(crate) struct Client {
     connection: Connection,
+    mover: Mover,
     pub(crate) schema: Arc<Schema>,
     /// From the welcome on, the shared limits in these are the server's.
     settings: Settings,
@@ -93,16 +95,21 @@ impl Client {
         config: ClientConfig,
         medium: Medium,
     ) -> Result<Self, DisconnectReason> {
+        let connection = Connection::new(config, world.resource::<Settings>(), medium)?;
+        Ok(Self::on_connection(world, connection, medium))
+    }
+
+    pub(crate) fn on_connection(world: &mut World, connection: Connection, medium: Medium) -> Self {
         let schema = world.resource::<Registry>().0.clone();
         let settings = world.resource::<Settings>().clone();
         let on_host = medium == Medium::InProcess;
-        let connection = Connection::new(config, &settings, medium)?;
         if !on_host {
             Running::put(world, Box::<Stripped>::default());
             world.resource_mut::<Level>().await_all();
         }
-        Ok(Self {
+        Self {
             connection,
+            mover: Mover::default(),
             was_ready: false,
             frame: Stamp::default(),
             clock: ClockSync::default(),
@@ -118,13 +125,14 @@ impl Client {
             mistakes: (cfg!(debug_assertions) && !on_host).then(|| Mistakes::new(world)),
             settings,
             schema,
-        })
+        }
     }
 
     /// Whether anything has yet to be sent, acknowledged or shown.
     #[cfg(feature = "testing")]
     pub(crate) fn is_busy(&self, world: &World) -> bool {
         self.connection.has_backlog()
+            || self.mover.is_busy()
             || !self.schedule.is_empty()
             || self.prediction.is_busy(self.game_clock.pace)
             || self.replicas.smoothing.is_busy()
@@ -255,6 +263,7 @@ pub(crate) fn flush(world: &mut World, flush: Flush) -> Result<(), DisconnectRea
         client.send_inputs();
     }
     client.connection.endpoint_mut().flush(flush);
+    client.mover.flush(flush);
     if on_host {
         return Ok(());
     }

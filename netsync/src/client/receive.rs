@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::{
     Client,
-    connection::{farewell, handshake},
+    connection::{OUT_OF_TURN, courier::Courier, farewell, handshake},
     decode::apply,
     prediction,
     replicas::{disabling, level_objects},
@@ -16,29 +16,27 @@ use crate::{
     base::{
         clock::NetClock,
         malformed::Malformed,
+        pace::LONGEST_STEP,
         reason::DisconnectReason,
         running::Running,
         session,
         session::{Current, Deferred},
+        settings::Settings,
         time::Tick,
     },
-    link::{
-        endpoint::{Incoming, LONGEST_STEP},
-        lane::Lane,
-    },
+    link::{endpoint::Incoming, lane::Lane},
     wire::{
         Reader,
         confirmation::Confirmation,
         frame::Frame,
         message::{Kind, Message, Motion, Pong, ToClient, UnreliableRpc},
+        moves::FromTarget,
     },
     world::lifecycle::JoinProgress,
 };
 
 /// This many unreliable RPCs may wait for a late frame. Further ones are dropped.
 const MAX_EARLY_RPCS: usize = 4096;
-
-const OUT_OF_TURN: Malformed = Malformed::new("a message came out of turn");
 
 /// An unreliable RPC that waits for the frame that it follows.
 pub(super) struct EarlyRpc {
@@ -60,12 +58,25 @@ struct Inbox {
     ending: Option<DisconnectReason>,
 }
 
-/// Handles all that has arrived. An error is the reason why the session has to end.
-pub(crate) fn receive(world: &mut World, elapsed: Duration) -> Result<(), DisconnectReason> {
+/// Handles all that has arrived. An error is the reason why the session has to end, and a courier has
+/// the connection to the server on which the player goes on.
+pub(crate) fn receive(
+    world: &mut World,
+    elapsed: Duration,
+) -> Result<Option<Box<Courier>>, DisconnectReason> {
     let current = Current::of(world);
-    match try_receive(world, elapsed, current) {
-        Err(reason) if current.holds(world) => handshake::reconnect(world, reason),
-        _ => Ok(()),
+    let result = try_receive(world, elapsed, current);
+    let is_current = current.holds(world);
+    let Some(client) = Running::<Client>::get_mut(world).filter(|_| is_current) else {
+        return Ok(None);
+    };
+    let Client { mover, connection, settings, schema, .. } = client;
+    match result {
+        Ok(()) => Ok(mover.update(elapsed, connection, settings, schema)),
+        Err(reason) => match mover.lose_source() {
+            Some(courier) => Ok(Some(courier)),
+            None => handshake::reconnect(world, reason).map(|()| None),
+        },
     }
 }
 
@@ -125,7 +136,7 @@ impl Client {
     /// so that each can run within the frame that it follows.
     fn poll(&mut self, elapsed: Duration) -> Result<Inbox, Malformed> {
         let mut inbox = Inbox::default();
-        for event in self.connection.endpoint_mut().receive(elapsed) {
+        for event in self.connection.receive(elapsed) {
             inbox.has_news |= matches!(event, Incoming::Reliable(..) | Incoming::Unreliable(..));
             match event {
                 Incoming::Opened(link) => self.connection.open(link, &self.settings, &self.schema),
@@ -139,7 +150,7 @@ impl Client {
                     inbox.ending.get_or_insert(reason);
                 }
                 Incoming::Busy(_) => self.connection.note_busy_server(&self.settings),
-                Incoming::Flooded(_) | Incoming::LongFrame(_) => {}
+                Incoming::AddressChanged(_) | Incoming::Flooded(_) | Incoming::LongFrame(_) => {}
             }
         }
         Ok(inbox)
@@ -195,6 +206,19 @@ fn read_reliable(world: &mut World, message: &[u8], current: Current) -> Result<
                 client.connection.confirm_commands(count);
                 Ok(())
             }
+            ToClient::Departure(id, message) if is_admitted && !client.replicas.on_host => {
+                Running::<Client>::with(world, |client, world| {
+                    client.mover.obey(
+                        id,
+                        message,
+                        &mut client.connection,
+                        world.resource::<Settings>(),
+                    );
+                });
+                Ok(())
+            }
+            // The player has come here after the server that would want this was gone.
+            ToClient::Arrival(FromTarget::Receipt { .. }) if !is_admitted => Ok(()),
             _ => Err(OUT_OF_TURN),
         },
         Kind::Frame if is_admitted => {

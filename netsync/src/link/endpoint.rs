@@ -2,7 +2,7 @@
 //!
 //! Links open, time out and say goodbye in the same way on both sides.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use bytes::Bytes;
 use typed_index_collections::TiVec;
@@ -12,6 +12,7 @@ use crate::{
     base::{
         ids::{AccountId, LinkId, PeerId},
         index::TransportIndex,
+        pace::LONGEST_STEP,
         reason::DisconnectReason,
         settings::Settings,
         side::Side,
@@ -21,16 +22,13 @@ use crate::{
     wire::message::Farewell,
 };
 
-/// The most that one frame counts towards a timeout. A long frame on this machine is no sign that
-/// the peer is gone.
-pub(crate) const LONGEST_STEP: Duration = Duration::from_secs(1);
-
 /// How many bytes a secure server reads from a peer that has not proved an account.
 const UNPROVED_BYTES: usize = 128 << 10;
 
 /// What an endpoint tells its owner.
 pub(crate) enum Incoming {
     Opened(LinkId),
+    AddressChanged(LinkId),
     /// A message has arrived on the reliable lane.
     Reliable(LinkId, Bytes),
     /// A message has arrived on the unreliable lane.
@@ -87,6 +85,7 @@ pub(crate) struct Endpoint {
     pub(crate) traffic: NetTraffic,
     /// This exists on a secure server.
     pub(crate) ticket_check: Option<TicketCheck>,
+    unproved_bytes: usize,
     /// Whether messages are copied for the profiler.
     is_tapped: bool,
     /// How long the endpoint has existed.
@@ -102,6 +101,7 @@ impl Endpoint {
             settings: settings.clone(),
             traffic: NetTraffic::default(),
             ticket_check: None,
+            unproved_bytes: UNPROVED_BYTES,
             is_tapped: false,
             now: Duration::ZERO,
             carriers: TiVec::new(),
@@ -117,6 +117,11 @@ impl Endpoint {
         });
     }
 
+    /// Lets a peer send a move's pass, and resend it, before it has proved an account.
+    pub(crate) fn expect_passes(&mut self) {
+        self.unproved_bytes += 4 * self.settings.limits.shared.value.size;
+    }
+
     pub(crate) fn is_in_process(&self, id: LinkId) -> bool {
         self.carriers[id.transport].in_process
     }
@@ -127,14 +132,25 @@ impl Endpoint {
         of_ticket.or_else(|| self.carriers[id.transport].transport.account(id.peer))
     }
 
+    pub(crate) fn address(&self, id: LinkId) -> Option<IpAddr> {
+        Some(self.carriers[id.transport].transport.address(id.peer)?.to_canonical())
+    }
+
     /// Uses up a peer's ticket, and returns whether that has proved its account.
     pub(crate) fn redeem(&mut self, id: LinkId, ticket: &[u8]) -> bool {
-        let Some(link) = self.links.get_mut(&id) else { return false };
-        link.account = self.ticket_check.as_ref().and_then(|check| check(ticket));
-        if link.account.is_some() {
-            link.unproved_room = None;
+        let account = self.ticket_check.as_ref().and_then(|check| check(ticket));
+        account.is_some_and(|account| self.vouch(id, account))
+    }
+
+    /// Takes an account as proved. Returns `false` if the peer has proved another one.
+    pub(crate) fn vouch(&mut self, id: LinkId, account: AccountId) -> bool {
+        if self.account(id).is_some_and(|proved| proved != account) {
+            return false;
         }
-        link.account.is_some()
+        let Some(link) = self.links.get_mut(&id) else { return false };
+        link.account = Some(account);
+        link.unproved_room = None;
+        true
     }
 
     /// Whether the server is secure, and the peer has not proved an account.
@@ -209,7 +225,7 @@ impl Endpoint {
             let mut handler = EventHandler {
                 transport,
                 in_process: carrier.in_process,
-                is_secure: self.ticket_check.is_some(),
+                unproved_room: self.ticket_check.is_some().then_some(self.unproved_bytes),
                 side: self.side,
                 settings: &self.settings,
                 is_tapped: self.is_tapped,
@@ -335,7 +351,8 @@ impl Drop for Endpoint {
 struct EventHandler<'a> {
     transport: TransportIndex,
     in_process: bool,
-    is_secure: bool,
+    /// This exists on a secure server.
+    unproved_room: Option<usize>,
     side: Side,
     settings: &'a Settings,
     is_tapped: bool,
@@ -352,6 +369,9 @@ impl EventHandler<'_> {
     fn handle(&mut self, event: TransportEvent) {
         match event {
             TransportEvent::Opened(peer) => self.open(self.link_id(peer)),
+            TransportEvent::AddressChanged(peer) => {
+                self.incoming.push(Incoming::AddressChanged(self.link_id(peer)));
+            }
             TransportEvent::Packet(peer, datagram) => self.receive(self.link_id(peer), datagram),
             TransportEvent::Busy(peer) => self.note_absence(peer, PeerLink::note_busy),
             TransportEvent::Hidden(peer) => self.note_absence(peer, PeerLink::note_hidden),
@@ -377,7 +397,7 @@ impl EventHandler<'_> {
         if self.is_tapped && !self.in_process {
             link.lanes.tap = Some(Box::default());
         }
-        link.unproved_room = (self.is_secure && !self.in_process).then_some(UNPROVED_BYTES);
+        link.unproved_room = self.unproved_room.filter(|_| !self.in_process);
         self.links.insert(id, link);
         self.incoming.push(Incoming::Opened(id));
     }

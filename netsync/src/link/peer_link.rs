@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{
     capacity::Capacity,
-    endpoint::{Incoming, LONGEST_STEP, LinkEnd},
+    endpoint::{Incoming, LinkEnd},
     lanes::Lanes,
 };
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
         ids::{AccountId, LinkId},
         limits::MAX_PIECE,
         malformed::Malformed,
-        pace::{FLUSH_INTERVAL, LONGEST_FRAME},
+        pace::{FLUSH_INTERVAL, LONGEST_FRAME, LONGEST_STEP},
         reason::DisconnectReason,
         settings::Settings,
         side::Side,

@@ -4,6 +4,8 @@
 mod diagnostics;
 mod loss;
 mod meter;
+#[cfg(feature = "metrics")]
+pub(crate) mod metrics;
 mod overload;
 pub(crate) mod report;
 

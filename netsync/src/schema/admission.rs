@@ -1,6 +1,7 @@
 //! What a game sees of a client that asks to join, or to come back.
 
 use std::{
+    net::IpAddr,
     ops::Deref,
     sync::{Arc, Mutex},
 };
@@ -11,7 +12,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{examine, hook};
 use crate::{
     base::{ids::AccountId, limits::Bounds, lock::lock, name::short_name},
-    wire::{sign_in::SignIn, value::Codec},
+    wire::{moves::Arrival, typed_value::TypedValue, value::Codec},
 };
 
 /// The game's answer to an applicant. It is `None` until the game has decided, and a refusal holds
@@ -39,8 +40,15 @@ pub(crate) type Decision = Arc<Mutex<Option<Result<(), String>>>>;
 /// client.
 pub struct Applicant<T> {
     data: T,
-    account: Option<AccountId>,
+    origin: Origin,
     decision: Decision,
+}
+
+/// What the server knows of an applicant beside its sign-in.
+pub(crate) struct Origin {
+    pub(crate) account: Option<AccountId>,
+    pub(crate) address: Option<IpAddr>,
+    pub(crate) arrival: Option<Arrival>,
 }
 
 impl<T> Applicant<T> {
@@ -57,7 +65,19 @@ impl<T> Applicant<T> {
 
     /// The account that the client's token was issued for, if the server is secure.
     pub fn account(&self) -> Option<AccountId> {
-        self.account
+        self.origin.account
+    }
+
+    /// The client's address, as in [`ClientAddress`](crate::ClientAddress).
+    pub fn address(&self) -> Option<IpAddr> {
+        self.origin.address
+    }
+
+    /// If another server is [moving](crate::NetSyncCommandsExt::move_to_server) the player here, the payload
+    /// of that move, if it is a `P`. It is only for deciding: the move may still fail, so leave it to
+    /// [`ClientJoined`](crate::ClientJoined) to put it in play.
+    pub fn payload<P: Serialize + DeserializeOwned>(&self) -> Option<P> {
+        self.origin.arrival.as_ref()?.payload.read(Bounds::WIDEST).ok()
     }
 }
 
@@ -86,7 +106,7 @@ impl<T: 'static> SystemInput for Applicant<T> {
 
 /// Reads a sign-in within the bounds, and hands it to the game, which fills in the decision.
 type AdmissionRunner =
-    dyn Fn(&mut World, Option<&SignIn>, Bounds, Option<AccountId>, Decision) + Send + Sync;
+    dyn Fn(&mut World, Option<&TypedValue>, Bounds, Origin, Decision) + Send + Sync;
 
 /// Runs the game's admission system.
 #[derive(Resource, Clone)]
@@ -97,10 +117,10 @@ impl Admission {
         system: SystemId<Applicant<T>>,
     ) -> Self {
         examine(&Codec::<T>::plain(), &short_name::<T>());
-        Self(Arc::new(move |world, sign_in, bounds, account, decision| {
+        Self(Arc::new(move |world, sign_in, bounds, origin, decision| {
             match read_sign_in::<T>(sign_in, bounds) {
                 Ok(data) => {
-                    let applicant = Applicant { data, account, decision };
+                    let applicant = Applicant { data, origin, decision };
                     hook::run(world, system, applicant, "the admission system");
                 }
                 Err(cause) => {
@@ -116,14 +136,14 @@ impl Admission {
 
 /// Reads a client's sign-in as a `T`. The error is the cause, worded for the refusal.
 fn read_sign_in<T: Serialize + DeserializeOwned + 'static>(
-    sign_in: Option<&SignIn>,
+    sign_in: Option<&TypedValue>,
     bounds: Bounds,
 ) -> Result<T, String> {
     if let Some(sign_in) = sign_in {
         return sign_in.read(bounds).map_err(|error| error.to_string());
     }
     // A missing sign-in counts as `()`, for a game that goes by the account alone.
-    if let Ok(unit) = SignIn::new(&())
+    if let Ok(unit) = TypedValue::new(&(), "sign-in")
         && let Ok(data) = unit.read(bounds)
     {
         return Ok(data);

@@ -15,6 +15,7 @@ pub(crate) mod column;
 pub(crate) mod component;
 pub(crate) mod description;
 pub(crate) mod diff;
+pub(crate) mod farewell;
 pub(crate) mod field;
 pub(crate) mod foreign;
 pub(crate) mod forgotten;

@@ -27,6 +27,7 @@ use self::{
     clock::ServerClock,
     connections::{
         conduct::FormerOwners,
+        departures::{self, Departures},
         handshake::Handshakes,
         naming::UnseenWarnings,
         peers,
@@ -62,11 +63,13 @@ use crate::{
     wire::{
         frame::Stamp,
         message::{Farewell, Message, Pong},
+        moves::PublicKey,
     },
     world::{
         components::Owns,
         disabling::DisablingWatch,
         hierarchy, level,
+        moves::Fleet,
         resources::SyncedResource,
         sight::{interest, rooms, view::ChangedViews, visibility, visibility::AnyRuleChanged},
         simulation::spawning,
@@ -80,10 +83,13 @@ pub(crate) struct Server {
     pub(crate) schema: Arc<Schema>,
     settings: Settings,
     clock: ServerClock,
-    max_clients: usize,
+    pub(crate) max_clients: usize,
+    fleet: Option<Fleet>,
+    public_key: Option<PublicKey>,
     /// The schema's fingerprint, which a client's hello must match.
-    fingerprint: u64,
+    pub(crate) fingerprint: u64,
     handshakes: Handshakes,
+    departures: Departures,
     pub(crate) peers: Peers,
     former_owners: FormerOwners,
     unseen_warnings: UnseenWarnings,
@@ -111,6 +117,14 @@ pub(crate) struct Server {
     frame: Vec<u8>,
 }
 
+/// What a server keeps of its config.
+pub(crate) struct Setup {
+    pub(crate) max_clients: usize,
+    pub(crate) fleet: Option<Fleet>,
+    /// The key that it proves over UDP.
+    pub(crate) public_key: Option<PublicKey>,
+}
+
 /// A client's question for the time. It is answered just as packets go out.
 struct PendingPing {
     /// When it was sent, on the client's clock.
@@ -126,9 +140,9 @@ impl Server {
         schema: Arc<Schema>,
         settings: Settings,
         endpoint: Endpoint,
-        max_clients: usize,
+        setup: Setup,
     ) {
-        let server = Self::new(world, schema, settings, endpoint, max_clients);
+        let server = Self::new(world, schema, settings, endpoint, setup);
         Running::put(world, Box::new(server));
         let existing = all_entities::<Or<(With<Networked>, With<SyncedResource>)>>(world);
         Running::put(world, Box::new(watch::dirty(existing)));
@@ -139,14 +153,17 @@ impl Server {
         schema: Arc<Schema>,
         settings: Settings,
         endpoint: Endpoint,
-        max_clients: usize,
+        setup: Setup,
     ) -> Self {
         let clock = ServerClock::start(&settings);
         world.resource_mut::<NetClock>().run = clock.run;
         Self {
             endpoint,
             clock,
-            max_clients,
+            max_clients: setup.max_clients,
+            fleet: setup.fleet,
+            public_key: setup.public_key,
+            departures: Departures::default(),
             fingerprint: schema.fingerprint(),
             handshakes: Handshakes::default(),
             peers: Peers::new(settings.first_count()),
@@ -418,12 +435,14 @@ pub(crate) fn stop(world: &mut World) -> Option<Endpoint> {
     let clients = Running::<Server>::with(world, |server, world| {
         server.published.make_all_urgent();
         server.publish(world, Span::default());
+        server.refuse_all();
         server.peers.entities()
     })?;
     peers::remove_dismissed(world);
     for client in clients {
         peers::remove(world, client, Some(&Farewell::Shutdown), DisconnectReason::ServerShutdown);
     }
+    departures::update(world, Duration::ZERO);
     Running::<Dirty>::take(world);
     let mut endpoint = Running::<Server>::take(world)?.endpoint;
     endpoint.close_all(&Farewell::Shutdown);

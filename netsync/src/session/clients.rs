@@ -24,6 +24,16 @@ impl Clients<'_, '_> {
         self.clients.iter().find(|&(_, &client_id)| client_id == id).map(|(client, _)| client)
     }
 
+    /// How many seats are taken, by a host's own player and those who are away too.
+    pub fn count(&self) -> usize {
+        self.server.peek().map_or(0, |server| server.peers.seats_taken())
+    }
+
+    /// How many seats the server has, which is zero if none is running.
+    pub fn capacity(&self) -> usize {
+        self.server.peek().map_or(0, |server| server.max_clients)
+    }
+
     /// Whether the client is connected, and had the entity in sight at the latest tick.
     pub fn sees(&self, client: Entity, entity: Entity) -> bool {
         self.server.peek().is_some_and(|server| {

@@ -36,16 +36,23 @@ pub(crate) fn on_exit(world: &mut World) {
 
 /// Ends the session, if one is running.
 pub(super) fn with_reason(world: &mut World, reason: DisconnectReason) {
+    if clean_up(world, &reason) {
+        announce(world, reason);
+    }
+}
+
+/// Ends the session without telling the game. Returns whether one was running.
+pub(super) fn clean_up(world: &mut World, reason: &DisconnectReason) -> bool {
     let is_running = world
         .get_resource::<ConnectionState>()
         .is_some_and(|state| *state != ConnectionState::Offline);
     if !is_running {
-        return;
+        return false;
     }
     let mut state = world.resource_mut::<SessionState>();
     // The observers that the clean-up triggers may call `disconnect` again.
     if state.is_ending {
-        return;
+        return false;
     }
     state.is_ending = true;
     state.generation += 1;
@@ -53,10 +60,10 @@ pub(super) fn with_reason(world: &mut World, reason: DisconnectReason) {
     // The session may end while a frame is being drawn.
     client::smoothing::show::take_back(world);
     let server_endpoint = server::stop(world);
-    let player = client::stop(world, &reason);
+    let player = client::stop(world, reason);
     Running::<Steps>::take(world);
     basis::forget_all(world);
-    reset_resources(world, &reason);
+    reset_resources(world, reason);
     world.resource_mut::<SessionState>().is_ending = false;
 
     let mut session = world.resource_mut::<Session>();
@@ -67,7 +74,7 @@ pub(super) fn with_reason(world: &mut World, reason: DisconnectReason) {
         session.linger_if_busy(Side::Client, endpoint);
     }
     run_all(world, player.request_endings);
-    announce(world, reason);
+    true
 }
 
 /// Puts the resources that a game can see back to how they are while offline.
@@ -79,6 +86,8 @@ fn reset_resources(world: &mut World, reason: &DisconnectReason) {
         world.remove_resource::<ResumeSecret>();
     }
     world.remove_resource::<ListeningOn>();
+    #[cfg(all(feature = "port_mapping", not(target_family = "wasm")))]
+    super::port_mapping::close(world);
     world.insert_resource(JoinProgress::default());
     world.insert_resource(NetClock::default());
     world.insert_resource(Step::default());

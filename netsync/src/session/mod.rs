@@ -6,6 +6,8 @@
 
 pub(crate) mod clients;
 pub(crate) mod end;
+#[cfg(all(feature = "port_mapping", not(target_family = "wasm")))]
+mod port_mapping;
 pub(crate) mod rewind;
 pub(crate) mod start;
 pub(crate) mod update;
@@ -26,7 +28,8 @@ use crate::{
     client::Client,
     link::endpoint::Endpoint,
     server::{Server, connections::peers::HostPlayerRemoved},
-    world::steps::Steps,
+    transport::listen::SharedStatus,
+    world::{bans::Bans, moves::AcceptedPayloads, steps::Steps},
 };
 
 /// The log target of this module and its submodules.
@@ -81,6 +84,9 @@ pub(crate) fn plugin(app: &mut App) {
         .init_resource::<Running<Steps>>()
         .init_resource::<SessionState>()
         .init_resource::<Session>()
+        .init_resource::<SharedStatus>()
+        .init_resource::<Bans>()
+        .init_resource::<AcceptedPayloads>()
         .add_observer(end_without_host_player);
 }
 

@@ -14,14 +14,18 @@ use crate::{
         side::Side,
     },
     client,
-    client::Client,
+    client::{Client, connection::courier::Courier},
     link::endpoint::{Endpoint, Flush, Medium},
     schema::Registry,
-    server::Server,
-    transport::{listen::Listeners, memory::MemoryTransport},
+    server::{Server, Setup},
+    transport::{
+        listen::{Listeners, SharedStatus},
+        memory::MemoryTransport,
+    },
     world::{
         config::{ClientConfig, ServerConfig},
         lifecycle::LocalServer,
+        moves::ServerChanged,
         steps::Steps,
     },
 };
@@ -76,9 +80,28 @@ fn send_hello_now(world: &mut World) -> Result<(), DisconnectReason> {
 
 fn start_remote_client(world: &mut World, config: ClientConfig) -> Result<(), DisconnectReason> {
     let client = Client::new(world, config, Medium::Network)?;
+    install_remote_client(world, client);
+    Ok(())
+}
+
+/// Ends the player's session, and starts one with the server to which it has moved.
+pub(super) fn change_server(world: &mut World, courier: Courier) {
+    // The requests that end with the old session run game code, which may have started another.
+    if !end::clean_up(world, &DisconnectReason::Moved)
+        || *world.resource::<ConnectionState>() != ConnectionState::Offline
+    {
+        return;
+    }
+    world.resource_mut::<SessionState>().generation += 1;
+    let client = Client::on_connection(world, courier.connection, Medium::Network);
+    install_remote_client(world, client);
+    world.trigger(ServerChanged { address: courier.address });
+    world.flush();
+}
+
+fn install_remote_client(world: &mut World, client: Client) {
     Steps::start(world, client.schema.clone(), Side::Client, true);
     install_client(world, client);
-    Ok(())
 }
 
 fn install_client(world: &mut World, client: Client) {
@@ -89,7 +112,7 @@ fn install_client(world: &mut World, client: Client) {
 /// On a host, `host_player` is the server's end of the transport to its own player.
 fn start_server(
     world: &mut World,
-    config: ServerConfig,
+    mut config: ServerConfig,
     host_player: Option<MemoryTransport>,
 ) -> Result<(), DisconnectReason> {
     // The endpoint of the last server may still hold the port.
@@ -101,9 +124,14 @@ fn start_server(
         endpoint.add(Box::new(transport), Medium::InProcess);
     }
 
+    config.listen.status = world.resource::<SharedStatus>().clone();
+    config.listen.takes_moves = config.fleet.is_some();
     let listeners = Listeners::open(config.listen, config.transports, &settings)?;
     if let Some(listening_on) = listeners.listening_on() {
         world.insert_resource(listening_on);
+    }
+    if config.fleet.is_some() {
+        endpoint.expect_passes();
     }
     endpoint.ticket_check = listeners.ticket_check;
     for transport in listeners.transports {
@@ -112,7 +140,16 @@ fn start_server(
 
     let schema = world.resource::<Registry>().0.clone();
     Steps::start(world, schema.clone(), Side::Server, has_player);
-    Server::start(world, schema, settings, endpoint, config.max_clients);
+    let setup = Setup {
+        max_clients: config.max_clients,
+        fleet: config.fleet,
+        public_key: listeners.public_key,
+    };
+    Server::start(world, schema, settings, endpoint, setup);
+    #[cfg(all(feature = "port_mapping", not(target_family = "wasm")))]
+    if config.maps_port {
+        super::port_mapping::open(world);
+    }
     world.insert_resource(LocalServer);
     world.insert_resource(ConnectionState::Online);
     Ok(())

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bevy_ecs::prelude::*;
 use bevy_time::{Fixed, Real, Time, Virtual};
 
-use super::{Session, end};
+use super::{Session, end, start};
 use crate::{
     base::{
         clock::NetClock,
@@ -39,9 +39,13 @@ pub(crate) fn receive(world: &mut World) {
     {
         end::with_reason(world, reason);
     }
-    if let Err(reason) = client::receive(world, elapsed) {
-        end::with_reason(world, reason);
+    match client::receive(world, elapsed) {
+        Ok(None) => {}
+        Ok(Some(courier)) => start::change_server(world, *courier),
+        Err(reason) => end::with_reason(world, reason),
     }
+    #[cfg(all(feature = "port_mapping", not(target_family = "wasm")))]
+    super::port_mapping::update(world, elapsed);
 }
 
 /// Brings riders in line with their platforms, and all entities with their parents.

@@ -31,7 +31,7 @@ mod network;
 mod sight;
 mod tunnel;
 
-use std::{rc::Rc, time::Duration};
+use std::{net::IpAddr, rc::Rc, time::Duration};
 
 use bevy_app::{App, TaskPoolPlugin};
 use bevy_ecs::{prelude::*, schedule::SingleThreadedExecutor};
@@ -191,6 +191,11 @@ impl TestNet {
     /// Like [`set_link`](Self::set_link), with one link `up` to the server and another `down` from it.
     pub fn set_links(&mut self, client: TestClient, up: Link, down: Link) {
         lock(&self.network).set_links(client, up, down);
+    }
+
+    /// Sets the address that the server sees for a client, even while it is connected. It starts with none.
+    pub fn set_address(&mut self, client: TestClient, address: IpAddr) {
+        lock(&self.network).lines[client.0].address = Some(address);
     }
 
     /// Stops or resumes a client's app, as a breakpoint or a sleeping laptop would.

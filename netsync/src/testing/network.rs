@@ -5,6 +5,7 @@
 
 use std::{
     collections::BTreeMap,
+    net::IpAddr,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -43,6 +44,7 @@ pub(super) struct Line {
     down: Link,
     /// Whether a link has ever done more to its packets than delay them, which no stream does.
     has_faults: bool,
+    pub(super) address: Option<IpAddr>,
     pub(super) bytes_received: u64,
     pub(super) bytes_sent: u64,
 }
@@ -54,6 +56,8 @@ struct Wire {
     up: Pipe,
     /// The packets to the client.
     down: Pipe,
+    /// The address that the server was last told.
+    address: Option<IpAddr>,
     /// Whether the server has been told of the connection.
     is_accepted: bool,
     /// Each of these is cleared when its end hangs up, and nothing more is then sent to that end.
@@ -98,12 +102,13 @@ impl Network {
     /// Adds a wire at which neither end listens yet.
     fn add_wire(&mut self, client: TestClient) -> PeerId {
         let peer = PeerId(self.attempts);
-        let Line { up, down, .. } = self.lines[client.0];
+        let Line { up, down, address, .. } = self.lines[client.0];
         self.attempts += 1;
         let wire = Wire {
             client,
             up: Pipe::new(up, End::Server.pipe_number(peer)),
             down: Pipe::new(down, End::Client.pipe_number(peer)),
+            address,
             is_accepted: false,
             server_listens: false,
             client_listens: false,
@@ -157,7 +162,7 @@ impl ServerEnd {
 
 impl Transport for ServerEnd {
     fn poll(&mut self, _: Duration, report: &mut dyn FnMut(TransportEvent<'_>)) {
-        let Network { now, wires, tunnel, .. } = &mut *lock(&self.network);
+        let Network { now, wires, lines, tunnel, .. } = &mut *lock(&self.network);
         for (&peer, wire) in wires.iter_mut() {
             if !wire.is_accepted && wire.client_listens {
                 wire.is_accepted = true;
@@ -168,6 +173,10 @@ impl Transport for ServerEnd {
         }
         for &peer in &self.peers {
             let Some(wire) = wires.get_mut(&peer) else { continue };
+            let address = lines[wire.client.0].address;
+            if std::mem::replace(&mut wire.address, address) != address {
+                report(TransportEvent::AddressChanged(peer));
+            }
             for packet in arrivals(&mut wire.up, *now, tunnel, End::Server) {
                 report(TransportEvent::Packet(peer, &packet));
             }
@@ -186,6 +195,10 @@ impl Transport for ServerEnd {
     fn close(&mut self, peer: PeerId) {
         self.peers.retain(|&open| open != peer);
         lock(&self.network).hang_up(peer, End::Server);
+    }
+
+    fn address(&self, peer: PeerId) -> Option<IpAddr> {
+        lock(&self.network).wires.get(&peer)?.address
     }
 
     fn is_stream(&self, peer: PeerId) -> bool {

@@ -6,7 +6,10 @@ use std::{
     time::Duration,
 };
 
-use crate::base::token_bucket::{Rate, RateLimiter};
+use crate::base::{
+    address_range::AddressRange,
+    token_bucket::{Rate, RateLimiter},
+};
 
 /// How many datagrams are answered whose address is not proved.
 const STRANGERS: Rate = Rate { per_second: 20_000.0, burst: 2000.0 };
@@ -37,30 +40,41 @@ pub(super) struct Request {
     pub(super) is_proved: bool,
 }
 
-/// What counts as one sender. Whoever has one IPv6 address usually has its whole network.
-pub(super) fn source_of(address: IpAddr) -> u128 {
-    match address {
-        IpAddr::V4(address) => u128::from(address.to_bits()),
-        IpAddr::V6(address) => address.to_bits() >> 64,
+/// Limits how often something is done for each sender, and for all of them together.
+pub(super) struct SenderLimiter {
+    all: RateLimiter,
+    sources: Vec<RateLimiter>,
+    hasher: RandomState,
+}
+
+impl SenderLimiter {
+    pub(super) fn new() -> Self {
+        Self {
+            all: RateLimiter::default(),
+            sources: vec![RateLimiter::default(); SOURCE_LIMITERS],
+            hasher: RandomState::new(),
+        }
+    }
+
+    pub(super) fn try_take(&mut self, from: IpAddr, now: Duration, each: Rate, all: Rate) -> bool {
+        let hash = self.hasher.hash_one(AddressRange::of_sender(from));
+        self.sources[hash as usize % SOURCE_LIMITERS].try_take(1.0, now, each)
+            && self.all.try_take(1.0, now, all)
     }
 }
 
 pub(super) struct Gate {
     strangers: RateLimiter,
-    handshakes: RateLimiter,
+    handshakes: SenderLimiter,
     unproved_handshakes: RateLimiter,
-    sources: Vec<RateLimiter>,
-    hasher: RandomState,
 }
 
 impl Gate {
     pub(super) fn new() -> Self {
         Self {
             strangers: RateLimiter::default(),
-            handshakes: RateLimiter::default(),
+            handshakes: SenderLimiter::new(),
             unproved_handshakes: RateLimiter::default(),
-            sources: vec![RateLimiter::default(); SOURCE_LIMITERS],
-            hasher: RandomState::new(),
         }
     }
 
@@ -75,11 +89,7 @@ impl Gate {
                 && self.unproved_handshakes.try_take(1.0, now, UNPROVED_HANDSHAKES);
             return if has_room { Verdict::Accept } else { Verdict::AskForProof };
         }
-        let source = source_of(request.from);
-        let limiter = &mut self.sources[self.hasher.hash_one(source) as usize % SOURCE_LIMITERS];
-        if limiter.try_take(1.0, now, HANDSHAKES_PER_SOURCE)
-            && self.handshakes.try_take(1.0, now, HANDSHAKES)
-        {
+        if self.handshakes.try_take(request.from, now, HANDSHAKES_PER_SOURCE, HANDSHAKES) {
             Verdict::Accept
         } else {
             Verdict::Ignore

@@ -1,21 +1,19 @@
 //! What has arrived at a socket, and waits for the game's next frame.
 
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
 use bevy_platform::collections::HashMap;
 
-use super::TransportEvent;
-use crate::base::{
-    ids::{AccountId, PeerId},
-    reason::DisconnectReason,
-};
+use super::{TransportEvent, roster::Credentials};
+use crate::base::{ids::PeerId, reason::DisconnectReason};
 
 /// After this long without a frame, peers are told that the game is busy.
 pub(super) const LONG_FRAME: Duration = Duration::from_millis(300);
 
 /// What a socket tells the game. This is a [`TransportEvent`] that owns its data.
 pub(super) enum News {
-    Opened(PeerId, Option<AccountId>),
+    Opened(PeerId, Credentials),
+    AddressChanged(PeerId, IpAddr),
     Packet(PeerId, Vec<u8>),
     Busy(PeerId),
     Hidden(PeerId),
@@ -27,6 +25,7 @@ impl News {
     pub(super) fn to_event(&self) -> TransportEvent<'_> {
         match self {
             Self::Opened(peer, _) => TransportEvent::Opened(*peer),
+            Self::AddressChanged(peer, _) => TransportEvent::AddressChanged(*peer),
             Self::Packet(peer, packet) => TransportEvent::Packet(*peer, packet),
             Self::Busy(peer) => TransportEvent::Busy(*peer),
             Self::Hidden(peer) => TransportEvent::Hidden(*peer),
@@ -59,6 +58,8 @@ struct Share {
     packets: usize,
     is_busy: bool,
     is_hidden: bool,
+    /// Where in the news its new address is.
+    address_at: Option<usize>,
     /// The latest packet for which there was no room. If the connection ends, that is its goodbye.
     overflow: Option<Vec<u8>>,
 }
@@ -97,6 +98,14 @@ impl Inbox {
                 if std::mem::replace(&mut self.shares.entry(*peer).or_default().is_hidden, true) {
                     return;
                 }
+            }
+            News::AddressChanged(peer, _) => {
+                let share = self.shares.entry(*peer).or_default();
+                if let Some(index) = share.address_at {
+                    self.news[index] = news;
+                    return;
+                }
+                share.address_at = Some(self.news.len());
             }
             News::Closed(peer, _) => {
                 let goodbye = self.shares.remove(peer).and_then(|share| share.overflow);

@@ -1,16 +1,29 @@
 //! Opens all of a server's built-in listeners.
 
+use std::sync::{Arc, Mutex};
+
+use bevy_ecs::prelude::*;
+
 use super::{
     TicketCheck, Transport,
     address::{Address, ListeningOn},
     failure,
 };
-use crate::base::{reason::DisconnectReason, settings::Settings};
+use crate::{
+    base::{reason::DisconnectReason, settings::Settings},
+    wire::moves::PublicKey,
+};
+
+/// What a server's sockets answer to a query, if anything. The game's thread keeps it up to date.
+#[derive(Resource, Clone, Default)]
+pub(crate) struct SharedStatus(pub(crate) Arc<Mutex<Option<Vec<u8>>>>);
 
 /// What a game has said about its server's listeners.
 #[derive(Default)]
 pub(crate) struct ListenOptions {
     pub(crate) udp: Vec<Address>,
+    pub(crate) status: SharedStatus,
+    pub(crate) takes_moves: bool,
     #[cfg(feature = "__web")]
     pub(crate) web: super::web::WebOptions,
     #[cfg(feature = "tokens")]
@@ -23,6 +36,8 @@ pub(crate) struct Listeners {
     pub(super) bound: ListeningOn,
     /// This exists on a secure server.
     pub(crate) ticket_check: Option<TicketCheck>,
+    /// The key that the server proves over UDP.
+    pub(crate) public_key: Option<PublicKey>,
 }
 
 impl Listeners {
@@ -33,15 +48,22 @@ impl Listeners {
         #[allow(unused_variables, reason = "some builds have no listener")] settings: &Settings,
     ) -> Result<Self, DisconnectReason> {
         let bound = ListeningOn { udp: Vec::new(), web: Vec::new() };
-        let mut listeners = Self { transports: Vec::new(), bound, ticket_check: None };
+        let mut listeners =
+            Self { transports: Vec::new(), bound, ticket_check: None, public_key: None };
         #[cfg(feature = "tokens")]
         let security = options.keys.security()?;
 
         cfg_select! {
             all(feature = "udp", not(target_family = "wasm")) => {
                 let limits = super::inbox::InboxLimits::of_server(settings.limits.datagrams_per_frame);
-                let identity = options.keys.identity();
-                super::udp::listen(&options.udp, &identity, security.as_ref(), limits, &mut listeners)?;
+                let terms = super::udp::Terms {
+                    identity: options.keys.identity(),
+                    security: security.clone(),
+                    takes_moves: options.takes_moves,
+                    status: options.status,
+                };
+                listeners.public_key = Some(terms.identity.server_key().0);
+                super::udp::listen(&options.udp, &terms, limits, &mut listeners)?;
             }
             _ => {
                 if !options.udp.is_empty() {

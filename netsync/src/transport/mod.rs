@@ -16,8 +16,13 @@
 pub(crate) mod address;
 mod gate;
 mod inbox;
+#[cfg(all(feature = "lan", not(target_family = "wasm")))]
+pub(crate) mod lan;
 pub(crate) mod listen;
 pub(crate) mod memory;
+mod roster;
+#[cfg(all(feature = "port_mapping", not(target_family = "wasm")))]
+pub(crate) mod router;
 pub(crate) mod simulator;
 #[cfg(feature = "tokens")]
 pub(crate) mod tokens;
@@ -26,7 +31,7 @@ pub(crate) mod udp;
 #[cfg(feature = "__web")]
 pub(crate) mod web;
 
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
 pub use self::simulator::Link;
 use crate::base::{ids::AccountId, reason::DisconnectReason};
@@ -56,6 +61,13 @@ pub trait Transport: Send + Sync + 'static {
     /// On a server, returns the account that the peer has proved to be its own. The default is
     /// `None`, for a transport that doesn't authenticate its peers.
     fn account(&self, _peer: PeerId) -> Option<AccountId> {
+        None
+    }
+
+    /// On a server, returns the IP address that the peer has proved to be its own. It is asked once
+    /// the frame's [`Opened`](TransportEvent::Opened) has been reported. The default is `None`, which
+    /// exempts the peer from bans and limits by address.
+    fn address(&self, _peer: PeerId) -> Option<IpAddr> {
         None
     }
 
@@ -90,6 +102,8 @@ pub(crate) fn unavailable(feature: &str) -> DisconnectReason {
 pub enum TransportEvent<'a> {
     /// Packets can now be exchanged with this peer.
     Opened(PeerId),
+    /// On a server, [`Transport::address`] now returns another address for this peer.
+    AddressChanged(PeerId),
     /// A packet arrived.
     Packet(PeerId, &'a [u8]),
     /// The peer is there, but its game is in a long frame. While a transport keeps reporting this,

@@ -12,9 +12,11 @@ pub(crate) mod input;
 pub(crate) mod mask;
 pub(crate) mod message;
 pub(crate) mod motion_meta;
-pub(crate) mod sign_in;
+pub(crate) mod moves;
 pub(crate) mod slot;
+pub(crate) mod status;
 mod tags;
+pub(crate) mod typed_value;
 pub(crate) mod value;
 
 pub(crate) use self::cursor::{Reader, Writer, entity_from_parts, entity_order};

@@ -1,14 +1,16 @@
 //! Where a server listens, and where a client connects.
 
+use std::sync::Arc;
+
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::dialler::Dialler;
+use super::{dialler::Dialler, moves::Fleet};
 #[cfg(feature = "tokens")]
 use crate::transport::tokens::{ConnectToken, PrivateKey, ServerKey, Trust};
 use crate::{
     base::ids::ResumeSecret,
     transport::{Link, Transport, address::Address, listen::ListenOptions, simulator::SharedLink},
-    wire::sign_in::SignIn,
+    wire::typed_value::TypedValue,
 };
 
 const DEFAULT_MAX_CLIENTS: usize = 64;
@@ -23,8 +25,11 @@ pub struct ServerConfig {
     pub(crate) listen: ListenOptions,
     pub(crate) transports: Vec<Box<dyn Transport>>,
     pub(crate) max_clients: usize,
+    pub(crate) fleet: Option<Fleet>,
+    #[cfg(feature = "port_mapping")]
+    pub(crate) maps_port: bool,
     /// The sign-in of a host's own player, or the reason why it could not be encoded.
-    pub(crate) sign_in: Option<Result<SignIn, String>>,
+    pub(crate) sign_in: Option<Result<TypedValue, String>>,
 }
 
 impl ServerConfig {
@@ -35,6 +40,9 @@ impl ServerConfig {
             listen: ListenOptions::default(),
             transports: Vec::new(),
             max_clients: DEFAULT_MAX_CLIENTS,
+            fleet: None,
+            #[cfg(feature = "port_mapping")]
+            maps_port: false,
             sign_in: None,
         }
     }
@@ -63,6 +71,17 @@ impl ServerConfig {
     #[cfg(feature = "websocket")]
     pub fn with_proxied_websocket(mut self, address: impl Into<Address>) -> Self {
         self.listen.web.proxied_websocket.push(address.into());
+        self
+    }
+
+    /// Believes the `X-Forwarded-For` header of a WebSocket that comes from these addresses, so that a
+    /// player behind that proxy has its own [address](crate::ClientAddress). Call it for each proxy on the way.
+    #[cfg(feature = "websocket")]
+    pub fn with_trusted_proxy(
+        mut self,
+        proxy: impl Into<crate::base::address_range::AddressRange>,
+    ) -> Self {
+        self.listen.web.trusted_proxies.push(proxy.into());
         self
     }
 
@@ -126,10 +145,26 @@ impl ServerConfig {
         self
     }
 
+    /// Lets players [move](crate::NetSyncCommandsExt::move_to_server) between this server and the others
+    /// that have the same key. It takes only the moves whose [`Destination`](crate::Destination) has its `name`.
+    #[cfg(feature = "tokens")]
+    pub fn with_fleet(mut self, key: PrivateKey, name: impl Into<String>) -> Self {
+        self.fleet = Some(Fleet { name: name.into(), key: Box::new(key) });
+        self
+    }
+
+    /// Asks the home router to forward a port to this server's first UDP socket for IPv4, for as long as
+    /// the server runs. [`PortMapping`](crate::PortMapping) tells how that went.
+    #[cfg(feature = "port_mapping")]
+    pub fn with_port_mapping(mut self) -> Self {
+        self.maps_port = true;
+        self
+    }
+
     /// On a host: sets the sign-in of its own player, which
     /// [`ClientJoined::sign_in`](crate::ClientJoined::sign_in) returns.
     pub fn with_sign_in<T: Serialize + DeserializeOwned>(mut self, data: T) -> Self {
-        self.sign_in = Some(SignIn::new(&data));
+        self.sign_in = Some(TypedValue::new(&data, "sign-in"));
         self
     }
 
@@ -153,9 +188,11 @@ pub struct ClientConfig {
     pub(crate) hold_snapshot: bool,
     pub(crate) simulated_link: Option<SharedLink>,
     /// The sign-in, or the reason why it could not be encoded.
-    pub(crate) sign_in: Option<Result<SignIn, String>>,
+    pub(crate) sign_in: Option<Result<TypedValue, String>>,
     pub(crate) resume: Option<ResumeSecret>,
     pub(crate) reconnect: bool,
+    /// Says how to reach a server to which the player is moved.
+    pub(crate) route: Option<Arc<dyn Fn(&str) -> Option<ClientConfig> + Send + Sync>>,
 }
 
 impl ClientConfig {
@@ -167,6 +204,7 @@ impl ClientConfig {
             sign_in: None,
             resume: None,
             reconnect: false,
+            route: None,
         }
     }
 
@@ -236,7 +274,7 @@ impl ClientConfig {
     /// Gives the server's [admission system](crate::NetSyncAppExt::add_admission) and
     /// [`ClientJoined`](crate::ClientJoined) this data: a name, a password, a ticket.
     pub fn with_sign_in<T: Serialize + DeserializeOwned>(mut self, data: T) -> Self {
-        self.sign_in = Some(SignIn::new(&data));
+        self.sign_in = Some(TypedValue::new(&data, "sign-in"));
         self
     }
 
@@ -273,6 +311,40 @@ impl ClientConfig {
     pub fn with_simulated_link(mut self, link: Link) -> Self {
         self.simulated_link = Some(SharedLink::new(link.into()));
         self
+    }
+
+    /// Decides how to reach the server to which the player is [moved](crate::NetSyncCommandsExt::move_to_server),
+    /// given its address. `None` declines the move. This is for a transport of your own, or for tokens with
+    /// which to reconnect there.
+    ///
+    /// The player keeps its other options, and its sign-in unless the new config has one.
+    pub fn with_moves(
+        mut self,
+        route: impl Fn(&str) -> Option<ClientConfig> + Send + Sync + 'static,
+    ) -> Self {
+        self.route = Some(Arc::new(route));
+        self
+    }
+
+    /// The config for a move to this address.
+    pub(crate) fn for_move(&self, address: &str) -> Option<Self> {
+        let next = match &self.route {
+            Some(route) => route(address)?,
+            // A server on UDP must not be able to have a player send HTTP requests into its own network.
+            None if Address::from(address).0.as_url().is_some() && !self.dialler.is_to_url() => {
+                return None;
+            }
+            None => Self::new(address),
+        };
+        Some(Self {
+            dialler: next.dialler,
+            hold_snapshot: self.hold_snapshot || next.hold_snapshot,
+            simulated_link: next.simulated_link.or(self.simulated_link.clone()),
+            sign_in: next.sign_in.or(self.sign_in.clone()),
+            resume: None,
+            reconnect: self.reconnect || next.reconnect,
+            route: next.route.or(self.route.clone()),
+        })
     }
 }
 

@@ -5,6 +5,7 @@ use crate::transport::tokens::{ConnectToken, Trust};
 use crate::{
     base::{reason::DisconnectReason, settings::Settings},
     transport::{self, Transport, address::Address},
+    wire::moves::PublicKey,
 };
 
 #[cfg(feature = "tokens")]
@@ -66,6 +67,19 @@ impl Dialler {
 
     pub(crate) fn address(&self) -> Option<&str> {
         self.address.as_deref()
+    }
+
+    pub(crate) fn is_to_url(&self) -> bool {
+        matches!(&self.source, Source::Address(address) if address.0.as_url().is_some())
+    }
+
+    /// The key that the server has proved over UDP, unless the client has checked that by itself.
+    pub(crate) fn unchecked_key(&self) -> Option<PublicKey> {
+        #[cfg(feature = "tokens")]
+        if let Trust::FirstUse(first) = &self.trust {
+            return first.get().map(|key| key.0);
+        }
+        None
     }
 
     /// The ticket that has to come before the latest attempt's hello.

@@ -9,10 +9,11 @@ use crate::{
     base::{
         ids::ClientId,
         limits::Bounds,
+        moves::MoveId,
         reason::DisconnectReason,
         session::{ConnectionState, SessionState},
     },
-    wire::sign_in::SignIn,
+    wire::{moves::Arrival, typed_value::TypedValue},
 };
 
 /// How much of the latest snapshot has arrived, for a loading screen.
@@ -62,6 +63,11 @@ pub fn is_client(client: Option<Res<LocalClient>>) -> bool {
 #[type_path = "netsync::lifecycle"]
 pub struct LocalServer;
 
+/// While a server has this resource, it takes no new players. They are refused as
+/// [`ServerShutdown`](DisconnectReason::ServerShutdown). Those that it has play on, and may resume.
+#[derive(Resource, Clone, Copy, Debug, Default)]
+pub struct Draining;
+
 /// On the server: a client was admitted. It fires for a host's own player too.
 #[derive(Event, Clone, Debug)]
 #[non_exhaustive]
@@ -70,15 +76,26 @@ pub struct ClientJoined {
     pub client: Entity,
     /// The client's id.
     pub id: ClientId,
-    pub(crate) sign_in: Option<SignIn>,
+    pub(crate) sign_in: Option<TypedValue>,
     /// The limits within which the sign-in may be decoded.
     pub(crate) bounds: Bounds,
+    pub(crate) arrival: Option<Arrival>,
 }
 
 impl ClientJoined {
     /// What the client gave [`with_sign_in`](crate::ClientConfig::with_sign_in), if that was a `T`.
     pub fn sign_in<T: Serialize + DeserializeOwned>(&self) -> Option<T> {
         self.sign_in.as_ref()?.read(self.bounds).ok()
+    }
+
+    /// The id of the [move](crate::NetSyncCommandsExt::move_to_server) that has brought the player here.
+    pub fn move_id(&self) -> Option<MoveId> {
+        self.arrival.as_ref().map(|arrival| arrival.id)
+    }
+
+    /// The payload of that move, if it is a `T`. This is the moment to put it in play.
+    pub fn payload<T: Serialize + DeserializeOwned>(&self) -> Option<T> {
+        self.arrival.as_ref()?.payload.read(Bounds::WIDEST).ok()
     }
 }
 

@@ -1,6 +1,7 @@
 //! The server's side: avatars, rooms, chat, and how fast anyone may move.
 
 mod ball;
+pub(crate) mod door;
 
 use bevy::{ecs::system::SystemParam, prelude::*};
 use example_support::say;
@@ -15,7 +16,7 @@ use crate::{
 pub(crate) const LOBBY: &str = "lobby";
 
 pub(crate) fn plugin(app: &mut App) {
-    app.add_plugins(ball::plugin)
+    app.add_plugins((ball::plugin, door::plugin))
         .add_server_command(join)
         .add_server_command(change_room)
         .add_server_command(say)
@@ -49,12 +50,15 @@ fn join(request: FromClient<Join>, owners: Query<&Owns>, mut commands: Commands)
         (Ok(name), Ok(room)) if name.is_empty() => (format!("Guest {id}"), room),
         (Ok(name), Ok(room)) => (name, room),
     };
-    commands.entity(client).move_to_room(&room);
+    spawn_avatar(&mut commands, client, id, Avatar { name, color: id.get() }, &room);
+    request.reply(());
+}
+
+fn spawn_avatar(commands: &mut Commands, client: Entity, id: ClientId, avatar: Avatar, room: &str) {
+    commands.entity(client).move_to_room(room);
     // A jump is checked by its height instead.
     let sync = SyncTransform::from_owner().with_max_speed(RUN_SPEED).with_free_axis(Dir3::Y);
-    let body = (sync, movement::entrance(id));
-    commands.spawn((Avatar { name }, OwnedBy(client), body)).move_to_room(room);
-    request.reply(());
+    commands.spawn((avatar, OwnedBy(client), sync, movement::entrance(id))).move_to_room(room);
 }
 
 fn change_room(request: FromClient<ChangeRoom>, mut commands: Commands) {
@@ -115,7 +119,7 @@ struct Chat<'w, 's> {
 
 impl Chat<'_, '_> {
     fn say(&mut self, speaker: Entity, text: String) {
-        let Ok((Avatar { name }, room)) = self.avatars.get(speaker) else { return };
+        let Ok((Avatar { name, .. }, room)) = self.avatars.get(speaker) else { return };
         self.print(room.0, format_args!("<{name}> {text}"));
         if let Ok((_, mut chat)) = self.rooms.get_mut(room.0) {
             let number = chat.0.last_key_value().map_or(0, |(last, _)| last + 1);
@@ -124,7 +128,7 @@ impl Chat<'_, '_> {
     }
 
     fn announce(&mut self, avatar: Entity, deed: &str) {
-        let Ok((Avatar { name }, room)) = self.avatars.get(avatar) else { return };
+        let Ok((Avatar { name, .. }, room)) = self.avatars.get(avatar) else { return };
         self.print(room.0, format_args!("* {name} {deed}"));
         self.commands.send_rpc(To::Room(room.0), Notice(format!("{name} {deed}")));
     }

@@ -43,12 +43,12 @@ pub(super) fn plugin(app: &mut App) {
 
 fn appear(
     added: On<Add, InScope>,
-    avatars: Query<(&Avatar, &Owner)>,
+    avatars: Query<&Avatar>,
     mut figures: Figures,
     mut commands: Commands,
 ) {
-    let Ok((avatar, owner)) = avatars.get(added.entity) else { return };
-    figures.dress(added.entity, player_color(owner.id().get()));
+    let Ok(avatar) = avatars.get(added.entity) else { return };
+    figures.dress(added.entity, player_color(avatar.color));
     let column = Node {
         flex_direction: FlexDirection::Column,
         align_items: AlignItems::Center,

@@ -1,6 +1,9 @@
 //! The screen for whenever the player is in no world, with the reason.
 
+use std::net::SocketAddr;
+
 use bevy::{
+    ecs::entity_disabling::Disabled,
     input_focus::{
         InputFocus,
         tab_navigation::{TabGroup, TabIndex, TabNavigationPlugin},
@@ -11,7 +14,7 @@ use bevy::{
 use example_support::Mode;
 use netsync::prelude::*;
 
-use super::{MUTED, PANEL, PROBLEM, label, text_field};
+use super::{MUTED, PANEL, PROBLEM, label, server_list::ServerList, text_field};
 use crate::{launch::Launch, movement::Intent, player::JoinFailed, protocol::Join, text};
 
 #[derive(Resource)]
@@ -25,6 +28,10 @@ struct Form {
 #[derive(Event)]
 struct Submit(Mode);
 
+/// The player has clicked on a server in the list.
+#[derive(Event)]
+pub(super) struct Chosen(pub(super) SocketAddr);
+
 pub(super) fn plugin(app: &mut App) {
     app.add_plugins(TabNavigationPlugin)
         .add_systems(Startup, build)
@@ -36,6 +43,10 @@ pub(super) fn plugin(app: &mut App) {
                 .run_if(resource_equals(ConnectionState::Offline)),
         )
         .add_observer(submit)
+        .add_observer(|chosen: On<Chosen>, form: Res<Form>, mut commands: Commands| {
+            commands.entity(form.fields[2]).insert(EditableText::new(chosen.0.to_string()));
+            commands.trigger(Submit(Mode::Join));
+        })
         .add_observer(|failed: On<JoinFailed>, status: Status| status.problem(&failed.0))
         .add_observer(|ended: On<Disconnected>, status: Status| match &ended.reason {
             DisconnectReason::Left => status.set("", MUTED),
@@ -68,6 +79,7 @@ fn build(launch: Res<Launch>, wish: Res<Join>, mut commands: Commands) {
         height: percent(100),
         justify_content: JustifyContent::Center,
         align_items: AlignItems::Center,
+        column_gap: px(14),
         ..default()
     };
     let root = commands.spawn((centred, TabGroup::default())).id();
@@ -81,12 +93,23 @@ fn build(launch: Res<Launch>, wish: Res<Join>, mut commands: Commands) {
     };
     let panel = commands
         .spawn((
-            column,
+            column.clone(),
             BackgroundColor(PANEL),
             ChildOf(root),
             children![label("Avatar chat", 28.0, Color::WHITE)],
         ))
         .id();
+    // A browser can neither search nor ask.
+    if !cfg!(target_family = "wasm") {
+        let title = label("Servers nearby", 20.0, Color::WHITE);
+        commands.spawn((
+            ServerList,
+            column,
+            BackgroundColor(PANEL),
+            ChildOf(root),
+            children![title],
+        ));
+    }
     let rows = [
         ("Name", &wish.name),
         ("Room", &wish.room),
@@ -137,7 +160,8 @@ fn build(launch: Res<Launch>, wish: Res<Join>, mut commands: Commands) {
 
 fn show_unless_playing(
     form: Res<Form>,
-    avatar: Query<(), With<Intent>>,
+    // The avatar is disabled while it goes through a door.
+    avatar: Query<(), (With<Intent>, Allow<Disabled>)>,
     mut nodes: Query<&mut Node>,
     mut focus: ResMut<InputFocus>,
     mut commands: Commands,

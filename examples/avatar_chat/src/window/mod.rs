@@ -3,9 +3,11 @@
 mod avatars;
 mod chat;
 mod controls;
+mod door;
 mod join_screen;
 mod plaza;
 mod profiler;
+mod server_list;
 
 use bevy::{
     prelude::*,
@@ -23,9 +25,11 @@ pub(crate) fn plugin(app: &mut App) {
         avatars::plugin,
         chat::plugin,
         controls::plugin,
+        door::plugin,
         join_screen::plugin,
         plaza::plugin,
         profiler::plugin,
+        server_list::plugin,
     ));
 }
 

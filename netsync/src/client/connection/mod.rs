@@ -6,6 +6,7 @@
 
 pub(super) mod clock;
 mod commands;
+pub(crate) mod courier;
 pub(super) mod farewell;
 pub(super) mod game_clock;
 pub(super) mod handshake;
@@ -20,6 +21,8 @@ use crate::{
         call_meter::{CallMeter, MeteredCall, Slack},
         ids::LinkId,
         limits::SharedLimits,
+        malformed::Malformed,
+        pace::LONGEST_STEP,
         reason::DisconnectReason,
         report::printable,
         settings::Settings,
@@ -27,14 +30,19 @@ use crate::{
         traffic::NetTraffic,
     },
     link::{
-        endpoint::{Endpoint, LONGEST_STEP, Medium},
+        endpoint::{Endpoint, Incoming, Medium},
         lanes::Lanes,
     },
     schema::Schema,
     transport::simulator::{SharedLink, Simulated},
-    wire::message::{Continuation, Farewell, Hello, Message, PROTOCOL, ResumeOffer, ToServer},
+    wire::{
+        message::{Continuation, Farewell, Hello, Message, PROTOCOL, ResumeOffer, ToServer},
+        moves::Sealed,
+    },
     world::config::ClientConfig,
 };
+
+pub(super) const OUT_OF_TURN: Malformed = Malformed::new("a message came out of turn");
 
 /// A connection that was lost, while it may still be resumed.
 struct Outage {
@@ -45,14 +53,18 @@ struct Outage {
 }
 
 /// The way to the server, across all the links that one session takes.
-pub(super) struct Connection {
+pub(crate) struct Connection {
     /// Each attempt to connect has a new endpoint.
     endpoint: Endpoint,
     /// This is `None` until the endpoint's link has opened.
     link: Option<LinkId>,
-    /// This is kept up to date for the next hello: it has the latest resume secret, and knows
-    /// whether the snapshot has been released.
+    /// What has arrived before the client took this connection over from a move's courier.
+    unread: Vec<Incoming>,
+    /// This has the latest resume secret, for the next hello.
     config: ClientConfig,
+    /// The pass of the move that has begun this connection, until the first hello.
+    pass: Option<Sealed>,
+    is_snapshot_released: bool,
     /// The server's terms for resuming, if it has offered any.
     offer: Option<ResumeOffer>,
     outage: Option<Outage>,
@@ -89,6 +101,9 @@ impl Connection {
         Ok(Self {
             endpoint: dial(&mut config, settings, medium)?,
             link: None,
+            unread: Vec::new(),
+            pass: None,
+            is_snapshot_released: false,
             config,
             offer: None,
             outage: None,
@@ -107,6 +122,13 @@ impl Connection {
 
     pub(super) fn endpoint_mut(&mut self) -> &mut Endpoint {
         &mut self.endpoint
+    }
+
+    /// Lets time pass on the endpoint, and returns what has happened there.
+    pub(super) fn receive(&mut self, elapsed: Duration) -> Vec<Incoming> {
+        let mut incoming = self.endpoint.receive(elapsed);
+        incoming.splice(..0, self.unread.drain(..));
+        incoming
     }
 
     pub(super) fn simulated_link(&self) -> Option<&SharedLink> {
@@ -239,7 +261,7 @@ impl Connection {
 
     /// Asks for the snapshot that was held back, on this link and on any later one.
     fn release_snapshot(&mut self) {
-        self.config.hold_snapshot = false;
+        self.is_snapshot_released = true;
         self.send(ToServer::ReleaseSnapshot.to_bytes());
     }
 
@@ -252,10 +274,14 @@ impl Connection {
         self.renew_patience(settings);
         let hello = self.hello(settings, schema);
         let ticket = self.config.dialler.take_ticket();
+        let pass = self.pass.take();
         if let Some(link) = self.link() {
             link.send(&ToServer::Protocol(PROTOCOL).to_bytes());
             if let Some(ticket) = ticket {
                 link.send(&ToServer::Ticket(ticket).to_bytes());
+            }
+            if let Some(pass) = pass {
+                link.send(&ToServer::MovePass(pass).to_bytes());
             }
             link.send(&ToServer::Hello(hello).to_bytes());
         }
@@ -270,7 +296,7 @@ impl Connection {
         Hello {
             version: settings.version.clone(),
             schema: schema.fingerprint(),
-            hold: self.config.hold_snapshot,
+            hold: self.config.hold_snapshot && !self.is_snapshot_released,
             sign_in,
             resume: self.config.resume,
             continues: self.offer.map(|offer| Continuation {

@@ -1,22 +1,28 @@
 //! Connections, from their opening to their admission.
 //!
-//! A connection names its protocol, hands over its ticket if it has one, and says hello.
-//! If the game has a system for admission, the
-//! connection waits for that system's decision before it becomes a client.
+//! A connection names its protocol, hands over its ticket or its move's pass if it has one, and says
+//! hello. If the game has a system for admission, the connection then waits for that system's
+//! decision. A player who is moving here also waits for the move's ticket.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use bevy_ecs::prelude::*;
 
-use super::peers;
+use super::{arrivals, bans, seating, seating::Candidate};
 use crate::{
     base::{
-        ids::LinkId, lock::lock, pace::LONGEST_FRAME, reason::DisconnectReason, running::Running,
+        address_range::AddressRange,
+        ids::LinkId,
+        lock::lock,
+        pace::{LONGEST_FRAME, LONGEST_STEP},
+        running::Running,
     },
-    link::endpoint::LONGEST_STEP,
-    schema::admission::{Admission, Decision},
+    schema::admission::{Admission, Decision, Origin},
     server::Server,
-    wire::message::{Farewell, Hello, Message, PROTOCOL, ToClient, ToServer},
+    wire::{
+        message::{Farewell, Hello, Message, PROTOCOL, ToClient, ToServer},
+        moves::{Arrival, Note, Offer, Sealed},
+    },
 };
 
 /// A connection that is not a client yet.
@@ -24,31 +30,43 @@ struct Handshake {
     /// Counts the connections, so that the oldest can be found.
     serial: u64,
     opened_at: Duration,
-    /// How much longer the server waits for the hello, or after that for the game's decision.
+    /// The addresses with which it shares a limit on the waiting places.
+    sender: Option<AddressRange>,
+    /// How much longer the server waits in this stage.
     time_left: Duration,
-    /// This is `None` until the hello arrives.
-    application: Option<Application>,
+    /// The move that brings the player.
+    arrival: Option<Arrival>,
+    stage: Stage,
 }
 
-/// A hello that the game has been asked to decide on.
-struct Application {
-    hello: Hello,
-    decision: Decision,
+/// What a handshake waits for.
+enum Stage {
+    Hello,
+    Decision(Hello, Decision),
+    MoveTicket(Hello, Offer),
 }
 
 impl Handshake {
-    fn is_decided(&self) -> bool {
-        self.application.as_ref().is_some_and(|application| lock(&application.decision).is_some())
+    fn has_said_hello(&self) -> bool {
+        !matches!(self.stage, Stage::Hello)
     }
 
-    /// Ends the wait, and returns the hello if the game has accepted it.
-    fn conclude(self) -> Result<Hello, Farewell> {
-        let Application { hello, decision } = self.application.ok_or(Farewell::TimedOut)?;
-        match lock(&decision).take() {
-            Some(Ok(())) => Ok(hello),
-            Some(Err(message)) => Err(Farewell::Refused(message)),
-            None => Err(Farewell::Refused("The server took too long to decide.".into())),
+    /// The offer that the server has made to a player who is moving here.
+    fn offer(&self) -> Option<Offer> {
+        match self.stage {
+            Stage::MoveTicket(_, offer) => Some(offer),
+            _ => None,
         }
+    }
+
+    /// Returns how the wait ends, once it does.
+    fn verdict(&self) -> Option<Result<(), Farewell>> {
+        let Stage::Decision(_, decision) = &self.stage else {
+            return self.time_left.is_zero().then_some(Err(Farewell::TimedOut));
+        };
+        let too_late = || Err("The server took too long to decide.".into());
+        let decision = lock(decision).clone().or(self.time_left.is_zero().then(too_late))?;
+        Some(decision.map_err(Farewell::Refused))
     }
 }
 
@@ -61,13 +79,16 @@ pub(crate) struct Handshakes {
 }
 
 impl Handshakes {
-    /// The connection that makes room for a new one. It is the oldest, so that those who never
-    /// finish can't keep the others out, but one that has said hello goes last.
-    fn first_to_evict(&self) -> Option<LinkId> {
-        let (&link, _) = self
-            .waiting
-            .iter()
-            .min_by_key(|(_, handshake)| (handshake.application.is_some(), handshake.serial))?;
+    /// If the connections that `counts` chooses fill their `places`, returns the one that makes room
+    /// for a new one. It is the oldest, so that those who never finish can't keep the others out, but
+    /// one that has said hello goes last.
+    fn to_evict(&self, places: usize, counts: impl Fn(&Handshake) -> bool) -> Option<LinkId> {
+        let counted = || self.waiting.iter().filter(|(_, handshake)| counts(handshake));
+        if self.waiting.len() < places || counted().count() < places {
+            return None;
+        }
+        let (&link, _) = counted()
+            .min_by_key(|(_, handshake)| (handshake.has_said_hello(), handshake.serial))?;
         Some(link)
     }
 }
@@ -75,17 +96,23 @@ impl Handshakes {
 impl Server {
     /// Starts the handshake of a connection that has just opened.
     pub(super) fn expect_hello(&mut self, link: LinkId) {
-        if self.handshakes.waiting.len() >= self.settings.limits.waiting_connections
-            && let Some(evicted) = self.handshakes.first_to_evict()
-        {
+        let sender = self.endpoint.address(link).and_then(AddressRange::to_limit);
+        let places = self.settings.limits.waiting_connections;
+        let share = self.settings.limits.share_of_address(places);
+        let is_neighbour = |other: &Handshake| sender.is_some() && other.sender == sender;
+        if let Some(evicted) = self.handshakes.to_evict(share, is_neighbour) {
+            self.refuse(evicted, &Farewell::TooManyFromAddress);
+        } else if let Some(evicted) = self.handshakes.to_evict(places, |_| true) {
             self.refuse(evicted, &Farewell::Full);
         }
         self.handshakes.opened += 1;
         let handshake = Handshake {
             serial: self.handshakes.opened,
             opened_at: self.clock.now,
+            sender,
             time_left: self.settings.connect_timeout,
-            application: None,
+            arrival: None,
+            stage: Stage::Hello,
         };
         self.handshakes.waiting.insert(link, handshake);
     }
@@ -93,7 +120,7 @@ impl Server {
     /// Gives a connection whose game is in a long frame its whole time for the hello again.
     pub(super) fn wait_longer_for_hello(&mut self, link: LinkId) {
         if let Some(handshake) = self.handshakes.waiting.get_mut(&link)
-            && handshake.application.is_none()
+            && !handshake.has_said_hello()
             && self.clock.now - handshake.opened_at < LONGEST_FRAME
         {
             handshake.time_left = self.settings.connect_timeout;
@@ -102,91 +129,90 @@ impl Server {
 
     /// Closes a connection that is not a client yet.
     pub(super) fn refuse(&mut self, link: LinkId, farewell: &Farewell) {
-        self.handshakes.waiting.remove(&link);
-        self.endpoint.close(link, farewell);
+        let offer = self.handshakes.waiting.remove(&link).and_then(|handshake| handshake.offer());
+        self.turn_away(link, offer, farewell);
     }
 
-    /// Whether the server has no room for this connection. It always has for a host's own player.
-    fn is_full(&self, link: LinkId) -> bool {
-        self.peers.seats_taken() >= self.max_clients && !self.endpoint.is_in_process(link)
-    }
-
-    /// Returns the message if it is an acceptable hello. Any other, except for the right protocol
-    /// and a good ticket, gets the connection refused.
-    fn check_hello(&mut self, link: LinkId, message: ToServer) -> Option<Hello> {
-        // A connection without a handshake was refused already.
-        let has_applied = self.handshakes.waiting.get(&link)?.application.is_some();
-        if has_applied {
-            self.refuse(link, &Farewell::Malformed("a message came before the welcome".into()));
-            return None;
+    /// Closes all of them, as the server stops.
+    pub(crate) fn refuse_all(&mut self) {
+        while let Some((&link, _)) = self.handshakes.waiting.first_key_value() {
+            self.refuse(link, &Farewell::Shutdown);
         }
-        let refusal = match message {
-            ToServer::Protocol(PROTOCOL) => return None,
-            ToServer::Protocol(_) => Farewell::Protocol(PROTOCOL),
-            ToServer::Ticket(ticket) if self.endpoint.redeem(link, &ticket) => return None,
-            ToServer::Ticket(_) => Farewell::TokenRefused,
-            ToServer::Hello(_) if self.endpoint.lacks_token(link) => Farewell::TokenRefused,
-            ToServer::Hello(hello) if hello.version != self.settings.version => {
-                Farewell::Version(self.settings.version.clone())
-            }
-            ToServer::Hello(hello) if hello.schema != self.fingerprint => {
-                Farewell::Schema(self.schema.summary())
-            }
-            ToServer::Hello(hello) => return Some(hello),
-            _ => Farewell::Malformed("a message came before the hello".into()),
-        };
-        self.refuse(link, &refusal);
-        None
     }
 }
 
 /// Handles a message from a connection that is not a client yet.
 pub(super) fn receive(world: &mut World, link: LinkId, message: ToServer) {
-    let admission = world.get_resource::<Admission>().cloned();
-    let Some(server) = Running::<Server>::get_mut(world) else { return };
-    let Some(hello) = server.check_hello(link, message) else { return };
+    if let Err(farewell) = try_receive(world, link, message)
+        && let Some(server) = Running::<Server>::get_mut(world)
+    {
+        server.refuse(link, &farewell);
+    }
+}
+
+fn try_receive(world: &mut World, link: LinkId, message: ToServer) -> Result<(), Farewell> {
+    let Some(server) = Running::<Server>::get_mut(world) else { return Ok(()) };
+    // A connection without a handshake was refused already.
+    let Some(handshake) = server.handshakes.waiting.get(&link) else { return Ok(()) };
+    match (&handshake.stage, message) {
+        (Stage::Hello, ToServer::Protocol(PROTOCOL)) => Ok(()),
+        (Stage::Hello, ToServer::Protocol(_)) => Err(Farewell::Protocol(PROTOCOL)),
+        (Stage::Hello, ToServer::Ticket(ticket)) => {
+            server.endpoint.redeem(link, &ticket).then_some(()).ok_or(Farewell::TokenRefused)
+        }
+        (Stage::Hello, ToServer::MovePass(pass)) if handshake.arrival.is_none() => {
+            let arrival = server.open_pass(link, &pass)?;
+            if let Some(handshake) = server.handshakes.waiting.get_mut(&link) {
+                handshake.arrival = Some(arrival);
+            }
+            Ok(())
+        }
+        (Stage::Hello, ToServer::Hello(hello)) => apply(world, link, hello),
+        (Stage::Hello, _) => Err(Farewell::Malformed("a message came before the hello".into())),
+        (&Stage::MoveTicket(_, offer), ToServer::MoveTicket(ticket)) => {
+            take_ticket(world, link, offer, &ticket)
+        }
+        _ => Err(Farewell::Malformed("a message came before the welcome".into())),
+    }
+}
+
+/// Checks a hello, and has the game decide on it if need be.
+fn apply(world: &mut World, link: LinkId, hello: Hello) -> Result<(), Farewell> {
+    let Some(server) = Running::<Server>::get(world) else { return Ok(()) };
+    let arrival = server.handshakes.waiting.get(&link).and_then(|waiting| waiting.arrival.clone());
+    if server.endpoint.lacks_token(link) {
+        return Err(Farewell::TokenRefused);
+    }
+    bans::check(world, link)?;
+    if hello.version != server.settings.version {
+        return Err(Farewell::Version(server.settings.version.clone()));
+    }
+    if hello.schema != server.fingerprint {
+        return Err(Farewell::Schema(server.schema.summary()));
+    }
+    if let Some(arrival) = &arrival {
+        arrivals::check(world, arrival, &hello)?;
+    }
     // A host's own player needs no permission, and a client that comes back has had it.
     let needs_permission = hello.resume.is_none() && !server.endpoint.is_in_process(link);
-    if needs_permission && let Some(admission) = admission {
-        ask_game(world, link, hello, &admission);
-    } else {
-        server.handshakes.waiting.remove(&link);
-        seat(world, link, hello);
+    match world.get_resource::<Admission>().cloned().filter(|_| needs_permission) {
+        Some(admission) => ask_game(world, link, hello, arrival, &admission),
+        None => accept(world, link, hello),
     }
-}
-
-/// Makes a client of a connection that the game has nothing against, if there is a seat for it.
-///
-/// A full server is found out only now, since the seat may be this player's own, from before a
-/// crash. The game's admission system can have freed that by a kick, and an account proves it.
-fn seat(world: &mut World, link: LinkId, hello: Hello) {
-    let needs_seat = |world: &World| {
-        hello.resume.is_none()
-            && Running::<Server>::get(world).is_some_and(|server| server.is_full(link))
-    };
-    if needs_seat(world)
-        && let Some(former) = client_of_same_account(world, link)
-    {
-        peers::remove(world, former, Some(&Farewell::Replaced), DisconnectReason::Replaced);
-    }
-    if !needs_seat(world) {
-        peers::admit(world, link, hello);
-    } else if let Some(server) = Running::<Server>::get_mut(world) {
-        server.endpoint.close(link, &Farewell::Full);
-    }
-}
-
-fn client_of_same_account(world: &World, link: LinkId) -> Option<Entity> {
-    let server = Running::<Server>::get(world)?;
-    let account = server.endpoint.account(link)?;
-    server.peers.entities().into_iter().find(|&client| world.get(client) == Some(&account))
+    Ok(())
 }
 
 /// Tells the connection to wait, and has the game decide on its hello.
-fn ask_game(world: &mut World, link: LinkId, hello: Hello, admission: &Admission) {
+fn ask_game(
+    world: &mut World,
+    link: LinkId,
+    hello: Hello,
+    arrival: Option<Arrival>,
+    admission: &Admission,
+) {
     let Some(server) = Running::<Server>::get_mut(world) else { return };
     let limits = server.settings.limits;
-    let account = server.endpoint.account(link);
+    let (account, address) = (server.endpoint.account(link), server.endpoint.address(link));
     if let Some(lanes) = server.endpoint.link(link) {
         lanes.send(&ToClient::Wait(limits.admission_time).to_bytes());
     }
@@ -194,29 +220,63 @@ fn ask_game(world: &mut World, link: LinkId, hello: Hello, admission: &Admission
     let decision = Decision::default();
     if let Some(handshake) = server.handshakes.waiting.get_mut(&link) {
         handshake.time_left = limits.admission_time;
-        handshake.application = Some(Application { hello, decision: decision.clone() });
+        handshake.stage = Stage::Decision(hello, decision.clone());
     }
-    admission.0(world, sign_in.as_ref(), limits.shared.value, account, decision);
+    let origin = Origin { account, address, arrival };
+    admission.0(world, sign_in.as_ref(), limits.shared.value, origin, decision);
+}
+
+/// Goes on with a connection that the game has nothing against.
+fn accept(world: &mut World, link: LinkId, hello: Hello) {
+    let Some(server) = Running::<Server>::get_mut(world) else { return };
+    let Some(mut handshake) = server.handshakes.waiting.remove(&link) else { return };
+    match &handshake.arrival {
+        None => seating::seat(world, Candidate { link, hello, moved: None }),
+        Some(arrival) => {
+            handshake.stage = Stage::MoveTicket(hello, server.make_offer(link, arrival.id));
+            handshake.time_left = server.settings.timeout;
+            server.handshakes.waiting.insert(link, handshake);
+        }
+    }
+}
+
+/// Seats a player who is moving here, if the ticket is for this connection's offer.
+fn take_ticket(
+    world: &mut World,
+    link: LinkId,
+    offer: Offer,
+    ticket: &Sealed,
+) -> Result<(), Farewell> {
+    let Some(server) = Running::<Server>::get_mut(world) else { return Ok(()) };
+    if !matches!(server.open_note(ticket), Some(Note::Ticket(named)) if named == offer) {
+        return Err(Farewell::Refused("The ticket is for another connection.".into()));
+    }
+    if let Some(Handshake { stage: Stage::MoveTicket(hello, _), arrival: Some(arrival), .. }) =
+        server.handshakes.waiting.remove(&link)
+    {
+        seating::seat(world, Candidate { link, hello, moved: Some((offer, arrival)) });
+    }
+    Ok(())
 }
 
 /// Carries out the game's decisions, and ends the handshakes that have waited too long.
 pub(super) fn update(world: &mut World, elapsed: Duration) {
     let Some(server) = Running::<Server>::get_mut(world) else { return };
-    for handshake in server.handshakes.waiting.values_mut() {
+    server.handshakes.waiting.retain(|&link, _| server.endpoint.link(link).is_some());
+    let mut verdicts = Vec::new();
+    for (&link, handshake) in &mut server.handshakes.waiting {
         handshake.time_left = handshake.time_left.saturating_sub(elapsed.min(LONGEST_STEP));
+        verdicts.extend(handshake.verdict().map(|verdict| (link, verdict)));
     }
-    let is_over = |&link: &LinkId, handshake: &mut Handshake| {
-        handshake.is_decided()
-            || handshake.time_left.is_zero()
-            || server.endpoint.link(link).is_none()
-    };
-    let over: Vec<_> = server.handshakes.waiting.extract_if(.., is_over).collect();
-    for (link, handshake) in over {
+    for (link, verdict) in verdicts {
         // An admission runs game code, which may stop the server.
         let Some(server) = Running::<Server>::get_mut(world) else { return };
-        match handshake.conclude() {
-            Ok(hello) => seat(world, link, hello),
-            Err(farewell) => server.endpoint.close(link, &farewell),
+        if let Err(farewell) = verdict {
+            server.refuse(link, &farewell);
+        } else if let Some(handshake) = server.handshakes.waiting.get_mut(&link)
+            && let Stage::Decision(hello, _) = std::mem::replace(&mut handshake.stage, Stage::Hello)
+        {
+            accept(world, link, hello);
         }
     }
 }

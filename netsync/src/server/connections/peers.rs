@@ -9,13 +9,15 @@ use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
 
 use super::{
     belongings::{despawn_owned, owned_entities},
-    resume,
+    departures::{self, Held},
     resume::{Absence, Seat, Standing},
+    seating::Candidate,
     silences::Silences,
 };
 use crate::{
     base::{
-        ids::{ClientId, LinkId, ResumeSecret},
+        address_range::AddressRange,
+        ids::{ClientAddress, ClientId, LinkId, ResumeSecret},
         reason::DisconnectReason,
         report,
         running::Running,
@@ -28,7 +30,7 @@ use crate::{
         motion::sender::MotionSender,
         simulation::predictor::Predictor,
     },
-    wire::message::{Farewell, Hello, Message, ToClient, Welcome},
+    wire::message::{Farewell, Message, ToClient, Welcome},
     world::{
         components::LocalClient,
         lifecycle::{ClientJoined, ClientLeft},
@@ -108,8 +110,14 @@ impl Peers {
     }
 
     /// An absent client keeps its seat, and one that is dismissed has given it up.
-    pub(super) fn seats_taken(&self) -> usize {
-        self.iter().filter(|peer| peer.dismissal.is_none()).count() + self.absent.len()
+    pub(super) fn seats(&self) -> impl Iterator<Item = &Standing> {
+        let connected = self.iter().filter(|peer| peer.dismissal.is_none());
+        let absent = self.absent.values().map(|absence| &*absence.seat.standing);
+        connected.map(|peer| &*peer.standing).chain(absent)
+    }
+
+    pub(crate) fn seats_taken(&self) -> usize {
+        self.seats().count()
     }
 
     /// The clients that are connected.
@@ -230,15 +238,8 @@ impl Server {
     }
 }
 
-/// Makes a client of a connection whose hello is accepted.
-pub(super) fn admit(world: &mut World, link: LinkId, hello: Hello) {
-    match hello.resume {
-        Some(secret) => resume::resume(world, link, secret, &hello),
-        None => admit_new(world, link, hello),
-    }
-}
-
-fn admit_new(world: &mut World, link: LinkId, hello: Hello) {
+/// Makes a client of a connection for which there is a seat.
+pub(super) fn admit(world: &mut World, Candidate { link, hello, moved }: Candidate) {
     let client = world.spawn_empty().id();
     // Spawning applies the commands that were queued, which may have stopped the server.
     let Some(server) = Running::<Server>::get_mut(world) else {
@@ -255,7 +256,12 @@ fn admit_new(world: &mut World, link: LinkId, hello: Hello) {
     let is_host_player = server.endpoint.is_in_process(link);
     let may_resume = !is_host_player && !server.settings.grace_period.is_zero();
     let secret = if may_resume { ResumeSecret::generate() } else { None };
-    server.attach(client, link, Seat::new(id, secret));
+    let address = server.endpoint.address(link);
+    let arrival = moved.map(|(offer, arrival)| {
+        server.send_receipt(link, offer, Ok(()));
+        arrival
+    });
+    server.attach(client, link, Seat::new(id, secret, address.and_then(AddressRange::to_limit)));
     let bounds = server.settings.limits.shared.value;
 
     if is_host_player {
@@ -266,11 +272,16 @@ fn admit_new(world: &mut World, link: LinkId, hello: Hello) {
     if let Some(account) = account {
         world.entity_mut(client).insert(account);
     }
+    if let Some(address) = address
+        && let Ok(mut entity) = world.get_entity_mut(client)
+    {
+        entity.insert(ClientAddress(address));
+    }
     if let Ok(mut entity) = world.get_entity_mut(client) {
         entity.insert((id, Connected, View { held: hello.hold, ..View::default() }));
     }
     if world.get_entity(client).is_ok() {
-        world.trigger(ClientJoined { client, id, sign_in: hello.sign_in, bounds });
+        world.trigger(ClientJoined { client, id, sign_in: hello.sign_in, bounds, arrival });
         world.flush();
     }
 }
@@ -317,8 +328,20 @@ pub(crate) fn remove(
     farewell: Option<&Farewell>,
     reason: DisconnectReason,
 ) {
+    departures::interrupt(world, client, Held::Drop);
     let Some(server) = Running::<Server>::get_mut(world) else { return };
-    let Some(id) = server.detach(client, farewell).map(|seat| seat.id) else { return };
+    if let Some(seat) = server.detach(client, farewell) {
+        clear_away(world, client, seat.id, reason);
+    }
+}
+
+/// The part of [`remove`] that follows once the client is detached.
+pub(super) fn clear_away(
+    world: &mut World,
+    client: Entity,
+    id: ClientId,
+    reason: DisconnectReason,
+) {
     world.trigger(ClientLeft { client, id, reason });
     world.flush();
     despawn_owned(world, client, owned_entities(world, client));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bevy_ecs::prelude::*;
 use bevy_time::{Time, Virtual};
 
-use super::{commands, conduct, handshake, peers, peers::Peer, resume};
+use super::{bans, commands, conduct, departures, handshake, peers, peers::Peer, resume};
 use crate::{
     base::{
         clock::NetClock, ids::LinkId, malformed::Malformed, reason::DisconnectReason, report,
@@ -48,6 +48,7 @@ pub(crate) fn run(world: &mut World, elapsed: Duration) -> Result<(), Disconnect
         }
     }
     current.run(world, [|world: &mut World| handshake::update(world, elapsed)]);
+    current.run(world, [|world: &mut World| departures::update(world, elapsed)]);
     current.run(world, [resume::remove_overdue]);
     if let Some(server) = Running::<Server>::get_mut(world) {
         // Only links within the process are flushed, so that a host's player is welcomed at once.
@@ -90,6 +91,7 @@ fn handle_event(world: &mut World, event: Incoming) -> Result<(), DisconnectReas
     let Some(server) = Running::<Server>::get_mut(world) else { return Ok(()) };
     match event {
         Incoming::Opened(link) => server.expect_hello(link),
+        Incoming::AddressChanged(link) => bans::follow_address(world, link),
         Incoming::Busy(link) => server.wait_longer_for_hello(link),
         Incoming::LongFrame(length) => {
             for peer in server.peers.iter_mut() {
@@ -148,20 +150,20 @@ fn reason_for_leaving(farewell: Farewell) -> DisconnectReason {
     }
 }
 
-fn handle_message(world: &mut World, link: LinkId, lane: Lane, message: &[u8]) {
-    if let Err(error) = dispatch(world, link, lane, Reader::new(message)) {
+pub(super) fn handle_message(world: &mut World, link: LinkId, lane: Lane, message: &[u8]) {
+    if let Err(error) = dispatch(world, link, lane, message) {
         drop_for_invalid_data(world, link, error.to_string());
     }
 }
 
-fn dispatch(
-    world: &mut World,
-    link: LinkId,
-    lane: Lane,
-    mut reader: Reader,
-) -> Result<(), Malformed> {
+fn dispatch(world: &mut World, link: LinkId, lane: Lane, message: &[u8]) -> Result<(), Malformed> {
     let Some(server) = Running::<Server>::get_mut(world) else { return Ok(()) };
-    match (Kind::read(&mut reader)?, server.peers.on_link_mut(link)) {
+    let mut reader = Reader::new(message);
+    let kind = Kind::read(&mut reader)?;
+    if matches!(kind, Kind::Call | Kind::Write) && server.hold_for_move(link, lane, message) {
+        return Ok(());
+    }
+    match (kind, server.peers.on_link_mut(link)) {
         (_, Some(peer)) if peer.dismissal.is_some() => {}
         (Kind::Frame | Kind::Farewell, _) => {
             return Err(Malformed::new("a client sent a server's message"));
@@ -215,7 +217,12 @@ fn handle_control(world: &mut World, client: Entity, message: ToServer) -> Resul
                 peer.frames.outbox.confirm(count);
             }
         }
-        ToServer::Protocol(_) | ToServer::Ticket(_) | ToServer::Hello(_) => {
+        ToServer::Departure(id, news) => departures::receive(world, client, id, news),
+        ToServer::Protocol(_)
+        | ToServer::Ticket(_)
+        | ToServer::Hello(_)
+        | ToServer::MovePass(_)
+        | ToServer::MoveTicket(_) => {
             return Err(Malformed::new("a second hello"));
         }
     }

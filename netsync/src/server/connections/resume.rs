@@ -8,13 +8,16 @@ use std::time::Duration;
 use bevy_ecs::prelude::*;
 
 use super::{
+    bans,
     belongings::owned_entities,
     conduct::Conduct,
+    departures::{self, Held},
     peers,
     peers::{Peer, Peers},
 };
 use crate::{
     base::{
+        address_range::AddressRange,
         bandwidth::Bandwidth,
         ids::{AccountId, ClientId, LinkId, ResumeSecret},
         reason::DisconnectReason,
@@ -34,6 +37,9 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Standing {
     pub(super) conduct: Conduct,
+    /// The addresses that its seat counts against. Were that to follow the client, someone with two
+    /// addresses could take every seat.
+    pub(super) joined_from: Option<AddressRange>,
     /// What the client must present to resume, if it may.
     secret: Option<ResumeSecret>,
     pub(super) takeovers: u64,
@@ -60,10 +66,14 @@ pub(super) struct Seat {
 }
 
 impl Seat {
-    pub(super) fn new(id: ClientId, secret: Option<ResumeSecret>) -> Self {
+    pub(super) fn new(
+        id: ClientId,
+        secret: Option<ResumeSecret>,
+        joined_from: Option<AddressRange>,
+    ) -> Self {
         Self {
             id,
-            standing: Box::new(Standing { secret, ..Standing::default() }),
+            standing: Box::new(Standing { secret, joined_from, ..Standing::default() }),
             last_view: View { held: true, ..View::default() },
             outbox: Outbox::new(secret.is_some()),
         }
@@ -170,6 +180,12 @@ impl Server {
 
 /// Gives a connection the seat of the client that holds `secret`, or closes it.
 pub(super) fn resume(world: &mut World, link: LinkId, secret: ResumeSecret, hello: &Hello) {
+    // A move belongs to one connection. If it is in doubt, no seat is left to resume.
+    if let Some((client, _)) =
+        Running::<Server>::get(world).and_then(|server| server.peers.holder_of(secret))
+    {
+        departures::interrupt(world, client, Held::Drop);
+    }
     let resumed = Running::<Server>::with(world, |server, world| {
         let client = server.reattach(world, link, secret, hello.continues);
         client.map_err(|farewell| server.endpoint.close(link, &farewell))
@@ -181,12 +197,16 @@ pub(super) fn resume(world: &mut World, link: LinkId, secret: ResumeSecret, hell
     if hello.continues.is_none() {
         rooms::load_again(world, client);
     }
-    world.entity_mut(client).remove::<Away>();
+    bans::follow_address(world, link);
+    if let Ok(mut entity) = world.get_entity_mut(client) {
+        entity.remove::<Away>();
+    }
 }
 
 /// Handles the end of a connection that was not the server's choice. The client becomes absent if
 /// it may resume, and is removed otherwise.
 pub(super) fn connection_ended(world: &mut World, client: Entity, reason: DisconnectReason) {
+    departures::interrupt(world, client, Held::Run);
     let Some(server) = Running::<Server>::get_mut(world) else { return };
     let may_resume = |peer: &Peer| peer.dismissal.is_none() && peer.standing.secret.is_some();
     if !reason.is_outage() || !server.peers.get(client).is_some_and(may_resume) {

@@ -7,6 +7,8 @@ use curve25519_dalek::MontgomeryPoint;
 use hkdf::Hkdf;
 use sha2::Sha256;
 
+use crate::base::random::random;
+
 /// A server's secret, which a login service may share. No client may have it.
 #[derive(Clone)]
 pub struct PrivateKey([u8; 32]);
@@ -42,6 +44,11 @@ impl PrivateKey {
         ChaCha20Poly1305::new(&self.derive(b"connect token").into())
     }
 
+    /// The key that seals what the servers of a fleet tell each other.
+    pub(super) fn fleet_key(&self) -> ChaCha20Poly1305 {
+        ChaCha20Poly1305::new(&self.derive(b"fleet").into())
+    }
+
     /// Games ship their server's key, so neither the salt nor a purpose may ever change.
     fn derive(&self, purpose: &[u8]) -> [u8; 32] {
         let mut key = [0; 32];
@@ -56,12 +63,6 @@ impl fmt::Debug for PrivateKey {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str("PrivateKey(..)")
     }
-}
-
-pub(crate) fn random<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    getrandom::getrandom(&mut bytes).expect("the system has a source of random numbers");
-    bytes
 }
 
 /// The public key of a server, which is no secret. It prints and parses as 64 hexadecimal digits.

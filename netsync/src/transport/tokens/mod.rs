@@ -1,12 +1,13 @@
 //! The keys and connect tokens by which a server and its clients know each other, on any transport.
 
 mod keys;
+mod seal;
 mod security;
 mod token;
 mod trust;
 
-#[allow(unused_imports, reason = "only UDP needs them")]
-pub(super) use self::{keys::random, security::Security};
+#[allow(unused_imports, reason = "only UDP needs it")]
+pub(super) use self::security::Security;
 pub use self::{
     keys::{InvalidServerKey, PrivateKey, ServerKey},
     token::{ConnectToken, TokenError},

@@ -9,9 +9,9 @@ use std::{fmt, net::SocketAddr, time::Duration};
 use chacha20poly1305::aead::{Aead, Payload};
 use web_time::SystemTime;
 
-use super::keys::{PrivateKey, ServerKey, random};
+use super::keys::{PrivateKey, ServerKey};
 use crate::{
-    base::{ids::AccountId, malformed::Malformed},
+    base::{ids::AccountId, malformed::Malformed, random::random},
     wire::{Reader, Writer},
 };
 

@@ -99,7 +99,7 @@ impl Caller {
             heard_at: io.now,
             unanswered: VecDeque::new(),
         }));
-        io.news.push(News::Opened(SERVER, None));
+        io.news.push(News::Opened(SERVER, Default::default()));
         self.send_step(io);
     }
 

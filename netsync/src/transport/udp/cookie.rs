@@ -8,7 +8,7 @@ use std::{net::SocketAddr, time::Duration};
 use ring::hmac::{self, HMAC_SHA256};
 use subtle::ConstantTimeEq;
 
-use crate::transport::tokens::random;
+use crate::base::random::random;
 
 /// A cookie is valid in the period in which it was made, and in the next.
 const PERIOD_SECONDS: u64 = 15;

@@ -14,6 +14,13 @@ const ACCEPT: u8 = 3;
 const TO_SERVER: u8 = 4;
 const TO_CLIENT: u8 = 5;
 const GONE: u8 = 6;
+/// A query is padded to the longest datagram, for the same reason as a request. Its format and that of
+/// its answer never change, so that any two releases can list each other.
+const QUERY: &[u8] = b"\x07netsync";
+const ANSWER: u8 = 8;
+
+/// The bytes that the asker has chosen, by which it knows the answer to its query.
+pub(super) type QueryTag = [u8; 16];
 
 /// The first message of the Noise handshake, which is a key that the client uses only once.
 pub(super) type Opening = [u8; 32];
@@ -54,6 +61,9 @@ pub(super) enum Datagram<'a> {
     ToClient(Sealed<'a>),
     /// The server doesn't know the connection of the datagram that this names.
     Gone(Echo),
+    /// Anyone asks for the server's status.
+    Query(QueryTag),
+    Answer(QueryTag, &'a [u8]),
 }
 
 fn take<const N: usize>(reader: &mut Reader) -> Option<[u8; N]> {
@@ -78,6 +88,9 @@ impl<'a> Datagram<'a> {
             let request = Self::Request { opening: take(&mut reader)?, cookie: take(&mut reader)? };
             return (bytes.len() == REQUEST_LEN).then_some(request);
         }
+        if let Some(rest) = bytes.strip_prefix(QUERY) {
+            return (bytes.len() == MAX_DATAGRAM).then_some(Self::Query(*rest.first_chunk()?));
+        }
         let mut reader = Reader::new(bytes);
         match reader.byte().ok()? {
             PROVE => Some(Self::Prove { opening: take(&mut reader)?, cookie: take(&mut reader)? }),
@@ -88,6 +101,7 @@ impl<'a> Datagram<'a> {
             }
             TO_CLIENT => Some(Self::ToClient(Sealed::read(reader)?)),
             GONE => Some(Self::Gone(take(&mut reader)?)),
+            ANSWER => Some(Self::Answer(take(&mut reader)?, reader.rest())),
             _ => None,
         }
     }
@@ -113,6 +127,12 @@ impl<'a> Datagram<'a> {
                 sealed.write(out);
             }
             Self::Gone(echo) => out.extend([&[GONE][..], &echo].concat()),
+            Self::Query(tag) => {
+                let end = out.len() + MAX_DATAGRAM;
+                out.extend([QUERY, &tag].concat());
+                out.resize(end, 0);
+            }
+            Self::Answer(tag, status) => out.extend([&[ANSWER][..], &tag, status].concat()),
         }
     }
 }
@@ -169,7 +189,7 @@ impl<'a> Frame<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::limits::MAX_PACKET;
+    use crate::{base::limits::MAX_PACKET, wire::status::MAX_STATUS};
 
     #[test]
     fn every_datagram_reads_back_and_fits() {
@@ -182,6 +202,8 @@ mod tests {
             Datagram::ToServer(ConnectionId([5; 4]), sealed),
             Datagram::ToClient(sealed),
             Datagram::Gone([6; 16]),
+            Datagram::Query([7; 16]),
+            Datagram::Answer([7; 16], &[8; MAX_STATUS]),
         ] {
             let mut bytes = Vec::new();
             datagram.write(&mut bytes);

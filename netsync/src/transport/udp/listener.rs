@@ -5,10 +5,12 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
+    net::IpAddr,
     time::Duration,
 };
 
 use super::{
+    answers::Answerer,
     cookie::{Cookie, Cookies},
     driver::{Io, Protocol},
     format::{ConnectionId, Datagram, Frame, MAX_DATAGRAM, Opening, Sealed},
@@ -16,11 +18,13 @@ use super::{
     socket::Route,
 };
 use crate::{
-    base::{ids::PeerId, reason::DisconnectReason},
+    base::{ids::PeerId, random::random, reason::DisconnectReason},
     transport::{
         gate::{Gate, Request, Verdict},
         inbox::News,
-        tokens::{PrivateKey, Security, random},
+        listen::SharedStatus,
+        roster::Credentials,
+        tokens::{PrivateKey, Security},
     },
 };
 
@@ -79,11 +83,23 @@ impl Connection {
     }
 }
 
+/// What all of a server's sockets have in common.
+pub(in crate::transport) struct Terms {
+    pub(in crate::transport) identity: PrivateKey,
+    /// This is `None` except on a secure server.
+    pub(in crate::transport) security: Option<Security>,
+    /// A player who moves here from another server has no token, and proves its account later.
+    pub(in crate::transport) takes_moves: bool,
+    pub(in crate::transport) status: SharedStatus,
+}
+
 pub(super) struct Listener {
     key: noise::Key,
     /// This is `None` except on a secure server.
     security: Option<Security>,
+    needs_ticket: bool,
     gate: Gate,
+    answerer: Answerer,
     cookies: Cookies,
     connections: bevy_platform::collections::HashMap<PeerId, Connection>,
     /// Strangers choose the keys of this map and the next, so their hashes are not predictable.
@@ -95,10 +111,12 @@ pub(super) struct Listener {
 }
 
 impl Listener {
-    pub(super) fn new(identity: &PrivateKey, security: Option<Security>) -> Self {
+    pub(super) fn new(terms: &Terms) -> Self {
         Self {
-            key: identity.handshake_key(),
-            security,
+            key: terms.identity.handshake_key(),
+            security: terms.security.clone(),
+            needs_ticket: terms.security.is_some() && !terms.takes_moves,
+            answerer: Answerer::new(terms.status.clone()),
             gate: Gate::new(),
             cookies: Cookies::new(),
             connections: Default::default(),
@@ -180,7 +198,8 @@ impl Listener {
             (Stage::Handshake { .. }, Frame::Ticket { receipt, ticket })
                 if receipt == connection.cipher.receipt =>
             {
-                self.check_ticket(peer, ticket, io);
+                let address = connection.route.peer.ip();
+                self.check_ticket(peer, address, ticket, io);
             }
             (Stage::Open, Frame::Close) => {
                 io.news.push(News::Closed(peer, DisconnectReason::ConnectionLost));
@@ -189,6 +208,9 @@ impl Listener {
             (_, Frame::Close) => self.forget(peer),
             (Stage::Open, Frame::Challenge(cookie)) => {
                 if self.cookies.proves(cookie, route.peer, io.now) {
+                    if route.peer.ip() != connection.route.peer.ip() {
+                        io.news.push(News::AddressChanged(peer, route.peer.ip()));
+                    }
                     connection.route = route;
                     connection.route_used_at = io.now;
                 }
@@ -212,11 +234,11 @@ impl Listener {
         }
     }
 
-    fn check_ticket(&mut self, peer: PeerId, ticket: &[u8], io: &mut Io) {
+    fn check_ticket(&mut self, peer: PeerId, address: IpAddr, ticket: &[u8], io: &mut Io) {
         let account = self.security.as_ref().and_then(|security| security.redeem(ticket));
-        if account.is_some() || (self.security.is_none() && ticket.is_empty()) {
+        if account.is_some() || (!self.needs_ticket && ticket.is_empty()) {
             self.enter(peer, Stage::Open, io.now);
-            io.news.push(News::Opened(peer, account));
+            io.news.push(News::Opened(peer, Credentials { account, address: Some(address) }));
         } else {
             self.say_goodbye(peer, Frame::Refuse, io);
         }
@@ -259,6 +281,7 @@ impl Protocol for Listener {
         match datagram {
             Datagram::Request { opening, cookie } => self.read_request(route, opening, cookie, io),
             Datagram::ToServer(id, sealed) => self.read_sealed(route, id, sealed, io),
+            Datagram::Query(tag) => self.answerer.answer(route, tag, io),
             _ => {}
         }
     }

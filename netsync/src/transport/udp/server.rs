@@ -1,10 +1,13 @@
 //! A listening socket.
 
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
-use bevy_platform::collections::HashMap;
-
-use super::{driver::Driver, listener::Listener, mailbox::DriverHandle, socket::Socket};
+use super::{
+    driver::Driver,
+    listener::{Listener, Terms},
+    mailbox::DriverHandle,
+    socket::Socket,
+};
 use crate::{
     base::{
         ids::{AccountId, PeerId},
@@ -13,34 +16,31 @@ use crate::{
     transport::{
         Transport, TransportEvent,
         address::{Address, bind_all},
-        inbox::{InboxLimits, News},
+        inbox::InboxLimits,
         listen::Listeners,
-        tokens::{PrivateKey, Security},
+        roster::Roster,
     },
 };
 
 /// A server's transport on one socket.
 struct UdpServer {
     driver: DriverHandle,
-    accounts: HashMap<PeerId, AccountId>,
-    /// The peers that left in the last frame. Their last messages still needed their accounts.
-    gone: Vec<PeerId>,
+    roster: Roster,
 }
 
 /// Starts a transport for each socket that the addresses call for.
 pub(in crate::transport) fn listen(
     addresses: &[Address],
-    identity: &PrivateKey,
-    security: Option<&Security>,
+    terms: &Terms,
     limits: InboxLimits,
     listeners: &mut Listeners,
 ) -> Result<(), DisconnectReason> {
     let bind = |address| Socket::bind(address).map(|socket| (socket.address, socket));
     for (address, socket) in bind_all(addresses, bind)? {
         socket.log_small_buffer();
-        let driver = Driver::new(socket, Listener::new(identity, security.cloned()), limits)?;
+        let driver = Driver::new(socket, Listener::new(terms), limits)?;
         let driver = DriverHandle::start(driver)?;
-        let server = UdpServer { driver, accounts: HashMap::new(), gone: Vec::new() };
+        let server = UdpServer { driver, roster: Roster::default() };
         listeners.transports.push(Box::new(server));
         listeners.bound.udp.push(address);
     }
@@ -49,20 +49,8 @@ pub(in crate::transport) fn listen(
 
 impl Transport for UdpServer {
     fn poll(&mut self, _: Duration, report: &mut dyn FnMut(TransportEvent<'_>)) {
-        for peer in self.gone.drain(..) {
-            self.accounts.remove(&peer);
-        }
         report(TransportEvent::Waited(self.driver.since_last_frame()));
-        for news in self.driver.take_news() {
-            match news {
-                News::Opened(peer, Some(account)) => {
-                    self.accounts.insert(peer, account);
-                }
-                News::Closed(peer, _) => self.gone.push(peer),
-                _ => {}
-            }
-            report(news.to_event());
-        }
+        self.roster.report(self.driver.take_news(), report);
     }
 
     fn send(&mut self, peer: PeerId, packet: &[u8]) {
@@ -74,11 +62,15 @@ impl Transport for UdpServer {
     }
 
     fn close(&mut self, peer: PeerId) {
-        self.gone.push(peer);
+        self.roster.forget(peer);
         self.driver.close(peer);
     }
 
     fn account(&self, peer: PeerId) -> Option<AccountId> {
-        self.accounts.get(&peer).copied()
+        self.roster.get(peer).account
+    }
+
+    fn address(&self, peer: PeerId) -> Option<IpAddr> {
+        self.roster.get(peer).address
     }
 }

@@ -12,13 +12,11 @@ use super::{
     url::{Scheme, WebUrl},
 };
 use crate::{
-    base::{ids::PeerId, reason::DisconnectReason},
+    base::{ids::PeerId, pace::LONGEST_STEP, reason::DisconnectReason},
     transport::{Transport, TransportEvent, failure, unavailable},
 };
 
 const LOG_TARGET: &str = "netsync::web";
-/// The most that one frame counts against the wait for WebTransport, as against the connect timeout.
-const LONGEST_STEP: Duration = Duration::from_secs(1);
 
 /// How far a channel has got with opening.
 #[derive(Clone, Default)]

@@ -21,6 +21,7 @@ pub(crate) use self::client::WebClient;
 use self::native as platform;
 pub(super) use self::platform::listen;
 use super::address::Address;
+use crate::base::address_range::AddressRange;
 
 /// What a game has said about its server's web listeners.
 #[derive(Default)]
@@ -30,6 +31,7 @@ pub(crate) struct WebOptions {
     pub(crate) webtransport: Vec<Address>,
     pub(crate) certificate: Option<CertificateFiles>,
     pub(crate) origins: Vec<String>,
+    pub(crate) trusted_proxies: Vec<AddressRange>,
 }
 
 impl WebOptions {

@@ -11,8 +11,14 @@ use crate::{
         ids::{ClientId, JoinId, ResumeSecret},
         limits::SharedLimits,
         malformed::Malformed,
+        moves::MoveId,
     },
-    wire::{Reader, sign_in::SignIn, value::Codec},
+    wire::{
+        Reader,
+        moves::{FromSource, FromTarget, Sealed, ToSource},
+        typed_value::TypedValue,
+        value::Codec,
+    },
 };
 
 /// A client's control message. The first variant and its field never change, so that any two
@@ -30,6 +36,11 @@ pub(crate) enum ToServer {
     CallsReceived(u64),
     /// The ticket of a connect token, which comes before the hello. UDP has it in its own handshake.
     Ticket(Vec<u8>),
+    /// The pass of a player who moves to this server, which comes before the hello.
+    MovePass(Sealed),
+    MoveTicket(Sealed),
+    /// News of the player's move away from this server.
+    Departure(MoveId, ToSource),
 }
 
 /// A client's request to join.
@@ -41,7 +52,7 @@ pub(crate) struct Hello {
     pub(crate) schema: u64,
     /// Whether the server is to hold the snapshot back until it is asked for.
     pub(crate) hold: bool,
-    pub(crate) sign_in: Option<SignIn>,
+    pub(crate) sign_in: Option<TypedValue>,
     /// The secret of the player whose place the client wants to take again.
     pub(crate) resume: Option<ResumeSecret>,
     /// This is present if the client has kept its world, and only connects again.
@@ -65,6 +76,8 @@ pub(crate) enum ToClient {
     Welcome(Welcome),
     /// The server has had this many reliable commands, which need not be kept for a resume.
     CommandsReceived(u64),
+    Departure(MoveId, FromSource),
+    Arrival(FromTarget),
 }
 
 /// Tells a client that it is admitted.
@@ -115,6 +128,11 @@ pub(crate) enum Farewell {
     CannotResume,
     Replaced,
     TokenRefused,
+    /// The game's message, and how much longer the ban lasts.
+    Banned(String, Option<Duration>),
+    TooManyFromAddress,
+    Moved,
+    MoveInDoubt,
 }
 
 /// A registered type as the handshake compares it.

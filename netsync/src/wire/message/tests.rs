@@ -17,7 +17,7 @@ use crate::{
         entity_from_parts,
         frame::{Frame, Stamp},
         motion_meta::Timing,
-        sign_in::SignIn,
+        typed_value::TypedValue,
         value::Codec,
     },
 };
@@ -50,7 +50,7 @@ fn secret() -> ResumeSecret {
 fn farewell() {
     let summary =
         TypeSummary { name: "a".into(), parts: vec!["b".into()], shape: vec!["c".into()] };
-    let cases: [(Farewell, &[u8]); 15] = [
+    let cases: [(Farewell, &[u8]); 19] = [
         (Farewell::Protocol(300), &[0, 0, 251, 44, 1]),
         (Farewell::Version("a".into()), &[0, 1, 1, b'a']),
         (Farewell::Schema(vec![summary]), &[0, 2, 1, 1, b'a', 1, 1, b'b', 1, 1, b'c']),
@@ -66,6 +66,10 @@ fn farewell() {
         (Farewell::CannotResume, &[0, 12]),
         (Farewell::Replaced, &[0, 13]),
         (Farewell::TokenRefused, &[0, 14]),
+        (Farewell::Banned("a".into(), None), &[0, 15, 1, b'a', 0]),
+        (Farewell::TooManyFromAddress, &[0, 16]),
+        (Farewell::Moved, &[0, 17]),
+        (Farewell::MoveInDoubt, &[0, 18]),
     ];
     for (farewell, expected) in cases {
         assert_bytes(farewell, expected);
@@ -79,7 +83,7 @@ fn to_server() {
         version: "a".into(),
         schema: 7,
         hold: true,
-        sign_in: Some(SignIn::new(&9_u8).unwrap()),
+        sign_in: Some(TypedValue::new(&9_u8, "sign-in").unwrap()),
         resume: Some(secret()),
         continues: Some(Continuation { takeovers: 2, calls_received: 4 }),
     };

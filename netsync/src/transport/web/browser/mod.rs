@@ -54,7 +54,7 @@ impl Heard {
                 let greeting =
                     greeting.map_or(Ok(Greeting::default()), |bytes| Greeting::read(&bytes));
                 self.status = greeting.map_or_else(Status::Failed, Status::Open);
-                self.inbox.push(News::Opened(SERVER, None), LIMITS);
+                self.inbox.push(News::Opened(SERVER, Default::default()), LIMITS);
             }
             (Event::Ended(cause), Status::Opening) => {
                 self.status = Status::Failed(failure(format!("can't connect to {url}: {cause}")));

@@ -2,6 +2,7 @@
 
 use std::{
     future::pending,
+    net::IpAddr,
     time::{Duration, Instant},
 };
 
@@ -36,14 +37,22 @@ pub(super) trait FrameWriter {
     async fn finish(&mut self);
 }
 
-/// Carries frames both ways until one side closes. A server has read the client's `first` already.
+/// What a server has learned of a client in its handshake.
+pub(super) struct Accepted {
+    pub(super) first_frame: Bytes,
+    pub(super) address: Option<IpAddr>,
+}
+
+/// Carries frames both ways until one side closes. Only a server has `accepted`.
 pub(super) async fn serve(
     hub: Hub,
-    first: Option<Bytes>,
+    accepted: Option<Accepted>,
     mut reader: impl FrameReader,
     mut writer: impl FrameWriter,
 ) {
-    let Orders { peer, mut frames, closed, unwritten } = hub.open();
+    let Orders { peer, mut frames, closed, unwritten } =
+        hub.open(accepted.as_ref().and_then(|client| client.address));
+    let first = accepted.map(|client| client.first_frame);
     let is_server = first.is_some();
     let read = async {
         let (mut next, mut limiter, started) = (first, RateLimiter::default(), Instant::now());

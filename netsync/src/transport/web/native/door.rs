@@ -13,6 +13,7 @@ use tokio::{sync::oneshot, time::timeout};
 
 use crate::{
     base::{
+        address_range::AddressRange,
         lock::lock,
         reason::DisconnectReason,
         report::printable,
@@ -21,7 +22,7 @@ use crate::{
     },
     transport::{
         failure,
-        gate::{Gate, Request, Verdict, source_of},
+        gate::{Gate, Request, Verdict},
         web::url::{Scheme, WebUrl},
     },
 };
@@ -66,7 +67,7 @@ impl Origins {
 
 struct Unfinished {
     /// This is `None` for a proxy, from which all players come.
-    source: Option<u128>,
+    source: Option<AddressRange>,
     /// Dropping this ends the handshake.
     _allowed: oneshot::Sender<()>,
 }
@@ -113,7 +114,7 @@ impl Door {
     /// from the same source.
     pub(super) fn enter(self: &Arc<Self>, from: IpAddr, is_proxy: bool) -> Option<Place> {
         let State { unfinished, begun, .. } = &mut *lock(&self.state);
-        let source = (!is_proxy && !from.is_loopback()).then(|| source_of(from));
+        let source = AddressRange::to_limit(from).filter(|_| !is_proxy);
         let is_same = |other: &&Unfinished| source.is_some() && other.source == source;
         if unfinished.values().filter(is_same).count() >= PER_SOURCE {
             return None;

@@ -1,6 +1,7 @@
 //! The thread that serves one listener or one channel, and what it shares with the game's thread.
 
 use std::{
+    net::IpAddr,
     sync::{Arc, Mutex},
     thread::{self, JoinHandle},
     time::{Duration, Instant},
@@ -19,6 +20,7 @@ use crate::{
     transport::{
         failure,
         inbox::{Inbox, InboxLimits, LONG_FRAME, News},
+        roster::Credentials,
         web::frame::{self, BUSY, HIDDEN, PACKET},
     },
 };
@@ -68,7 +70,7 @@ pub(super) struct Hub(Arc<Mutex<State>>);
 
 impl Hub {
     /// Tells the game of a new connection.
-    pub(super) fn open(&self) -> Orders {
+    pub(super) fn open(&self, address: Option<IpAddr>) -> Orders {
         let (sender, frames) = mpsc::channel(MAX_WAITING);
         let (open, closed) = oneshot::channel();
         let state = &mut *lock(&self.0);
@@ -76,7 +78,8 @@ impl Hub {
         state.next_peer.0 += 1;
         if state.unwritten.is_some() {
             state.outboxes.insert(peer, Outbox { frames: sender, _open: open });
-            state.inbox.push(News::Opened(peer, None), state.limits);
+            let credentials = Credentials { account: None, address };
+            state.inbox.push(News::Opened(peer, credentials), state.limits);
         }
         Orders { peer, frames, closed, unwritten: state.unwritten.clone() }
     }

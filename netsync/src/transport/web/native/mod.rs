@@ -5,6 +5,8 @@ mod channel;
 mod connection;
 mod door;
 mod driver;
+#[cfg(feature = "websocket")]
+mod proxies;
 #[cfg(feature = "webtransport")]
 mod self_made;
 mod server;

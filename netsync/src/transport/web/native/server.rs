@@ -1,6 +1,11 @@
 //! A server's web listeners.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    io,
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
 use rustls::server::ResolvesServerCert;
 use socket2::{Domain, Socket, Type};
@@ -17,6 +22,7 @@ use crate::{
         address::WebAddress,
         inbox::InboxLimits,
         listen::Listeners,
+        roster::Roster,
         web::{
             WebOptions,
             url::{self, CertificateHash, Scheme},
@@ -49,7 +55,8 @@ impl Setup<'_> {
         let door = Door::new(self.origins.clone(), self.settings);
         let limits = InboxLimits::of_server(self.settings.limits.datagrams_per_frame);
         let driver = Driver::start(limits, |hub| prepare(hub, door))?;
-        let server = WebServer { driver, is_stream: scheme != Scheme::Https };
+        let server =
+            WebServer { driver, roster: Roster::default(), is_stream: scheme != Scheme::Https };
         self.listeners.transports.push(Box::new(server));
         let fragment = Arc::new(move || url::fragment(&hashes()));
         self.listeners.bound.web.push(WebAddress { scheme: scheme.name(), address, fragment });
@@ -100,15 +107,14 @@ pub(super) fn bind(address: SocketAddr, kind: Type) -> io::Result<(SocketAddr, S
 /// A server's transport on one socket.
 struct WebServer {
     driver: Driver,
+    roster: Roster,
     is_stream: bool,
 }
 
 impl Transport for WebServer {
     fn poll(&mut self, _: Duration, report: &mut dyn FnMut(TransportEvent<'_>)) {
         report(TransportEvent::Waited(self.driver.note_frame()));
-        for news in self.driver.take_news() {
-            report(news.to_event());
-        }
+        self.roster.report(self.driver.take_news(), report);
     }
 
     fn send(&mut self, peer: PeerId, packet: &[u8]) {
@@ -120,7 +126,12 @@ impl Transport for WebServer {
     }
 
     fn close(&mut self, peer: PeerId) {
+        self.roster.forget(peer);
         self.driver.close(peer);
+    }
+
+    fn address(&self, peer: PeerId) -> Option<IpAddr> {
+        self.roster.get(peer).address
     }
 
     fn is_stream(&self, _: PeerId) -> bool {

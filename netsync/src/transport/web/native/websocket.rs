@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, ErrorKind},
-    net::SocketAddr,
+    net::{IpAddr, SocketAddr},
     sync::Arc,
     time::Duration,
 };
@@ -30,9 +30,10 @@ use tokio_tungstenite::{
 };
 
 use super::{
-    connection::{self, FrameReader, FrameWriter},
+    connection::{self, Accepted, FrameReader, FrameWriter},
     door::Door,
     driver::Hub,
+    proxies::Proxies,
     server::{Hashes, Setup, bind},
     tls,
 };
@@ -121,9 +122,10 @@ pub(super) fn listen(options: &WebOptions, setup: &mut Setup) -> Result<(), Disc
         for (address, socket) in bind_all(addresses, |address| bind(address, is_proxied))? {
             let scheme = if tls.is_some() { Scheme::Wss } else { Scheme::Ws };
             let (tls, offer) = (tls.clone(), setup.offer.clone());
+            let proxies = Proxies { trusted: options.trusted_proxies.clone(), is_proxied };
             setup.start(scheme, address, Arc::new(Vec::new), |hub, door| {
                 let socket = TcpListener::from_std(socket.into()).map_err(failure)?;
-                Ok(Arc::new(Listener { hub, door, tls, is_proxied, offer }).run(socket))
+                Ok(Arc::new(Listener { hub, door, tls, proxies, offer }).run(socket))
             })?;
         }
     }
@@ -134,7 +136,7 @@ struct Listener {
     hub: Hub,
     door: Arc<Door>,
     tls: Option<TlsAcceptor>,
-    is_proxied: bool,
+    proxies: Proxies,
     offer: Option<(u16, Hashes)>,
 }
 
@@ -149,13 +151,15 @@ impl Listener {
                 sleep(PAUSE).await;
                 continue;
             };
-            let Some(place) = self.door.enter(from.ip(), self.is_proxied) else { continue };
+            let Some(place) = self.door.enter(from.ip(), self.proxies.include(from.ip())) else {
+                continue;
+            };
             let listener = self.clone();
             tokio::spawn(async move {
-                if let Some((first, reader, writer)) =
+                if let Some((client, reader, writer)) =
                     place.run(listener.shake_hands(stream, from)).await
                 {
-                    connection::serve(listener.hub.clone(), Some(first), reader, writer).await;
+                    connection::serve(listener.hub.clone(), Some(client), reader, writer).await;
                 }
             });
         }
@@ -165,7 +169,7 @@ impl Listener {
         &self,
         stream: TcpStream,
         from: SocketAddr,
-    ) -> Option<(Bytes, ReadHalf, WriteHalf)> {
+    ) -> Option<(Accepted, ReadHalf, WriteHalf)> {
         stream.set_nodelay(true).ok()?;
         let stream: Box<dyn Stream> = match &self.tls {
             Some(tls) => {
@@ -178,16 +182,27 @@ impl Listener {
             }
             None => Box::new(stream),
         };
-        let socket = tokio_tungstenite::accept_hdr_async_with_config(stream, &*self.door, config());
+        let mut address = None;
+        let check = RequestCheck { listener: self, from: from.ip(), address: &mut address };
+        let socket = tokio_tungstenite::accept_hdr_async_with_config(stream, check, config());
         let (mut writer, mut reader) = socket.await.ok()?.split();
         let offer =
             self.offer.as_ref().map(|(port, hashes)| Offer { port: *port, hashes: hashes() });
         writer.write(vec![Greeting { offer }.to_bytes().into()]).await;
-        Some((FrameReader::next(&mut reader).await?, reader, writer))
+        let first_frame = FrameReader::next(&mut reader).await?;
+        Some((Accepted { first_frame, address }, reader, writer))
     }
 }
 
-impl handshake::Callback for &Door {
+/// Reads the headers of a client's HTTP request.
+struct RequestCheck<'a> {
+    listener: &'a Listener,
+    from: IpAddr,
+    /// Where the player's address is put.
+    address: &'a mut Option<IpAddr>,
+}
+
+impl handshake::Callback for RequestCheck<'_> {
     fn on_request(
         self,
         request: &handshake::Request,
@@ -195,7 +210,8 @@ impl handshake::Callback for &Door {
     ) -> Result<handshake::Response, ErrorResponse> {
         let origin = request.headers().get(http::header::ORIGIN);
         let origin = origin.map(|origin| String::from_utf8_lossy(origin.as_bytes()));
-        if self.allows_origin(origin.as_deref()) {
+        if self.listener.door.allows_origin(origin.as_deref()) {
+            *self.address = self.listener.proxies.player_address(self.from, request.headers());
             return Ok(response);
         }
         let mut refusal = ErrorResponse::new(None);
@@ -260,8 +276,13 @@ mod tests {
             Ok(async {})
         });
         let door = Door::new(Origins::Any, &Settings::default());
-        let listener =
-            Listener { hub: shared.unwrap(), door, tls: None, is_proxied: false, offer: None };
+        let listener = Listener {
+            hub: shared.unwrap(),
+            door,
+            tls: None,
+            proxies: Proxies::default(),
+            offer: None,
+        };
         listener.shake_hands(TcpStream::from_std(stream.try_clone().unwrap()).unwrap(), from).await;
         assert!(stream.nodelay().unwrap());
     }

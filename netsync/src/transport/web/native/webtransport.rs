@@ -12,7 +12,7 @@ use wtransport::{
 };
 
 use super::{
-    connection::{self, FrameReader, FrameWriter},
+    connection::{self, Accepted, FrameReader, FrameWriter},
     door::Door,
     driver::Hub,
     self_made::SelfMade,
@@ -134,8 +134,12 @@ async fn accept(endpoint: Endpoint<endpoint_side::Server>, hub: Hub, door: Arc<D
                 };
                 let (hub, door) = (hub.clone(), door.clone());
                 tokio::spawn(async move {
-                    if let Some((first, session)) = place.run(shake_hands(incoming, &door)).await {
-                        connection::serve(hub, Some(first), session.clone(), session).await;
+                    if let Some((first_frame, session)) =
+                        place.run(shake_hands(incoming, &door)).await
+                    {
+                        // QUIC has proved the address at which the handshake began.
+                        let client = Accepted { first_frame, address: Some(from) };
+                        connection::serve(hub, Some(client), session.clone(), session).await;
                     }
                 });
             }

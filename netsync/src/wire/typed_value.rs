@@ -1,4 +1,5 @@
-//! The sign-in: data such as a name and a password, which a client sends to be admitted.
+//! A value of the game's that travels outside a session, where no hello has compared its type: a
+//! sign-in, the payload of a move, or the details of a listing.
 
 use std::fmt;
 
@@ -7,9 +8,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::value::{Codec, ValueError};
 use crate::base::{fingerprint::fingerprint, limits::Bounds, name::short_name};
 
-/// An encoded sign-in, with the name of its type.
+/// An encoded value, with the name of its type.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct SignIn {
+pub(crate) struct TypedValue {
     name: String,
     /// A short hash of each line of the type's shape. The lines themselves might outweigh the limit
     /// on a message, and the reader can name a difference from its own.
@@ -17,16 +18,33 @@ pub(crate) struct SignIn {
     bytes: Vec<u8>,
 }
 
-impl SignIn {
-    /// Fails if `data` holds an entity, as a client that has not joined knows none of the server's,
-    /// or if it holds NaN or infinity. The error is a sentence for the game's programmer.
-    pub(crate) fn new<T: Serialize + DeserializeOwned>(data: &T) -> Result<Self, String> {
+impl TypedValue {
+    /// Fails if `data` holds an entity, which means nothing outside a session, or if it holds NaN
+    /// or infinity. The error is a sentence for the game's programmer, which calls the value `role`.
+    pub(crate) fn new<T: Serialize + DeserializeOwned>(
+        data: &T,
+        role: &str,
+    ) -> Result<Self, String> {
         let name = short_name::<T>();
         let mut bytes = Vec::new();
         let encoded = codec().encode(data, &mut bytes, &mut |_| None);
-        encoded.map_err(|error| format!("the sign-in `{name}` can't be sent: {error}"))?;
+        encoded.map_err(|error| format!("the {role} `{name}` can't be sent: {error}"))?;
         let shape = codec::<T>().shape().lines(&name).iter().map(short_hash).collect();
         Ok(Self { name, shape, bytes })
+    }
+
+    pub(crate) fn to_bytes(&self) -> Result<Vec<u8>, ValueError> {
+        let mut bytes = Vec::new();
+        Codec::plain().encode(self, &mut bytes, &mut Some)?;
+        Ok(bytes)
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        Codec::plain().decode_all(bytes, &mut Some).ok()
+    }
+
+    pub(crate) fn type_name(&self) -> &str {
+        &self.name
     }
 
     /// The bytes that the encoded value takes.
@@ -43,7 +61,7 @@ impl SignIn {
         }
         self.check_shape(&codec::<T>().shape().lines(&self.name))?;
         let data = codec().within(bounds).decode_all(&self.bytes, &mut |_| None)?;
-        // A forged sign-in may hold what an honest client refuses to encode.
+        // A forged value may hold what an honest client refuses to encode.
         codec().without_read_back().encode(&data, &mut Vec::new(), &mut |_| None)?;
         Ok(data)
     }
@@ -53,9 +71,9 @@ impl SignIn {
         let differs =
             |&(index, line): &(usize, &String)| self.shape.get(index) != Some(&short_hash(line));
         let problem = match lines.iter().enumerate().find(differs) {
-            Some((_, line)) => format!("the client's has no `{line}`"),
+            Some((_, line)) => format!("the sender's has no `{line}`"),
             None if self.shape.len() > lines.len() => {
-                "the client's has more members or variants at its end".into()
+                "the sender's has more members or variants at its end".into()
             }
             None => return Ok(()),
         };
@@ -74,7 +92,7 @@ fn codec<T: Serialize + DeserializeOwned>() -> Codec<T> {
 }
 
 /// Leaves out the value, which may hold a password.
-impl fmt::Debug for SignIn {
+impl fmt::Debug for TypedValue {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{}(..)", self.name)
     }
