@@ -66,7 +66,8 @@ fn admission_and_the_clients_entity_have_its_address_and_a_hosts_player_has_none
 fn a_ban_keeps_out_an_address_a_network_or_a_range_until_it_is_lifted() {
     let (mut net, []) = serve(base);
     ban(&mut net, Ban::new(ip("192.0.2.1"), "Spam.\x1b[2J"));
-    ban(&mut net, Ban::new(ip("2001:db8::1"), "Spam.").lasting(secs(3 * 3600 - 60)));
+    let written: netsync::AddressRange = "2001:db8::1".parse().unwrap();
+    ban(&mut net, Ban::new(written, "Spam.").lasting(secs(3 * 3600 - 60)));
     let range: AddressRange = "198.51.100.0/24".parse().unwrap();
     ban(&mut net, Ban::new(range, "Bots.").lasting(secs(570)));
     ban(&mut net, Ban::new(ip("198.51.100.9"), "Shorter.").lasting(secs(30)));

@@ -112,17 +112,18 @@ pub(crate) fn attack(server: &mut Server, client: &mut Client, steps: &[Step]) -
 
 /// One of each attack.
 pub(crate) fn seed() -> Vec<u8> {
-    let steps: [(u8, &[u8]); 9] = [
+    let steps: [(u8, &[u8]); 10] = [
         (QUERY, b"\x07netsync"),
         (ANSWER, b"\x01\x01a\x01b\x02\x03\x0a\x05Value\x01\x01\x01\x00"),
         (FORWARD, b"::ffff:192.0.2.1/120"),
         (FORWARD, b"[2001:db8::1]:1, 192.0.2.1, 127.0.0.1"),
         (MOVE, b""),
         (7, b""),
-        // A wait, an offer and a receipt.
+        // A proof, a wait, an offer and a receipt.
+        (FROM_TARGET, &[1, 4, 0, 0]),
         (FROM_TARGET, &[1, 0, 8, 9]),
-        (FROM_TARGET, &[1, 4, 0, 2, 7, 7]),
-        (FROM_TARGET, &[1, 4, 1, 2, 7, 7, 1]),
+        (FROM_TARGET, &[1, 4, 1, 2, 7, 7]),
+        (FROM_TARGET, &[1, 4, 2, 2, 7, 7, 1]),
     ];
     let mut input = Vec::new();
     for (action, bytes) in steps {

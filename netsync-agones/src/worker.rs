@@ -155,8 +155,9 @@ impl Worker {
             Some(sent_at) => state == State::Starting && sent_at.elapsed() > WRITE_TIME,
         };
         if is_due && report.players.is_some() {
-            self.sidecar.report("ready")?;
+            // A call that fails may still have arrived.
             self.ready_sent_at = Some(Instant::now());
+            self.sidecar.report("ready")?;
         }
         Ok(())
     }

@@ -72,7 +72,7 @@ pub trait NetSyncCommandsExt: Sealed {
     /// [`ClientJoined`](crate::ClientJoined). The client can neither read nor change it.
     ///
     /// The player is [`Moving`](crate::Moving) until [`MoveEnded`](crate::MoveEnded) is triggered with
-    /// the id that this returns. See [More than one server](crate::manual::fleet#moving-a-player).
+    /// the id that this returns. Until then, another call for it only logs an error. See [More than one server](crate::manual::fleet#moving-a-player).
     fn move_to_server<T: Serialize + DeserializeOwned + Send + Sync + 'static>(
         &mut self,
         client: Entity,

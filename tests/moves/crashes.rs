@@ -26,7 +26,7 @@ const MISHAPS: [(&str, fn(&mut Fleet)); 11] = [
 fn whatever_ends_whenever_the_character_is_never_in_play_twice_or_lost_unnoticed() {
     let mut seen = BTreeSet::new();
     for (number, (name, mishap)) in MISHAPS.into_iter().enumerate() {
-        for moment in 0..16 {
+        for moment in 0..20 {
             let mut fleet = Fleet::new();
             let loss = if moment % 2 == number % 2 { 0.0 } else { 0.1 };
             let link =
@@ -56,6 +56,14 @@ fn whatever_ends_whenever_the_character_is_never_in_play_twice_or_lost_unnoticed
                     });
                     if !matches!(ended.outcome, MoveOutcome::Stayed(_)) {
                         assert_eq!(all_with::<Health>(fleet.source.server()), [], "{case}");
+                        let reasons = &fleet.source.server().resource::<Endings>().clients;
+                        assert!(
+                            matches!(
+                                reasons[..],
+                                [DisconnectReason::Moved | DisconnectReason::MoveInDoubt]
+                            ),
+                            "{case}"
+                        );
                     }
                 }
                 _ => panic!("{case}: {ended:?}"),
@@ -73,8 +81,8 @@ fn a_player_who_has_its_ticket_arrives_although_the_source_shuts_down() {
     let mut fleet = Fleet::new();
     fleet.target.set_link(fleet.line, Link::ideal().with_delay(millis(200)));
     fleet.begin();
-    // The offer has taken one round trip, and the receipt takes another.
-    fleet.run(21);
+    // The offer has taken two round trips, and the receipt takes another.
+    fleet.run(36);
     fleet.source.server().commands().disconnect();
     fleet.run(60);
     assert_eq!(fleet.outcomes(), [MoveOutcome::InDoubt]);
@@ -84,4 +92,37 @@ fn a_player_who_has_its_ticket_arrives_although_the_source_shuts_down() {
     );
     assert_eq!(fleet.source.endings(fleet.player), []);
     assert_eq!(count::<LocallyOwned>(fleet.source.client(fleet.player)), 1);
+}
+
+#[test]
+fn a_target_that_has_stalled_with_a_ticket_waiting_does_not_take_it() {
+    let mut fleet = Fleet::new();
+    fleet.source.set_link(fleet.player, Link::ideal().with_delay(millis(200)));
+    fleet.begin();
+    // The offer is on its way to the source.
+    fleet.run(16);
+    let target = fleet.target.host_player();
+    fleet.target.set_frozen(target, true);
+    fleet.run(900);
+    assert_eq!(fleet.outcomes(), [MoveOutcome::InDoubt]);
+    fleet.target.set_frozen(target, false);
+    fleet.run(30);
+    assert_eq!(fleet.in_play(), [0, 0]);
+}
+
+#[test]
+fn a_game_that_always_tries_again_still_finds_a_kicked_players_character() {
+    let mut fleet = Fleet::new();
+    let world = fleet.source.server();
+    world.add_observer(|ended: On<MoveEnded>, mut commands: Commands| {
+        commands.move_to_server(ended.client, Destination::new("garden", 1), character());
+    });
+    world.add_observer(|_: On<ClientLeft>, all: Query<&Health>, mut journal: ResMut<Journal>| {
+        journal.note(all.count())
+    });
+    fleet.target.set_link(fleet.line, dead_link());
+    fleet.begin();
+    fleet.source.server().commands().kick(fleet.client, "Bye.");
+    fleet.run(5);
+    assert_eq!(take_journal(fleet.source.server()), ["1"]);
 }

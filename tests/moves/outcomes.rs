@@ -141,7 +141,7 @@ fn a_moving_player_is_out_of_play_and_its_commands_wait() {
 }
 
 #[test]
-fn a_move_that_cannot_begin_ends_at_once_with_its_payload() {
+fn a_move_that_cannot_begin_ends_with_its_payload() {
     let mut fleet = Fleet::new();
     fleet.begin_with(vec![0_u8; 70_000]);
     assert!(fleet.why_it_stays().contains("with_command_size"));
@@ -154,13 +154,14 @@ fn a_move_that_cannot_begin_ends_at_once_with_its_payload() {
     let mut fleet = Fleet::new();
     fleet.begin_with(fleet.character);
     assert!(fleet.why_it_stays().contains("the payload `Entity` can't be sent"));
+}
 
+#[test]
+fn a_second_move_of_a_moving_player_never_says_that_it_stayed() {
     let mut fleet = Fleet::new();
     fleet.begin();
     fleet.begin();
     fleet.run(30);
-    assert!(matches!(
-        fleet.outcomes()[..],
-        [MoveOutcome::Stayed(StayReason::Invalid { .. }), MoveOutcome::Moved]
-    ));
+    assert_eq!(fleet.outcomes(), [MoveOutcome::Moved]);
+    assert_logged_once("it is moving already");
 }

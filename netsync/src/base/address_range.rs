@@ -43,6 +43,12 @@ impl AddressRange {
         }
     }
 
+    /// This range, or if it is a part of one sender's addresses, all of those.
+    pub(crate) fn whole_senders(self) -> Self {
+        let sender = Self::of_sender(self.0.network());
+        if sender.0.contains(&self.0) { sender } else { self }
+    }
+
     /// As [`of_sender`](Self::of_sender), but `None` for loopback, which has no limit on its places.
     pub(crate) fn to_limit(address: IpAddr) -> Option<Self> {
         (!address.to_canonical().is_loopback()).then(|| Self::of_sender(address))

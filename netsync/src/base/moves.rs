@@ -65,7 +65,7 @@ pub enum StayReason {
     /// The client has left this server, or has lost its connection.
     #[error("The player has left.")]
     Left,
-    /// The move could not begin, which is a mistake of the game's. It is also logged.
+    /// The move could not begin, which is a mistake of the game's.
     #[error("The player can't be moved: {}.", printable(detail))]
     #[non_exhaustive]
     Invalid {
@@ -92,8 +92,10 @@ impl StayReason {
             | WrongServerKey
             | VersionMismatch { .. }
             | SchemaMismatch { .. }
-            | InvalidData { .. }
-            | InvalidAddress { .. } => reason.to_string(),
+            | InvalidData { .. } => reason.to_string(),
+            InvalidAddress { .. } => {
+                return Self::Invalid { detail: "its destination is not an address".into() };
+            }
             _ => return Self::Unreachable,
         };
         message.truncate(message.floor_char_boundary(MAX_BYTES));

@@ -67,3 +67,8 @@ impl Sub for Millis {
         Self(self.0 - other.0)
     }
 }
+
+/// The time by this machine's calendar clock.
+pub(crate) fn unix_time() -> Duration {
+    web_time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}

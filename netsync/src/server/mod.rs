@@ -27,7 +27,7 @@ use self::{
     clock::ServerClock,
     connections::{
         conduct::FormerOwners,
-        departures::{self, Departures},
+        departures::Departures,
         handshake::Handshakes,
         naming::UnseenWarnings,
         peers,
@@ -442,7 +442,6 @@ pub(crate) fn stop(world: &mut World) -> Option<Endpoint> {
     for client in clients {
         peers::remove(world, client, Some(&Farewell::Shutdown), DisconnectReason::ServerShutdown);
     }
-    departures::update(world, Duration::ZERO);
     Running::<Dirty>::take(world);
     let mut endpoint = Running::<Server>::take(world)?.endpoint;
     endpoint.close_all(&Farewell::Shutdown);

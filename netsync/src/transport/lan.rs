@@ -3,7 +3,10 @@
 //! An advertisement says only which game a server runs and where it is. All else comes from a query, which
 //! also shows within seconds that a server has crashed.
 
-use std::net::{IpAddr, SocketAddr};
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
 use mdns_sd::{Error, IfKind, Receiver, ServiceDaemon, ServiceEvent, ServiceInfo};
 
@@ -32,7 +35,11 @@ impl Daemon {
 
 impl Drop for Daemon {
     fn drop(&mut self) {
-        let _ = self.0.shutdown();
+        /// The goodbye takes about a millisecond, and an app that exits would cut it off.
+        const LONGEST_GOODBYE: Duration = Duration::from_millis(20);
+        if let Ok(done) = self.0.shutdown() {
+            let _ = done.recv_timeout(LONGEST_GOODBYE);
+        }
     }
 }
 

@@ -34,8 +34,11 @@ pub(crate) mod web;
 use std::{net::IpAddr, time::Duration};
 
 pub use self::simulator::Link;
-use crate::base::{ids::AccountId, reason::DisconnectReason};
 pub use crate::base::{ids::PeerId, limits::MAX_PACKET};
+use crate::{
+    base::{ids::AccountId, reason::DisconnectReason},
+    wire::moves::{MoveSecret, PublicKey},
+};
 
 /// Carries packets between a server and its clients.
 ///
@@ -82,6 +85,15 @@ pub trait Transport: Send + Sync + 'static {
 
 /// Uses up the ticket of a connect token, and returns its account if the server accepts it.
 pub(crate) type TicketCheck = Box<dyn Fn(&[u8]) -> Option<AccountId> + Send + Sync>;
+
+/// Binds the key that a server has on UDP to the secret of a move. A build without `tokens` has no key.
+#[allow(unused_variables, reason = "only some builds have keys")]
+pub(crate) fn key_proof(secret: MoveSecret, key: Option<PublicKey>) -> Option<[u8; 32]> {
+    cfg_select! {
+        feature = "tokens" => key.map(|key| tokens::prove_key(secret, key)),
+        _ => None,
+    }
+}
 
 pub(crate) fn failure(error: impl ToString) -> DisconnectReason {
     DisconnectReason::Transport { detail: error.to_string() }

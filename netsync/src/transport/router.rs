@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use igd_next::{AddPortError, Gateway, PortMappingProtocol::UDP, SearchOptions};
+use igd_next::{AddPortError, Gateway, PortMappingProtocol::UDP, RequestError, SearchOptions};
 
 use crate::base::{lock::lock, port_mapping::PortMappingError};
 
@@ -164,6 +164,13 @@ impl Worker {
                     // If that was this server's port, it is no longer, and must not be given back.
                     self.held = None;
                     port = fastrand::u16(49_152..);
+                }
+                Err(AddPortError::RequestError(error))
+                    if !matches!(error, RequestError::ErrorCode(..)) =>
+                {
+                    // Only the answer may have been lost.
+                    self.held = Some(Mapping { gateway, local, port });
+                    return Err(refused(error));
                 }
                 Err(error) => return Err(refused(error)),
             }

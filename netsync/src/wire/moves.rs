@@ -3,10 +3,14 @@
 //! The servers don't talk to each other. The client is connected to both, and carries four sealed
 //! [`Note`]s between them, which are a commit in two phases:
 //!
-//! 1. The source's *pass* holds the payload. The target checks it, and decides on admission.
+//! 1. The source's *pass* holds the payload, and a secret that the client is told too. With that, the target
+//!    proves its key to the client, which only then shows the secret and says hello. The target decides on
+//!    admission.
 //! 2. The target's *offer* holds a random number that only this connection of this run knows.
 //! 3. The source's *ticket* names that number. It issues only one, and from then on can't take the player back.
 //! 4. The target's *receipt* says whether it has admitted the player. It then forgets the number.
+
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +38,9 @@ pub(crate) struct Sealed(Vec<u8>);
 /// The public key that a server proves over UDP.
 pub(crate) type PublicKey = [u8; 32];
 
+/// What the source tells the client in the open, and the target in the pass.
+pub(crate) type MoveSecret = [u8; 32];
+
 /// Names one offer of a target's.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Offer {
@@ -49,9 +56,20 @@ pub(crate) struct Arrival {
 }
 
 #[derive(Serialize, Deserialize)]
+pub(crate) struct Pass {
+    /// The name of the server that it is for.
+    pub(crate) target: String,
+    /// When it expires, as Unix time.
+    pub(crate) expiry: Duration,
+    pub(crate) secret: MoveSecret,
+    pub(crate) account: Option<AccountId>,
+    pub(crate) arrival: Arrival,
+}
+
+#[derive(Serialize, Deserialize)]
 pub(crate) enum Note {
-    Pass { target: String, account: Option<AccountId>, arrival: Arrival },
-    Offer(Offer, Option<PublicKey>),
+    Pass(Pass),
+    Offer(Offer),
     Ticket(Offer),
     Receipt(Offer, Result<(), StayReason>),
 }
@@ -78,8 +96,7 @@ impl Sealed {
 /// What a client tells the source.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToSource {
-    /// The key is the one that the target has proved to the client.
-    Offer(Sealed, Option<PublicKey>),
+    Offer(Sealed),
     Receipt(Sealed),
     /// The connection to the target has ended without a receipt.
     Failed(StayReason),
@@ -92,6 +109,7 @@ pub(crate) enum FromSource {
         address: String,
         url: Option<String>,
         pass: Sealed,
+        secret: MoveSecret,
     },
     Ticket(Sealed),
     /// The player stays.
@@ -101,6 +119,11 @@ pub(crate) enum FromSource {
 /// What the target tells a client, before its welcome.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum FromTarget {
+    /// A hash of the move's secret and the target's key, if it has one.
+    KeyProof(Option<[u8; 32]>),
     Offer(Sealed),
-    Receipt { receipt: Sealed, is_admitted: bool },
+    Receipt {
+        receipt: Sealed,
+        is_admitted: bool,
+    },
 }

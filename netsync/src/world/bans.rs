@@ -4,15 +4,15 @@ use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use bevy_ecs::prelude::*;
 use serde::{Deserialize, Serialize};
-use web_time::SystemTime;
 
 use crate::base::{
     address_range::AddressRange,
     ids::{AccountId, ClientAddress},
+    time::unix_time,
 };
 
 /// Whom a [`Ban`] keeps out. An [`AccountId`], an [`AddressRange`], an `IpAddr` and a [`ClientAddress`]
-/// convert to this. A public IPv6 address then stands for its whole /64 network, since its holder can
+/// convert to this. In [`Bans`], a public IPv6 address stands for its whole /64 network, since its holder can
 /// take any other address in that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,6 +22,16 @@ pub enum BanTarget {
     Account(AccountId),
     /// The clients that come from these addresses.
     Addresses(AddressRange),
+}
+
+impl BanTarget {
+    /// A ban on a part of an IPv6 network would keep nobody out, so it covers all of that network.
+    fn widened(self) -> Self {
+        match self {
+            Self::Addresses(range) => Self::Addresses(range.whole_senders()),
+            Self::Account(_) => self,
+        }
+    }
 }
 
 impl From<AccountId> for BanTarget {
@@ -38,7 +48,7 @@ impl From<AddressRange> for BanTarget {
 
 impl From<IpAddr> for BanTarget {
     fn from(address: IpAddr) -> Self {
-        AddressRange::of_sender(address).into()
+        AddressRange::from(address).into()
     }
 }
 
@@ -59,10 +69,6 @@ pub struct Ban {
     pub message: String,
     /// When it ends, in seconds of Unix time.
     until: Option<u64>,
-}
-
-fn unix_time() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 impl Ban {
@@ -113,12 +119,13 @@ pub struct Bans(BTreeMap<BanTarget, Ban>);
 impl Bans {
     /// Adds a ban, in place of any other with the same target.
     pub fn add(&mut self, ban: Ban) {
-        self.0.insert(ban.target, ban);
+        let target = ban.target.widened();
+        self.0.insert(target, Ban { target, ..ban });
     }
 
     /// Removes the ban that has exactly this target, and returns it.
     pub fn lift(&mut self, target: impl Into<BanTarget>) -> Option<Ban> {
-        self.0.remove(&target.into())
+        self.0.remove(&target.into().widened())
     }
 
     /// The bans that have not ended.

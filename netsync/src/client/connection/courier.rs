@@ -15,10 +15,11 @@ use crate::{
     },
     link::endpoint::{Flush, Incoming, Medium},
     schema::Schema,
+    transport::key_proof,
     wire::{
         Reader,
         message::{Kind, Message, ToClient, ToServer},
-        moves::{FromSource, FromTarget, ToSource},
+        moves::{FromSource, FromTarget, MoveSecret, ToSource},
     },
 };
 
@@ -29,6 +30,8 @@ pub(crate) struct Courier {
     id: MoveId,
     pub(crate) address: String,
     pub(crate) connection: Connection,
+    /// It has this until the target has proved its key.
+    secret: Option<MoveSecret>,
     /// Whether the target has been sent the ticket, and so may admit the player.
     has_ticket: bool,
 }
@@ -70,13 +73,19 @@ impl Mover {
         settings: &Settings,
     ) {
         match message {
-            FromSource::Begin { address, url, pass } => {
+            FromSource::Begin { address, url, pass, secret } => {
                 let address = url.filter(|_| source.config.dialler.is_to_url()).unwrap_or(address);
                 self.courier = None;
                 match self.dial(&address, source, settings) {
                     Ok(mut connection) => {
                         connection.pass = Some(pass);
-                        let courier = Courier { id, address, connection, has_ticket: false };
+                        let courier = Courier {
+                            id,
+                            address,
+                            connection,
+                            secret: Some(secret),
+                            has_ticket: false,
+                        };
                         self.courier = Some(Box::new(courier));
                     }
                     Err(reason) => source.report_move(id, ToSource::Failed(reason)),
@@ -164,13 +173,15 @@ impl Courier {
                     return Err(farewell::why_it_ended(end, settings, schema));
                 }
                 Incoming::Failed(reason) => return Err(reason),
-                Incoming::Reliable(_, message) => match self.read(&message, source, settings)? {
-                    Progress::UnderWay => {}
-                    progress => {
-                        self.connection.unread = events.collect();
-                        return Ok(progress);
+                Incoming::Reliable(_, message) => {
+                    match self.read(&message, source, settings, schema)? {
+                        Progress::UnderWay => {}
+                        progress => {
+                            self.connection.unread = events.collect();
+                            return Ok(progress);
+                        }
                     }
-                },
+                }
                 _ => {}
             }
         }
@@ -186,6 +197,7 @@ impl Courier {
         message: &[u8],
         source: &mut Connection,
         settings: &Settings,
+        schema: &Schema,
     ) -> Result<Progress, DisconnectReason> {
         /// No offer or receipt is longer, and a longer one would get the client dropped by the source.
         const MAX_NOTE: usize = 990;
@@ -198,9 +210,22 @@ impl Courier {
             ToClient::Wait(time) => {
                 self.connection.wait_for_welcome(time.saturating_add(settings.connect_timeout));
             }
+            ToClient::Arrival(FromTarget::KeyProof(proof)) => {
+                let secret = self.secret.take().ok_or(OUT_OF_TURN)?;
+                // Someone who is between the client and the target has had to show another key.
+                let expected = key_proof(secret, self.connection.config.dialler.unchecked_key());
+                if expected.is_some() && proof != expected {
+                    return Err(DisconnectReason::WrongServerKey);
+                }
+                self.connection.renew_patience(settings);
+                let hello = self.connection.hello(settings, schema);
+                if let Some(link) = self.connection.link() {
+                    link.send(&ToServer::MoveSecret(secret).to_bytes());
+                    link.send(&ToServer::Hello(hello).to_bytes());
+                }
+            }
             ToClient::Arrival(FromTarget::Offer(offer)) => {
-                let key = self.connection.config.dialler.unchecked_key();
-                source.report_move(self.id, ToSource::Offer(offer, key));
+                source.report_move(self.id, ToSource::Offer(offer));
                 self.connection.wait_for_welcome(settings.timeout.saturating_mul(2));
             }
             ToClient::Arrival(FromTarget::Receipt { receipt, is_admitted }) => {

@@ -62,7 +62,7 @@ pub(crate) struct Connection {
     unread: Vec<Incoming>,
     /// This has the latest resume secret, for the next hello.
     config: ClientConfig,
-    /// The pass of the move that has begun this connection, until the first hello.
+    /// The pass of the move that has begun this connection, until it is sent.
     pass: Option<Sealed>,
     is_snapshot_released: bool,
     /// The server's terms for resuming, if it has offered any.
@@ -272,18 +272,18 @@ impl Connection {
         }
         self.link = Some(id);
         self.renew_patience(settings);
-        let hello = self.hello(settings, schema);
+        // A player who is moving says hello only once it knows that it has reached the right server.
+        let request = match self.pass.take() {
+            Some(pass) => ToServer::MovePass(pass),
+            None => ToServer::Hello(self.hello(settings, schema)),
+        };
         let ticket = self.config.dialler.take_ticket();
-        let pass = self.pass.take();
         if let Some(link) = self.link() {
             link.send(&ToServer::Protocol(PROTOCOL).to_bytes());
             if let Some(ticket) = ticket {
                 link.send(&ToServer::Ticket(ticket).to_bytes());
             }
-            if let Some(pass) = pass {
-                link.send(&ToServer::MovePass(pass).to_bytes());
-            }
-            link.send(&ToServer::Hello(hello).to_bytes());
+            link.send(&request.to_bytes());
         }
     }
 

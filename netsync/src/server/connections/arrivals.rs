@@ -7,12 +7,14 @@ use crate::{
         ids::LinkId,
         moves::{MoveId, StayReason},
         random::random,
+        time::unix_time,
     },
     schema::farewell::why_told,
     server::Server,
+    transport::key_proof,
     wire::{
         message::{Farewell, Hello, Message, ToClient},
-        moves::{Arrival, FromTarget, Note, Offer, Sealed},
+        moves::{Arrival, FromTarget, MoveSecret, Note, Offer, Pass, Sealed},
     },
     world::moves::AcceptedPayloads,
 };
@@ -27,31 +29,48 @@ impl Server {
         note.seal(&*self.fleet.as_ref()?.key).ok()
     }
 
-    /// Reads a pass. On a secure server, that proves the player's account as a token does.
-    pub(super) fn open_pass(&mut self, link: LinkId, pass: &Sealed) -> Result<Arrival, Farewell> {
+    /// Reads a pass, and shows its bearer that it has reached the server which the pass is for.
+    pub(super) fn open_pass(&mut self, link: LinkId, sealed: &Sealed) -> Result<Pass, Farewell> {
         let refusal = |message: &str| Farewell::Refused(message.into());
         let fleet = self
             .fleet
             .as_ref()
             .ok_or_else(|| refusal("It is in no fleet; call `with_fleet` there."))?;
-        let Some(Note::Pass { target, account, arrival }) = self.open_note(pass) else {
+        let Some(Note::Pass(pass)) = self.open_note(sealed) else {
             return Err(refusal("It has another fleet key."));
         };
-        if target != fleet.name {
-            return Err(refusal(&format!("Its name is not \"{target}\".")));
+        if pass.target != fleet.name {
+            return Err(refusal(&format!("Its name is not \"{}\".", pass.target)));
         }
-        if self.endpoint.ticket_check.is_some()
-            && let Some(account) = account
-            && !self.endpoint.vouch(link, account)
-        {
-            return Err(Farewell::TokenRefused);
+        if pass.expiry <= unix_time() {
+            return Err(refusal("The move has expired by its clock."));
         }
-        Ok(arrival)
+        self.tell_arrival(link, FromTarget::KeyProof(key_proof(pass.secret, self.public_key)));
+        Ok(pass)
+    }
+
+    /// Checks that a pass's bearer is the client that it was given to, and not someone who has intercepted
+    /// it. On a secure server, the pass then proves the player's account as a token does.
+    pub(super) fn redeem_pass(
+        &mut self,
+        link: LinkId,
+        pass: Pass,
+        secret: MoveSecret,
+    ) -> Result<Arrival, Farewell> {
+        // The time of this comparison must not tell where the two differ.
+        let difference =
+            secret.iter().zip(pass.secret).fold(0, |all, (ours, theirs)| all | (ours ^ theirs));
+        let account = pass.account.filter(|_| self.endpoint.ticket_check.is_some());
+        if difference == 0 && account.is_none_or(|account| self.endpoint.vouch(link, account)) {
+            Ok(pass.arrival)
+        } else {
+            Err(Farewell::TokenRefused)
+        }
     }
 
     pub(super) fn make_offer(&mut self, link: LinkId, id: MoveId) -> Offer {
         let offer = Offer { id, nonce: random() };
-        if let Some(sealed) = self.seal_note(&Note::Offer(offer, self.public_key)) {
+        if let Some(sealed) = self.seal_note(&Note::Offer(offer)) {
             self.tell_arrival(link, FromTarget::Offer(sealed));
         }
         offer

@@ -14,16 +14,18 @@ use crate::{
         limits::MAX_VALUE,
         moves::{MoveId, MoveOutcome, StayReason},
         pace::LONGEST_STEP,
+        random::random,
         reason::DisconnectReason,
         report,
         running::Running,
-        session::Current,
+        session::{Current, later},
+        time::unix_time,
     },
     link::lane::Lane,
     server::Server,
     wire::{
         message::{Farewell, Message, ToClient},
-        moves::{Arrival, FromSource, Note, Offer, Sealed, ToSource},
+        moves::{Arrival, FromSource, MoveSecret, Note, Offer, Pass, Sealed, ToSource},
         typed_value::TypedValue,
     },
     world::moves::{Destination, MoveEnded, Moving},
@@ -60,9 +62,14 @@ pub(crate) struct Departure {
 pub(crate) type Departures = BTreeMap<Entity, Departure>;
 
 impl Departure {
+    /// Whether the other server may have admitted the player.
+    pub(super) fn has_ticket(&self) -> bool {
+        self.ticket.is_some()
+    }
+
     /// How the move ends if it can't go on.
     fn cut_short(&self, reason: StayReason) -> MoveOutcome {
-        if self.ticket.is_some() { MoveOutcome::InDoubt } else { MoveOutcome::Stayed(reason) }
+        if self.has_ticket() { MoveOutcome::InDoubt } else { MoveOutcome::Stayed(reason) }
     }
 }
 
@@ -87,7 +94,10 @@ impl Server {
             return false;
         }
         let Some(peer) = self.peers.on_link_mut(link) else { return false };
-        let Some(departure) = self.departures.get_mut(&peer.client) else { return false };
+        let departure = self.departures.get_mut(&peer.client);
+        let Some(departure) = departure.filter(|departure| departure.link == link) else {
+            return false;
+        };
         if lane == Lane::Reliable {
             departure.held_bytes += message.len() + OVERHEAD;
             if departure.held_bytes <= self.settings.max_backlog {
@@ -101,9 +111,15 @@ impl Server {
     }
 }
 
-/// Begins a move, or ends it at once as stayed.
+/// Begins a move, or ends it as stayed in the next frame.
 pub(crate) fn begin(world: &mut World, order: MoveOrder) {
-    let prepared = prepare(world, &order);
+    // To end this one as stayed would tell the game that the payload is in play here.
+    if is_moving(world, order.client) {
+        let client = order.client;
+        return report::error(world, (), format_args!("can't move {client}: it is moving already"));
+    }
+    let secret = random();
+    let prepared = prepare(world, &order, secret);
     let MoveOrder { id, client, destination, payload, .. } = order;
     let (link, pass) = match prepared {
         Ok(prepared) => prepared,
@@ -112,7 +128,9 @@ pub(crate) fn begin(world: &mut World, order: MoveOrder) {
                 report::error(world, (), format_args!("can't move {client}: {detail}"));
             }
             let outcome = MoveOutcome::Stayed(reason);
-            return world.trigger(MoveEnded { client, id, outcome, payload });
+            let ended = MoveEnded { client, id, outcome, payload };
+            // The delay keeps an observer that tries again from recursing without end.
+            return later(world, Box::new(|world| world.trigger(ended)));
         }
     };
     let paused = belongings::in_play(world, client);
@@ -121,7 +139,7 @@ pub(crate) fn begin(world: &mut World, order: MoveOrder) {
     server.tell_departure(
         link,
         id,
-        FromSource::Begin { address: address.0.as_dialled(), url, pass },
+        FromSource::Begin { address: address.0.as_dialled(), url, pass, secret },
     );
     let settings = &server.settings;
     let departure = Departure {
@@ -145,9 +163,13 @@ pub(crate) fn begin(world: &mut World, order: MoveOrder) {
     }
 }
 
+fn is_moving(world: &World, client: Entity) -> bool {
+    Running::<Server>::get(world).is_some_and(|server| server.departures.contains_key(&client))
+}
+
 /// An observer of an earlier insert may have despawned the entity, or ended the move.
 fn insert_while_moving(world: &mut World, client: Entity, entity: Entity, marker: impl Component) {
-    if Running::<Server>::get(world).is_some_and(|server| server.departures.contains_key(&client))
+    if is_moving(world, client)
         && let Ok(mut entity) = world.get_entity_mut(entity)
     {
         entity.insert(marker);
@@ -155,9 +177,15 @@ fn insert_while_moving(world: &mut World, client: Entity, entity: Entity, marker
 }
 
 /// Checks that the client can be moved, and returns its link and its pass.
-fn prepare(world: &World, order: &MoveOrder) -> Result<(LinkId, Sealed), StayReason> {
+fn prepare(
+    world: &World,
+    order: &MoveOrder,
+    secret: MoveSecret,
+) -> Result<(LinkId, Sealed), StayReason> {
     /// A message has to hold the pass and a few bytes more.
     const LARGEST_PASS: usize = MAX_VALUE - 1024;
+    /// This allows for the difference between the two servers' clocks.
+    const LIFETIME: Duration = Duration::from_mins(5);
 
     let invalid = |detail: &str| StayReason::Invalid { detail: detail.into() };
     let server =
@@ -176,16 +204,15 @@ fn prepare(world: &World, order: &MoveOrder) -> Result<(LinkId, Sealed), StayRea
     if server.endpoint.is_in_process(link) {
         return Err(invalid("it is the host's own player"));
     }
-    if server.departures.contains_key(&order.client) {
-        return Err(invalid("it is being moved already"));
-    }
     let payload = order.encoded.clone().map_err(|detail| invalid(&detail))?;
     let (size, limit) = (payload.len(), server.settings.limits.shared.value.size.min(LARGEST_PASS));
-    let pass = Note::Pass {
+    let pass = Note::Pass(Pass {
+        expiry: unix_time() + LIFETIME,
+        secret,
         target: order.destination.name.clone(),
         account: server.endpoint.account(link),
         arrival: Arrival { id: order.id, payload },
-    };
+    });
     match pass.seal(&*fleet.key) {
         Ok(pass) if pass.len() <= limit => Ok((link, pass)),
         _ => Err(invalid(&format!(
@@ -203,14 +230,11 @@ pub(super) fn receive(world: &mut World, client: Entity, id: MoveId, message: To
         return;
     };
     let outcome = match (message, departure.ticket) {
-        (ToSource::Offer(sealed, seen_key), None) => match server.open_note(&sealed) {
-            // Someone who is between the client and the target has had to show another key.
-            Some(Note::Offer(offer, key))
-                if offer.id == id && (seen_key.is_none() || seen_key == key) =>
-            {
+        (ToSource::Offer(sealed), None) => match server.open_note(&sealed) {
+            Some(Note::Offer(offer)) if offer.id == id => {
                 return issue_ticket(server, client, offer);
             }
-            _ => MoveOutcome::Stayed(StayReason::of_ending(&DisconnectReason::WrongServerKey)),
+            _ => MoveOutcome::Stayed(StayReason::Unreachable),
         },
         (ToSource::Offer(..), Some(_)) => return,
         (ToSource::Receipt(sealed), ticket) => match server.open_note(&sealed) {
@@ -222,10 +246,8 @@ pub(super) fn receive(world: &mut World, client: Entity, id: MoveId, message: To
             }
             _ => departure.cut_short(StayReason::Unreachable),
         },
-        (ToSource::Failed(reason @ (StayReason::Full | StayReason::Refused { .. })), _) => {
-            departure.cut_short(reason)
-        }
-        (ToSource::Failed(_), _) => departure.cut_short(StayReason::Unreachable),
+        (ToSource::Failed(StayReason::Left), _) => departure.cut_short(StayReason::Unreachable),
+        (ToSource::Failed(reason), _) => departure.cut_short(reason),
     };
     end(world, client, outcome, Held::Run);
 }
@@ -241,7 +263,7 @@ fn issue_ticket(server: &mut Server, client: Entity, offer: Offer) {
 }
 
 /// Ends the moves that have taken too long, and those whose client is no longer on its connection.
-pub(crate) fn update(world: &mut World, elapsed: Duration) {
+pub(super) fn update(world: &mut World, elapsed: Duration) {
     let Some(server) = Running::<Server>::get_mut(world) else { return };
     for departure in server.departures.values_mut() {
         departure.time_left = departure.time_left.saturating_sub(elapsed.min(LONGEST_STEP));

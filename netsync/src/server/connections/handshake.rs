@@ -21,7 +21,7 @@ use crate::{
     server::Server,
     wire::{
         message::{Farewell, Hello, Message, PROTOCOL, ToClient, ToServer},
-        moves::{Arrival, Note, Offer, Sealed},
+        moves::{Arrival, Note, Offer, Pass, Sealed},
     },
 };
 
@@ -42,19 +42,21 @@ struct Handshake {
 /// What a handshake waits for.
 enum Stage {
     Hello,
+    MoveSecret(Pass),
     Decision(Hello, Decision),
-    MoveTicket(Hello, Offer),
+    /// The time is that of the offer.
+    MoveTicket(Hello, Offer, Duration),
 }
 
 impl Handshake {
     fn has_said_hello(&self) -> bool {
-        !matches!(self.stage, Stage::Hello)
+        !matches!(self.stage, Stage::Hello | Stage::MoveSecret(_))
     }
 
     /// The offer that the server has made to a player who is moving here.
     fn offer(&self) -> Option<Offer> {
         match self.stage {
-            Stage::MoveTicket(_, offer) => Some(offer),
+            Stage::MoveTicket(_, offer, _) => Some(offer),
             _ => None,
         }
     }
@@ -79,6 +81,13 @@ pub(crate) struct Handshakes {
 }
 
 impl Handshakes {
+    /// Has a handshake wait for something else, and returns what it has waited for so far.
+    fn enter(&mut self, link: LinkId, stage: Stage, time: Duration) -> Option<Stage> {
+        let handshake = self.waiting.get_mut(&link)?;
+        handshake.time_left = time;
+        Some(std::mem::replace(&mut handshake.stage, stage))
+    }
+
     /// If the connections that `counts` chooses fill their `places`, returns the one that makes room
     /// for a new one. It is the oldest, so that those who never finish can't keep the others out, but
     /// one that has said hello goes last.
@@ -161,15 +170,31 @@ fn try_receive(world: &mut World, link: LinkId, message: ToServer) -> Result<(),
             server.endpoint.redeem(link, &ticket).then_some(()).ok_or(Farewell::TokenRefused)
         }
         (Stage::Hello, ToServer::MovePass(pass)) if handshake.arrival.is_none() => {
-            let arrival = server.open_pass(link, &pass)?;
-            if let Some(handshake) = server.handshakes.waiting.get_mut(&link) {
-                handshake.arrival = Some(arrival);
+            let pass = server.open_pass(link, &pass)?;
+            server.handshakes.enter(link, Stage::MoveSecret(pass), server.settings.connect_timeout);
+            Ok(())
+        }
+        (Stage::MoveSecret(_), ToServer::MoveSecret(secret)) => {
+            let time_left = handshake.time_left;
+            if let Some(Stage::MoveSecret(pass)) =
+                server.handshakes.enter(link, Stage::Hello, time_left)
+            {
+                let arrival = server.redeem_pass(link, pass, secret)?;
+                server
+                    .handshakes
+                    .waiting
+                    .entry(link)
+                    .and_modify(|waiting| waiting.arrival = Some(arrival));
             }
             Ok(())
         }
         (Stage::Hello, ToServer::Hello(hello)) => apply(world, link, hello),
         (Stage::Hello, _) => Err(Farewell::Malformed("a message came before the hello".into())),
-        (&Stage::MoveTicket(_, offer), ToServer::MoveTicket(ticket)) => {
+        (&Stage::MoveTicket(_, offer, offered_at), ToServer::MoveTicket(ticket)) => {
+            // A long frame is no excuse here, since the source's game may have settled the move by now.
+            if server.clock.now - offered_at > server.settings.timeout {
+                return Err(Farewell::TimedOut);
+            }
             take_ticket(world, link, offer, &ticket)
         }
         _ => Err(Farewell::Malformed("a message came before the welcome".into())),
@@ -218,10 +243,7 @@ fn ask_game(
     }
     let sign_in = hello.sign_in.clone();
     let decision = Decision::default();
-    if let Some(handshake) = server.handshakes.waiting.get_mut(&link) {
-        handshake.time_left = limits.admission_time;
-        handshake.stage = Stage::Decision(hello, decision.clone());
-    }
+    server.handshakes.enter(link, Stage::Decision(hello, decision.clone()), limits.admission_time);
     let origin = Origin { account, address, arrival };
     admission.0(world, sign_in.as_ref(), limits.shared.value, origin, decision);
 }
@@ -233,7 +255,8 @@ fn accept(world: &mut World, link: LinkId, hello: Hello) {
     match &handshake.arrival {
         None => seating::seat(world, Candidate { link, hello, moved: None }),
         Some(arrival) => {
-            handshake.stage = Stage::MoveTicket(hello, server.make_offer(link, arrival.id));
+            handshake.stage =
+                Stage::MoveTicket(hello, server.make_offer(link, arrival.id), server.clock.now);
             handshake.time_left = server.settings.timeout;
             server.handshakes.waiting.insert(link, handshake);
         }
@@ -251,7 +274,7 @@ fn take_ticket(
     if !matches!(server.open_note(ticket), Some(Note::Ticket(named)) if named == offer) {
         return Err(Farewell::Refused("The ticket is for another connection.".into()));
     }
-    if let Some(Handshake { stage: Stage::MoveTicket(hello, _), arrival: Some(arrival), .. }) =
+    if let Some(Handshake { stage: Stage::MoveTicket(hello, ..), arrival: Some(arrival), .. }) =
         server.handshakes.waiting.remove(&link)
     {
         seating::seat(world, Candidate { link, hello, moved: Some((offer, arrival)) });
@@ -273,8 +296,8 @@ pub(super) fn update(world: &mut World, elapsed: Duration) {
         let Some(server) = Running::<Server>::get_mut(world) else { return };
         if let Err(farewell) = verdict {
             server.refuse(link, &farewell);
-        } else if let Some(handshake) = server.handshakes.waiting.get_mut(&link)
-            && let Stage::Decision(hello, _) = std::mem::replace(&mut handshake.stage, Stage::Hello)
+        } else if let Some(Stage::Decision(hello, _)) =
+            server.handshakes.enter(link, Stage::Hello, Duration::ZERO)
         {
             accept(world, link, hello);
         }

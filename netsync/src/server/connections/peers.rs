@@ -9,7 +9,7 @@ use bevy_ecs::{lifecycle::HookContext, prelude::*, world::DeferredWorld};
 
 use super::{
     belongings::{despawn_owned, owned_entities},
-    departures::{self, Held},
+    departures::{self, Departure, Held},
     resume::{Absence, Seat, Standing},
     seating::Candidate,
     silences::Silences,
@@ -110,10 +110,10 @@ impl Peers {
     }
 
     /// An absent client keeps its seat, and one that is dismissed has given it up.
-    pub(super) fn seats(&self) -> impl Iterator<Item = &Standing> {
+    pub(super) fn seats(&self) -> impl Iterator<Item = (Entity, &Standing)> {
         let connected = self.iter().filter(|peer| peer.dismissal.is_none());
-        let absent = self.absent.values().map(|absence| &*absence.seat.standing);
-        connected.map(|peer| &*peer.standing).chain(absent)
+        let absent = self.absent.iter().map(|(&client, absence)| (client, &*absence.seat.standing));
+        connected.map(|peer| (peer.client, &*peer.standing)).chain(absent)
     }
 
     pub(crate) fn seats_taken(&self) -> usize {
@@ -328,6 +328,13 @@ pub(crate) fn remove(
     farewell: Option<&Farewell>,
     reason: DisconnectReason,
 ) {
+    // An observer of the end of its move must not be able to begin another.
+    if let Some(peer) =
+        Running::<Server>::get_mut(world).and_then(|server| server.peers.get_mut(client))
+    {
+        let farewell = farewell.cloned().unwrap_or(Farewell::Left);
+        peer.dismiss(Dismissal { farewell, reason: reason.clone() });
+    }
     departures::interrupt(world, client, Held::Drop);
     let Some(server) = Running::<Server>::get_mut(world) else { return };
     if let Some(seat) = server.detach(client, farewell) {
@@ -353,7 +360,14 @@ pub(super) fn clear_away(
 fn despawned_by_game(mut world: DeferredWorld, context: HookContext) {
     let client = context.entity;
     let message = String::from("the server removed this player.");
-    let farewell = Farewell::Kicked(message.clone());
+    let departure =
+        Running::<Server>::get(&world).and_then(|server| server.departures.get(&client));
+    let is_moving = departure.is_some();
+    let (farewell, reason) = if departure.is_some_and(Departure::has_ticket) {
+        (Farewell::MoveInDoubt, DisconnectReason::MoveInDoubt)
+    } else {
+        (Farewell::Kicked(message.clone()), DisconnectReason::Kicked { message })
+    };
     let detached = Running::<Server>::with_deferred(&mut world, |server, _| {
         let is_host_player =
             server.peers.get(client).is_some_and(|peer| server.endpoint.is_in_process(peer.link));
@@ -362,7 +376,16 @@ fn despawned_by_game(mut world: DeferredWorld, context: HookContext) {
     });
     let Some((id, is_host_player)) = detached.flatten() else { return };
     let owned = owned_entities(&world, client);
-    world.trigger(ClientLeft { client, id, reason: DisconnectReason::Kicked { message } });
+    let left = ClientLeft { client, id, reason };
+    if is_moving {
+        // The move ends first, which enables the player's entities and so can't be done in a hook.
+        world
+            .commands()
+            .queue(move |world: &mut World| departures::interrupt(world, client, Held::Drop));
+        world.commands().trigger(left);
+    } else {
+        world.trigger(left);
+    }
     world.commands().queue(move |world: &mut World| despawn_owned(world, client, owned));
     if is_host_player {
         world.commands().trigger(HostPlayerRemoved);

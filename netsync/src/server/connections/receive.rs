@@ -222,6 +222,7 @@ fn handle_control(world: &mut World, client: Entity, message: ToServer) -> Resul
         | ToServer::Ticket(_)
         | ToServer::Hello(_)
         | ToServer::MovePass(_)
+        | ToServer::MoveSecret(_)
         | ToServer::MoveTicket(_) => {
             return Err(Malformed::new("a second hello"));
         }

@@ -93,12 +93,7 @@ impl Peers {
     /// The client that may resume with this secret. It may still count as connected, since a client
     /// can notice that its connection is lost before the server does.
     fn holder_of(&self, secret: ResumeSecret) -> Option<(Entity, &Standing)> {
-        let connected = self
-            .iter()
-            .filter(|peer| peer.dismissal.is_none())
-            .map(|peer| (peer.client, &*peer.standing));
-        let absent = self.absent.iter().map(|(&client, absence)| (client, &*absence.seat.standing));
-        connected.chain(absent).find(|(_, standing)| standing.secret == Some(secret))
+        self.seats().find(|(_, standing)| standing.secret == Some(secret))
     }
 }
 

@@ -30,12 +30,13 @@ pub(super) fn seat(world: &mut World, candidate: Candidate) {
     if let Some(secret) = candidate.hello.resume {
         return resume::resume(world, link, secret, &candidate.hello);
     }
-    if matches!(check(world, link), Err(Farewell::Full | Farewell::TooManyFromAddress))
+    if matches!(check(world, link, None), Err(Farewell::Full | Farewell::TooManyFromAddress))
         && let Some(former) = client_of_same_account(world, link)
+        && check(world, link, Some(former)).is_ok()
     {
         peers::remove(world, former, Some(&Farewell::Replaced), DisconnectReason::Replaced);
     }
-    match check(world, link) {
+    match check(world, link, None) {
         Ok(()) => peers::admit(world, candidate),
         Err(farewell) => {
             if let Some(server) = Running::<Server>::get_mut(world) {
@@ -45,8 +46,9 @@ pub(super) fn seat(world: &mut World, candidate: Candidate) {
     }
 }
 
-/// Fails unless the connection may have a seat now. A host's own player always may.
-fn check(world: &World, link: LinkId) -> Result<(), Farewell> {
+/// Fails unless the connection may have a seat now, or once `leaving` has left. A host's own player
+/// always may.
+fn check(world: &World, link: LinkId, leaving: Option<Entity>) -> Result<(), Farewell> {
     let server = Running::<Server>::get(world).ok_or(Farewell::Shutdown)?;
     if server.endpoint.is_in_process(link) {
         return Ok(());
@@ -56,11 +58,12 @@ fn check(world: &World, link: LinkId) -> Result<(), Farewell> {
     if world.contains_resource::<Draining>() {
         return Err(Farewell::Shutdown);
     }
-    if server.peers.seats_taken() >= server.max_clients {
+    let seats = || server.peers.seats().filter(|&(client, _)| Some(client) != leaving);
+    if seats().count() >= server.max_clients {
         return Err(Farewell::Full);
     }
     if let Some(sender) = server.endpoint.address(link).and_then(AddressRange::to_limit) {
-        let held = server.peers.seats().filter(|seat| seat.joined_from == Some(sender)).count();
+        let held = seats().filter(|(_, seat)| seat.joined_from == Some(sender)).count();
         if held >= server.settings.limits.share_of_address(server.max_clients) {
             return Err(Farewell::TooManyFromAddress);
         }

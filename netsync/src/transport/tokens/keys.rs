@@ -50,7 +50,7 @@ impl PrivateKey {
     }
 
     /// Games ship their server's key, so neither the salt nor a purpose may ever change.
-    fn derive(&self, purpose: &[u8]) -> [u8; 32] {
+    pub(super) fn derive(&self, purpose: &[u8]) -> [u8; 32] {
         let mut key = [0; 32];
         Hkdf::<Sha256>::new(Some(b"netsync"), &self.0)
             .expand(purpose, &mut key)

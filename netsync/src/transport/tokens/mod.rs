@@ -12,4 +12,4 @@ pub use self::{
     keys::{InvalidServerKey, PrivateKey, ServerKey},
     token::{ConnectToken, TokenError},
 };
-pub(crate) use self::{security::ServerKeys, trust::Trust};
+pub(crate) use self::{seal::prove_key, security::ServerKeys, trust::Trust};

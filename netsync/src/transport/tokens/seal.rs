@@ -3,7 +3,10 @@
 use chacha20poly1305::aead::Aead;
 
 use super::keys::PrivateKey;
-use crate::{base::random::random, wire::moves::Seal};
+use crate::{
+    base::random::random,
+    wire::moves::{MoveSecret, PublicKey, Seal},
+};
 
 impl Seal for PrivateKey {
     fn seal(&self, plain: &[u8]) -> Vec<u8> {
@@ -17,4 +20,9 @@ impl Seal for PrivateKey {
         let (&nonce, sealed) = sealed.split_first_chunk()?;
         self.fleet_key().decrypt(&nonce.into(), sealed).ok()
     }
+}
+
+/// Only someone who knows the secret can work this out.
+pub(crate) fn prove_key(secret: MoveSecret, key: PublicKey) -> [u8; 32] {
+    PrivateKey::from_bytes(secret).derive(&key)
 }

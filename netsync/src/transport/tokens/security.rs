@@ -9,10 +9,10 @@ use std::{
 
 use super::{
     keys::PrivateKey,
-    token::{Claims, TicketId, unix_time},
+    token::{Claims, TicketId},
 };
 use crate::{
-    base::{ids::AccountId, lock::lock, reason::DisconnectReason},
+    base::{ids::AccountId, lock::lock, reason::DisconnectReason, time::unix_time},
     transport::{address::ListeningOn, failure},
 };
 

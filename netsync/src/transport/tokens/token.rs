@@ -7,11 +7,10 @@
 use std::{fmt, net::SocketAddr, time::Duration};
 
 use chacha20poly1305::aead::{Aead, Payload};
-use web_time::SystemTime;
 
 use super::keys::{PrivateKey, ServerKey};
 use crate::{
-    base::{ids::AccountId, malformed::Malformed, random::random},
+    base::{ids::AccountId, malformed::Malformed, random::random, time::unix_time},
     wire::{Reader, Writer},
 };
 
@@ -93,10 +92,6 @@ pub struct ConnectToken {
 #[derive(Debug, thiserror::Error)]
 #[error("The connect token is not valid: {0}.")]
 pub struct TokenError(String);
-
-pub(super) fn unix_time() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
-}
 
 impl ConnectToken {
     /// Makes a token for the server whose public address is `server`. It must be used within

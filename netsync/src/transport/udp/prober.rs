@@ -59,6 +59,18 @@ struct Target {
     unanswered: VecDeque<(QueryTag, Instant)>,
 }
 
+impl Target {
+    /// The most datagrams that its next query takes.
+    fn datagrams(&self) -> usize {
+        match &self.place {
+            Place::AnyOf(all) if self.addresses.is_empty() || self.unanswered.len() == PATIENCE => {
+                all.len()
+            }
+            _ => self.addresses.len(),
+        }
+    }
+}
+
 /// An answer as a socket's thread has read it.
 struct Reply {
     tag: QueryTag,
@@ -112,14 +124,12 @@ impl Prober {
         while let Some(&(time, id)) = self.due.first()
             && time <= self.now
         {
-            let is_wanted = self.targets.contains_key(&id);
-            if is_wanted && !self.pace.try_take(1.0, self.now, QUERIES) {
+            let datagrams = self.targets.get(&id).map_or(0, Target::datagrams);
+            if !self.pace.try_take(datagrams as f64, self.now, QUERIES) {
                 break;
             }
             self.due.pop_first();
-            if is_wanted {
-                self.visit(id, &mut findings);
-            }
+            self.visit(id, &mut findings);
         }
         findings
     }

@@ -15,7 +15,7 @@ use crate::{
     },
     wire::{
         Reader,
-        moves::{FromSource, FromTarget, Sealed, ToSource},
+        moves::{FromSource, FromTarget, MoveSecret, Sealed, ToSource},
         typed_value::TypedValue,
         value::Codec,
     },
@@ -38,6 +38,7 @@ pub(crate) enum ToServer {
     Ticket(Vec<u8>),
     /// The pass of a player who moves to this server, which comes before the hello.
     MovePass(Sealed),
+    MoveSecret(MoveSecret),
     MoveTicket(Sealed),
     /// News of the player's move away from this server.
     Departure(MoveId, ToSource),
