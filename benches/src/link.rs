@@ -1,46 +1,86 @@
-//! The in-memory network that both libraries send their renet packets through.
+//! The in-memory network that all libraries send their packets through.
 
 use std::{
     collections::VecDeque,
     sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
 };
 
 use bevy::prelude::Resource;
 use clap::ValueEnum;
+use fastrand::Rng;
 use serde::Serialize;
 
-#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum LinkKind {
+    /// No delay and no loss.
     Ideal,
-    /// Two ticks each way, and 2% loss.
+    /// 66 ms each way, and 2% loss.
     Wan,
+    /// Each client has its own delay of 10 to 150 ms each way, a tenth of that as jitter, and 0 to 3% loss.
+    Mixed,
+    /// 150 ms each way, and 1% loss.
+    Far,
+}
+
+/// What happens to one client's packets, in either direction.
+#[derive(Clone, Copy)]
+struct Conditions {
+    delay: Duration,
+    /// The most that is added to the delay.
+    jitter: Duration,
+    loss: f64,
+}
+
+impl LinkKind {
+    fn conditions(self, client: usize) -> Conditions {
+        let steady = |millis, loss| Conditions {
+            delay: Duration::from_millis(millis),
+            jitter: Duration::ZERO,
+            loss,
+        };
+        match self {
+            Self::Ideal => steady(0, 0.0),
+            Self::Wan => steady(66, 0.02),
+            Self::Far => steady(150, 0.01),
+            Self::Mixed => {
+                let mut rng = Rng::with_seed(u64::MAX - client as u64);
+                let own = steady(rng.u64(10..=150), 0.03 * rng.f64());
+                Conditions { jitter: own.delay / 10, ..own }
+            }
+        }
+    }
 }
 
 /// One direction for one client.
 pub(crate) struct Lane {
-    kind: LinkKind,
-    rng: fastrand::Rng,
-    tick: u64,
-    packets: VecDeque<(u64, Vec<u8>)>,
+    conditions: Conditions,
+    rng: Rng,
+    now: Duration,
+    /// In the order of their arrival.
+    packets: VecDeque<(Duration, Vec<u8>)>,
     /// Lost packets count too.
     pub(crate) bytes_sent: u64,
 }
 
 impl Lane {
     pub(crate) fn send(&mut self, packet: &[u8]) {
-        let (delay, loss) = match self.kind {
-            LinkKind::Ideal => (0, 0.0),
-            LinkKind::Wan => (2, 0.02),
-        };
+        let Conditions { delay, jitter, loss } = self.conditions;
         self.bytes_sent += packet.len() as u64;
-        if self.rng.f64() >= loss {
-            self.packets.push_back((self.tick + delay, packet.to_vec()));
+        if self.rng.f64() < loss {
+            return;
         }
+        let mut due = self.now + delay;
+        if !jitter.is_zero() {
+            due += Duration::from_micros(self.rng.u64(..jitter.as_micros() as u64));
+        }
+        let overtaken = self.packets.iter().rev().take_while(|(other, _)| *other > due).count();
+        self.packets.insert(self.packets.len() - overtaken, (due, packet.to_vec()));
     }
 
     pub(crate) fn receive(&mut self) -> Option<Vec<u8>> {
-        self.packets.pop_front_if(|(due, _)| *due <= self.tick).map(|(_, packet)| packet)
+        self.packets.pop_front_if(|(due, _)| *due <= self.now).map(|(_, packet)| packet)
     }
 }
 
@@ -63,9 +103,9 @@ impl Network {
         let mut wires = self.wires();
         let number = wires.len();
         let lane = |seed| Lane {
-            kind,
-            rng: fastrand::Rng::with_seed(seed),
-            tick: 0,
+            conditions: kind.conditions(number),
+            rng: Rng::with_seed(seed),
+            now: Duration::ZERO,
             packets: VecDeque::new(),
             bytes_sent: 0,
         };
@@ -73,10 +113,10 @@ impl Network {
         number
     }
 
-    pub(crate) fn advance(&self) {
+    pub(crate) fn advance(&self, elapsed: Duration) {
         for wire in self.wires().iter_mut() {
-            wire.up.tick += 1;
-            wire.down.tick += 1;
+            wire.up.now += elapsed;
+            wire.down.now += elapsed;
         }
     }
 

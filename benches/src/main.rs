@@ -29,15 +29,18 @@ struct Args {
     /// Print one JSON object a line.
     #[arg(long)]
     json: bool,
-    /// Run only on this link.
-    #[arg(long)]
-    link: Option<LinkKind>,
+    /// Run only on these links.
+    #[arg(long, value_delimiter = ',')]
+    link: Vec<LinkKind>,
+    /// How many turns each case gets, of which the median counts.
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    rounds: u8,
     /// Run only with this many clients.
     #[arg(long)]
     clients: Option<usize>,
-    /// Run only this library, as for a profile.
-    #[arg(long)]
-    library: Option<libraries::Library>,
+    /// Run only these libraries, as for a profile.
+    #[arg(long, value_delimiter = ',')]
+    library: Vec<libraries::Library>,
     /// The RoboCup 2D log that `match` plays: an .rcg file, plain or gzipped.
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
@@ -49,6 +52,9 @@ impl Args {
         const NO_LOG: &str = "it needs a RoboCup log, given with --log FILE";
         if self.workloads.contains(&Suite::Match) && self.log.is_none() {
             return Err(format!("Can't run `match`: {NO_LOG}."));
+        }
+        if self.link.is_empty() {
+            self.link = LinkKind::value_variants().to_vec();
         }
         if self.workloads.is_empty() {
             self.workloads = Suite::value_variants().to_vec();
@@ -78,10 +84,11 @@ fn main() -> ExitCode {
     }
     let mut results = Vec::new();
     for &workload in &args.workloads {
-        for link in args.link.map_or(LinkKind::value_variants().to_vec(), |link| vec![link]) {
+        for &link in &args.link {
             for mut cases in workload.cases(link, args.clients) {
-                cases.retain(|case| args.library.is_none_or(|only| only == case.library));
-                for result in run::compare(&cases, log.as_ref()) {
+                cases
+                    .retain(|case| args.library.is_empty() || args.library.contains(&case.library));
+                for result in run::compare(&cases, args.rounds.into(), log.as_ref()) {
                     println!(
                         "{}",
                         if args.json { report::json(&result) } else { report::row(&result) }
@@ -107,7 +114,7 @@ mod tests {
         let log =
             Log::from_bytes(include_bytes!("../../examples/match_replay/sample.rcg")).unwrap();
         for suite in Suite::value_variants().iter().filter(|&&suite| suite != Suite::Growth) {
-            for case in suite.cases(LinkKind::Wan, Some(2)).concat() {
+            for case in suite.cases(LinkKind::Mixed, Some(2)).concat() {
                 let entities = if *suite == Suite::World { 1000 } else { case.entities.min(30) };
                 assert!(run::measure(run::Case { entities, ..case }, Some(&log)).down_bytes > 0.0);
             }

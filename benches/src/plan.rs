@@ -15,6 +15,12 @@ pub(crate) enum Suite {
     Stats,
     /// 1,000 transforms that walk and turn.
     Movers,
+    /// `movers` through a default `SyncTransform`, at 10 Hz.
+    Avatars,
+    /// 100 spawns and despawns a tick, each moving for a second.
+    Bullets,
+    /// 2,000 movers, each with its own list of viewers, of which 5% change a tick.
+    Fog,
     /// 100,000 `stats` entities, and nothing changes.
     Idle,
     /// Clients join 10,000 `stats` entities.
@@ -39,12 +45,17 @@ impl Suite {
             Self::Stats => (
                 Workload::Stats,
                 &[1, 32, 256],
-                &[Netsync, NetsyncWithoutRepeats, NetsyncUnreliable, Replicon, RepliconTuned],
+                &[Netsync, NetsyncOnce, NetsyncUnreliable, Replicon, RepliconTuned, RepliconDiff],
             ),
             Self::Movers => (Workload::Movers, &[1, 32, 256], RIVALS),
+            Self::Avatars => (Workload::Avatars, &[32, 256], RIVALS),
+            Self::Bullets => (Workload::Bullets, &[32], RIVALS),
+            Self::Fog => (Workload::Fog, &[16], RIVALS),
             Self::Idle => (Workload::Idle, &[32], RIVALS),
             Self::Join => (Workload::Join, &[1, 20], RIVALS),
-            Self::Match => (Workload::Match, &[32], RIVALS),
+            Self::Match => {
+                (Workload::Match, &[32], &[Netsync, NetsyncOnce, Replicon, RepliconTuned])
+            }
             Self::World => (Workload::World, &[100, 500], RIVALS),
             Self::Growth => {
                 let grow = |(workload, entities, usual)| {

@@ -4,7 +4,7 @@ use clap::ValueEnum;
 
 use crate::run::Measured;
 
-pub(crate) const HEADER: &str = "workload  link   clients  entities  library              down B    up B   server µs    worst µs  client µs   heap MB  alloc kB  p50 ms  p99 ms";
+pub(crate) const HEADER: &str = "workload  link   clients  entities  library              down B    up B   server µs    worst µs  client µs   heap MB  alloc kB  p50 ms  p99 ms  join ms";
 
 pub(crate) fn name(value: impl ValueEnum) -> String {
     value.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
@@ -17,7 +17,7 @@ pub(crate) fn json(result: &Measured) -> String {
 pub(crate) fn row(result: &Measured) -> String {
     let millis = |value: Option<f64>| value.map_or("-".into(), |value| format!("{value:.0}"));
     format!(
-        "{:<9} {:<6} {:>7} {:>9}  {:<18} {:>8.0} {:>7.0} {:>11.0} {:>11.0} {:>10.0} {:>9.1} {:>9.1} {:>7} {:>7}",
+        "{:<9} {:<6} {:>7} {:>9}  {:<18} {:>8.0} {:>7.0} {:>11.0} {:>11.0} {:>10.0} {:>9.1} {:>9.1} {:>7} {:>7} {:>8}",
         name(result.case.workload),
         name(result.case.link),
         result.case.clients,
@@ -32,5 +32,6 @@ pub(crate) fn row(result: &Measured) -> String {
         result.allocated_bytes / 1e3,
         millis(result.latency_p50_ms),
         millis(result.latency_p99_ms),
+        millis(result.join_ms),
     )
 }

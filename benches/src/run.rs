@@ -1,5 +1,7 @@
 //! One server and its clients, stepped and timed.
 
+use std::collections::HashSet;
+
 use bevy::prelude::*;
 use cpu_time::ThreadTime;
 use rcg::Log;
@@ -8,17 +10,17 @@ use serde::Serialize;
 use crate::{
     HEAP,
     latency::Watch,
-    libraries::Library,
+    libraries::{Library, TICK},
     link::{LinkKind, Network},
-    workloads::{Game, Workload, Write, football::TICKS_PER_FRAME, world},
+    workloads::{Game, Script, Turn, Workload, fog, football::TICKS_PER_FRAME, world},
 };
 
 pub(crate) const WARM_UP_TICKS: u32 = 30;
 /// Enough for any link to deliver the last write.
-const DRAIN_TICKS: u32 = 30;
+const DRAIN_TICKS: u32 = 90;
 const JOIN_LIMIT_TICKS: u32 = 3000;
 /// Latency is taken on this many clients at most, since following every write is slow.
-const WATCHED_CLIENTS: usize = 8;
+const WATCHED_CLIENTS: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 pub(crate) struct Case {
@@ -44,11 +46,15 @@ pub(crate) struct Measured {
     pub(crate) allocated_bytes: f64,
     pub(crate) latency_p50_ms: Option<f64>,
     pub(crate) latency_p99_ms: Option<f64>,
+    /// In `join`, the mean time until a client has the world.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) join_ms: Option<f64>,
 }
 
 struct Client {
     app: App,
-    has_joined: bool,
+    /// After how many ticks it had the world.
+    joined_after: Option<u32>,
     /// By key, once it has joined a world that it sees all of.
     replicas: Vec<Entity>,
     watch: Watch,
@@ -77,6 +83,15 @@ impl Samples {
             latency_ms: self.latency_ms,
         }
     }
+
+    fn divided(mut self, by: f64) -> Self {
+        for sample in
+            self.server_us.iter_mut().chain(&mut self.allocated).chain(&mut self.client_us)
+        {
+            *sample /= by;
+        }
+        self
+    }
 }
 
 struct Run {
@@ -84,23 +99,20 @@ struct Run {
     game: Game,
     network: Network,
     server: App,
+    /// By key. Those before `oldest` are despawned.
     entities: Vec<Entity>,
+    oldest: usize,
+    /// The keys that are hidden from a seat, each with that seat.
+    hidden: HashSet<(usize, usize)>,
     clients: Vec<Client>,
     tick: u32,
     samples: Samples,
 }
 
-/// A run with one client is over in a moment, in which the machine may be fast or slow. So those,
-/// and the cases of growth, take turns several times, and the run with the median server time stands for each.
-pub(crate) fn compare(cases: &[Case], log: Option<&Log>) -> Vec<Measured> {
-    let is_growth = cases.iter().any(|case| case.entities != cases[0].entities);
-    let rounds = if cases.iter().all(|case| case.clients == 1) {
-        7
-    } else if is_growth {
-        3
-    } else {
-        1
-    };
+/// A machine's speed drifts, so the cases take turns, and the run with the median server time stands
+/// for each. One with a single client is over in a moment, and gets more turns.
+pub(crate) fn compare(cases: &[Case], rounds: usize, log: Option<&Log>) -> Vec<Measured> {
+    let rounds = if cases.iter().all(|case| case.clients == 1) { 2 * rounds + 1 } else { rounds };
     let mut runs: Vec<_> = cases.iter().map(|_| Vec::new()).collect();
     for _ in 0..rounds {
         for (&case, runs) in cases.iter().zip(&mut runs) {
@@ -117,14 +129,19 @@ pub(crate) fn compare(cases: &[Case], log: Option<&Log>) -> Vec<Measured> {
 pub(crate) fn measure(case: Case, log: Option<&Log>) -> Measured {
     let mut run = Run::new(case);
     run.join(case);
-    let script = case.workload.script(case.entities, log);
+    let script = case.workload.script(case.entities, case.clients, log);
     let (bytes, mut samples) = match case.workload {
         Workload::Join => {
             (run.network.bytes().map(|bytes| bytes as f64), std::mem::take(&mut run.samples))
         }
         // An idle tick of bevy_replicon takes a large part of a second, and they are all alike.
         Workload::Idle => run.play(script, 30),
-        Workload::World => run.play(script, 100),
+        Workload::World | Workload::Bullets => run.play(script, 100),
+        // Only every third tick sends, so the median is that of three in a row.
+        Workload::Avatars => {
+            let (bytes, samples) = run.play(script, 300);
+            (bytes, samples.summed(3, case.clients).divided(3.0))
+        }
         // The median tick has no log frame in it, so these figures are for a frame's three ticks.
         Workload::Match => {
             let frames = log.map_or(0, |log| log.frames.len() as u32);
@@ -136,6 +153,8 @@ pub(crate) fn measure(case: Case, log: Option<&Log>) -> Measured {
     };
     run.assert_clients_equal_server();
 
+    let join_ticks: u32 = run.clients.iter().filter_map(|client| client.joined_after).sum();
+    let join_ms = (TICK * join_ticks).as_secs_f64() * 1000.0 / case.clients as f64;
     let with_server = HEAP.allocated();
     drop(run.server);
     Measured {
@@ -149,6 +168,7 @@ pub(crate) fn measure(case: Case, log: Option<&Log>) -> Measured {
         client_us: percentile(&mut samples.client_us, 0.5).unwrap_or(0.0),
         latency_p50_ms: percentile(&mut samples.latency_ms, 0.5),
         latency_p99_ms: percentile(&mut samples.latency_ms, 0.99),
+        join_ms: (case.workload == Workload::Join).then_some(join_ms),
     }
 }
 
@@ -177,6 +197,8 @@ impl Run {
             network,
             server,
             entities,
+            oldest: 0,
+            hidden: HashSet::new(),
             clients: Vec::new(),
             tick: 0,
             samples: Samples::default(),
@@ -190,32 +212,33 @@ impl Run {
             let app = case.library.app(&self.game, &self.network, Some(number));
             self.clients.push(Client {
                 app,
-                has_joined: false,
+                joined_after: None,
                 replicas: Vec::new(),
                 watch: Watch::default(),
             });
         }
-        while self.clients.iter().any(|client| !client.has_joined) {
+        while self.clients.iter().any(|client| client.joined_after.is_none()) {
             assert!(self.tick < JOIN_LIMIT_TICKS, "the clients never finish joining");
             self.step();
             for number in 0..self.clients.len() {
-                let Client { app, has_joined, .. } = &self.clients[number];
+                let Client { app, joined_after, .. } = &self.clients[number];
                 let is_whole = self.workload != Workload::World;
-                if *has_joined
+                if joined_after.is_some()
                     || is_whole
                         && (app.world().entities().count_spawned() as usize) < self.entities.len()
                 {
                     continue;
                 }
                 let found = self.replicas(number);
-                self.clients[number].has_joined = self.has_all_in_sight(number, &found);
+                self.clients[number].joined_after =
+                    self.has_all_in_sight(number, &found).then_some(self.tick);
                 self.clients[number].replicas =
                     found.into_iter().filter(|_| is_whole).map(|(_, replica)| replica).collect();
             }
         }
     }
 
-    /// Sorted by key. Outside `world`, the keys hold only until the first write.
+    /// Sorted by key. In some workloads, the keys hold only until the first write.
     fn replicas(&self, client: usize) -> Vec<(usize, Entity)> {
         let entities = self.clients[client].app.world().iter_entities();
         let mut found: Vec<_> =
@@ -226,15 +249,18 @@ impl Run {
 
     /// And nothing far out of it.
     fn has_all_in_sight(&self, client: usize, replicas: &[(usize, Entity)]) -> bool {
+        let Some(seat) = world::seat_of(self.clients[client].app.world(), client) else {
+            return false;
+        };
         if self.workload != Workload::World {
-            return replicas.iter().map(|&(key, _)| key).eq(0..self.entities.len());
+            let visible = (self.oldest..self.entities.len())
+                .filter(|&key| !self.hidden.contains(&(key, seat)));
+            return replicas.iter().map(|&(key, _)| key).eq(visible);
         }
-        let followed = world::followed_by(self.clients[client].app.world(), client);
-        let Some(followed) = followed.filter(|_| !replicas.is_empty()) else { return false };
         let position = |key: usize| {
             Vec3::from((self.game.read)(self.server.world().entity(self.entities[key]), 0))
         };
-        let eye = position(followed);
+        let eye = position(seat);
         (0..self.entities.len()).all(|key| match position(key).distance(eye) / world::SIGHT {
             ..1.0 => replicas.binary_search_by_key(&key, |&(key, _)| key).is_ok(),
             3.2.. => replicas.binary_search_by_key(&key, |&(key, _)| key).is_err(),
@@ -243,19 +269,15 @@ impl Run {
     }
 
     /// Returns the bytes of a tick, down and up, and the samples after the warm-up.
-    fn play(&mut self, mut script: impl FnMut() -> Vec<Write>, ticks: u32) -> ([f64; 2], Samples) {
+    fn play(&mut self, mut script: Script, ticks: u32) -> ([f64; 2], Samples) {
         let mut before = [0; 2];
         for tick in 0..WARM_UP_TICKS + ticks {
             if tick == WARM_UP_TICKS {
                 (before, self.samples) = (self.network.bytes(), Samples::default());
             }
-            let mut writes = script();
-            for &write in &writes {
-                (self.game.write)(
-                    self.server.world_mut().entity_mut(self.entities[write.key]),
-                    write,
-                );
-            }
+            let turn = script();
+            self.act(&turn);
+            let mut writes = turn.writes;
             writes.retain(|write| self.game.timed_fields.contains(&write.field));
             self.clients
                 .iter_mut()
@@ -268,6 +290,28 @@ impl Run {
             (0..DRAIN_TICKS).for_each(|_| self.step());
         }
         ([0, 1].map(|way| (after[way] - before[way]) as f64 / f64::from(ticks)), samples)
+    }
+
+    fn act(&mut self, turn: &Turn) {
+        let world = self.server.world_mut();
+        for _ in 0..turn.replaced {
+            world.despawn(self.entities[self.oldest]);
+            self.oldest += 1;
+            self.entities.push((self.game.spawn)(world, self.entities.len()));
+        }
+        for &write in &turn.writes {
+            (self.game.write)(world.entity_mut(self.entities[write.key]), write);
+        }
+        if !turn.sights.is_empty() {
+            fog::apply(world, &self.entities, &turn.sights);
+        }
+        for sight in &turn.sights {
+            if sight.is_visible {
+                self.hidden.remove(&(sight.key, sight.seat));
+            } else {
+                self.hidden.insert((sight.key, sight.seat));
+            }
+        }
     }
 
     fn step(&mut self) {
@@ -286,16 +330,17 @@ impl Run {
             };
             watch.check(self.tick, shows, &mut self.samples.latency_ms);
         }
-        self.network.advance();
+        self.network.advance(TICK);
         self.tick += 1;
     }
 
     fn assert_clients_equal_server(&self) {
         let Game { read, agrees, fields, .. } = self.game;
         for (number, client) in self.clients.iter().enumerate() {
-            let replicas = match self.workload {
-                Workload::World => self.replicas(number),
-                _ => client.replicas.iter().copied().enumerate().collect(),
+            let replicas = if self.workload.has_fixed_cast() {
+                client.replicas.iter().copied().enumerate().collect()
+            } else {
+                self.replicas(number)
             };
             assert!(
                 self.has_all_in_sight(number, &replicas),

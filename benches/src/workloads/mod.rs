@@ -1,5 +1,8 @@
 //! The worlds, and how each library's user would write them.
 
+mod avatars;
+mod bullets;
+pub(crate) mod fog;
 pub(crate) mod football;
 mod movers;
 mod stats;
@@ -17,6 +20,9 @@ use crate::{libraries::Library, run::WARM_UP_TICKS};
 pub(crate) enum Workload {
     Stats,
     Movers,
+    Avatars,
+    Bullets,
+    Fog,
     Idle,
     Join,
     Match,
@@ -26,7 +32,9 @@ pub(crate) enum Workload {
 impl Workload {
     pub(crate) fn entities(self) -> usize {
         match self {
-            Self::Stats | Self::Movers => 1_000,
+            Self::Stats | Self::Movers | Self::Avatars => 1_000,
+            Self::Bullets => 3_000,
+            Self::Fog => 2_000,
             Self::Idle => 100_000,
             Self::Join => 10_000,
             Self::Match => football::BALL + 1,
@@ -37,28 +45,49 @@ impl Workload {
     pub(crate) fn game(self, library: Library) -> Game {
         match self {
             Self::Movers => movers::game(library),
+            Self::Avatars => avatars::game(library),
+            Self::Bullets => bullets::game(library),
+            Self::Fog => fog::game(library),
             Self::Match => football::game(library),
             Self::World => world::game(library),
             Self::Stats | Self::Idle | Self::Join => stats::game(library),
         }
     }
 
-    /// What the game writes in each tick, which is the same for every library.
-    pub(crate) fn script(
-        self,
-        entities: usize,
-        log: Option<&Log>,
-    ) -> Box<dyn FnMut() -> Vec<Write> + '_> {
+    /// Whether each client has the same entities throughout.
+    pub(crate) fn has_fixed_cast(self) -> bool {
+        !matches!(self, Self::Bullets | Self::Fog | Self::World)
+    }
+
+    /// What the game does in each tick, which is the same for every library.
+    pub(crate) fn script(self, entities: usize, clients: usize, log: Option<&Log>) -> Script<'_> {
         match self {
-            Self::Stats => Box::new(stats::script(entities)),
-            Self::Movers => Box::new(movers::script(entities)),
+            Self::Stats => only_writes(stats::script(entities)),
+            Self::Movers | Self::Avatars => only_writes(movers::script(entities)),
+            Self::Bullets => Box::new(bullets::script(entities)),
+            Self::Fog => Box::new(fog::script(entities, clients)),
             Self::Match => {
-                Box::new(football::script(log.expect("`match` has a log"), WARM_UP_TICKS))
+                only_writes(football::script(log.expect("`match` has a log"), WARM_UP_TICKS))
             }
-            Self::World => Box::new(world::script(entities)),
-            Self::Idle | Self::Join => Box::new(Vec::new),
+            Self::World => only_writes(world::script(entities)),
+            Self::Idle | Self::Join => Box::new(Turn::default),
         }
     }
+}
+
+pub(crate) type Script<'a> = Box<dyn FnMut() -> Turn + 'a>;
+
+fn only_writes<'a>(mut script: impl FnMut() -> Vec<Write> + 'a) -> Script<'a> {
+    Box::new(move || Turn { writes: script(), ..default() })
+}
+
+/// What the game does in one tick, in this order.
+#[derive(Default)]
+pub(crate) struct Turn {
+    /// This many of the oldest entities are despawned, and as many are spawned with the next keys.
+    pub(crate) replaced: usize,
+    pub(crate) writes: Vec<Write>,
+    pub(crate) sights: Vec<fog::Sight>,
 }
 
 /// One thing that an entity holds, as numbers.

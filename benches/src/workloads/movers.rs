@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Game, Value, Write};
 use crate::libraries::{Library, TICK};
 
-const POSITION: usize = 0;
+pub(super) const POSITION: usize = 0;
 const YAW: usize = 1;
 const RADIUS: f32 = 250.0;
 /// Each of up to 10,000 entities starts at its own X, which tells their replicas apart.
@@ -55,7 +55,7 @@ fn wrap(angle: f32) -> f32 {
     (angle + PI).rem_euclid(TAU) - PI
 }
 
-fn start(key: usize) -> Vec3 {
+pub(super) fn start(key: usize) -> Vec3 {
     vec3(
         (key % 1000 * 10 + key / 1000) as f32 * SPACING - 150.0,
         0.0,

@@ -1,7 +1,7 @@
 //! Entities with twelve fields, of which few change.
 
 use bevy::prelude::*;
-use bevy_replicon::prelude::{AppRuleExt, Replicated};
+use bevy_replicon::prelude::{AppRuleExt, Diffable, EntityDiffExt, Replicated};
 use fastrand::Rng;
 use netsync::prelude::{NetSync, NetSyncAppExt, Networked};
 use serde::{Deserialize, Serialize};
@@ -56,6 +56,31 @@ macro_rules! stats {
                 )*
                 _ => unreachable!("only numbers are written"),
             }
+        }
+
+        /// What the `Diffable` variant sends for a write.
+        #[derive(Serialize, Deserialize)]
+        enum StatsDiff {
+            $($single($ty),)*
+        }
+
+        impl Diffable for Stats {
+            type Diff = StatsDiff;
+
+            fn apply_diff(&mut self, diff: &StatsDiff) -> Result {
+                match *diff {
+                    $(StatsDiff::$single(number) => self.$field = number,)*
+                }
+                Ok(())
+            }
+        }
+
+        fn write_diff(mut entity: EntityWorldMut, Write { field, value: [number, ..], .. }: Write) {
+            let diff = match field {
+                $($index => StatsDiff::$single(number as $ty),)*
+                _ => unreachable!("only numbers are written"),
+            };
+            entity.apply_diff::<Stats>(diff).unwrap();
         }
 
         /// The same, with its numbers on the motion lane.
@@ -135,7 +160,7 @@ pub(super) fn game(library: Library) -> Game {
         timed_fields: ..NUMBERS,
     };
     match library {
-        Library::Netsync | Library::NetsyncWithoutRepeats => Game {
+        Library::Netsync | Library::NetsyncOnce => Game {
             register: |app| _ = app.sync_component::<Stats>(),
             spawn: |world, key| world.spawn((Networked, initial(key))).id(),
             ..tuned
@@ -151,6 +176,12 @@ pub(super) fn game(library: Library) -> Game {
         Library::Replicon => Game {
             register: |app| _ = app.replicate::<Stats>(),
             spawn: |world, key| world.spawn((Replicated, initial(key))).id(),
+            ..tuned
+        },
+        Library::RepliconDiff => Game {
+            register: |app| _ = app.replicate_diff::<Stats>(),
+            spawn: |world, key| world.spawn((Replicated, initial(key))).id(),
+            write: write_diff,
             ..tuned
         },
         Library::RepliconTuned => tuned,

@@ -25,10 +25,10 @@ const CELL: f32 = 50.0;
 
 /// The entity's number. The first tenth are the movers, and each client follows one of the first.
 #[derive(Component, NetSync, Serialize, Deserialize)]
-struct Key(#[sync] u32);
+pub(super) struct Key(#[sync] pub(super) u32);
 
 #[derive(NetSync)]
-struct Placement {
+pub(super) struct Placement {
     #[sync(unreliable, precision = 0.01)]
     translation: Vec3,
     #[sync(unreliable, precision = 0.006)]
@@ -67,6 +67,23 @@ fn spawn(world: &mut World, key: usize, marker: impl Bundle) -> Entity {
     entity
 }
 
+/// Entities that have their number in a [`Key`], and a `Transform` that is sent in every tick.
+pub(super) fn keyed_movers(library: Library) -> Game {
+    let register: fn(&mut App) = match library {
+        Library::Replicon => |app| _ = app.replicate::<Key>().replicate::<Transform>(),
+        Library::RepliconTuned => {
+            |app| _ = app.replicate::<Key>().replicate_as::<Transform, movers::Packed>()
+        }
+        _ => |app| _ = app.sync_component::<Key>().sync_component_as::<Transform, Placement>(),
+    };
+    Game {
+        register,
+        key: |entity| entity.get::<Key>().map(|key| key.0 as usize),
+        timed_fields: ..0,
+        ..movers::game(library)
+    }
+}
+
 pub(super) fn game(library: Library) -> Game {
     let plain = Game {
         register: |app| {
@@ -77,9 +94,7 @@ pub(super) fn game(library: Library) -> Game {
                 .add_systems(Update, check_every_pair)
         },
         spawn: |world, key| spawn(world, key, Replicated),
-        key: |entity| entity.get::<Key>().map(|key| key.0 as usize),
-        timed_fields: ..0,
-        ..movers::game(library)
+        ..keyed_movers(library)
     };
     match library {
         Library::Replicon => plain,
@@ -121,7 +136,7 @@ fn add_viewpoint(
 }
 
 #[derive(Resource)]
-struct RangeBit(FilterBit);
+pub(super) struct RangeBit(pub(super) FilterBit);
 
 impl FromWorld for RangeBit {
     fn from_world(world: &mut World) -> Self {
@@ -199,8 +214,9 @@ fn check_by_cell(
     }
 }
 
-/// The number of the entity that a client follows. netsync numbers its clients as they say hello.
-pub(crate) fn followed_by(client: &World, number: usize) -> Option<usize> {
+/// A client's number on the server, which in `world` is that of the entity which it follows. netsync
+/// numbers its clients as they say hello.
+pub(crate) fn seat_of(client: &World, number: usize) -> Option<usize> {
     match client.get_resource::<ConnectionState>() {
         Some(_) => client.get_resource::<LocalClient>().map(|local| local.id().get() as usize - 1),
         None => Some(number),

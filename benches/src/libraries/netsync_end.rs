@@ -1,4 +1,4 @@
-//! netsync, through its public transport trait.
+//! netsync's end of the benchmark's network, through its public transport trait.
 
 use std::time::Duration;
 
@@ -8,32 +8,27 @@ use netsync::{
     transport::{PeerId, Transport, TransportEvent},
 };
 
-use crate::{link::Network, workloads::Game};
+use crate::link::Network;
 
-pub(super) fn set_up(
-    app: &mut App,
-    plugin: NetSyncPlugin,
-    game: &Game,
-    network: &Network,
-    client: Option<usize>,
-) {
-    app.add_plugins(game.grid.into_iter().fold(plugin, NetSyncPlugin::with_interest_grid));
-    (game.register)(app);
-    app.finish();
-    let end = End { network: network.clone(), client, opened: 0 };
-    let mut commands = app.world_mut().commands();
-    match client {
-        None => commands
-            .start_server(ServerConfig::closed().with_transport(end).with_max_clients(usize::MAX)),
-        Some(_) => commands.connect(ClientConfig::from_transport(end)),
-    }
-    app.world_mut().flush();
-}
-
-struct End {
+pub(crate) struct End {
     network: Network,
     client: Option<usize>,
     opened: usize,
+}
+
+impl End {
+    /// Starts the server, or connects the client with this number.
+    pub(crate) fn start(app: &mut App, network: &Network, client: Option<usize>) {
+        let end = Self { network: network.clone(), client, opened: 0 };
+        let mut commands = app.world_mut().commands();
+        match client {
+            None => commands.start_server(
+                ServerConfig::closed().with_transport(end).with_max_clients(usize::MAX),
+            ),
+            Some(_) => commands.connect(ClientConfig::from_transport(end)),
+        }
+        app.world_mut().flush();
+    }
 }
 
 impl Transport for End {
