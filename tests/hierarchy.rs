@@ -281,3 +281,35 @@ fn neither_a_scene_root_nor_a_failed_move_makes_a_child_public() {
     net.settle();
     assert_eq!(count::<InScope>(net.client(a)), 0);
 }
+
+#[test]
+fn a_child_that_is_put_first_or_between_leaves_its_siblings_unsent() {
+    let (mut net, [a]) = serve(base);
+    let parent = net.spawn(());
+    let children: Vec<_> = (0..500).map(|_| net.spawn(ChildOf(parent))).collect();
+    net.settle();
+    for (position, child) in [(0, net.spawn(())), (250, net.spawn(())), (1, children[499])] {
+        let before = net.bytes_received(a);
+        net.server().entity_mut(parent).insert_children(position, &[child]);
+        net.settle();
+        assert!(net.bytes_received(a) - before < 100);
+        let replica = net.replica(a, child).unwrap();
+        assert_eq!(net.seen::<Children>(a, parent).unwrap()[position], replica);
+    }
+}
+
+#[test]
+fn a_rule_counts_for_the_descendants_at_any_depth() {
+    let (mut net, [a, b]) = serve(base);
+    let mut chain = vec![net.spawn(())];
+    for above in 0..60 {
+        chain.push(net.spawn(ChildOf(chain[above])));
+    }
+    for (client, depth) in [(a, 15), (b, 40)] {
+        let hidden = HiddenFrom(vec![net.client_entity(client)]);
+        net.server().entity_mut(chain[depth]).insert(hidden);
+    }
+    net.settle();
+    let seen = |client| chain.iter().filter(|&&link| net.replica(client, link).is_some()).count();
+    assert_eq!([a, b].map(seen), [15, 40]);
+}

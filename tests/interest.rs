@@ -198,7 +198,7 @@ fn a_bullet_that_crosses_a_cell_as_it_hits_keeps_its_last_value_and_its_rpc() {
 fn coming_into_range_is_no_join_and_holds_up_no_rpc() {
     let (mut net, [a]) = serve(plane());
     let crowd: Vec<_> =
-        (0..300).map(|_| net.spawn((at(500.0), health(1), Blob(vec![0; 1000])))).collect();
+        (0..300).map(|_| net.spawn((at(500.0), health(1), Blob(vec![0; 2000])))).collect();
     let eye = stand(&mut net, a, 0.0);
     net.settle();
     *net.edit(eye) = at(500.0);

@@ -54,7 +54,7 @@ fn an_empty_world_is_ready_too() {
 fn a_snapshot_is_paced_and_shows_its_progress() {
     let mut net = TestNet::new(joinable);
     net.server()
-        .spawn_batch((0..2000).map(|hp| (Networked, health(hp), Blob(vec![0; 200]))))
+        .spawn_batch((0..2000).map(|hp| (Networked, health(hp), Blob(vec![0; 400]))))
         .count();
     let a = net.add_client();
     assert_eq!(net.state(a), ConnectionState::Connecting);
@@ -62,7 +62,7 @@ fn a_snapshot_is_paced_and_shows_its_progress() {
     for _ in 0..30 {
         let before = net.bytes_received(a);
         net.step();
-        assert!(net.bytes_received(a) - before < 40_000);
+        assert!(net.bytes_received(a) - before < 80_000);
         let progress = *net.client(a).resource::<JoinProgress>();
         if net.state(a) == ConnectionState::Joining {
             assert_eq!(

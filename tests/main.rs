@@ -63,5 +63,6 @@ mod tween;
 mod udp;
 mod values;
 mod velocity;
+mod viewer_lists;
 mod visibility;
 mod web;

@@ -271,3 +271,24 @@ fn an_integer_with_precision_arrives_exactly_or_on_its_step() {
         assert_eq!(net.seen(a, entity), Some(&Counts(sent.0, sent.1, rounded)));
     }
 }
+
+#[test]
+fn a_steady_speed_takes_under_half_a_byte_for_each_entity_and_tick() {
+    let (mut net, [a]) = serve(bodies);
+    net.set_link(a, Link::ideal().with_delay(millis(100)));
+    let entities: Vec<_> = (0..200).map(|_| net.spawn(at(0.0))).collect();
+    let mut before = 0;
+    for tick in 0..90 {
+        for (speed, &entity) in entities.iter().enumerate() {
+            *net.edit(entity) = at((speed * tick) as f32 / 100.0);
+        }
+        if tick == 60 {
+            before = net.bytes_received(a);
+        }
+        net.step();
+    }
+    let bytes = net.bytes_received(a) - before;
+    assert!(bytes < 200 * 30 / 2, "{bytes} bytes");
+    net.settle();
+    net.assert_in_sync();
+}

@@ -81,7 +81,8 @@ fn each_field_and_call_has_its_own_bytes_and_sends_on_both_sides() {
     assert_eq!(rates(server, "Horn"), Some([23 * 30, 30, 0, 0]));
     assert_eq!(rates(server, "replies"), Some([4 * 30, 30, 0, 0]));
     assert!(matches!(rates(server, "Ship.log"), Some([300..600, 60, 0, 0])));
-    assert!(matches!(rates(server, "Ship.height"), Some([180..450, 180, 0, 0])));
+    // Steady speeds are predicted, and take a few bits.
+    assert!(matches!(rates(server, "Ship.height"), Some([15..90, 180, 0, 0])));
     assert_eq!([rates(server, "Ship.name"), rates(server, "Ship.still")], [None; 2]);
 
     assert_eq!(rates(net.client(a), "Ship.rudder"), Some([4 * 30, 30, 4 * 30, 30]));

@@ -67,7 +67,9 @@ impl Span {
         if interval.is_zero() {
             return true;
         }
-        let period = |time: Duration| time.as_nanos() / interval.as_nanos();
+        // This is asked for each moving entity, and a division of 128 bits is slow. 64 last for centuries.
+        let nanos = |time: Duration| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
+        let period = |time: Duration| nanos(time) / nanos(interval);
         period(self.start) != period(self.end)
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::report::Losses;
 
-/// Repeats begin with the second report of a loss within this time.
+/// Repeats begin with a loss that comes within this time of the last, or of the link's start.
 const BEGIN_WITHIN: Duration = Duration::from_secs(10);
 /// They end after this long without a loss.
 const END_AFTER: Duration = Duration::from_secs(15);
@@ -23,7 +23,7 @@ const LOSS_MEMORY: f64 = 300.0;
 pub(super) struct Repeats {
     totals: Losses,
     loss: f64,
-    last_loss_at: Option<Duration>,
+    last_loss_at: Duration,
     ends_at: Duration,
     paused_until: Duration,
 }
@@ -41,10 +41,10 @@ impl Repeats {
         if news.lost == 0 {
             return;
         }
-        if now < self.ends_at || self.last_loss_at.is_some_and(|last| now - last <= BEGIN_WITHIN) {
+        if now < self.ends_at || now - self.last_loss_at <= BEGIN_WITHIN {
             self.ends_at = now + END_AFTER;
         }
-        self.last_loss_at = Some(now);
+        self.last_loss_at = now;
     }
 
     pub(super) fn note_congestion(&mut self, now: Duration) {
@@ -85,14 +85,20 @@ mod tests {
 
     #[test]
     fn rare_losses_and_one_dropout_cause_no_repeats() {
-        assert_eq!(copies(|second| u64::from(second % 11 == 0), None), [0; 60]);
-        assert_eq!(copies(|second| if second == 5 { 50 } else { 0 }, None), [0; 60]);
+        assert_eq!(copies(|second| u64::from(second > 0 && second % 11 == 0), None), [0; 60]);
+        assert_eq!(copies(|second| if second == 15 { 50 } else { 0 }, None), [0; 60]);
     }
 
     #[test]
     fn repeats_last_from_the_second_loss_until_losses_have_long_stopped() {
-        let copies = copies(|second| u64::from([3, 9, 22].contains(&second)), None);
-        assert_eq!(copies, [&[0; 9][..], &[1; 28], &[0; 23]].concat());
+        let copies = copies(|second| u64::from([13, 19, 32].contains(&second)), None);
+        assert_eq!(copies, [&[0; 19][..], &[1; 28], &[0; 13]].concat());
+    }
+
+    #[test]
+    fn one_loss_is_enough_on_a_link_that_has_not_yet_proved_clean() {
+        let copies = copies(|second| u64::from(second == 3), None);
+        assert_eq!(copies, [&[0; 3][..], &[1; 15], &[0; 42]].concat());
     }
 
     #[test]

@@ -14,7 +14,7 @@ use crate::{
     schema::{Schema, component::ComponentType},
     wire::{
         Reader,
-        block::BlockValues,
+        block::{BlockValues, ColumnSize},
         component::{ComponentHead, Part},
         frame::{Entry, Frame, Notice, SectionReader},
         message::{BlockUpdate, CommandMessage, Kind, Message, Motion, UnreliableRpc, WriteHead},
@@ -213,12 +213,13 @@ impl<'a> Meter<'a> {
 
     fn block(&mut self, update: &BlockUpdate) -> Result<(), Malformed> {
         let layout = &self.component_type(update.table)?.slot_layout;
-        let mut bits_of_number = vec![0; layout.shape().numbers];
+        let mut sizes = vec![ColumnSize::default(); layout.shape().numbers];
         // When it is read onto an empty base, the block holds the differences themselves.
-        let differences = BlockValues::new(layout.shape())
-            .read(&mut Reader::new(update.difference), |number, bits| {
-                bits_of_number[number] = bits
-            })?;
+        let differences = BlockValues::new(layout.shape()).read(
+            None,
+            &mut Reader::new(update.difference),
+            |size| sizes[size.number] = size,
+        )?;
         let slots = || (0..differences.len()).map(|slot| differences.slot(slot));
         for SlotField { field, position } in layout.fields() {
             let (bits, count) = match position {
@@ -229,7 +230,11 @@ impl<'a> Meter<'a> {
                 SlotPosition::Numbers(range) => {
                     let changed = slots()
                         .filter(|slot| slot.numbers[range.clone()].iter().any(|&step| step != 0));
-                    (bits_of_number[range.clone()].iter().sum(), changed.count())
+                    // A value that is as predicted has no difference, and yet is sent.
+                    let sizes = sizes[range.clone()].iter();
+                    let count =
+                        sizes.clone().map(|size| size.predicted).fold(changed.count(), usize::max);
+                    (sizes.map(|size| size.bits).sum(), count)
                 }
             };
             if count > 0 {

@@ -31,6 +31,16 @@ pub struct Value<T> {
     pub(crate) format: Format<T>,
 }
 
+impl<T: PartialEq> Value<T> {
+    /// For a type of netsync's own whose equal values are known to arrive alike, which spares encoding them.
+    pub(crate) fn with_exact_equality(mut self) -> Self {
+        if let Format::Serde { same, .. } = &mut self.format {
+            *same = T::eq;
+        }
+        self
+    }
+}
+
 /// The type of a `#[sync]` field.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` can't be synced",

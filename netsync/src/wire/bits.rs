@@ -85,6 +85,33 @@ impl<'a> BitWriter<'a> {
         }
     }
 
+    /// Writes many packed numbers. This is the server's innermost loop, so it has no branch that depends on
+    /// how long they are, unless one is very long.
+    pub(super) fn numbers(&mut self, values: &[u64], k: u32) {
+        const BATCH: usize = 64;
+        for batch in values.chunks(BATCH) {
+            let longest = bit_length(batch.iter().fold(0, |all, value| all | value));
+            if 2 * longest.saturating_sub(k) + k >= CHUNK {
+                batch.iter().for_each(|&value| self.number(value, k));
+                continue;
+            }
+            let mut bytes = [0; (BATCH + 3) * CHUNK as usize / 8];
+            let (mut len, mut pending, mut pending_len) = (0, self.pending, self.pending_len);
+            for &value in batch {
+                let excess = bit_length(value >> k);
+                let count = k + (2 * excess).max(1);
+                pending |= low_bits((value << 1 | 1) << excess, count) << pending_len;
+                pending_len += count;
+                bytes[len..len + 8].copy_from_slice(&pending.to_le_bytes());
+                len += (pending_len / 8) as usize;
+                pending >>= pending_len & !7;
+                pending_len %= 8;
+            }
+            self.out.extend_from_slice(&bytes[..len]);
+            (self.pending, self.pending_len) = (pending, pending_len);
+        }
+    }
+
     /// Writes the pending bits, padded with zeros to a whole byte.
     pub(super) fn finish(self) {
         let bytes = self.pending_len.div_ceil(8) as usize;

@@ -1,6 +1,9 @@
 //! What a server says of itself to anyone who asks. The format never changes, except that more may
 //! follow at its end.
 
+// Only UDP has queries, and without it no answer is read.
+#![cfg_attr(not(all(feature = "udp", not(target_family = "wasm"))), allow(dead_code))]
+
 use super::{Reader, Writer, message::PROTOCOL};
 use crate::base::{fingerprint::fingerprint, malformed::Malformed};
 

@@ -18,7 +18,7 @@ use crate::{
     schema::column::ReceivedRow,
     wire::{
         Reader,
-        block::{BlockId, BlockValues, MAX_SLOTS},
+        block::{BlockId, BlockValues, MAX_SLOTS, SlotValues},
         mask::Mask,
         message::{BlockUpdate, Motion},
         motion_meta::Slot,
@@ -57,7 +57,7 @@ impl Decoder<'_> {
         let schema = self.replicas.schema.clone();
         let layout = &schema.components[component.table].slot_layout;
         self.with_block(slot.block, |decoder, block| match block.latest(component.table) {
-            Some(latest) => decoder.read_slot(component, layout, slot, latest),
+            Some(latest) => decoder.read_slot(component, layout, slot, latest, None),
             None => Ok(()),
         })
     }
@@ -98,10 +98,10 @@ impl Decoder<'_> {
             let Some(meta) = self.replicas.metas[table].get_mut(row) else { continue };
             // An unchanged slot is skipped, unless the reliable lane has brought the component
             // since the previous version. Then it may hold other values than that version's.
-            let is_unchanged = previous.is_some_and(|previous| {
-                meta.tick <= previous.tick
-                    && !latest.values.slot(index).differs(previous.values.slot(index))
-            });
+            let known = previous
+                .filter(|previous| meta.tick <= previous.tick)
+                .map(|previous| previous.values.slot(index));
+            let is_unchanged = known.is_some_and(|known| !latest.values.slot(index).differs(known));
             let Some(slot) = meta.motion.slot else { continue };
             let is_still_here = slot.block == update.block && slot.index == index;
             if is_unchanged || !is_still_here {
@@ -113,6 +113,7 @@ impl Decoder<'_> {
                     &ty.slot_layout,
                     slot,
                     latest,
+                    known,
                 )?;
             } else if SlotLayout::generation(latest.values.slot(index)) == Some(slot.generation)
                 && latest.tick > meta.tick
@@ -158,12 +159,14 @@ impl Decoder<'_> {
 
     /// The general path: reads one component from its slot, with its hooks and interpolation. It
     /// does nothing if the values are another occupant's, or no later than the component's own.
+    /// `known` are values of the slot that have been read already.
     fn read_slot(
         &mut self,
         component: StoredComponent,
         layout: &SlotLayout,
         slot: Slot,
         version: &ReceivedVersion,
+        known: Option<SlotValues>,
     ) -> Result<(), Malformed> {
         let StoredComponent { table, row, .. } = component;
         let values = version.values.slot(slot.index);
@@ -178,9 +181,15 @@ impl Decoder<'_> {
             meta.motion.timing = timing;
         }
 
+        let known = known.filter(|&known| SlotLayout::generation(known) == Some(slot.generation));
         let occasion = self.occasion(component, Liveness::Live);
         for &SlotField { field, ref position } in layout.fields() {
             let changed = match position {
+                SlotPosition::Blob(at)
+                    if known.is_some_and(|known| known.blobs[*at] == values.blobs[*at]) =>
+                {
+                    false
+                }
                 SlotPosition::Blob(at) => {
                     let mut reader = Reader::new(&values.blobs[*at]);
                     self.read_field(component, field, occasion, &mut reader)?

@@ -1,7 +1,8 @@
 //! The motion lane's blocks as received, whether or not their entities are known yet.
 //!
 //! The server sends each version of a block as the difference from a *base*, which is a version
-//! that this client has acknowledged. So the client keeps every version that may still be a base.
+//! that this client has acknowledged, and may predict it from an older one too. So the client keeps every
+//! version that may still be either.
 
 use std::collections::VecDeque;
 
@@ -17,7 +18,7 @@ use crate::{
     link::lane::Lane,
     wire::{
         Reader,
-        block::{BlockId, BlockValues, Shape},
+        block::{BlockId, BlockValues, Reach, Shape},
         message::{BlockAck, BlockUpdate},
         motion_meta::Slot,
     },
@@ -68,18 +69,32 @@ impl ReceivedBlock {
         self.versions.back().map_or(Tick::NEVER, |version| version.tick)
     }
 
-    /// A copy of the values that a difference is from, or `None` if that version is not here.
-    fn copy_base(&mut self, base: Option<Tick>, shape: Shape) -> Option<BlockValues> {
-        let Some(base) = base else { return Some(BlockValues::new(shape)) };
-        // The server's bases only move forward, so older versions go. One lends its memory.
+    /// The values of an update, or `None` if a version that it needs is not here.
+    fn read(
+        &mut self,
+        update: &BlockUpdate,
+        shape: Shape,
+    ) -> Option<Result<BlockValues, Malformed>> {
+        // The server never goes back to a version before those, so such go. One lends its memory.
+        let oldest = update.older.or(update.base).unwrap_or(Tick::NEVER);
         let mut spare = None;
-        while let Some(past) = self.versions.pop_front_if(|version| version.tick < base) {
+        while let Some(past) = self.versions.pop_front_if(|version| version.tick < oldest) {
             spare = Some(past.values);
         }
-        let version = self.versions.front().filter(|version| version.tick == base)?;
-        let mut copy = spare.unwrap_or_else(|| BlockValues::new(shape));
-        copy.copy_from(&version.values);
-        Some(copy)
+        let mut values = spare.unwrap_or_else(|| BlockValues::new(shape));
+        let mut trend = None;
+        if let Some(base) = update.base {
+            values.copy_from(self.version(base)?);
+            if let Some(older) = update.older {
+                trend =
+                    Some((self.version(older)?, Reach::of_versions(older, base, update.version)));
+            }
+        }
+        Some(values.read(trend, &mut Reader::new(update.difference), |_| {}))
+    }
+
+    fn version(&self, tick: Tick) -> Option<&BlockValues> {
+        Some(&self.versions.iter().find(|version| version.tick == tick)?.values)
     }
 }
 
@@ -131,12 +146,11 @@ impl ReceivedBlocks {
         let acknowledgements = self.acknowledgements.on(lane);
         let is_new = update.version > block.latest_tick();
         if is_new {
-            let Some(base) = block.copy_base(update.base, shape) else {
+            let Some(values) = block.read(update, shape).transpose()? else {
                 // This tells the server that the base is missing.
                 acknowledgements.push(BlockAck { block: update.block, version: Tick::NEVER });
                 return Ok(false);
             };
-            let values = base.read(&mut Reader::new(update.difference), |_, _| {})?;
             block.versions.push_back(ReceivedVersion { tick: update.version, values });
             block.versions.drain(..block.versions.len().saturating_sub(MAX_VERSIONS));
         }

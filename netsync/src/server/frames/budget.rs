@@ -8,13 +8,13 @@ use crate::{
 };
 
 /// The most snapshot bytes a second for one client.
-const SNAPSHOT_RATE: f64 = 1e6;
+const SNAPSHOT_RATE: f64 = 4e6;
 /// The most snapshot bytes a second for all clients together.
-const TOTAL_SNAPSHOT_RATE: f64 = 10e6;
+const TOTAL_SNAPSHOT_RATE: f64 = 40e6;
 /// The part of a link's rate that a snapshot gets, however much the changes take.
 const SNAPSHOT_SHARE: f64 = 1.0 / 8.0;
 /// A snapshot waits while this many bytes are unacknowledged, so changes never queue far behind it.
-const SNAPSHOT_BACKLOG: usize = 256 << 10;
+const SNAPSHOT_BACKLOG: usize = 512 << 10;
 /// A client stalls when its backlog would take longer than this to send, and doesn't shrink.
 const MAX_DELAY: Duration = Duration::from_secs(5);
 /// A backlog of up to this many bytes is no stall, however slow the link.

@@ -229,6 +229,8 @@ impl FrameSender {
         if !self.subscriptions.has_join_to_send() && !self.view.held {
             if std::mem::take(&mut self.catching_up) {
                 Notice::CaughtUp.write(frame);
+                // Its buffer has grown to the size of a snapshot's piece.
+                self.lists = Lists::default();
             }
             self.announce_rooms(frame);
         }

@@ -22,6 +22,7 @@ use crate::{
 };
 
 /// One client's watch of one group.
+#[derive(Clone, Copy)]
 struct Subscription {
     group: GroupId,
     location: Location,
@@ -104,6 +105,10 @@ impl Subscriptions {
         self.has_snapshot_to_send() && self.all.iter().any(is_open_join)
     }
 
+    pub(crate) fn groups(&self) -> impl Iterator<Item = GroupId> {
+        self.all.iter().map(|subscription| subscription.group)
+    }
+
     /// The groups whose changes of `tick` the client gets.
     pub(crate) fn subscribed_before(&self, tick: Tick) -> impl Iterator<Item = GroupId> {
         self.all
@@ -183,12 +188,15 @@ impl Subscriptions {
             PreviousView::Different(old) => old.rooms != view.rooms || old.held != view.held,
         };
 
+        // A group that is listed twice keeps the entry that says it is new.
+        candidates.sort_unstable_by_key(|candidate| (candidate.group, !candidate.is_new));
+        candidates.dedup_by_key(|candidate| candidate.group);
+        let mut added = Vec::new();
         for GroupCandidate { group: id, is_new } in candidates {
             let Some(group) = registry.get(id) else { continue };
-            if !group.audience.includes(self.client, view) {
+            if !group.audience.includes(self.client, view) || (!is_new && self.contains(id)) {
                 continue;
             }
-            let Err(position) = self.search(id) else { continue };
             let was_in_view = || match previous {
                 PreviousView::Nothing => false,
                 PreviousView::Same => true,
@@ -206,14 +214,28 @@ impl Subscriptions {
                 subscription.cursor = Some(SnapshotCursor { next: 0, remaining });
                 self.incomplete += 1;
             }
-            self.all.insert(position, subscription);
+            added.push(subscription);
         }
+        self.add(&added);
 
         self.retain(|id| {
             let Some(group) = registry.get_mut(id) else { return false };
             group.watched_at = tick;
             true
         });
+    }
+
+    /// Merges in some sorted subscriptions, and moves each of the others at most once.
+    fn add(&mut self, added: &[Subscription]) {
+        let mut end = self.all.len();
+        self.all.extend_from_slice(added);
+        for (earlier, subscription) in added.iter().enumerate().rev() {
+            let position =
+                self.all[..end].partition_point(|other| other.group < subscription.group);
+            self.all.copy_within(position..end, position + earlier + 1);
+            self.all[position + earlier] = *subscription;
+            end = position;
+        }
     }
 
     /// Copies this tick's sections of the client's groups into its frame.

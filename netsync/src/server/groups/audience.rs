@@ -12,7 +12,7 @@ use crate::{
     base::{bandwidth::SendPriority, grid::Cell, markers::Networked},
     world::{
         components::OwnedBy,
-        hierarchy,
+        hierarchy::{self, Shortcuts},
         resources::SyncedResource,
         sight::{
             interest,
@@ -35,7 +35,7 @@ fn sorted(entities: impl IntoIterator<Item = Entity>) -> ViewerList {
 }
 
 /// Where an entity is, as far as rooms go.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Location {
     /// It is a resource, which even a client that holds its snapshot back sees.
     Resources,
@@ -47,6 +47,14 @@ pub(crate) enum Location {
     Inside(Entity),
     /// This is the audience of private tables, which only its guests see.
     Private,
+}
+
+/// What audiences have in common that differ only in the clients whom they name.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Area {
+    location: Location,
+    cell: Option<Cell>,
+    priority: u8,
 }
 
 /// The game's own rules of visibility, gathered from an entity and its ancestors.
@@ -66,6 +74,14 @@ impl Rules {
             && self.only_visible_to.iter().all(|list| view.is_among(client, list))
     }
 
+    /// Whether [`add`](Self::add) would add anything.
+    fn are_on(entity: EntityRef) -> bool {
+        entity.contains::<OnlyVisibleTo>()
+            || entity.get().is_some_and(|HiddenFrom(list)| !list.is_empty())
+            || entity.get().is_some_and(|InRangeOf(list)| !list.is_empty())
+            || entity.get().is_some_and(|Riders(list)| !list.is_empty())
+    }
+
     /// Adds the rules that are on this entity.
     fn add(&mut self, entity: EntityRef) {
         if let Some(OnlyVisibleTo(list)) = entity.get() {
@@ -83,6 +99,13 @@ impl Rules {
     }
 }
 
+/// What working out some audiences has found out about the entities' ancestors.
+#[derive(Default)]
+pub(crate) struct Ancestry {
+    with_rules: Shortcuts,
+    with_cell: Shortcuts,
+}
+
 /// What an entity and its ancestors together say about who sees it.
 struct InheritedRules {
     rules: Rules,
@@ -92,15 +115,30 @@ struct InheritedRules {
 }
 
 impl InheritedRules {
-    /// `room` is the entity's own. The owner of an ancestor in another room doesn't count.
-    fn gather(world: &World, entity: Entity, room: Option<&InRoom>) -> Self {
+    /// The owner of an ancestor in another room doesn't count.
+    fn gather(world: &World, entity: Entity, ancestry: &mut Ancestry) -> Self {
         let mut rules = Rules::default();
         let mut owners = ViewerList::new();
         let mut always_in_range = false;
         let mut same_room = true;
-        for ancestor in hierarchy::lineage(world, entity) {
+        let has_parent_elsewhere = |entity: EntityRef| {
+            hierarchy::parent(world, entity.id())
+                .is_some_and(|parent| world.get::<InRoom>(parent) != entity.get())
+        };
+        let matters = |ancestor: Entity| {
+            world.get_entity(ancestor).is_ok_and(|ancestor| {
+                ancestor.contains::<OwnedBy>()
+                    || ancestor.contains::<AlwaysInRange>()
+                    || Rules::are_on(ancestor)
+                    || has_parent_elsewhere(ancestor)
+            })
+        };
+        let lineage = std::iter::successors(Some(entity), |&below| {
+            ancestry.with_rules.nearest(world, below, matters)
+        });
+        // The limit ends the walk even if the ancestors form a ring.
+        for ancestor in lineage.take(world.entities().len() as usize + 1) {
             let Ok(ancestor) = world.get_entity(ancestor) else { continue };
-            same_room &= ancestor.get() == room;
             // An owner sees the children too, unless a rule further down hides them.
             if same_room
                 && let Some(&OwnedBy(owner)) = ancestor.get()
@@ -110,6 +148,7 @@ impl InheritedRules {
             }
             always_in_range |= ancestor.contains::<AlwaysInRange>();
             rules.add(ancestor);
+            same_room &= !has_parent_elsewhere(ancestor);
         }
         Self { rules, owners, always_in_range }
     }
@@ -166,6 +205,15 @@ impl Audience {
 
     /// Works out the entity's present audience. Returns `None` if it is not replicated.
     pub(crate) fn of(world: &World, entity: Entity) -> Option<Self> {
+        Self::of_one_among(world, entity, &mut Ancestry::default())
+    }
+
+    /// As [`of`](Self::of), for many entities of a world that doesn't change meanwhile.
+    pub(crate) fn of_one_among(
+        world: &World,
+        entity: Entity,
+        ancestry: &mut Ancestry,
+    ) -> Option<Self> {
         let entity_ref = world.get_entity(entity).ok()?;
         let priority = entity_ref.get().copied().unwrap_or_default();
         if entity_ref.contains::<SyncedResource>() {
@@ -177,7 +225,7 @@ impl Audience {
 
         let room = entity_ref.get::<InRoom>();
         let InheritedRules { rules, mut owners, always_in_range } =
-            InheritedRules::gather(world, entity, room);
+            InheritedRules::gather(world, entity, ancestry);
         let mut audience = Self::at(Location::Everywhere, priority);
         if entity_ref.contains::<Room>() {
             // Whoever is in a room must have its entity, so no rule or distance applies to that.
@@ -187,7 +235,7 @@ impl Audience {
                 audience.location = Location::Inside(room.0);
             }
             if !always_in_range {
-                audience.cell = interest::cell(world, entity);
+                audience.cell = interest::cell(world, entity, &mut ancestry.with_cell);
             }
             if rules != Rules::default() {
                 audience.rules = Some(Arc::new(rules));
@@ -199,6 +247,12 @@ impl Audience {
         });
         audience.guests = sorted(owners);
         Some(audience)
+    }
+
+    /// Its area, if it has rules.
+    pub(super) fn area(&self) -> Option<Area> {
+        let Self { location, cell, priority, .. } = *self;
+        self.rules.is_some().then_some(Area { location, cell, priority: priority as u8 })
     }
 
     /// The keys under which clients find a group with this audience.

@@ -222,7 +222,7 @@ impl Groups {
             } else {
                 None
             };
-            published.write_change(change, record.group, lists);
+            published.write_change(change, || registry.home(record.group), lists);
         });
     }
 
@@ -233,7 +233,7 @@ impl Groups {
         tick: Tick,
         published: &Published,
     ) {
-        let GroupMove { entity, from, to } = group_move;
+        let GroupMove { entity, from, to, has_new_slots } = group_move;
         match (from, to) {
             (None, Destination::Group(to)) => {
                 if let Some(sections) = self.sections.open(&mut self.registry, to, tick) {
@@ -246,7 +246,9 @@ impl Groups {
                 transfer.leaves.entry(Section::Leave, None, entity);
                 if self.registry.is_watched(to, tick) {
                     transfer.arrivals.add(Section::Enter, entity, published);
-                    published.write_slots(entity, &mut transfer.changes);
+                    if has_new_slots {
+                        published.write_slots(entity, &mut transfer.changes);
+                    }
                 }
             }
             (Some(from), Destination::Despawned) => {

@@ -15,7 +15,7 @@ use std::{collections::BTreeMap, time::Duration};
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 
 use self::{
-    audience::Audience,
+    audience::{Ancestry, Audience},
     encode::{SectionsIndex, TickSections},
     private::PrivateGroups,
     recent_sight::{Present, RecentSight},
@@ -68,6 +68,7 @@ struct GroupMove {
     /// This is `None` for an entity that was not replicated before.
     from: Option<GroupId>,
     to: Destination,
+    has_new_slots: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -174,8 +175,9 @@ impl Groups {
         // Its descendants go after it, when their audience can no longer be worked out.
         let mut family = vec![entity];
         hierarchy::append_descendants(world, &mut family);
+        let mut ancestry = Ancestry::default();
         for entity in family {
-            self.decide_last_values(world, entity, &views, published);
+            self.decide_last_values(world, entity, &views, published, &mut ancestry);
         }
         self.despawned.get(&entity).copied().unwrap_or(LastValues::Withheld)
     }
@@ -187,9 +189,10 @@ impl Groups {
         entity: Entity,
         views: impl Fn() -> I,
         published: &mut Published,
+        ancestry: &mut Ancestry,
     ) {
         let Some(old) = self.audience(entity) else { return };
-        let new = Audience::of(world, entity);
+        let new = Audience::of_one_among(world, entity, ancestry);
         let still_sees = |client| match world.get::<View>(client) {
             Some(view) => new.as_ref().is_some_and(|new| new.may_include(client, view)),
             // A client that has left is sent nothing anyway.
@@ -221,8 +224,9 @@ impl Groups {
         published: &mut Published,
     ) {
         self.recent_sight.sweep(clock.now);
+        let mut ancestry = Ancestry::default();
         for MoveCandidate { entity, may_wait } in self.take_candidates(world) {
-            let audience = Audience::of(world, entity);
+            let audience = Audience::of_one_among(world, entity, &mut ancestry);
             let stays = self.audience(entity) == audience.as_ref();
             if audience.is_some() && !(stays && may_wait) {
                 // Nothing waits for its interval when an entity changes its owner or its audience.
@@ -278,12 +282,13 @@ impl Groups {
         if let Some(from) = from {
             self.registry.remove_member(from, entity);
         }
+        let mut has_new_slots = false;
         let to = if let Some(audience) = audience {
             // A transfer reaches the clients that subscribe in this tick too, and a spawn doesn't.
             let sent_live_to = if from.is_some() { tick } else { tick.previous() };
             let group = self.registry.add_member(audience, Member { entity, sent_live_to });
-            published.vacate_slots(entity, Tables::Public);
-            published.assign_slots(entity, Tables::Public, group);
+            has_new_slots =
+                !published.move_slots(entity, Tables::Public, self.registry.home(group));
             self.records.insert(entity, Record { group, quiet_until: tick });
             Destination::Group(group)
         } else if self.despawned.get(&entity) == Some(&LastValues::Sent) {
@@ -294,7 +299,7 @@ impl Groups {
             let exists = world.get_entity(entity).is_ok();
             if exists { Destination::Unreplicated } else { Destination::Despawned }
         };
-        self.moves.push(GroupMove { entity, from, to });
+        self.moves.push(GroupMove { entity, from, to, has_new_slots });
     }
 
     fn forget(&mut self, entity: Entity, published: &mut Published) {

@@ -163,8 +163,7 @@ impl Groups {
             self.registry.remove_member(from, entity);
         }
         let to = self.registry.add_member(insiders, Member { entity, sent_live_to: tick });
-        published.vacate_slots(entity, Tables::Private);
-        published.assign_slots(entity, Tables::Private, to);
+        published.move_slots(entity, Tables::Private, self.registry.home(to));
         if let Some(from) = from {
             self.private.moves.push(PrivateMove { entity, from, to });
         }

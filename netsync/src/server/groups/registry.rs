@@ -9,13 +9,20 @@ use super::{
     Group, Member,
     audience::{Audience, GroupKey},
 };
-use crate::{base::time::Tick, wire::entity_order};
+use crate::{base::time::Tick, server::motion::shares::Home, wire::entity_order};
 
 /// Names a group. An id is never reused, so one that is kept past its group's end finds nothing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct GroupId {
     entry: u32,
     generation: u32,
+}
+
+impl GroupId {
+    /// A small number that no other group has at the same time.
+    pub(crate) fn position(self) -> usize {
+        self.entry as usize
+    }
 }
 
 /// Holds one group after another.
@@ -57,6 +64,12 @@ impl GroupRegistry {
     #[inline]
     pub(crate) fn is_watched(&self, id: GroupId, tick: Tick) -> bool {
         self.get(id).is_some_and(|group| group.watched_at == tick)
+    }
+
+    pub(crate) fn home(&self, id: GroupId) -> Home {
+        let group = self.get(id);
+        let members = group.map_or(0, |group| group.members.len());
+        Home { group: id, area: group.and_then(|group| group.audience.area()), members }
     }
 
     /// The groups whose audience has this key.

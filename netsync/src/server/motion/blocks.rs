@@ -1,17 +1,21 @@
-//! The motion lane's blocks. Each holds one component of up to 64 entities of one group, and is
-//! encoded once for each version that some client has as its base.
+//! The motion lane's blocks. Each holds one component of up to 64 entities, of one group or of
+//! [several](super::shares). Clients that hold about the same versions of it get the same encoding.
 
 use std::{collections::BTreeSet, ops::Range};
 
 use bevy_platform::collections::HashMap;
-use bytes::Bytes;
 
-use super::history::History;
+use super::{
+    held::{Held, Versions},
+    history::History,
+    shares::{Home, SharedIndex, Shares, Tenant},
+    sight::{Sight, SlotSight},
+};
 use crate::{
     base::{index::TableIndex, time::Tick},
     server::groups::GroupId,
     wire::{
-        block::{BlockId, MAX_SLOTS, Shape},
+        block::{Blob, BlockId, MAX_SLOTS, Shape},
         message::BlockUpdate,
         motion_meta::Slot,
         slot::SlotGeneration,
@@ -22,7 +26,8 @@ use crate::{
 const BLOCK_BYTES: usize = 1000;
 
 struct Block {
-    group: GroupId,
+    tenant: Tenant,
+    shared: Option<SharedIndex>,
     table: TableIndex,
     history: History,
     /// How many slots it may have.
@@ -40,10 +45,11 @@ struct Block {
 
 impl Block {
     /// `slot_bytes` is about what one slot takes when it is sent absolutely.
-    fn new(group: GroupId, table: TableIndex, shape: Shape, slot_bytes: usize) -> Self {
+    fn new(tenant: Tenant, table: TableIndex, shape: Shape, slot_bytes: usize) -> Self {
         let capacity = (BLOCK_BYTES / slot_bytes.max(1)).clamp(1, MAX_SLOTS);
         Self {
-            group,
+            tenant,
+            shared: None,
             table,
             history: History::new(shape),
             capacity,
@@ -62,23 +68,24 @@ pub(super) struct EncodingIndex(usize);
 /// A block's latest version, encoded against one base.
 struct Encoding {
     block: BlockId,
-    /// This is [`Tick::NEVER`] for absolute values.
-    base: Tick,
+    version: Tick,
+    from: Versions,
+    sight: SlotSight,
     /// Where it is in [`Blocks::encoded_bytes`].
     bytes: Range<usize>,
     /// The encoding of the same block that was made before this one.
     previous: Option<EncodingIndex>,
 }
 
-/// A block that has a free slot. These sort by group and table first, to be found by those.
+/// A block that has a free slot. These sort by tenant and table first, to be found by those.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Vacancy {
-    group: GroupId,
+    tenant: Tenant,
     table: TableIndex,
     block: BlockId,
 }
 
-/// A block that has a new version. These sort by group first, to be found by that.
+/// A group's own block that has a new version. These sort by group first, to be found by that.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct SealedBlock {
     group: GroupId,
@@ -109,8 +116,10 @@ pub(crate) struct Blocks {
     encodings: Vec<Encoding>,
     encoded_bytes: Vec<u8>,
     scratch: Vec<u8>,
-    /// The blocks that got a version in this tick, sorted.
+    /// The groups' own blocks that got a version in this tick, sorted, and whether a shared one did.
     sealed: Vec<SealedBlock>,
+    has_sealed_shared: bool,
+    pub(super) shares: Shares,
     /// The blocks that have lost their last occupant since the last tick. Sealing sorts them.
     pub(crate) ended: Vec<BlockId>,
 }
@@ -121,48 +130,80 @@ impl Blocks {
         Self { last_id, ..Self::default() }
     }
 
-    /// Encodes the block's latest version for a client that holds the version `acknowledged`, or
-    /// finds the encoding that another client got. Returns `None` if the block has ended.
-    pub(super) fn encode(&mut self, id: BlockId, acknowledged: Tick) -> Option<EncodingIndex> {
+    /// Encodes the block's latest version for one client, or finds an encoding that another client got.
+    /// `sight` is for a shared block. Returns `None` if the block has ended.
+    pub(super) fn encode(
+        &mut self,
+        id: BlockId,
+        held: Held,
+        sight: Option<&Sight>,
+    ) -> Option<EncodingIndex> {
+        /// Clients that each see other slots can share nothing, and must not try each other's for long.
+        const MAX_TRIED: usize = 64;
+
         let Self { by_id, tick, encodings, encoded_bytes, scratch, .. } = self;
-        let block = by_id.get_mut(&id)?;
-        let previous = match encodings.get(block.last_encoding.0) {
-            Some(encoding) if encoding.block == id => Some(block.last_encoding),
+        let Block { history, table, last_encoding, .. } = by_id.get_mut(&id)?;
+        let version = history.latest();
+        let previous = match encodings.get(last_encoding.0) {
+            Some(encoding) if encoding.block == id => Some(*last_encoding),
             _ => None,
         };
-        let encoded_against = |base| {
-            std::iter::successors(previous, |index| encodings[index.0].previous)
-                .find(|index| encodings[index.0].base == base)
+        let sight_from = |from| sight.map_or(SlotSight::ALL, |sight| sight.of(version, from));
+        let shows_right_slots = |encoding: &Encoding| {
+            sight.is_none_or(|sight| {
+                sight.covers(encoding.sight.visible) && encoding.sight == sight_from(encoding.from)
+            })
         };
-        if let Some(index) = encoded_against(acknowledged) {
+        let earlier =
+            std::iter::successors(previous, |index| encodings[index.0].previous).take(MAX_TRIED);
+        let mut from = held.best_for(version);
+        // The first number is the generation, which has no trend.
+        from.older = from.older.filter(|_| history.shape().numbers > 1);
+        let suits = |index: &EncodingIndex| {
+            let encoding = &encodings[index.0];
+            (encoding.from == from || held.can_share(version, encoding.from))
+                && shows_right_slots(encoding)
+        };
+        if let Some(index) = earlier.clone().find(suits) {
             return Some(index);
         }
-        let base = block.history.find(acknowledged);
-        if base.is_none()
-            && let Some(index) = encoded_against(Tick::NEVER)
+
+        let base = from.base.and_then(|tick| history.find(tick));
+        let older = base.and(from.older).and_then(|tick| history.find(tick));
+        let kept = Versions { base: base.and(from.base), older: older.and(from.older) };
+        let is_same = |index: &EncodingIndex| {
+            encodings[index.0].from == kept && shows_right_slots(&encodings[index.0])
+        };
+        if kept != from
+            && let Some(index) = earlier.clone().find(is_same)
         {
             return Some(index);
         }
 
+        let sight = sight_from(kept);
         scratch.clear();
-        block.history.write(base, scratch);
-        let update = BlockUpdate {
-            block: id,
-            table: block.table,
-            version: block.history.latest(),
-            base: base.is_some().then_some(acknowledged),
-            difference: scratch,
-        };
+        history.write(base, older, sight, scratch);
+        let Versions { base, older } = kept;
+        let update =
+            BlockUpdate { block: id, table: *table, version, base, older, difference: scratch };
         let start = encoded_bytes.len();
         update.write(*tick, encoded_bytes);
-        block.last_encoding = EncodingIndex(encodings.len());
-        encodings.push(Encoding {
-            block: id,
-            base: update.base.unwrap_or(Tick::NEVER),
-            bytes: start..encoded_bytes.len(),
-            previous,
-        });
-        Some(block.last_encoding)
+        *last_encoding = EncodingIndex(encodings.len());
+        let bytes = start..encoded_bytes.len();
+        encodings.push(Encoding { block: id, version, from: kept, sight, bytes, previous });
+        Some(*last_encoding)
+    }
+
+    /// The version that an encoding brings, and those that it counts from.
+    pub(super) fn versions(&self, encoding: EncodingIndex) -> (Tick, Versions) {
+        let Encoding { version, from, .. } = self.encodings[encoding.0];
+        (version, from)
+    }
+
+    /// A block's latest version, and a bit for each slot that this may have changed.
+    pub(super) fn latest(&self, id: BlockId) -> Option<(Tick, u64)> {
+        let history = &self.by_id.get(&id)?.history;
+        Some((history.latest(), history.latest_edits()))
     }
 
     pub(super) fn encoded(&self, encoding: EncodingIndex) -> &[u8] {
@@ -188,10 +229,14 @@ impl Blocks {
 
     /// Whether any block got a version or ended in this tick.
     pub(crate) fn has_changes(&self) -> bool {
-        !self.sealed.is_empty() || !self.ended.is_empty()
+        !self.sealed.is_empty() || self.has_sealed_shared || !self.ended.is_empty()
     }
 
-    /// The group's blocks that got a version in this tick, in order.
+    pub(super) fn has_sealed_own(&self) -> bool {
+        !self.sealed.is_empty()
+    }
+
+    /// The group's own blocks that got a version in this tick, in order.
     pub(super) fn sealed_in(&self, group: GroupId) -> impl Iterator<Item = BlockId> {
         let start = self.sealed.partition_point(|sealed| sealed.group < group);
         self.sealed[start..]
@@ -204,12 +249,13 @@ impl Blocks {
     /// when it is sent absolutely, which decides the capacity of a new block.
     pub(super) fn occupy(
         &mut self,
-        group: GroupId,
+        home: Home,
         table: TableIndex,
         shape: Shape,
         slot_bytes: impl FnOnce() -> usize,
     ) -> Slot {
-        let vacancy = |block| Vacancy { group, table, block };
+        let tenant = home.tenant();
+        let vacancy = |block| Vacancy { tenant, table, block };
         let candidates = vacancy(BlockId(0))..=vacancy(BlockId(u64::MAX));
         let id = match self.vacancies.range(candidates).next() {
             Some(found) => found.block,
@@ -221,14 +267,30 @@ impl Blocks {
             }
         };
         let block =
-            self.by_id.entry(id).or_insert_with(|| Block::new(group, table, shape, slot_bytes()));
+            self.by_id.entry(id).or_insert_with(|| Block::new(tenant, table, shape, slot_bytes()));
         let index = block.free.pop().expect("a full block is not listed as having room");
         if block.free.is_empty() {
             self.vacancies.remove(&vacancy(id));
         }
+        if let Tenant::Area(_) = tenant {
+            let shared = *block.shared.get_or_insert_with(|| self.shares.open(id));
+            self.shares.set(shared, index, Some(home.group));
+        }
         block.generation.0 += 1;
         block.history.grow_to(index + 1);
         Slot { block: id, index, generation: block.generation }
+    }
+
+    /// Passes a slot to its occupant's new group, if that may use the block. Returns whether it did.
+    pub(super) fn try_pass(&mut self, slot: Slot, to: Home) -> bool {
+        if let Some(area) = to.area
+            && let Some(block) = self.by_id.get(&slot.block)
+            && let Some(shared) = block.shared.filter(|_| block.tenant == Tenant::Area(area))
+        {
+            self.shares.set(shared, slot.index, Some(to.group));
+            return true;
+        }
+        false
     }
 
     /// Frees the slot, and ends its block if no other slot is occupied.
@@ -237,13 +299,19 @@ impl Blocks {
         // A later joiner must not find what stood here.
         let (numbers, blobs) = block.history.edit(slot.index);
         numbers.fill(0);
-        blobs.fill(Bytes::new());
+        blobs.fill(Blob::EMPTY);
         block.free.push(slot.index);
-        let vacancy = Vacancy { group: block.group, table: block.table, block: slot.block };
+        if let Some(shared) = block.shared {
+            self.shares.set(shared, slot.index, None);
+        }
+        let vacancy = Vacancy { tenant: block.tenant, table: block.table, block: slot.block };
         if block.free.len() < block.capacity {
             self.vacancies.insert(vacancy);
         } else {
             self.vacancies.remove(&vacancy);
+            if let Some(shared) = block.shared {
+                self.shares.close(shared);
+            }
             self.by_id.remove(&slot.block);
             self.ended.push(slot.block);
         }
@@ -251,11 +319,7 @@ impl Blocks {
 
     /// Returns the slot's numbers and blobs, for the caller to fill.
     #[inline]
-    pub(super) fn edit(
-        &mut self,
-        slot: Slot,
-        send: SendEdit,
-    ) -> Option<(&mut [i64], &mut [Bytes])> {
+    pub(super) fn edit(&mut self, slot: Slot, send: SendEdit) -> Option<(&mut [i64], &mut [Blob])> {
         let block = self.by_id.get_mut(&slot.block)?;
         if send == SendEdit::ThisTick && !block.dirty {
             block.dirty = true;
@@ -268,16 +332,22 @@ impl Blocks {
     pub(crate) fn seal(&mut self, tick: Tick, is_watched: impl Fn(GroupId) -> bool) {
         self.tick = tick;
         self.sealed.clear();
+        self.has_sealed_shared = false;
         self.encodings.clear();
         self.encoded_bytes.clear();
         for id in self.dirty.drain(..) {
             let Some(block) = self.by_id.get_mut(&id) else { continue };
             block.dirty = false;
-            if is_watched(block.group) {
-                block.history.seal(tick);
-                self.sealed.push(SealedBlock { group: block.group, block: id });
-            } else {
-                block.history.forget();
+            match block.tenant {
+                Tenant::Group(group) if !is_watched(group) => block.history.forget(),
+                Tenant::Group(group) => {
+                    block.history.seal(tick);
+                    self.sealed.push(SealedBlock { group, block: id });
+                }
+                Tenant::Area(_) => {
+                    block.history.seal(tick);
+                    self.has_sealed_shared = true;
+                }
             }
         }
         self.sealed.sort_unstable();

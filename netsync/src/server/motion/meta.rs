@@ -6,7 +6,10 @@ use std::{any::Any, time::Duration};
 use bevy_ecs::prelude::*;
 use typed_index_collections::TiVec;
 
-use super::blocks::{Blocks, SendEdit};
+use super::{
+    blocks::{Blocks, SendEdit},
+    shares::Home,
+};
 use crate::{
     base::{
         ids::ClientId,
@@ -17,8 +20,9 @@ use crate::{
     },
     link::lane::Lane,
     schema::{component::ComponentType, store::Row},
-    server::{clock::ServerClock, groups::GroupId},
+    server::clock::ServerClock,
     wire::{
+        block::Blob,
         mask::Mask,
         motion_meta::{MotionMeta, Timing},
         slot::{SlotField, SlotPosition},
@@ -114,6 +118,8 @@ pub(crate) struct MotionMetas {
     /// The epoch that was given out last. All components share the count, so none is used twice.
     last_epoch: u64,
     tick_interval: Duration,
+    /// A buffer for one encoded value.
+    scratch: Vec<u8>,
 }
 
 /// The remote client that may write the component now.
@@ -139,6 +145,7 @@ impl MotionMetas {
             blocks: Blocks::new(settings.first_count()),
             last_epoch: settings.first_count(),
             tick_interval: settings.send_interval,
+            scratch: Vec::new(),
         }
     }
 
@@ -269,15 +276,33 @@ impl MotionMetas {
         ty: &ComponentType,
         table: TableIndex,
         row: Row,
-        group: GroupId,
+        home: Home,
     ) {
         if ty.roles.unreliable.is_empty() || self.get_mut(table, row.row).shared.slot.is_some() {
             return;
         }
         let shape = ty.slot_layout.shape();
-        let slot = self.blocks.occupy(group, table, shape, || estimate_slot_bytes(ty, row));
+        let slot = self.blocks.occupy(home, table, shape, || estimate_slot_bytes(ty, row));
         self.get_mut(table, row.row).shared.slot = Some(slot);
         self.fill_slot(ty, table, row, SendEdit::WithNextVersion);
+    }
+
+    /// Gives the component a slot in its new group. Returns whether that is the one it had, or it needs none.
+    pub(crate) fn move_slot(
+        &mut self,
+        ty: &ComponentType,
+        table: TableIndex,
+        row: Row,
+        to: Home,
+    ) -> bool {
+        let slot = self.get(table, row.row).and_then(|meta| meta.shared.slot);
+        if ty.roles.unreliable.is_empty() || slot.is_some_and(|slot| self.blocks.try_pass(slot, to))
+        {
+            return true;
+        }
+        self.vacate_slot(table, row.row);
+        self.assign_slot(ty, table, row, to);
+        false
     }
 
     /// Frees the component's slot, if it has one.
@@ -311,9 +336,9 @@ impl MotionMetas {
                     }
                 }
                 SlotPosition::Blob(index) => {
-                    let mut bytes = Vec::new();
-                    column.encode(row.row, &mut bytes);
-                    blobs[*index] = bytes.into();
+                    self.scratch.clear();
+                    column.encode(row.row, &mut self.scratch);
+                    blobs[*index] = Blob::new(&self.scratch);
                 }
             }
         }
@@ -408,8 +433,8 @@ fn estimate_slot_bytes(ty: &ComponentType, row: Row) -> usize {
         }
     }
     let shape = ty.slot_layout.shape();
-    // Values grow, so a blob is allowed a quarter more, and two bytes for its length.
-    let blob_bytes = blobs.len() * 5 / 4 + 2 * shape.blobs;
+    // Values grow, so a blob is allowed a quarter more, and a byte for its length.
+    let blob_bytes = blobs.len() * 5 / 4 + shape.blobs;
     // The generation and the timing take about as much as one number.
     let number_bytes = ty.roles.unreliable.iter().map(|field| ty.fields[field].code_bytes);
     blob_bytes + 3 + number_bytes.sum::<usize>()

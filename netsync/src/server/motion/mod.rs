@@ -6,10 +6,13 @@
 
 pub(crate) mod bases;
 pub(crate) mod blocks;
+mod held;
 mod history;
 pub(crate) mod meta;
 pub(crate) mod owner_writes;
 mod packer;
 pub(crate) mod sender;
+pub(crate) mod shares;
+mod sight;
 pub(crate) mod speed;
 mod trails;

@@ -2,7 +2,13 @@
 
 use std::time::Duration;
 
-use super::{blocks::Blocks, packer::Packer};
+use super::{
+    blocks::{Blocks, EncodingIndex},
+    held::Held,
+    packer::Packer,
+    shares::SeenSlots,
+    sight::Sight,
+};
 use crate::{
     base::{
         limits::MAX_PIECE,
@@ -30,11 +36,10 @@ const MAX_WAIT: Duration = Duration::from_millis(50);
 struct Cursor {
     block: BlockId,
     group: GroupId,
-    /// The first version that the client could be sent. An earlier base would give away what the
-    /// block held then.
-    first: Tick,
+    /// This exists if the block is shared. `group` is then any of those that the client sees in it.
+    sight: Option<Box<Sight>>,
+    held: Held,
     latest: Tick,
-    acknowledged: Tick,
     sent: Tick,
     sent_at: Millis,
     /// How many more ticks are to repeat that version, unless a later one comes.
@@ -49,14 +54,30 @@ impl Cursor {
         Self {
             block,
             group,
-            first: clock.tick,
+            sight: None,
+            held: Held::new(clock.tick),
             latest: clock.tick,
-            acknowledged: Tick::NEVER,
             sent: Tick::NEVER,
             sent_at: clock.millis(),
             copies_left: 0,
             sent_reliably: Tick::NEVER,
         }
+    }
+
+    /// Returns the encoding of the block's latest version that the client is to be sent.
+    #[inline]
+    fn encode(&mut self, blocks: &mut Blocks) -> Option<EncodingIndex> {
+        let encoding = blocks.encode(self.block, self.held, self.sight.as_deref())?;
+        let (version, from) = blocks.versions(encoding);
+        // A shared block may have gone on with changes that the client doesn't see.
+        self.latest = self.latest.max(version);
+        if let Some(oldest) = from.oldest() {
+            self.held.first = oldest;
+            if let Some(sight) = &mut self.sight {
+                sight.forget_before(oldest);
+            }
+        }
+        Some(encoding)
     }
 }
 
@@ -143,12 +164,12 @@ impl MotionSender {
             let Ok(cursor) = search.find(&mut self.cursors, block) else { continue };
             if version == Tick::NEVER {
                 // The client lacks the base, so it starts over with absolute values.
-                cursor.acknowledged = Tick::NEVER;
+                cursor.held = Held::new(cursor.held.first);
                 cursor.sent = Tick::NEVER;
                 cursor.sent_reliably = Tick::NEVER;
                 self.is_busy = true;
-            } else if (cursor.first..=cursor.latest).contains(&version) {
-                cursor.acknowledged = cursor.acknowledged.max(version);
+            } else if version <= cursor.latest {
+                cursor.held.add(version);
             }
         }
     }
@@ -157,14 +178,23 @@ impl MotionSender {
     pub(crate) fn update_cursors(
         &mut self,
         subscriptions: &mut Subscriptions,
-        blocks: &Blocks,
+        blocks: &mut Blocks,
         clock: &ServerClock,
     ) {
         if std::mem::take(&mut subscriptions.any_dropped) {
-            self.cursors.retain(|cursor| subscriptions.has_lasted(cursor.group, cursor.first));
+            self.cursors.retain(|cursor| {
+                cursor.sight.is_some() || subscriptions.has_lasted(cursor.group, cursor.held.first)
+            });
         }
         if !blocks.ended.is_empty() {
             self.cursors.retain(|cursor| blocks.ended.binary_search(&cursor.block).is_err());
+        }
+        if !blocks.shares.is_empty() {
+            let seen = blocks.shares.seen_in(subscriptions.groups());
+            self.update_shared(&seen, blocks, clock);
+        }
+        if !blocks.has_sealed_own() {
+            return;
         }
         let mut search = CursorSearch::default();
         // What changed up to the tick of subscribing comes with the entities.
@@ -177,6 +207,37 @@ impl MotionSender {
                         self.cursors.insert(position, Cursor::new(block, group, clock));
                     }
                 }
+            }
+        }
+    }
+
+    /// Does the same for the shared blocks, of which the client now sees `seen`.
+    fn update_shared(&mut self, seen: &[SeenSlots], blocks: &Blocks, clock: &ServerClock) {
+        self.cursors.retain(|cursor| {
+            cursor.sight.is_none()
+                || seen.binary_search_by_key(&cursor.block, |seen| seen.block).is_ok()
+        });
+        let mut search = CursorSearch::default();
+        for &SeenSlots { block, slots, group, .. } in seen {
+            let Some((version, edited)) = blocks.latest(block) else { continue };
+            let has_news = version == clock.tick && edited & slots != 0;
+            self.is_busy |= has_news;
+            match search.find(&mut self.cursors, block) {
+                Ok(cursor) => {
+                    cursor.group = group;
+                    if has_news {
+                        cursor.latest = version;
+                    }
+                    if let Some(sight) = &mut cursor.sight {
+                        sight.update(slots, version.min(clock.tick.previous()));
+                    }
+                }
+                Err(position) if has_news => {
+                    let sight = Some(Box::new(Sight::new(slots)));
+                    self.cursors
+                        .insert(position, Cursor { sight, ..Cursor::new(block, group, clock) });
+                }
+                Err(_) => {}
             }
         }
     }
@@ -203,7 +264,7 @@ impl MotionSender {
     fn list_due(&mut self, timeout: Millis, context: &mut MotionContext) {
         self.is_busy = false;
         for (position, cursor) in self.cursors.iter().enumerate() {
-            if cursor.acknowledged < cursor.latest {
+            if cursor.held.newest < cursor.latest {
                 self.is_busy = true;
                 if cursor.sent != cursor.latest || context.now >= cursor.sent_at + timeout {
                     context.due.push(DueBlock { cursor: position, urgency: 0.0 });
@@ -236,7 +297,7 @@ impl MotionSender {
                 break;
             }
             let cursor = &mut self.cursors[due.cursor];
-            let Some(encoding) = blocks.encode(cursor.block, cursor.acknowledged) else { continue };
+            let Some(encoding) = cursor.encode(blocks) else { continue };
             let bytes = blocks.encoded(encoding);
             if Motion::OVERHEAD + bytes.len() <= MAX_PIECE {
                 packer.add(encoding, blocks, |message| link.send_unreliable(message));
@@ -245,7 +306,7 @@ impl MotionSender {
                 // A stall ends only when the reliable lane is empty.
                 self.is_short = true;
                 continue;
-            } else if cursor.sent_reliably > cursor.acknowledged {
+            } else if cursor.sent_reliably > cursor.held.newest {
                 // Large versions go one at a time, so that they can't pile up.
                 continue;
             } else {
@@ -266,7 +327,7 @@ impl MotionSender {
             let cursor = &mut self.cursors[position];
             cursor.copies_left -= 1;
             if !self.is_short
-                && let Some(encoding) = blocks.encode(cursor.block, cursor.acknowledged)
+                && let Some(encoding) = cursor.encode(blocks)
                 && Motion::OVERHEAD + blocks.encoded(encoding).len() <= MAX_PIECE
             {
                 packer.add(encoding, blocks, |message| link.send_repeat(message));

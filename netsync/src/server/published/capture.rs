@@ -12,7 +12,8 @@ use crate::{
         report,
     },
     schema::{
-        Schema, column::Stored, component::ComponentType, hook::Occasion, interval::SendInterval,
+        Schema, access::typed, column::Stored, component::ComponentType, hook::Occasion,
+        interval::SendInterval,
     },
     server::{
         clock::ServerClock,
@@ -22,7 +23,10 @@ use crate::{
         },
     },
     wire::{frame::Section, mask::Mask, value::ValueError},
-    world::{steps, transform::synced::POSE},
+    world::{
+        steps,
+        transform::synced::{POSE, pose_of},
+    },
 };
 
 /// How many entities' blocks are fetched ahead at once.
@@ -241,8 +245,9 @@ impl Published {
             let copy = self.store.tables[table].row(row);
             if self.metas.watch_for_start(world, clock, entity, ty, table, copy)
                 && table == self.pose_table
+                && let Some(live) = pose_of(world, entity)
             {
-                self.measure_speed(world, clock, entity);
+                self.measure_speed(clock, entity, &live);
             }
         }
     }
@@ -262,10 +267,10 @@ impl Published {
             return;
         }
         let old_row = self.store.row(entity, table);
-        if table == self.pose_table && examined.contains(POSE) {
-            self.measure_speed(world, clock, entity);
-        }
         let copied = ty.read(world, entity, |live| {
+            if table == self.pose_table && examined.contains(POSE) {
+                self.measure_speed(clock, entity, typed(ty.fields[POSE].access.get(live)));
+            }
             let row = old_row.or_else(|| self.new_row(world, component, live))?;
             Some((row, self.copy_fields(world, entity, table, row, live, examined)))
         });

@@ -18,9 +18,9 @@ use bevy_platform::collections::{HashMap, HashSet};
 use typed_index_collections::TiVec;
 
 pub(crate) use self::sections::Viewer;
-use super::{
-    groups::GroupId,
-    motion::meta::{Force, MotionMetas, ServerMeta},
+use super::motion::{
+    meta::{Force, MotionMetas, ServerMeta},
+    shares::Home,
 };
 use crate::{
     base::{
@@ -212,11 +212,21 @@ impl Published {
     }
 
     /// Puts the entity's public or private tables into a group's blocks.
-    pub(crate) fn assign_slots(&mut self, entity: Entity, tables: Tables, group: GroupId) {
+    pub(crate) fn assign_slots(&mut self, entity: Entity, tables: Tables, home: Home) {
         for (table, row) in tables.rows(&self.store, entity) {
             let copy = self.store.tables[table].row(row);
-            self.metas.assign_slot(&self.schema.components[table], table, copy, group);
+            self.metas.assign_slot(&self.schema.components[table], table, copy, home);
         }
+    }
+
+    /// Puts them into the blocks of their new group. Returns whether all have kept their slots.
+    pub(crate) fn move_slots(&mut self, entity: Entity, tables: Tables, to: Home) -> bool {
+        let mut has_kept_all = true;
+        for (table, row) in tables.rows(&self.store, entity) {
+            let copy = self.store.tables[table].row(row);
+            has_kept_all &= self.metas.move_slot(&self.schema.components[table], table, copy, to);
+        }
+        has_kept_all
     }
 
     /// Takes the whole entity out of the copy.

@@ -10,12 +10,7 @@ use crate::{
     schema::access::typed,
     server::{clock::ServerClock, motion::meta::ServerMeta},
     world::simulation::pasts::Rewindable,
-    world::transform::{
-        placing,
-        pose::Pose,
-        riding,
-        synced::{POSE, pose_of},
-    },
+    world::transform::{placing, pose::Pose, riding, synced::POSE},
 };
 
 impl Published {
@@ -67,12 +62,10 @@ impl Published {
                 .is_some_and(|pose| riding::has_changed_platform(world, entity, &pose))
     }
 
-    /// Notes how fast the entity has gone from its published pose to its present one.
-    pub(super) fn measure_speed(&mut self, world: &World, clock: &ServerClock, entity: Entity) {
+    /// Notes how fast the entity has gone from its published pose to its `live` one.
+    pub(super) fn measure_speed(&mut self, clock: &ServerClock, entity: Entity, live: &Pose) {
         let Some(row) = self.store.row(entity, self.pose_table) else { return };
-        let (Some(published), Some(live)) = (self.pose(entity), pose_of(world, entity)) else {
-            return;
-        };
+        let published: &Pose = typed(self.store.tables[self.pose_table].columns[POSE].get(row));
         let meta = self.metas.get_mut(self.pose_table, row);
         let seconds = time_on_the_way(meta, clock).as_secs_f32();
         if live.basis == published.basis && seconds > 0.0 {

@@ -5,7 +5,7 @@ use bevy_ecs::prelude::*;
 use super::{Change, Published, Tables};
 use crate::{
     base::index::{RowIndex, TableIndex},
-    server::groups::GroupId,
+    server::motion::shares::Home,
     wire::{
         component::ComponentHead,
         frame::{Lists, Section},
@@ -25,17 +25,17 @@ pub(crate) enum Viewer {
 }
 
 impl Published {
-    /// Writes a change of an entity in `group`. This has an effect without `lists` too, as a new
+    /// Writes a change of an entity whose group is `home`. This has an effect without `lists` too, as a new
     /// component needs its slot whoever watches.
     pub(crate) fn write_change(
         &mut self,
         change: &Change,
-        group: GroupId,
+        home: impl FnOnce() -> Home,
         lists: Option<&mut Lists>,
     ) {
         let Change { entity, section, table, fields } = *change;
         if section == Section::Insert {
-            self.assign_slots(entity, Tables::containing(&self.store, table), group);
+            self.assign_slots(entity, Tables::containing(&self.store, table), home());
         }
         let Some(lists) = lists else { return };
         if section == Section::Remove {

@@ -47,9 +47,7 @@ fn write_unlike(numbers: &[u64], bits: &mut BitWriter) {
         let k = (total_length / count).min(MAX_K);
         bits.bits(VARIOUS, 2);
         bits.number(k.into(), K_OF_K);
-        for &number in numbers {
-            bits.number(number, k);
-        }
+        bits.numbers(numbers, k);
         return;
     }
     let k = (total_length / set - 1).min(MAX_K);
@@ -63,36 +61,35 @@ fn write_unlike(numbers: &[u64], bits: &mut BitWriter) {
     }
 }
 
-/// Calls `take` with each of the `slots` and its number, but perhaps not for a zero. Returns false if all
-/// are zero.
+/// Calls `take` with each of the `slots` and its number, but perhaps not for a zero.
 #[inline]
 pub(super) fn read(
-    slots: &[usize],
+    slots: impl Iterator<Item = usize>,
     bits: &mut BitReader,
     mut take: impl FnMut(usize, u64),
-) -> Result<bool, Malformed> {
+) -> Result<(), Malformed> {
     if bits.bits(1) == 0 {
-        return Ok(false);
+        return Ok(());
     }
     if bits.bits(1) == 1 {
         let k = read_k(bits)?;
-        for &slot in slots {
+        for slot in slots {
             take(slot, bits.number(k)?);
         }
     } else if bits.bits(1) == 0 {
         let number = bits.number(ALIKE_K)?.wrapping_add(1);
-        for &slot in slots {
+        for slot in slots {
             take(slot, number);
         }
     } else {
         let k = read_k(bits)?;
-        for &slot in slots {
+        for slot in slots {
             if bits.bits(1) == 1 {
                 take(slot, bits.number(k)?.wrapping_add(1));
             }
         }
     }
-    Ok(true)
+    Ok(())
 }
 
 fn read_k(bits: &mut BitReader) -> Result<u32, Malformed> {

@@ -61,16 +61,15 @@ pub(super) fn read(
         for &slot in changed {
             numbers[time(slot)] = before.wrapping_add(step);
         }
-        column::read(changed, bits, |slot, age| {
+        column::read(changed.iter().copied(), bits, |slot, age| {
             numbers[time(slot)] = numbers[time(slot)].wrapping_sub_unsigned(age);
         })?;
     }
 
-    column::read(changed, bits, |slot, code| {
+    column::read(changed.iter().copied(), bits, |slot, code| {
         if let Some(since) = code.checked_sub(1) {
             numbers[slot * stride + STILL_UNTIL] =
                 numbers[time(slot)].wrapping_sub(unzigzag(since));
         }
-    })?;
-    Ok(())
+    })
 }

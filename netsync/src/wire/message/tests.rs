@@ -173,11 +173,12 @@ fn motion() {
             table: TableIndex(2),
             version,
             base,
+            older: base.map(Tick::previous),
             difference: &[9],
         };
         update.write(tick, &mut updates);
     }
-    let expected = [4, 20, 7, 2, 0, 1, 9, 7, 2, 7, 1, 1, 9];
+    let expected = [4, 20, 7, 2, 0, 1, 9, 7, 2, 15, 1, 1, 1, 9];
     let mut motion = assert_bytes(Motion { tick, updates: &updates }, &expected);
     assert_eq!(Motion { tick: Tick(u64::MAX), updates: &[] }.to_bytes().len(), Motion::OVERHEAD);
     let mut again = Vec::new();
@@ -194,9 +195,11 @@ fn motion() {
 fn motion_acks() {
     let acks = [
         BlockAck { block: BlockId(7), version: Tick(300) },
-        BlockAck { block: BlockId(8), version: Tick::NEVER },
+        BlockAck { block: BlockId(8), version: Tick(300) },
+        BlockAck { block: BlockId(9), version: Tick::NEVER },
     ];
-    assert_bytes(MotionAcks(acks.into_iter().collect()), &[4, 7, 0xac, 2, 8, 0]);
+    assert_bytes(MotionAcks(acks.into_iter().collect()), &[4, 14, 0xd8, 4, 2, 2, 0xd7, 4, 1]);
+    assert!(MotionAcks::read(&mut Reader::new(&[2, 2, 100])).is_err());
 }
 
 #[test]

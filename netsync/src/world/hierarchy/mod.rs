@@ -8,6 +8,8 @@ pub(crate) mod anchor;
 pub(crate) mod footing;
 mod inherit;
 mod order;
+mod ranks;
+mod shortcuts;
 mod spare;
 
 use bevy_app::App;
@@ -20,6 +22,7 @@ use self::{inherit::Inherited, order::Rank};
 pub(crate) use self::{
     inherit::{follow_parent, inherits_room},
     order::sort_sources,
+    shortcuts::Shortcuts,
     spare::{despawn_sparing, put_down},
 };
 use super::lifecycle::LocalServer;

@@ -11,7 +11,7 @@ use bevy_ecs::{
 };
 use netsync_derive::NetSync;
 
-use super::relation;
+use super::{ranks::rerank, relation};
 use crate::{
     base::{dirty, markers::Networked},
     schema::{
@@ -27,7 +27,7 @@ use crate::{
 /// The handshake names the synced field by its position, so this must stay a tuple struct.
 #[derive(Component, NetSync)]
 #[component(immutable, on_insert = dirty::audience_changed)]
-pub(super) struct Rank<R: Relationship>(#[sync] u64, PhantomData<R>);
+pub(super) struct Rank<R: Relationship>(#[sync] i64, PhantomData<R>);
 
 /// Registers the rank of a relationship that has this name on the network. The rank is private if
 /// the relationship is.
@@ -41,8 +41,8 @@ pub(super) fn register<R: Relationship>(world: &mut World, name: &str, private: 
     }
 }
 
-/// On the server: makes the ranks rise along the sources of each target that has changed. A source
-/// keeps its rank if that is still high enough, so that little is sent.
+/// On the server: makes the ranks rise along the sources of each target that has changed. Most sources
+/// keep their ranks, so that little is sent.
 pub(super) fn assign_ranks<R: Relationship>(
     edited_targets: Query<
         Entity,
@@ -61,18 +61,13 @@ pub(super) fn assign_ranks<R: Relationship>(
         edited_targets.iter().chain(new_sources.iter().map(R::get)).collect();
     for target in changed {
         let Ok(sources) = targets.get(target) else { continue };
-        let mut lowest_free = 0;
-        for source in sources.iter() {
-            // A source that is not networked needs no rank.
-            let Ok(old_rank) = ranks.get(source) else { continue };
-            let rank = match old_rank {
-                Some(&Rank(rank, _)) if rank >= lowest_free => rank,
-                _ => {
-                    commands.entity(source).try_insert(Rank::<R>(lowest_free, PhantomData));
-                    lowest_free
-                }
-            };
-            lowest_free = rank.saturating_add(1);
+        // A source that is not networked needs no rank.
+        let old_rank = |source| Some((source, ranks.get(source).ok()?.map(|rank| rank.0)));
+        let (sources, old): (Vec<_>, Vec<_>) = sources.iter().filter_map(old_rank).unzip();
+        for ((source, old), new) in sources.into_iter().zip(&old).zip(rerank(&old)) {
+            if *old != Some(new) {
+                commands.entity(source).try_insert(Rank::<R>(new, PhantomData));
+            }
         }
     }
 }

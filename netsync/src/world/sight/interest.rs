@@ -142,12 +142,16 @@ fn world_position(world: &World, entity: Entity) -> Option<Vec3> {
 
 /// The cell in which the entity is seen. A hierarchy is seen as a whole, in the cell of its topmost
 /// networked entity that has a `Transform`.
-pub(crate) fn cell(world: &World, entity: Entity) -> Option<Cell> {
+pub(crate) fn cell(
+    world: &World,
+    entity: Entity,
+    roots: &mut hierarchy::Shortcuts,
+) -> Option<Cell> {
     let grid = world.get_resource::<Interest>()?.grid;
-    let has_cell = |&ancestor: &Entity| {
+    let has_cell = |ancestor: Entity| {
         world.get::<Networked>(ancestor).is_some() && world.get::<Transform>(ancestor).is_some()
     };
-    let root = hierarchy::lineage(world, entity).filter(has_cell).last()?;
+    let root = roots.topmost(world, entity, has_cell)?;
     Some(grid.cell(world_position(world, root)?, world.get::<InCell>(root)?.0))
 }
 

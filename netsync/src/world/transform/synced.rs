@@ -121,13 +121,13 @@ pub(super) fn register(app: &mut App) {
         "settings",
         |synced: &Synced| &synced.settings,
         |synced| &mut synced.settings,
-        Settings::value(),
+        Settings::value().with_exact_equality(),
     );
     let parent = Field::new(
         "parent",
         |synced: &Synced| &synced.parent,
         |synced| &mut synced.parent,
-        Basis::value(),
+        Basis::value().with_exact_equality(),
     );
     let pose = Field::new(
         "transform",

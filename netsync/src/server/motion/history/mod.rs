@@ -8,14 +8,18 @@
 #[cfg(test)]
 mod tests;
 
-use std::ops::Range;
-
-use bytes::Bytes;
 use smallvec::SmallVec;
 
+use super::sight::SlotSight;
 use crate::{
     base::time::Tick,
-    wire::block::{BlockValues, ChangedSlot, MAX_SLOTS, Shape, SlotValues, write_difference},
+    wire::{
+        block::{
+            Blob, BlockValues, ChangedSlot, MAX_SLOTS, Origin, Reach, Shape, SlotValues,
+            write_difference,
+        },
+        slot::SlotLayout,
+    },
 };
 
 /// A history starts with this depth, which grows in steps as clients prove to lag.
@@ -28,12 +32,10 @@ pub(super) struct History {
     current: BlockValues,
     /// What slots held before their first change after each version.
     log: BlockValues,
-    /// The slot that each entry of `log` belongs to.
-    logged_slots: Vec<u8>,
     /// The versions that are kept, oldest first.
     versions: Vec<Version>,
-    /// A bit for each slot that has been edited since the latest version.
-    edited: u64,
+    /// What has been edited since the latest version.
+    edits: Edits,
     /// How many slots the latest version has.
     latest_len: usize,
     /// At least this many versions are kept. A client whose base is gone gets absolute values.
@@ -45,21 +47,33 @@ struct Version {
     tick: Tick,
     /// How long the log was when the version was sealed.
     log_len: usize,
+    /// What was edited between the version before and this one.
+    edits: Edits,
+}
+
+/// The slots whose values were logged after one version.
+#[derive(Clone, Copy)]
+struct Edits {
+    /// A bit for each of them.
+    slots: u64,
+    /// By slot, its position among those entries of the log.
+    positions: [u8; MAX_SLOTS],
+}
+
+impl Edits {
+    const NONE: Self = Self { slots: 0, positions: [0; MAX_SLOTS] };
+
+    #[inline]
+    fn position(&self, slot: usize) -> Option<usize> {
+        (self.slots >> slot & 1 == 1).then(|| self.positions[slot].into())
+    }
 }
 
 /// A version that [`History::find`] has found. It is valid until the next seal or `forget`.
 #[derive(Clone, Copy)]
 pub(super) struct Base {
-    /// Where the log goes on from that version.
-    log_start: usize,
-}
-
-/// The first entry of each slot in some part of the log.
-struct FirstEntries {
-    /// A bit for each slot that has an entry.
-    slots: u64,
-    /// By slot, the position of that entry in the log.
-    positions: [u16; MAX_SLOTS],
+    /// Its position among the versions.
+    position: usize,
 }
 
 impl History {
@@ -67,9 +81,8 @@ impl History {
         Self {
             current: BlockValues::new(shape),
             log: BlockValues::new(shape),
-            logged_slots: Vec::new(),
             versions: Vec::new(),
-            edited: 0,
+            edits: Edits::NONE,
             latest_len: 0,
             depth: INITIAL_DEPTH,
         }
@@ -85,21 +98,17 @@ impl History {
     pub(super) fn touch(&self, slot: usize) -> i64 {
         let current = self.current.slot(slot).numbers.first().unwrap_or(&0);
         let logged = self.log.numbers().last().unwrap_or(&0);
-        let logged_slot = self.logged_slots.last().unwrap_or(&0);
-        current ^ logged ^ i64::from(*logged_slot) ^ self.latest().0 as i64
-    }
-
-    #[inline]
-    fn is_edited(&self, slot: usize) -> bool {
-        self.edited >> slot & 1 == 1
+        current ^ logged ^ i64::from(self.edits.positions[slot]) ^ self.latest().0 as i64
     }
 
     /// Returns the slot's current numbers and blobs, for the caller to change.
     #[inline]
-    pub(super) fn edit(&mut self, slot: usize) -> (&mut [i64], &mut [Bytes]) {
-        if !self.is_edited(slot) && !self.versions.is_empty() {
-            self.edited |= 1 << slot;
-            self.logged_slots.push(slot as u8);
+    pub(super) fn edit(&mut self, slot: usize) -> (&mut [i64], &mut [Blob]) {
+        if self.edits.position(slot).is_none()
+            && let Some(latest) = self.versions.last()
+        {
+            self.edits.slots |= 1 << slot;
+            self.edits.positions[slot] = (self.log.len() - latest.log_len) as u8;
             self.log.push(self.current.slot(slot));
         }
         self.current.slot_mut(slot)
@@ -107,8 +116,8 @@ impl History {
 
     /// Makes the current values the version of `tick`.
     pub(super) fn seal(&mut self, tick: Tick) {
-        self.versions.push(Version { tick, log_len: self.log.len() });
-        self.edited = 0;
+        self.versions.push(Version { tick, log_len: self.log.len(), edits: self.edits });
+        self.edits.slots = 0;
         self.latest_len = self.current.len();
         // Dropping versions moves the whole log, so it is done for many at once.
         if self.versions.len() >= 2 * self.depth {
@@ -122,7 +131,6 @@ impl History {
         for version in &mut self.versions {
             version.log_len -= unused;
         }
-        self.logged_slots.drain(..unused);
         self.log.remove_first(unused);
     }
 
@@ -147,49 +155,93 @@ impl History {
         if tick != Tick::NEVER && age + 1 >= self.depth {
             self.depth = (self.depth + DEPTH_STEP).min(MAX_DEPTH);
         }
-        let version = self.versions.iter().nth_back(age)?;
-        (version.tick == tick).then_some(Base { log_start: version.log_len })
+        let position = self.versions.len().checked_sub(age + 1)?;
+        (self.versions[position].tick == tick).then_some(Base { position })
     }
 
-    fn first_entries(&self, part: Range<usize>) -> FirstEntries {
-        let mut first = FirstEntries { slots: 0, positions: [0; MAX_SLOTS] };
-        for position in part.rev() {
-            // The remainder changes no value, and spares the bounds check below.
-            let slot = usize::from(self.logged_slots[position]) % MAX_SLOTS;
-            first.slots |= 1 << slot;
-            first.positions[slot] = position as u16;
+    pub(super) fn shape(&self) -> Shape {
+        self.current.shape()
+    }
+
+    /// A bit for each slot that the latest version may have changed.
+    pub(super) fn latest_edits(&self) -> u64 {
+        match self.versions.as_slice() {
+            [_, .., latest] => latest.edits.slots,
+            _ => u64::MAX,
         }
-        first
     }
 
-    /// Writes the latest version as the difference from `base`, or absolutely if there is none.
-    pub(super) fn write(&self, base: Option<Base>, out: &mut Vec<u8>) {
-        let sealed_len = self.versions.last().map_or(0, |version| version.log_len);
-        let base_start = base.map_or(sealed_len, |base| base.log_start);
-        let since_latest = self.first_entries(sealed_len..self.log.len());
-        let since_base = self.first_entries(base_start..sealed_len);
-
-        // A bit for each slot that may differ from the base.
-        let mut candidates = if base.is_some() { since_base.slots } else { u64::MAX };
-        let mut changed = SmallVec::<[_; MAX_SLOTS]>::new();
-        while let slot = candidates.trailing_zeros() as usize
-            && slot < self.latest_len
-        {
-            // This clears the lowest bit that is set.
-            candidates &= candidates - 1;
-            let new = if self.is_edited(slot) {
-                self.log.slot(since_latest.positions[slot].into())
-            } else {
-                self.current.slot(slot)
-            };
-            let old = match base {
-                Some(_) => self.log.slot(since_base.positions[slot].into()),
-                None => SlotValues::default(),
-            };
-            if new.differs(old) {
-                changed.push(ChangedSlot { index: slot, new, old });
+    /// The values that a slot has in a version.
+    #[inline(always)]
+    fn slot_in(&self, version: Base, slot: usize) -> SlotValues<'_> {
+        let mut log_start = self.versions[version.position].log_len;
+        for later in &self.versions[version.position + 1..] {
+            if let Some(position) = later.edits.position(slot) {
+                return self.log.slot(log_start + position);
             }
+            log_start = later.log_len;
         }
-        write_difference(self.current.shape(), &changed, out);
+        match self.edits.position(slot) {
+            Some(position) => self.log.slot(log_start + position),
+            None => self.current.slot(slot),
+        }
+    }
+
+    /// Writes what is in `sight` of the latest version, as the difference from `base`, or absolutely if
+    /// there is none. Numbers are predicted from `older`, which needs a base.
+    pub(super) fn write(
+        &self,
+        base: Option<Base>,
+        older: Option<Base>,
+        sight: SlotSight,
+        out: &mut Vec<u8>,
+    ) {
+        let latest = Base { position: self.versions.len().saturating_sub(1) };
+        // A bit for each slot that may differ from the base.
+        let mut candidates = match base {
+            Some(base) => {
+                let later = self.versions[base.position + 1..].iter();
+                sight.visible & later.fold(0, |slots, later| slots | later.edits.slots)
+                    | sight.since_base
+            }
+            None => sight.visible,
+        };
+        let mut changed = SmallVec::<[_; MAX_SLOTS]>::new();
+        while let index = candidates.trailing_zeros() as usize
+            && index < self.latest_len
+        {
+            let bit = 1 << index;
+            candidates &= !bit;
+            let new = self.slot_in(latest, index);
+            let none = SlotValues::default();
+            let (origin, old, older) = match base {
+                _ if sight.visible & bit == 0 => (Origin::Cleared, none, none),
+                _ if sight.since_base & bit != 0 => (Origin::Zero, none, none),
+                None => (Origin::Trend, none, none),
+                Some(base) => {
+                    let old = self.slot_in(base, index);
+                    if !new.differs(old) {
+                        continue;
+                    }
+                    match older.map(|older| self.slot_in(older, index)) {
+                        None => (Origin::Trend, old, none),
+                        Some(older)
+                            if sight.since_older & bit == 0
+                                && SlotLayout::generation(older) == SlotLayout::generation(new)
+                                && SlotLayout::generation(old) == SlotLayout::generation(new) =>
+                        {
+                            (Origin::Trend, old, older)
+                        }
+                        Some(_) => (Origin::Base, old, none),
+                    }
+                }
+            };
+            changed.push(ChangedSlot { index, origin, new, old, older: older.numbers });
+        }
+        let tick = |version: Base| self.versions[version.position].tick;
+        let reach = older
+            .zip(base)
+            .map(|(older, base)| Reach::of_versions(tick(older), tick(base), self.latest()));
+        write_difference(self.shape(), &changed, reach.unwrap_or_default(), out);
     }
 }

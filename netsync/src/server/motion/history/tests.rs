@@ -22,7 +22,7 @@ fn copy(values: &BlockValues) -> BlockValues {
     copy
 }
 
-fn contents(values: &BlockValues) -> Vec<(&[i64], &[Bytes])> {
+fn contents(values: &BlockValues) -> Vec<(&[i64], &[Blob])> {
     (0..values.len()).map(|slot| (values.slot(slot).numbers, values.slot(slot).blobs)).collect()
 }
 
@@ -47,7 +47,7 @@ impl Fixture {
             let slot = self.rng.usize(..slots);
             let which = self.rng.usize(..SHAPE.numbers);
             let number = self.rng.choice([0, 1, -70, i64::MIN, i64::MAX]).unwrap();
-            let blob = Bytes::from(vec![7; self.rng.usize(..3)]);
+            let blob = Blob::new(&vec![7; self.rng.usize(..3)]);
             for (numbers, blobs) in [self.history.edit(slot), self.current.slot_mut(slot)] {
                 numbers[which] = number;
                 blobs[0] = blob.clone();
@@ -74,12 +74,17 @@ impl Fixture {
         *self.sealed.keys().nth_back(age).unwrap()
     }
 
-    /// Asserts that a receiver which holds `held` ends with the latest version.
-    fn assert_arrives(&self, base: Option<Base>, held: BlockValues) {
+    /// Asserts that a receiver which holds these versions ends with the latest version.
+    fn assert_arrives(&self, base: Option<Base>, older: Option<Base>) {
         let mut bytes = Vec::new();
-        self.history.write(base, &mut bytes);
+        self.history.write(base, older, SlotSight::ALL, &mut bytes);
+        let tick = |version: Base| self.history.versions[version.position].tick;
+        let held = base.map_or(BlockValues::new(SHAPE), |base| copy(&self.sealed[&tick(base)]));
+        let trend = older.zip(base).map(|(older, base)| {
+            (&self.sealed[&tick(older)], Reach::of_versions(tick(older), tick(base), self.tick))
+        });
         let mut reader = Reader::new(&bytes);
-        let mut received = held.read(&mut reader, |_, _| {}).unwrap();
+        let mut received = held.read(trend, &mut reader, |_| {}).unwrap();
         // The last slots are not mentioned while they are empty.
         received.grow_to(self.sealed[&self.tick].len());
         assert!(reader.is_empty());
@@ -87,12 +92,13 @@ impl Fixture {
     }
 
     fn assert_arrives_from_every_base(&mut self) {
-        self.assert_arrives(None, BlockValues::new(SHAPE));
+        self.assert_arrives(None, None);
         // Looking for old versions must not deepen the history, or it would seldom drop any.
         let depth = self.history.depth;
         for Version { tick, .. } in self.history.versions.clone() {
             let base = self.history.find(tick).expect("a version that is kept is found");
-            self.assert_arrives(Some(base), copy(&self.sealed[&tick]));
+            let older = base.position.checked_sub(self.rng.usize(1..4));
+            self.assert_arrives(Some(base), older.map(|position| Base { position }));
         }
         self.history.depth = depth;
     }
@@ -141,7 +147,6 @@ fn old_versions_are_dropped_with_their_part_of_the_log() {
         let history = &fixture.history;
         assert!((INITIAL_DEPTH..2 * INITIAL_DEPTH).contains(&history.versions.len()));
         assert!(history.log.len() < history.versions.len() * MAX_SLOTS);
-        assert_eq!(history.logged_slots.len(), history.log.len());
     }
     assert!(fixture.history.find(fixture.tick_at_age(INITIAL_DEPTH - 1)).is_some());
     assert!(fixture.history.find(fixture.tick_at_age(2 * INITIAL_DEPTH)).is_none());

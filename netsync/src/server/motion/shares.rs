@@ -1,0 +1,139 @@
+//! The blocks that several groups share.
+//!
+//! Where each entity has its own list of viewers, it is a group of its own. A block for each would be
+//! mostly headers, and each change of a list would take a new slot. So small groups with rules share
+//! the blocks of their [`Area`], and each client is sent only the slots of the groups that it watches.
+
+use smallvec::SmallVec;
+
+use crate::{
+    server::groups::{GroupId, audience::Area},
+    wire::block::{BlockId, MAX_SLOTS},
+};
+
+/// Whose entities a block holds.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Tenant {
+    Group(GroupId),
+    Area(Area),
+}
+
+/// A group, as far as it decides where its entities have their slots.
+#[derive(Clone, Copy)]
+pub(crate) struct Home {
+    pub(crate) group: GroupId,
+    /// The area whose shared blocks it may use.
+    pub(crate) area: Option<Area>,
+    pub(crate) members: usize,
+}
+
+impl Home {
+    /// Where its next entity goes. A large group fills blocks by itself.
+    pub(super) fn tenant(self) -> Tenant {
+        const SMALL: usize = 8;
+        match self.area {
+            Some(area) if self.members <= SMALL => Tenant::Area(area),
+            _ => Tenant::Group(self.group),
+        }
+    }
+}
+
+/// The position of a block among the shared ones.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct SharedIndex(usize);
+
+struct SharedBlock {
+    id: BlockId,
+    /// The group of each slot's occupant.
+    groups: [Option<GroupId>; MAX_SLOTS],
+}
+
+/// The slots that one group has in one block.
+struct Share {
+    block: SharedIndex,
+    slots: u64,
+}
+
+/// The slots that a client sees of one block.
+pub(super) struct SeenSlots {
+    index: SharedIndex,
+    pub(super) block: BlockId,
+    pub(super) slots: u64,
+    /// One of their groups.
+    pub(super) group: GroupId,
+}
+
+#[derive(Default)]
+pub(super) struct Shares {
+    blocks: Vec<SharedBlock>,
+    /// The entries of `blocks` that have ended.
+    free: Vec<SharedIndex>,
+    /// By [`GroupId::position`].
+    by_group: Vec<SmallVec<[Share; 1]>>,
+    /// A mask for each of `blocks`, which is zero between calls.
+    scratch: Vec<u64>,
+}
+
+impl Shares {
+    pub(super) fn is_empty(&self) -> bool {
+        self.blocks.len() == self.free.len()
+    }
+
+    pub(super) fn open(&mut self, id: BlockId) -> SharedIndex {
+        let index = self.free.pop().unwrap_or_else(|| {
+            self.blocks.push(SharedBlock { id, groups: [None; MAX_SLOTS] });
+            self.scratch.push(0);
+            SharedIndex(self.blocks.len() - 1)
+        });
+        self.blocks[index.0].id = id;
+        index
+    }
+
+    /// Forgets a block, all of whose slots must be free.
+    pub(super) fn close(&mut self, block: SharedIndex) {
+        self.free.push(block);
+    }
+
+    /// Gives a slot to a group, or frees it.
+    pub(super) fn set(&mut self, block: SharedIndex, slot: usize, group: Option<GroupId>) {
+        let find = |shares: &[Share]| shares.iter().rposition(|share| share.block == block);
+        if let Some(former) = std::mem::replace(&mut self.blocks[block.0].groups[slot], group) {
+            let shares = &mut self.by_group[former.position()];
+            if let Some(at) = find(shares) {
+                shares[at].slots &= !(1 << slot);
+                if shares[at].slots == 0 {
+                    shares.swap_remove(at);
+                }
+            }
+        }
+        let Some(position) = group.map(GroupId::position) else { return };
+        if self.by_group.len() <= position {
+            self.by_group.resize_with(position + 1, SmallVec::new);
+        }
+        let shares = &mut self.by_group[position];
+        match find(shares) {
+            Some(at) => shares[at].slots |= 1 << slot,
+            None => shares.push(Share { block, slots: 1 << slot }),
+        }
+    }
+
+    /// The slots of these groups, which must all exist, sorted by block.
+    pub(super) fn seen_in(&mut self, groups: impl Iterator<Item = GroupId>) -> Vec<SeenSlots> {
+        let mut seen = Vec::new();
+        for group in groups {
+            for &Share { block: index, slots } in
+                self.by_group.get(group.position()).into_iter().flatten()
+            {
+                if self.scratch[index.0] == 0 {
+                    seen.push(SeenSlots { index, block: self.blocks[index.0].id, slots, group });
+                }
+                self.scratch[index.0] |= slots;
+            }
+        }
+        for seen in &mut seen {
+            seen.slots = std::mem::take(&mut self.scratch[seen.index.0]);
+        }
+        seen.sort_unstable_by_key(|seen| seen.block);
+        seen
+    }
+}

@@ -1,0 +1,128 @@
+//! Moving entities that each have their own list of viewers.
+
+use std::collections::HashSet;
+
+use fastrand::Rng;
+
+use crate::support::*;
+
+#[derive(Component, NetSync, Clone, Default)]
+struct Scout {
+    #[sync]
+    number: usize,
+    #[sync(unreliable, precision = 1.0)]
+    place: Vec2,
+    #[sync(unreliable)]
+    written_in: u32,
+}
+
+impl Scout {
+    /// Each goes at its own speed, so that another's values or trend would show.
+    fn at(number: usize, tick: u32) -> Self {
+        let place = vec2((number as u32 * tick) as f32, (tick * tick % 97) as f32);
+        Self { number, place, written_in: tick }
+    }
+}
+
+fn scouts(app: &mut App) {
+    base(app);
+    app.sync_component::<Scout>();
+}
+
+fn list(net: &TestNet, clients: &[TestClient], bits: usize) -> OnlyVisibleTo {
+    let chosen = clients.iter().enumerate().filter(|(bit, _)| bits >> bit & 1 == 1);
+    OnlyVisibleTo(chosen.map(|(_, &client)| net.client_entity(client)).collect())
+}
+
+#[test]
+fn a_client_is_only_ever_shown_values_from_while_it_was_on_the_list() {
+    for seed in 0..6 {
+        let mut rng = Rng::with_seed(seed);
+        let (mut net, clients) = serve::<4>(scouts);
+        for (number, client) in clients.into_iter().enumerate() {
+            let link = Link::ideal().with_delay(millis(40 * number as u64)).with_jitter(millis(50));
+            net.set_link(client, link.with_loss(0.1 * (seed % 3) as f64).with_seed(seed));
+        }
+        let mut all: Vec<_> = (0..40)
+            .map(|number| (net.spawn((Scout::at(number, 0), OnlyVisibleTo(Vec::new()))), 0))
+            .collect();
+        let mut allowed = HashSet::new();
+        let mut shown = [[0; 40]; 4];
+        for tick in 1..150 {
+            let share_that_moves = [1.0, 0.2, 0.0][tick as usize / 10 % 3];
+            for (number, (entity, viewers)) in all.iter_mut().enumerate() {
+                if rng.f32() < 0.01 {
+                    net.server().despawn(*entity);
+                    *entity = net.spawn(Scout::at(number, tick));
+                }
+                if rng.f32() < 0.15 {
+                    *viewers ^= 1 << rng.usize(..4);
+                }
+                let list = list(&net, &clients, *viewers);
+                net.server().entity_mut(*entity).insert(list);
+                if rng.f32() < share_that_moves {
+                    *net.edit(*entity) = Scout::at(number, tick);
+                }
+                let written_in = net.server().get::<Scout>(*entity).unwrap().written_in;
+                let seats = (0..4).filter(|seat| *viewers >> seat & 1 == 1);
+                allowed.extend(seats.map(|seat| (seat, number, written_in)));
+            }
+            net.step();
+            for (seat, client) in clients.into_iter().enumerate() {
+                let world = net.client(client);
+                for &Scout { number, place, written_in } in world.query::<&Scout>().iter(world) {
+                    assert!(allowed.contains(&(seat, number, written_in)), "seed {seed}");
+                    assert_eq!(place, Scout::at(number, written_in).place, "seed {seed}");
+                    assert!(written_in >= shown[seat][number], "seed {seed}");
+                    shown[seat][number] = written_in;
+                }
+            }
+        }
+        net.settle();
+        net.assert_in_sync();
+    }
+}
+
+#[test]
+fn what_a_client_does_not_see_costs_it_nothing() {
+    let (mut net, clients) = serve::<2>(scouts);
+    let entities = [1, 2].map(|bits| net.spawn((Scout::default(), list(&net, &clients, bits))));
+    for entity in entities {
+        net.settle();
+        *net.edit(entity) = Scout::at(0, 1);
+    }
+    net.settle();
+    let before = net.bytes_received(clients[1]);
+    for tick in 2..30 {
+        *net.edit(entities[0]) = Scout::at(0, tick);
+        net.step();
+    }
+    net.settle();
+    net.assert_in_sync();
+    assert_eq!(net.bytes_received(clients[1]), before);
+}
+
+#[test]
+fn lists_that_change_for_others_add_few_bytes() {
+    let bytes = |has_lists: bool| {
+        let (mut net, clients) = serve::<8>(scouts);
+        let entities: Vec<_> = (0..100).map(|number| net.spawn(Scout::at(number, 0))).collect();
+        let mut before = 0;
+        for tick in 0..40 {
+            for (number, &entity) in entities.iter().enumerate() {
+                if has_lists {
+                    let list = list(&net, &clients, (number + tick / 5) << 1 | 1);
+                    net.server().entity_mut(entity).insert(list);
+                }
+                net.edit::<Scout>(entity).place = Scout::at(number, tick as u32).place;
+            }
+            if tick == 10 {
+                before = net.bytes_received(clients[0]);
+            }
+            net.step();
+        }
+        net.bytes_received(clients[0]) - before
+    };
+    let [without, with] = [false, true].map(bytes);
+    assert!(with < 2 * without, "{with} bytes against {without}");
+}
