@@ -9,7 +9,7 @@ use std::{
 use bevy::prelude::*;
 use netsync::prelude::*;
 
-use crate::{Args, Avatar, TICK, checksum, wait_for_tick};
+use crate::{Args, Avatar, Places, TICK, places, wait_for_tick};
 
 /// More hellos at once than this would overflow a default socket buffer.
 const JOINS_PER_FRAME: usize = 8;
@@ -37,6 +37,19 @@ impl Client {
         let step = Quat::from_rotation_y(avatar.heading) * Vec3::Z * 3.0 * TICK.as_secs_f32();
         avatar.position += step;
     }
+
+    /// Whether it has all avatars in its sight, and has each where the server does.
+    fn is_in_sync(&mut self, truth: &Places, args: Args) -> bool {
+        let world = self.app.world_mut();
+        let seen = places(world);
+        let Some(own) = self.avatar.and_then(|avatar| world.get::<Avatar>(avatar)) else {
+            return false;
+        };
+        let sight = args.sight.map_or(f32::INFINITY, f32::from);
+        let is_in_sight = |place: IVec3| (place.as_vec3() / 100.0).distance(own.position) < sight;
+        seen.iter().all(|(id, place)| truth.get(id) == Some(place))
+            && truth.iter().all(|(id, &place)| seen.contains_key(id) || !is_in_sight(place))
+    }
 }
 
 pub(crate) fn run(args: Args, port: u16) -> Result<(), String> {
@@ -52,9 +65,9 @@ pub(crate) fn run(args: Args, port: u16) -> Result<(), String> {
         };
         match order.as_deref() {
             Ok("stop") => walking = false,
-            Ok(order) if let Ok(expected) = order.parse::<u64>() => {
-                let sums = clients.iter_mut().map(|client| checksum(client.app.world_mut()));
-                println!("{}", sums.filter(|&sum| sum == expected).count());
+            Ok(order) if let Ok(truth) = serde_json::from_str::<Places>(order) => {
+                let verdicts = clients.iter_mut().map(|client| client.is_in_sync(&truth, args));
+                println!("{}", verdicts.filter(|&is_in_sync| is_in_sync).count());
                 return Ok(());
             }
             Ok(_) | Err(TryRecvError::Empty) => {}

@@ -1,10 +1,11 @@
 //! A dedicated server in one process and many clients in another, over encrypted UDP on loopback.
-//! Each client moves an avatar that all the others see. `netsync/docs/performance.md` has the method.
+//! Each client moves an avatar that all the others see, or those near it. `netsync/docs/performance.md` has the method.
 
 mod clients;
 mod server;
 
 use std::{
+    collections::HashMap,
     process::ExitCode,
     time::{Duration, Instant},
 };
@@ -30,6 +31,9 @@ struct Args {
     /// can run in real time.
     #[arg(long)]
     lockstep: bool,
+    /// Spread the avatars over a square kilometre, and let each client see this many metres.
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    sight: Option<u16>,
     /// Be the clients' process, for the server on this port.
     #[arg(long, hide = true)]
     join: Option<u16>,
@@ -47,9 +51,12 @@ struct Avatar {
 fn app(args: Args) -> App {
     let mut app = App::new();
     // Each frame is a tick, whatever its jitter. Joining many at once takes a while.
-    let plugin = NetSyncPlugin::default()
+    let mut plugin = NetSyncPlugin::default()
         .with_send_interval(Duration::ZERO)
         .with_connect_timeout(Duration::from_secs(20));
+    if let Some(sight) = args.sight {
+        plugin = plugin.with_interest_grid(InterestGrid::xz(sight.into()));
+    }
     app.add_plugins((TimePlugin, plugin)).sync_component::<Avatar>();
     if args.lockstep {
         app.insert_resource(TimeUpdateStrategy::ManualDuration(TICK));
@@ -58,16 +65,15 @@ fn app(args: Args) -> App {
     app
 }
 
-/// Equal on two machines that have the same avatars in the same places.
-fn checksum(world: &mut World) -> u64 {
+/// Where a machine has each player's avatar, in centimetres.
+type Places = HashMap<u64, IVec3>;
+
+fn places(world: &mut World) -> Places {
     let mut avatars = world.query::<(&Avatar, &Owner)>();
-    let each = avatars.iter(world).map(|(avatar, owner)| {
-        let steps = (avatar.position * 100.0).round().as_ivec3().to_array();
-        steps
-            .into_iter()
-            .fold(owner.id().get(), |sum, step| sum.wrapping_mul(1_000_003) ^ step as u64)
-    });
-    each.fold(0, u64::wrapping_add)
+    let place = |(avatar, owner): (&Avatar, &Owner)| {
+        (owner.id().get(), (avatar.position * 100.0).round().as_ivec3())
+    };
+    avatars.iter(world).map(place).collect()
 }
 
 /// Sleeps until the next tick is due. One that is late is not made up for.

@@ -10,13 +10,22 @@ use bevy::prelude::*;
 use cpu_time::{ProcessTime, ThreadTime};
 use netsync::prelude::*;
 
-use crate::{Args, Avatar, TICK, checksum, wait_for_tick};
+use crate::{Args, Avatar, TICK, places, wait_for_tick};
 
 const JOIN_TICKS: u32 = 60 * 30;
 const SETTLE_TICKS: u32 = 90;
+/// The side of the square over which avatars with a limited sight are spread, in metres.
+const SIDE: f32 = 1000.0;
 
 #[derive(Resource, Default)]
 struct Dropped(Vec<DisconnectReason>);
+
+/// Sight goes by `Transform`, which only the server has.
+fn follow_avatars(mut avatars: Query<(&Avatar, &mut Transform), Changed<Avatar>>) {
+    for (avatar, mut transform) in &mut avatars {
+        transform.translation = avatar.position;
+    }
+}
 
 struct Run {
     args: Args,
@@ -30,8 +39,17 @@ impl Run {
     fn start(args: Args) -> Result<Self, String> {
         let mut app = crate::app(args);
         app.init_resource::<Dropped>()
-            .add_observer(|joined: On<ClientJoined>, mut commands: Commands| {
-                commands.spawn((Avatar::default(), OwnedBy(joined.client)));
+            .add_systems(Update, follow_avatars)
+            .add_observer(move |joined: On<ClientJoined>, mut commands: Commands| {
+                let mut avatar = commands.spawn((Avatar::default(), OwnedBy(joined.client)));
+                if let Some(sight) = args.sight {
+                    let position = vec3(fastrand::f32(), 0.0, fastrand::f32()) * SIDE;
+                    avatar.insert((
+                        Avatar { position, heading: 0.0 },
+                        Transform::from_translation(position),
+                        Viewpoint::new(sight.into()),
+                    ));
+                }
             })
             .add_observer(|left: On<ClientLeft>, mut dropped: ResMut<Dropped>| {
                 dropped.0.push(left.reason.clone())
@@ -81,7 +99,7 @@ impl Run {
 
     fn avatars(&mut self) -> usize {
         let world = self.app.world_mut();
-        world.query::<&Avatar>().iter(world).filter(|avatar| avatar.position != Vec3::ZERO).count()
+        world.query::<&Avatar>().iter(world).filter(|avatar| avatar.heading != 0.0).count()
     }
 }
 
@@ -113,8 +131,8 @@ pub(crate) fn run(args: Args) -> Result<(), String> {
     run.tick(Some("stop"))?;
     (0..SETTLE_TICKS).try_for_each(|_| run.tick(None).map(drop))?;
     let dropped = run.app.world().resource::<Dropped>().0.clone();
-    let expected = checksum(run.app.world_mut());
-    run.tell(&expected.to_string())?;
+    let truth = serde_json::to_string(&places(run.app.world_mut()));
+    run.tell(&truth.map_err(|error| error.to_string())?)?;
     let in_sync: usize = run.hear().parse().unwrap_or(0);
     let _ = run.clients.wait();
 
