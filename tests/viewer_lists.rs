@@ -1,6 +1,6 @@
 //! Moving entities that each have their own list of viewers.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use fastrand::Rng;
 
@@ -47,7 +47,7 @@ fn a_client_is_only_ever_shown_values_from_while_it_was_on_the_list() {
             .map(|number| (net.spawn((Scout::at(number, 0), OnlyVisibleTo(Vec::new()))), 0))
             .collect();
         let mut allowed = HashSet::new();
-        let mut shown = [[0; 40]; 4];
+        let mut shown = HashMap::new();
         for tick in 1..150 {
             let share_that_moves = [1.0, 0.2, 0.0][tick as usize / 10 % 3];
             for (number, (entity, viewers)) in all.iter_mut().enumerate() {
@@ -70,11 +70,15 @@ fn a_client_is_only_ever_shown_values_from_while_it_was_on_the_list() {
             net.step();
             for (seat, client) in clients.into_iter().enumerate() {
                 let world = net.client(client);
-                for &Scout { number, place, written_in } in world.query::<&Scout>().iter(world) {
+                for (replica, &Scout { number, place, written_in }) in
+                    world.query::<(Entity, &Scout)>().iter(world)
+                {
                     assert!(allowed.contains(&(seat, number, written_in)), "seed {seed}");
                     assert_eq!(place, Scout::at(number, written_in).place, "seed {seed}");
-                    assert!(written_in >= shown[seat][number], "seed {seed}");
-                    shown[seat][number] = written_in;
+                    assert!(
+                        shown.insert((seat, replica), written_in) <= Some(written_in),
+                        "seed {seed}"
+                    );
                 }
             }
         }
@@ -87,14 +91,18 @@ fn a_client_is_only_ever_shown_values_from_while_it_was_on_the_list() {
 fn what_a_client_does_not_see_costs_it_nothing() {
     let (mut net, clients) = serve::<2>(scouts);
     let entities = [1, 2].map(|bits| net.spawn((Scout::default(), list(&net, &clients, bits))));
-    for entity in entities {
-        net.settle();
-        *net.edit(entity) = Scout::at(0, 1);
-    }
-    net.settle();
-    let before = net.bytes_received(clients[1]);
-    for tick in 2..30 {
+    // Losses turn repeats on, which carry the block's later versions.
+    let distant = Link::ideal().with_delay(millis(100));
+    net.set_link(clients[1], distant.with_loss(0.1));
+    let mut before = 0;
+    for tick in 1..200 {
         *net.edit(entities[0]) = Scout::at(0, tick);
+        match tick {
+            ..100 | 120 => *net.edit(entities[1]) = Scout::at(1, tick),
+            100 => net.set_link(clients[1], distant),
+            150 => before = net.bytes_received(clients[1]),
+            _ => {}
+        }
         net.step();
     }
     net.settle();

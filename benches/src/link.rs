@@ -79,6 +79,10 @@ impl Lane {
         self.packets.insert(self.packets.len() - overtaken, (due, packet.to_vec()));
     }
 
+    pub(crate) fn longest_delay(&self) -> Duration {
+        self.conditions.delay + self.conditions.jitter
+    }
+
     pub(crate) fn receive(&mut self) -> Option<Vec<u8>> {
         self.packets.pop_front_if(|(due, _)| *due <= self.now).map(|(_, packet)| packet)
     }

@@ -1,13 +1,14 @@
-//! bevy_replicon over renet, with the resend time and send budget that netsync has.
-
-use std::time::Duration;
+//! bevy_replicon over renet, with netsync's send budget, and a resend time that suits each client's link.
 
 use bevy::{prelude::*, state::app::StatesPlugin};
 use bevy_replicon::prelude::*;
 use renet::{ChannelConfig, ConnectionConfig, RenetClient, SendType};
 
 use super::TICK;
-use crate::{link::Network, workloads::Game};
+use crate::{
+    link::{Network, Wire},
+    workloads::Game,
+};
 
 pub(super) fn set_up(app: &mut App, game: &Game, network: &Network, client: Option<usize>) {
     app.add_plugins((StatesPlugin, RepliconPlugins.set(ServerPlugin::new(PostUpdate))));
@@ -28,8 +29,12 @@ pub(super) fn set_up(app: &mut App, game: &Game, network: &Network, client: Opti
     app.finish();
     if let Some(number) = client {
         let channels = app.world().resource::<RepliconChannels>();
-        let connection =
-            Connection::new(number, channels.client_channels(), channels.server_channels());
+        let connection = Connection::new(
+            number,
+            &network.wires()[number],
+            channels.client_channels(),
+            channels.server_channels(),
+        );
         app.world_mut().spawn(connection);
     }
 }
@@ -42,8 +47,12 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    fn new(number: usize, sending: &[Channel], receiving: &[Channel]) -> Self {
-        let resend_time = Duration::from_millis(150);
+    fn new(number: usize, wire: &Wire, sending: &[Channel], receiving: &[Channel]) -> Self {
+        const BYTES_PER_SECOND: f64 = 2e6;
+
+        // An acknowledgement is then never late, and a resend comes in the first tick after it was due.
+        let ticks_each_way = wire.down.longest_delay().div_duration_f64(TICK).ceil() as u32;
+        let resend_time = TICK * (2 * ticks_each_way).max(1) + TICK / 2;
         let configs = |channels: &[Channel]| {
             let config = |(channel_id, channel): (u8, &Channel)| ChannelConfig {
                 channel_id,
@@ -59,7 +68,7 @@ impl Connection {
         let mut renet = RenetClient::new(ConnectionConfig {
             client_channels_config: configs(sending),
             server_channels_config: configs(receiving),
-            ..default()
+            available_bytes_per_tick: (BYTES_PER_SECOND * TICK.as_secs_f64()) as u64,
         });
         renet.set_connected();
         Self { number, renet, channels_in: receiving.len() as u8 }
@@ -87,8 +96,12 @@ fn server_receive(
 ) {
     let mut wires = network.wires();
     for number in connections.count()..wires.len() {
-        let connection =
-            Connection::new(number, channels.server_channels(), channels.client_channels());
+        let connection = Connection::new(
+            number,
+            &wires[number],
+            channels.server_channels(),
+            channels.client_channels(),
+        );
         commands.spawn((ConnectedClient { max_size: 1200 }, connection));
     }
     for (client, mut connection) in &mut connections {

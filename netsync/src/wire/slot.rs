@@ -11,7 +11,7 @@ use super::{
 };
 use crate::base::index::FieldIndex;
 
-/// Counts the components that have had a slot in a block, from 1. It is sent with the slot's
+/// Counts the components that have had one slot of a block, from 1. It is sent with the slot's
 /// values, so that a new occupant's values are not given to the old one if they arrive before the
 /// frame that announces the change.
 #[derive(Clone, Copy, Debug, PartialEq)]

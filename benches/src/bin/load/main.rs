@@ -71,7 +71,7 @@ type Places = HashMap<u64, IVec3>;
 fn places(world: &mut World) -> Places {
     let mut avatars = world.query::<(&Avatar, &Owner)>();
     let place = |(avatar, owner): (&Avatar, &Owner)| {
-        (owner.id().get(), (avatar.position * 100.0).round().as_ivec3())
+        (owner.id().get(), (avatar.position.as_dvec3() * 100.0).round().as_ivec3())
     };
     avatars.iter(world).map(place).collect()
 }

@@ -4,6 +4,8 @@
 //! doesn't have yet. Each piece of its snapshot is cut from the copy as of that same tick, so what
 //! it has is always current and nothing needs to be kept per entity.
 
+use std::num::NonZeroU32;
+
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
 use smallvec::SmallVec;
 
@@ -25,7 +27,7 @@ use crate::{
 #[derive(Clone, Copy)]
 struct Subscription {
     group: GroupId,
-    location: Location,
+    is_private: bool,
     /// The client gets the group's changes of the ticks after this one.
     since: Tick,
     /// Whether its snapshot is part of a join. What merely comes into range is not, and so holds
@@ -48,7 +50,14 @@ struct SnapshotCursor {
     /// The [`entity_order`] at which it goes on.
     next: u64,
     /// About how many entities are left.
-    remaining: usize,
+    remaining: NonZeroU32,
+}
+
+impl SnapshotCursor {
+    fn new(next: u64, remaining: usize) -> Self {
+        let remaining = u32::try_from(remaining).unwrap_or(u32::MAX);
+        Self { next, remaining: NonZeroU32::new(remaining).unwrap_or(NonZeroU32::MIN) }
+    }
 }
 
 /// What a client watched in the last tick.
@@ -202,16 +211,15 @@ impl Subscriptions {
                 PreviousView::Same => true,
                 PreviousView::Different(old) => group.audience.includes(self.client, old),
             };
-            let location = group.audience.location;
+            let is_private = group.audience.location == Location::Private;
             let mut subscription =
-                Subscription { group: id, location, since: tick, is_join, cursor: None };
+                Subscription { group: id, is_private, since: tick, is_join, cursor: None };
             // Private tables come with their entities, and a new group where the client was
             // watching already has nothing to catch up on.
-            if location == Location::Private || (is_new && was_in_view()) {
+            if is_private || (is_new && was_in_view()) {
                 subscription.since = tick.previous();
             } else {
-                let remaining = group.members.len();
-                subscription.cursor = Some(SnapshotCursor { next: 0, remaining });
+                subscription.cursor = Some(SnapshotCursor::new(0, group.members.len()));
                 self.incomplete += 1;
             }
             added.push(subscription);
@@ -219,8 +227,8 @@ impl Subscriptions {
         self.add(&added);
 
         self.retain(|id| {
-            let Some(group) = registry.get_mut(id) else { return false };
-            group.watched_at = tick;
+            let Some(status) = registry.status_mut(id) else { return false };
+            status.watched_at = tick;
             true
         });
     }
@@ -248,9 +256,7 @@ impl Subscriptions {
         let groups = context.groups;
         let mut active = SmallVec::<[ActiveGroup; 32]>::new();
         for subscription in &self.all {
-            if let Some(group) = groups.registry.get(subscription.group)
-                && let Some(sections) = groups.sections(group)
-            {
+            if let Some(sections) = groups.sections(subscription.group) {
                 active.push(ActiveGroup { subscription, sections });
             }
         }
@@ -280,7 +286,7 @@ impl Subscriptions {
     ) {
         let known = || active.iter().filter(|group| group.subscription.since < tick);
         for ActiveGroup { subscription, sections } in known() {
-            if subscription.location != Location::Private {
+            if !subscription.is_private {
                 frame.extend_from_slice(sections.changes.bytes());
                 for transfer in groups.transfers(&sections.transfers_out) {
                     if self.keeps(transfer, tick) {
@@ -291,7 +297,7 @@ impl Subscriptions {
         }
         // The removal of a component takes its private half along, so private changes come second.
         for ActiveGroup { subscription, sections } in known() {
-            if subscription.location == Location::Private {
+            if subscription.is_private {
                 frame.extend_from_slice(sections.changes.bytes());
             }
         }
@@ -397,13 +403,12 @@ impl Subscriptions {
         allowance: usize,
         lists: &mut Lists,
     ) -> usize {
-        let weight = |subscription: &Subscription| {
-            if subscription.location == Location::Resources {
-                return f32::INFINITY;
-            }
-            let group = context.groups.registry.get(subscription.group);
-            group.map_or(0.0, |group| group.audience.weight(view))
-        };
+        let weight =
+            |subscription: &Subscription| match context.groups.registry.get(subscription.group) {
+                Some(group) if group.audience.location == Location::Resources => f32::INFINITY,
+                Some(group) => group.audience.weight(view),
+                None => 0.0,
+            };
         let mut incomplete: Vec<_> =
             self.all.iter_mut().filter(|subscription| subscription.cursor.is_some()).collect();
         incomplete.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
@@ -413,7 +418,7 @@ impl Subscriptions {
         for subscription in incomplete {
             subscription.advance_snapshot(context, self.client, allowance, lists, &mut piece);
             match subscription.cursor {
-                Some(cursor) => remaining += cursor.remaining,
+                Some(cursor) => remaining += cursor.remaining.get() as usize,
                 None => self.incomplete -= 1,
             }
         }
@@ -436,11 +441,12 @@ impl Subscription {
         piece: &mut Vec<Entity>,
     ) {
         let FrameContext { groups, published, .. } = *context;
-        let Some(SnapshotCursor { next, mut remaining }) = self.cursor.take() else { return };
+        let Some(SnapshotCursor { next, remaining }) = self.cursor.take() else { return };
+        let mut remaining = remaining.get() as usize;
         let Some(group) = groups.registry.get(self.group) else { return };
         for (&order, member) in group.members.range(next..) {
             if lists.bytes().len() >= allowance {
-                self.cursor = Some(SnapshotCursor { next: order, remaining: remaining.max(1) });
+                self.cursor = Some(SnapshotCursor::new(order, remaining));
                 return;
             }
             if self.needs_in_snapshot(member) {

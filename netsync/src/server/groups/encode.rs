@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*};
 
-use super::{Destination, Group, GroupId, GroupMove, GroupRegistry, Groups, private::PrivateMove};
+use super::{Destination, GroupId, GroupMove, GroupRegistry, Groups, private::PrivateMove};
 use crate::{
     base::time::Tick,
     server::published::{Published, Tables, Viewer},
@@ -85,8 +85,8 @@ impl TickSections {
         id: GroupId,
         tick: Tick,
     ) -> Option<&mut GroupSections> {
-        let group = registry.get_mut(id).filter(|group| group.watched_at == tick)?;
-        let index = *group.sections.get_or_insert_with(|| {
+        let status = registry.status_mut(id).filter(|status| status.watched_at == tick)?;
+        let index = *status.sections.get_or_insert_with(|| {
             self.groups.push(id);
             SectionsIndex(self.groups.len() - 1)
         });
@@ -146,8 +146,8 @@ impl TickSections {
         self.transfers.clear();
         self.visit_lists(Lists::clear);
         for (id, sections) in self.groups.drain(..).zip(&mut self.buffers) {
-            if let Some(group) = registry.get_mut(id) {
-                group.sections = None;
+            if let Some(status) = registry.status_mut(id) {
+                status.sections = None;
             }
             sections.spawns.entities.clear();
             sections.spawns.with_private_tables.clear();
@@ -163,8 +163,8 @@ type EntityTransfers = EntityHashMap<TransferIndex>;
 impl Groups {
     /// The group's sections of this tick, if it has any.
     #[inline]
-    pub(crate) fn sections(&self, group: &Group) -> Option<&GroupSections> {
-        Some(&self.sections.buffers[group.sections?.0])
+    pub(crate) fn sections(&self, group: GroupId) -> Option<&GroupSections> {
+        Some(&self.sections.buffers[self.registry.status(group)?.sections?.0])
     }
 
     pub(crate) fn transfers(&self, indices: &[TransferIndex]) -> impl Iterator<Item = &Transfer> {

@@ -16,7 +16,7 @@ use bevy_ecs::{entity::EntityHashMap, prelude::*};
 
 use self::{
     audience::{Ancestry, Audience},
-    encode::{SectionsIndex, TickSections},
+    encode::TickSections,
     private::PrivateGroups,
     recent_sight::{Present, RecentSight},
 };
@@ -47,10 +47,6 @@ pub(crate) struct Group {
     pub(crate) audience: Audience,
     /// By [`entity_order`], along which a snapshot's cursor moves.
     pub(crate) members: BTreeMap<u64, Member>,
-    /// The last tick whose sections some client gets.
-    pub(crate) watched_at: Tick,
-    /// Where this tick's sections are, if it has any.
-    sections: Option<SectionsIndex>,
 }
 
 /// Says which group an entity's public or private tables are in.

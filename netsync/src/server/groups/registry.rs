@@ -8,6 +8,7 @@ use bevy_platform::collections::HashMap;
 use super::{
     Group, Member,
     audience::{Audience, GroupKey},
+    encode::SectionsIndex,
 };
 use crate::{base::time::Tick, server::motion::shares::Home, wire::entity_order};
 
@@ -25,18 +26,24 @@ impl GroupId {
     }
 }
 
-/// Holds one group after another.
+/// What each tick asks of an entry for each client that watches its group. It is kept apart from the
+/// group, so that thousands of these stay in the cache.
 #[derive(Default)]
-struct GroupEntry {
-    /// Counts the groups that have ended here.
+pub(crate) struct GroupStatus {
+    /// Counts the groups that have ended in the entry.
     generation: u32,
-    group: Option<Group>,
+    /// The last tick whose sections some client gets.
+    pub(crate) watched_at: Tick,
+    /// Where this tick's sections are, if it has any.
+    pub(super) sections: Option<SectionsIndex>,
 }
 
 /// All groups. One is created for its first member, and ends with the tick that leaves it empty.
 #[derive(Default)]
 pub(crate) struct GroupRegistry {
-    entries: Vec<GroupEntry>,
+    /// Each entry holds one group after another.
+    entries: Vec<Option<Group>>,
+    statuses: Vec<GroupStatus>,
     /// The entries that hold no group.
     free: Vec<u32>,
     by_audience: HashMap<Audience, GroupId>,
@@ -50,20 +57,28 @@ pub(crate) struct GroupRegistry {
 impl GroupRegistry {
     #[inline]
     pub(crate) fn get(&self, id: GroupId) -> Option<&Group> {
-        let entry = &self.entries[id.entry as usize];
-        if entry.generation == id.generation { entry.group.as_ref() } else { None }
+        self.status(id).and(self.entries[id.position()].as_ref())
+    }
+
+    fn get_mut(&mut self, id: GroupId) -> Option<&mut Group> {
+        self.status(id)?;
+        self.entries[id.position()].as_mut()
     }
 
     #[inline]
-    pub(crate) fn get_mut(&mut self, id: GroupId) -> Option<&mut Group> {
-        let entry = &mut self.entries[id.entry as usize];
-        if entry.generation == id.generation { entry.group.as_mut() } else { None }
+    pub(super) fn status(&self, id: GroupId) -> Option<&GroupStatus> {
+        Some(&self.statuses[id.position()]).filter(|status| status.generation == id.generation)
+    }
+
+    #[inline]
+    pub(crate) fn status_mut(&mut self, id: GroupId) -> Option<&mut GroupStatus> {
+        Some(&mut self.statuses[id.position()]).filter(|status| status.generation == id.generation)
     }
 
     /// Whether some client gets the group's changes of `tick`, which must be the current one.
     #[inline]
     pub(crate) fn is_watched(&self, id: GroupId, tick: Tick) -> bool {
-        self.get(id).is_some_and(|group| group.watched_at == tick)
+        self.status(id).is_some_and(|status| status.watched_at == tick)
     }
 
     pub(crate) fn home(&self, id: GroupId) -> Home {
@@ -96,17 +111,17 @@ impl GroupRegistry {
 
     fn create(&mut self, audience: Audience) -> GroupId {
         let position = self.free.pop().unwrap_or_else(|| {
-            self.entries.push(GroupEntry::default());
+            self.entries.push(None);
+            self.statuses.push(GroupStatus::default());
             self.entries.len() as u32 - 1
         });
-        let entry = &mut self.entries[position as usize];
-        let id = GroupId { entry: position, generation: entry.generation };
+        let id =
+            GroupId { entry: position, generation: self.statuses[position as usize].generation };
         self.by_audience.insert(audience.clone(), id);
         for key in audience.keys() {
             self.by_key.entry(key).or_default().insert(id);
         }
-        let members = BTreeMap::new();
-        entry.group = Some(Group { audience, members, watched_at: Tick::NEVER, sections: None });
+        self.entries[id.position()] = Some(Group { audience, members: BTreeMap::new() });
         self.created.push(id);
         id
     }
@@ -123,11 +138,12 @@ impl GroupRegistry {
     pub(super) fn end_tick(&mut self) {
         self.created.clear();
         while let Some(id) = self.emptied.pop() {
-            let entry = &mut self.entries[id.entry as usize];
-            let Some(group) = entry.group.take_if(|group| group.members.is_empty()) else {
+            let Some(group) = self.entries[id.position()].take_if(|group| group.members.is_empty())
+            else {
                 continue;
             };
-            entry.generation = entry.generation.wrapping_add(1);
+            let generation = id.generation.wrapping_add(1);
+            self.statuses[id.position()] = GroupStatus { generation, ..GroupStatus::default() };
             self.by_audience.remove(&group.audience);
             for key in group.audience.keys() {
                 let Some(ids) = self.by_key.get_mut(&key) else { continue };

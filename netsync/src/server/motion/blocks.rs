@@ -34,8 +34,8 @@ struct Block {
     capacity: usize,
     /// The slots without an occupant. The last of them is taken next.
     free: Vec<usize>,
-    /// The generation of the slot that was occupied last.
-    generation: SlotGeneration,
+    /// The generation of each slot that has ever been occupied.
+    generations: Vec<SlotGeneration>,
     /// Whether it is listed in [`Blocks::dirty`].
     dirty: bool,
     /// Its most recent encoding. This is not reset between ticks, so it counts only if the encoding
@@ -54,7 +54,7 @@ impl Block {
             history: History::new(shape),
             capacity,
             free: (0..capacity).rev().collect(),
-            generation: SlotGeneration(0),
+            generations: Vec::new(),
             dirty: false,
             last_encoding: EncodingIndex(0),
         }
@@ -276,9 +276,10 @@ impl Blocks {
             let shared = *block.shared.get_or_insert_with(|| self.shares.open(id));
             self.shares.set(shared, index, Some(home.group));
         }
-        block.generation.0 += 1;
+        block.generations.resize(block.generations.len().max(index + 1), SlotGeneration(0));
+        block.generations[index].0 += 1;
         block.history.grow_to(index + 1);
-        Slot { block: id, index, generation: block.generation }
+        Slot { block: id, index, generation: block.generations[index] }
     }
 
     /// Passes a slot to its occupant's new group, if that may use the block. Returns whether it did.

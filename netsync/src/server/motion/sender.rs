@@ -39,7 +39,10 @@ struct Cursor {
     /// This exists if the block is shared. `group` is then any of those that the client sees in it.
     sight: Option<Box<Sight>>,
     held: Held,
+    /// The last version with a change that the client sees, and the last that it was offered. In a shared
+    /// block, that may be a later one.
     latest: Tick,
+    offered: Tick,
     sent: Tick,
     sent_at: Millis,
     /// How many more ticks are to repeat that version, unless a later one comes.
@@ -57,6 +60,7 @@ impl Cursor {
             sight: None,
             held: Held::new(clock.tick),
             latest: clock.tick,
+            offered: Tick::NEVER,
             sent: Tick::NEVER,
             sent_at: clock.millis(),
             copies_left: 0,
@@ -69,8 +73,7 @@ impl Cursor {
     fn encode(&mut self, blocks: &mut Blocks) -> Option<EncodingIndex> {
         let encoding = blocks.encode(self.block, self.held, self.sight.as_deref())?;
         let (version, from) = blocks.versions(encoding);
-        // A shared block may have gone on with changes that the client doesn't see.
-        self.latest = self.latest.max(version);
+        self.offered = version;
         if let Some(oldest) = from.oldest() {
             self.held.first = oldest;
             if let Some(sight) = &mut self.sight {
@@ -168,7 +171,7 @@ impl MotionSender {
                 cursor.sent = Tick::NEVER;
                 cursor.sent_reliably = Tick::NEVER;
                 self.is_busy = true;
-            } else if version <= cursor.latest {
+            } else if version <= cursor.offered {
                 cursor.held.add(version);
             }
         }
@@ -310,7 +313,7 @@ impl MotionSender {
                 // Large versions go one at a time, so that they can't pile up.
                 continue;
             } else {
-                cursor.sent_reliably = cursor.latest;
+                cursor.sent_reliably = cursor.offered;
                 cursor.copies_left = 0;
                 link.send(&Motion { tick: blocks.tick, updates: bytes }.to_bytes());
             }
