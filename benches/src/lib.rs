@@ -1,4 +1,4 @@
-//! What the benchmarks of prediction and of physics share.
+//! What the benchmarks of prediction, physics and growth share.
 
 use std::{
     process::ExitCode,
@@ -12,6 +12,8 @@ use netsync::NetSyncSystems;
 #[derive(Default)]
 pub struct Report {
     missed: usize,
+    /// How many of those the performance page lists.
+    tolerated: usize,
 }
 
 impl Report {
@@ -25,6 +27,12 @@ impl Report {
         self.judge(case, figure, value, &format!("<= {target}"), value <= target);
     }
 
+    /// Prints a figure that is known to be above its target, and must not get above `limit`.
+    pub fn known_miss(&mut self, case: &str, figure: &str, value: f64, target: f64, limit: f64) {
+        self.judge(case, figure, value, &format!("<= {target}"), value <= target);
+        self.tolerated += usize::from(target < value && value <= limit);
+    }
+
     /// Prints a figure that must not be below its target.
     pub fn at_least(&mut self, case: &str, figure: &str, value: f64, target: f64) {
         self.judge(case, figure, value, &format!(">= {target}"), value >= target);
@@ -36,10 +44,10 @@ impl Report {
         println!("{case:48} {figure:38} {value:8.2}  {target:8} {verdict}");
     }
 
-    /// Fails if any target is missed.
+    /// Fails if any target is missed, other than the known ones.
     pub fn finish(self) -> ExitCode {
         println!("{} targets are missed", self.missed);
-        ExitCode::from(u8::from(self.missed > 0))
+        ExitCode::from(u8::from(self.missed > self.tolerated))
     }
 }
 

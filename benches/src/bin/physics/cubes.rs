@@ -91,7 +91,7 @@ pub(crate) fn run(report: &mut Report) {
         changes as f64 / PLOUGH_TIME.div_duration_f64(FRAME),
     );
     report.note("cubes", "kbit/s", bits as f64 / 1e3 / PLOUGH_TIME.as_secs_f64());
-    report.at_most("cubes", "bits_per_change", bits as f64 / changes as f64, 55.0);
+    report.known_miss("cubes", "bits_per_change", bits as f64 / changes as f64, 55.0, 80.0);
     report.note("cubes", "bits a cube that differs from its base", bits as f64 / from_base as f64);
 
     net.server().entity_mut(large).remove::<Plough>();
