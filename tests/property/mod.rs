@@ -38,6 +38,14 @@ fn the_guarantees_hold_for_random_edits_on_random_links() {
     assert!(checked > 0);
 }
 
+/// In these, a predicted entity leaves the sight of a host's player and is back at once.
+#[test]
+fn the_guarantees_hold_for_seeds_that_have_failed() {
+    for seed in [66, 71, 144] {
+        assert!(run(seed) > 0);
+    }
+}
+
 /// Whole ticks, hooks and the order of calls are checked by the game as they happen.
 fn run(seed: u64) -> usize {
     let mut script = Script::new(seed);

@@ -231,6 +231,10 @@ impl Decoder<'_> {
                 suspects.append(&mut attached);
             }
         }
+        if self.replicas.on_host {
+            // A host keeps the entity, and may still count it as predicted from before it left the scope.
+            self.replicas.predicted.forget(replica.local);
+        }
         let occasion = liveness.occasion(replica.local);
         let Replicas { schema, store, on_host, .. } = &*self.replicas;
         for (table, row) in store.rows(replica.local) {
