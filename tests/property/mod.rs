@@ -38,10 +38,11 @@ fn the_guarantees_hold_for_random_edits_on_random_links() {
     assert!(checked > 0);
 }
 
-/// In these, a predicted entity leaves the sight of a host's player and is back at once.
+/// In these, an entity leaves a player's sight and is back at once, while it is predicted or has a `timed`
+/// change waiting.
 #[test]
 fn the_guarantees_hold_for_seeds_that_have_failed() {
-    for seed in [66, 71, 144] {
+    for seed in [66, 71, 144, 160] {
         assert!(run(seed) > 0);
     }
 }
