@@ -86,13 +86,13 @@ impl Decoder<'_> {
         }
         let (replica, is_new) = self.replicas.enter(self.world, server);
 
-        // An entity that merely changed groups was watched all along, so its changes are live.
         if is_new {
             // The entity may have left in this very step. What waits for its former replica is older.
             for &table in tables {
                 self.schedule.take_changes(server, table);
             }
         }
+        // An entity that merely changed groups was watched all along, so its changes are live.
         let liveness = if self.in_snapshot { Liveness::CatchUp } else { Liveness::Live };
         let mut unlisted: SmallVec<[TableIndex; 8]> =
             self.replicas.store.rows(replica.local).map(|(table, _)| table).collect();

@@ -116,8 +116,9 @@ pub(crate) struct Blocks {
     encodings: Vec<Encoding>,
     encoded_bytes: Vec<u8>,
     scratch: Vec<u8>,
-    /// The groups' own blocks that got a version in this tick, sorted, and whether a shared one did.
+    /// The groups' own blocks that got a version in this tick, sorted.
     sealed: Vec<SealedBlock>,
+    /// Whether any shared block got one.
     has_sealed_shared: bool,
     pub(super) shares: Shares,
     /// The blocks that have lost their last occupant since the last tick. Sealing sorts them.
@@ -171,6 +172,7 @@ impl Blocks {
         let base = from.base.and_then(|tick| history.find(tick));
         let older = base.and(from.older).and_then(|tick| history.find(tick));
         let kept = Versions { base: base.and(from.base), older: older.and(from.older) };
+        // The history may have dropped those versions, and other clients' too.
         let is_same = |index: &EncodingIndex| {
             encodings[index.0].from == kept && shows_right_slots(&encodings[index.0])
         };

@@ -39,9 +39,10 @@ struct Cursor {
     /// This exists if the block is shared. `group` is then any of those that the client sees in it.
     sight: Option<Box<Sight>>,
     held: Held,
-    /// The last version with a change that the client sees, and the last that it was offered. In a shared
-    /// block, that may be a later one.
+    /// The last version with a change that the client sees.
     latest: Tick,
+    /// The last version that was encoded for the client. It is later than `latest` if a shared block has
+    /// since changed only in slots that the client doesn't see.
     offered: Tick,
     sent: Tick,
     sent_at: Millis,
