@@ -83,9 +83,20 @@ struct State {
 pub(super) struct Door {
     origins: Origins,
     pub(super) max_unfinished: usize,
+    /// How fast a client's TCP connection is read.
+    #[cfg(feature = "websocket")]
+    pub(super) read_rate: Rate,
     longest_handshake: Duration,
     started: Instant,
     state: Mutex<State>,
+}
+
+/// A client that floods has to get past its limit of bytes, or it would not be struck for that.
+#[cfg(feature = "websocket")]
+fn read_rate(settings: &Settings) -> Rate {
+    const LEAST: f64 = 1_000_000.0;
+    let per_second = LEAST.max(4.0 * f64::from(settings.limits.shared.bytes_per_second));
+    Rate { per_second, burst: per_second }
 }
 
 impl Door {
@@ -93,6 +104,8 @@ impl Door {
         Arc::new(Self {
             origins,
             max_unfinished: settings.limits.waiting_connections,
+            #[cfg(feature = "websocket")]
+            read_rate: read_rate(settings),
             longest_handshake: settings.connect_timeout.saturating_mul(2),
             started: Instant::now(),
             state: Mutex::new(State {

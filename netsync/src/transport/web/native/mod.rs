@@ -10,6 +10,8 @@ mod proxies;
 #[cfg(feature = "webtransport")]
 mod self_made;
 mod server;
+#[cfg(feature = "websocket")]
+mod throttle;
 mod tls;
 #[cfg(feature = "websocket")]
 mod websocket;

@@ -35,6 +35,7 @@ use super::{
     driver::Hub,
     proxies::Proxies,
     server::{Hashes, Setup, bind},
+    throttle::Throttled,
     tls,
 };
 use crate::{
@@ -171,6 +172,8 @@ impl Listener {
         from: SocketAddr,
     ) -> Option<(Accepted, ReadHalf, WriteHalf)> {
         stream.set_nodelay(true).ok()?;
+        let (incoming, outgoing) = stream.into_split();
+        let stream = tokio::io::join(Throttled::new(incoming, self.door.read_rate), outgoing);
         let stream: Box<dyn Stream> = match &self.tls {
             Some(tls) => {
                 while self.door.judge(Request { from: from.ip(), is_proved: true })
