@@ -55,6 +55,7 @@ mod stored;
 mod streams;
 mod structure;
 mod support;
+mod tape;
 mod test_kit;
 mod timed;
 mod timed_fields;

@@ -1,10 +1,6 @@
 //! `private` and `RevealTo`.
 
-use std::sync::{Arc, Mutex};
-
-use netsync::transport::{PeerId, Transport, TransportEvent};
-
-use crate::support::*;
+use crate::{support::*, tape};
 
 #[derive(Component, NetSync, Clone, Debug, Default, PartialEq)]
 struct Chest {
@@ -169,63 +165,13 @@ fn the_owner_reads_the_last_private_value_at_a_despawn() {
     );
 }
 
-/// Every byte that crossed the link to one client.
-#[derive(Clone, Default)]
-struct Tape(Arc<Mutex<Vec<u8>>>);
-
-impl Tape {
-    fn has(&self, text: &str) -> bool {
-        self.0.lock().unwrap().windows(text.len()).any(|bytes| bytes == text.as_bytes())
-    }
-}
-
-type Queue = Arc<Mutex<Vec<Vec<u8>>>>;
-
-/// One end of a link in memory.
-struct End {
-    opened: bool,
-    incoming: Queue,
-    outgoing: Queue,
-    sent: Tape,
-}
-
-impl Transport for End {
-    fn poll(&mut self, _: Duration, report: &mut dyn FnMut(TransportEvent<'_>)) {
-        if !std::mem::replace(&mut self.opened, true) {
-            report(TransportEvent::Opened(PeerId(0)));
-        }
-        let packets = std::mem::take(&mut *self.incoming.lock().unwrap());
-        packets.iter().for_each(|packet| report(TransportEvent::Packet(PeerId(0), packet)));
-    }
-
-    fn send(&mut self, _: PeerId, packet: &[u8]) {
-        self.sent.0.lock().unwrap().extend(packet);
-        self.outgoing.lock().unwrap().push(packet.into());
-    }
-
-    fn close(&mut self, _: PeerId) {}
-}
-
 #[test]
 fn no_byte_of_a_private_value_is_on_another_clients_link() {
     let mut net = TestNet::new(chests);
-    net.server().commands().disconnect();
-    let mut config = net.server_config();
-    let (tapes, mut ends) = ([(); 3].map(|()| Tape::default()), Vec::new());
-    for tape in &tapes {
-        let (up, down) = (Queue::default(), Queue::default());
-        config = config.with_transport(End {
-            opened: false,
-            incoming: up.clone(),
-            outgoing: down.clone(),
-            sent: tape.clone(),
-        });
-        ends.push(End { opened: false, incoming: down, outgoing: up, sent: Tape::default() });
-    }
-    net.server().commands().start_server(config);
+    let (tapes, mut configs) = tape::serve::<3>(&mut net);
     let mut join = |net: &mut TestNet| {
         let client = net.add_app(chests);
-        net.client(client).commands().connect(ClientConfig::from_transport(ends.remove(0)));
+        net.client(client).commands().connect(configs.remove(0));
         net.run_for(secs(1));
         net.client_entity(client)
     };

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use fastrand::Rng;
 
-use crate::support::*;
+use crate::{support::*, tape};
 
 #[derive(Component, NetSync, Clone, Default)]
 struct Scout {
@@ -133,4 +133,48 @@ fn lists_that_change_for_others_add_few_bytes() {
     };
     let [without, with] = [false, true].map(bytes);
     assert!(with < 2 * without, "{with} bytes against {without}");
+}
+
+/// All that a client in a room is sent, while a scout that it doesn't see does this.
+fn bytes_beside_hidden_scout(is_in_same_room: bool, moves: bool) -> Vec<u8> {
+    let mut net = TestNet::new(scouts);
+    let ([tape], mut configs) = tape::serve(&mut net);
+    let client = net.add_app(scouts);
+    net.client(client).commands().connect(configs.remove(0));
+    net.run_for(secs(1));
+    let rooms = [(); 2].map(|()| net.server().spawn(Room::default()).id());
+    let viewer = net.client_entity(client);
+    net.server().commands().entity(viewer).join_room(rooms[0]);
+    let hidden_in = InRoom(rooms[usize::from(!is_in_same_room)]);
+    let hidden = net.spawn((Scout::default(), OnlyVisibleTo(Vec::new()), hidden_in));
+    net.run_for(secs(1));
+    tape.take();
+
+    let visible = || (Scout::default(), OnlyVisibleTo(vec![viewer]), InRoom(rooms[0]));
+    let seen = net.spawn(visible());
+    for tick in 1..160 {
+        if moves {
+            *net.edit(hidden) = Scout::at(7, tick);
+        }
+        match tick {
+            // After a pause, the server may have dropped the version that the client holds.
+            ..10 | 150.. => *net.edit(seen) = Scout::at(1, tick),
+            50 => _ = net.spawn(visible()),
+            _ => {}
+        }
+        // Without acknowledgements, the last change is sent again.
+        net.set_frozen(client, (8..40).contains(&tick));
+        net.step();
+    }
+    net.settle();
+    net.assert_in_sync();
+    tape.take()
+}
+
+#[test]
+fn no_byte_tells_a_client_where_a_hidden_entity_is_or_whether_it_moves() {
+    let far_and_still = bytes_beside_hidden_scout(false, false);
+    assert!(far_and_still.len() > 500);
+    assert!(bytes_beside_hidden_scout(true, false) == far_and_still, "its room shows");
+    assert!(bytes_beside_hidden_scout(false, true) == far_and_still, "its movement shows");
 }

@@ -16,7 +16,7 @@ mod packet;
 mod peer_link;
 pub(crate) mod reading;
 mod reliable;
-mod repeats;
+pub(crate) mod repeats;
 pub(crate) mod report;
 mod round_trip;
 mod sender;

@@ -15,6 +15,8 @@ const END_AFTER: Duration = Duration::from_secs(15);
 const PAUSE: Duration = Duration::from_secs(30);
 /// From this share of lost datagrams on, one copy is lost along with its original too often.
 const HEAVY_LOSS: f64 = 0.1;
+/// So many copies follow then.
+pub(crate) const MAX_COPIES: u8 = 2;
 /// The share is taken over about this many datagrams.
 const LOSS_MEMORY: f64 = 300.0;
 
@@ -58,7 +60,7 @@ impl Repeats {
         } else if self.loss < HEAVY_LOSS {
             1
         } else {
-            2
+            MAX_COPIES
         }
     }
 }

@@ -330,10 +330,10 @@ impl ComponentType {
         self.fields.keys().filter(is_due).collect()
     }
 
-    /// The entity's fields that are due in `span`. `by_default` is the result of `due_by_default`,
-    /// which the caller computes once for all entities.
-    pub(crate) fn due(&self, world: &World, entity: Entity, span: Span, by_default: Mask) -> Mask {
-        match self.own_interval(world, entity) {
+    /// The fields that are due in `span` for an entity with this [`own_interval`](Self::own_interval).
+    /// `by_default` is the result of `due_by_default`, which the caller computes once for all entities.
+    pub(crate) fn due(&self, own_interval: Option<Duration>, span: Span, by_default: Mask) -> Mask {
+        match own_interval {
             Some(interval) if span.is_due(interval) => self.all_fields(),
             Some(_) => Mask::NONE,
             None => by_default,
@@ -343,14 +343,13 @@ impl ComponentType {
     /// The time between samples of `fields`, which is at least a tick.
     pub(crate) fn sample_interval(
         &self,
-        world: &World,
-        entity: Entity,
+        own_interval: Option<Duration>,
         fields: Mask,
         tick: Duration,
     ) -> Millis {
         let declared =
             || fields.iter().map(|field| self.fields[field].options.interval).min().flatten();
-        let interval = self.own_interval(world, entity).or_else(declared).unwrap_or_default();
+        let interval = own_interval.or_else(declared).unwrap_or_default();
         Millis::from(interval.max(tick)).max(Millis::ONE)
     }
 

@@ -157,8 +157,9 @@ impl OwnerWrites {
         for (&ComponentKey { entity, table }, owned) in &mut self.components {
             self.has_max_speed |= world.get::<MaxSpeed>(entity).is_some();
             let ty = &sender.schema.components[table];
+            let own_interval = ty.own_interval(world, entity);
             let due = match sender.cause {
-                SendCause::Tick(span) => ty.due(world, entity, span, ty.due_by_default(span)),
+                SendCause::Tick(span) => ty.due(own_interval, span, ty.due_by_default(span)),
                 SendCause::BeforeMessage => ty.all_fields(),
             };
             self.sequence += 1;
@@ -180,8 +181,7 @@ impl OwnerWrites {
             let is_due = match sender.cause {
                 SendCause::Tick(_) => {
                     let interval = moment.interval(ty.sample_interval(
-                        world,
-                        entity,
+                        own_interval,
                         unreliable,
                         sender.tick_interval,
                     ));
@@ -270,7 +270,8 @@ impl OwnedComponent {
         let is_before_message = matches!(sender.cause, SendCause::BeforeMessage);
         let moved = !self.changed(world, ty, fields).is_empty();
         let has_jumped = std::mem::take(&mut self.has_jumped);
-        let interval = ty.sample_interval(world, self.replica.local, fields, sender.tick_interval);
+        let own_interval = ty.own_interval(world, self.replica.local);
+        let interval = ty.sample_interval(own_interval, fields, sender.tick_interval);
         self.timing.interval = moment.interval(interval);
         self.repeat = None;
         if moved {

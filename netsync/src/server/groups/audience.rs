@@ -35,7 +35,7 @@ fn sorted(entities: impl IntoIterator<Item = Entity>) -> ViewerList {
 }
 
 /// Where an entity is, as far as rooms go.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Location {
     /// It is a resource, which even a client that holds its snapshot back sees.
     Resources,
@@ -47,14 +47,6 @@ pub(crate) enum Location {
     Inside(Entity),
     /// This is the audience of private tables, which only its guests see.
     Private,
-}
-
-/// What audiences have in common that differ only in the clients whom they name.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Area {
-    location: Location,
-    cell: Option<Cell>,
-    priority: u8,
 }
 
 /// The game's own rules of visibility, gathered from an entity and its ancestors.
@@ -148,7 +140,7 @@ impl InheritedRules {
             }
             always_in_range |= ancestor.contains::<AlwaysInRange>();
             rules.add(ancestor);
-            same_room &= !has_parent_elsewhere(ancestor);
+            same_room = same_room && !has_parent_elsewhere(ancestor);
         }
         Self { rules, owners, always_in_range }
     }
@@ -249,10 +241,9 @@ impl Audience {
         Some(audience)
     }
 
-    /// Its area, if it has rules.
-    pub(super) fn area(&self) -> Option<Area> {
-        let Self { location, cell, priority, .. } = *self;
-        self.rules.is_some().then_some(Area { location, cell, priority: priority as u8 })
+    /// Its priority, if it has rules.
+    pub(super) fn priority_if_ruled(&self) -> Option<SendPriority> {
+        self.rules.is_some().then_some(self.priority)
     }
 
     /// The keys under which clients find a group with this audience.

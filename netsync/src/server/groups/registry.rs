@@ -84,7 +84,7 @@ impl GroupRegistry {
     pub(crate) fn home(&self, id: GroupId) -> Home {
         let group = self.get(id);
         let members = group.map_or(0, |group| group.members.len());
-        Home { group: id, area: group.and_then(|group| group.audience.area()), members }
+        Home::new(id, members, group.and_then(|group| group.audience.priority_if_ruled()))
     }
 
     /// The groups whose audience has this key.

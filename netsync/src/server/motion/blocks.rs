@@ -1,13 +1,14 @@
 //! The motion lane's blocks. Each holds one component of up to 64 entities, of one group or of
 //! [several](super::shares). Clients that hold about the same versions of it get the same encoding.
 
-use std::{collections::BTreeSet, ops::Range};
+use std::collections::BTreeSet;
 
 use bevy_platform::collections::HashMap;
 
 use super::{
+    encodings::{EncodingId, Encodings},
     held::{Held, Versions},
-    history::History,
+    history::{History, MAX_DEPTH},
     shares::{Home, SharedIndex, Shares, Tenant},
     sight::{Sight, SlotSight},
 };
@@ -36,45 +37,35 @@ struct Block {
     free: Vec<usize>,
     /// The generation of each slot that has ever been occupied.
     generations: Vec<SlotGeneration>,
-    /// Whether it is listed in [`Blocks::dirty`].
-    dirty: bool,
-    /// Its most recent encoding. This is not reset between ticks, so it counts only if the encoding
-    /// that it points at is of this block.
-    last_encoding: EncodingIndex,
+    /// A bit for each slot with an edit that calls for a version. If it has any, it is in
+    /// [`Blocks::dirty`].
+    news: u64,
+    /// The tick of the last version that such edits have caused, and their slots.
+    sealed_news: (Tick, u64),
+    last_encoding: Option<EncodingId>,
 }
 
 impl Block {
     /// `slot_bytes` is about what one slot takes when it is sent absolutely.
     fn new(tenant: Tenant, table: TableIndex, shape: Shape, slot_bytes: usize) -> Self {
         let capacity = (BLOCK_BYTES / slot_bytes.max(1)).clamp(1, MAX_SLOTS);
+        let history = match tenant {
+            Tenant::Group(_) => History::new(shape),
+            Tenant::Shared(_) => History::deepest(shape),
+        };
         Self {
             tenant,
             shared: None,
             table,
-            history: History::new(shape),
+            history,
             capacity,
             free: (0..capacity).rev().collect(),
             generations: Vec::new(),
-            dirty: false,
-            last_encoding: EncodingIndex(0),
+            news: 0,
+            sealed_news: (Tick::NEVER, 0),
+            last_encoding: None,
         }
     }
-}
-
-/// One of this tick's encodings.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct EncodingIndex(usize);
-
-/// A block's latest version, encoded against one base.
-struct Encoding {
-    block: BlockId,
-    version: Tick,
-    from: Versions,
-    sight: SlotSight,
-    /// Where it is in [`Blocks::encoded_bytes`].
-    bytes: Range<usize>,
-    /// The encoding of the same block that was made before this one.
-    previous: Option<EncodingIndex>,
 }
 
 /// A block that has a free slot. These sort by tenant and table first, to be found by those.
@@ -111,10 +102,8 @@ pub(crate) struct Blocks {
     /// The blocks that get a new version at the next seal.
     dirty: Vec<BlockId>,
     /// The tick of the latest seal.
-    pub(super) tick: Tick,
-    /// This tick's encodings, and the bytes of them all.
-    encodings: Vec<Encoding>,
-    encoded_bytes: Vec<u8>,
+    tick: Tick,
+    pub(super) encodings: Encodings,
     scratch: Vec<u8>,
     /// The groups' own blocks that got a version in this tick, sorted.
     sealed: Vec<SealedBlock>,
@@ -136,50 +125,47 @@ impl Blocks {
     pub(super) fn encode(
         &mut self,
         id: BlockId,
-        held: Held,
+        mut held: Held,
         sight: Option<&Sight>,
-    ) -> Option<EncodingIndex> {
+    ) -> Option<EncodingId> {
         /// Clients that each see other slots can share nothing, and must not try each other's for long.
         const MAX_TRIED: usize = 64;
 
-        let Self { by_id, tick, encodings, encoded_bytes, scratch, .. } = self;
+        let Self { by_id, tick, encodings, scratch, .. } = self;
         let Block { history, table, last_encoding, .. } = by_id.get_mut(&id)?;
+        // Which versions a shared block has, and still keeps, would tell of its hidden slots. So the
+        // version is always this tick's, and the base one that is kept whatever has changed.
+        if sight.is_some() {
+            if history.latest() != *tick {
+                history.seal(*tick);
+            }
+            held.first = held.first.max(Tick(tick.0.saturating_sub(MAX_DEPTH as u64 - 1)));
+        }
         let version = history.latest();
-        let previous = match encodings.get(last_encoding.0) {
-            Some(encoding) if encoding.block == id => Some(*last_encoding),
-            _ => None,
-        };
-        let sight_from = |from| sight.map_or(SlotSight::ALL, |sight| sight.of(version, from));
-        let shows_right_slots = |encoding: &Encoding| {
-            sight.is_none_or(|sight| {
-                sight.covers(encoding.sight.visible) && encoding.sight == sight_from(encoding.from)
+        let sight_from = |from| sight.map_or(SlotSight::ALL, |sight| sight.of(from));
+        let visible = sight.map_or(SlotSight::ALL.visible, Sight::visible);
+        let in_same_sight = || {
+            encodings.back_from(*last_encoding).take(MAX_TRIED).filter(|encoding| {
+                encoding.sight.visible == visible && encoding.sight == sight_from(encoding.from)
             })
         };
-        let earlier =
-            std::iter::successors(previous, |index| encodings[index.0].previous).take(MAX_TRIED);
-        let mut from = held.best_for(version);
+
+        let mut wanted = held.best_for(version);
         // The first number is the generation, which has no trend.
-        from.older = from.older.filter(|_| history.shape().numbers > 1);
-        let suits = |index: &EncodingIndex| {
-            let encoding = &encodings[index.0];
-            (encoding.from == from || held.can_share(version, encoding.from))
-                && shows_right_slots(encoding)
-        };
-        if let Some(index) = earlier.clone().find(suits) {
-            return Some(index);
+        wanted.older = wanted.older.filter(|_| history.shape().numbers > 1);
+        let suits = |from| from == wanted || held.can_share(version, from);
+        if let Some(encoding) = in_same_sight().find(|encoding| suits(encoding.from)) {
+            return Some(encoding.id);
         }
 
-        let base = from.base.and_then(|tick| history.find(tick));
-        let older = base.and(from.older).and_then(|tick| history.find(tick));
-        let kept = Versions { base: base.and(from.base), older: older.and(from.older) };
+        let base = wanted.base.and_then(|tick| history.find(tick));
+        let older = base.and(wanted.older).and_then(|tick| history.find(tick));
+        let kept = Versions { base: base.and(wanted.base), older: older.and(wanted.older) };
         // The history may have dropped those versions, and other clients' too.
-        let is_same = |index: &EncodingIndex| {
-            encodings[index.0].from == kept && shows_right_slots(&encodings[index.0])
-        };
-        if kept != from
-            && let Some(index) = earlier.clone().find(is_same)
+        if kept != wanted
+            && let Some(encoding) = in_same_sight().find(|encoding| encoding.from == kept)
         {
-            return Some(index);
+            return Some(encoding.id);
         }
 
         let sight = sight_from(kept);
@@ -188,28 +174,22 @@ impl Blocks {
         let Versions { base, older } = kept;
         let update =
             BlockUpdate { block: id, table: *table, version, base, older, difference: scratch };
-        let start = encoded_bytes.len();
-        update.write(*tick, encoded_bytes);
-        *last_encoding = EncodingIndex(encodings.len());
-        let bytes = start..encoded_bytes.len();
-        encodings.push(Encoding { block: id, version, from: kept, sight, bytes, previous });
-        Some(*last_encoding)
+        *last_encoding = Some(encodings.add(update, sight, *last_encoding));
+        *last_encoding
     }
 
-    /// The version that an encoding brings, and those that it counts from.
-    pub(super) fn versions(&self, encoding: EncodingIndex) -> (Tick, Versions) {
-        let Encoding { version, from, .. } = self.encodings[encoding.0];
-        (version, from)
+    /// A bit for each slot of the block that has changed in this tick.
+    pub(super) fn news_in(&self, id: BlockId) -> u64 {
+        match self.by_id.get(&id).map(|block| block.sealed_news) {
+            Some((tick, slots)) if tick == self.tick => slots,
+            _ => 0,
+        }
     }
 
-    /// A block's latest version, and a bit for each slot that this may have changed.
-    pub(super) fn latest(&self, id: BlockId) -> Option<(Tick, u64)> {
-        let history = &self.by_id.get(&id)?.history;
-        Some((history.latest(), history.latest_edits()))
-    }
-
-    pub(super) fn encoded(&self, encoding: EncodingIndex) -> &[u8] {
-        &self.encoded_bytes[self.encodings[encoding.0].bytes.clone()]
+    /// The groups of some slots of a shared block.
+    pub(super) fn groups_in(&self, id: BlockId, slots: u64) -> impl Iterator<Item = GroupId> {
+        let shared = self.by_id.get(&id).and_then(|block| block.shared);
+        shared.into_iter().flat_map(move |shared| self.shares.groups_in(shared, slots))
     }
 
     /// In a large world the blocks are out of cache. Touching many in a tight loop has the
@@ -223,7 +203,7 @@ impl Blocks {
         let mut touched = 0;
         for slot in slots {
             if let Some(block) = self.by_id.get(&slot.block) {
-                touched ^= block.history.touch(slot.index) ^ i64::from(block.dirty);
+                touched ^= block.history.touch(slot.index) ^ block.news as i64;
             }
         }
         std::hint::black_box(touched);
@@ -274,7 +254,7 @@ impl Blocks {
         if block.free.is_empty() {
             self.vacancies.remove(&vacancy(id));
         }
-        if let Tenant::Area(_) = tenant {
+        if let Tenant::Shared(_) = tenant {
             let shared = *block.shared.get_or_insert_with(|| self.shares.open(id));
             self.shares.set(shared, index, Some(home.group));
         }
@@ -286,9 +266,9 @@ impl Blocks {
 
     /// Passes a slot to its occupant's new group, if that may use the block. Returns whether it did.
     pub(super) fn try_pass(&mut self, slot: Slot, to: Home) -> bool {
-        if let Some(area) = to.area
-            && let Some(block) = self.by_id.get(&slot.block)
-            && let Some(shared) = block.shared.filter(|_| block.tenant == Tenant::Area(area))
+        if let Some(block) = self.by_id.get(&slot.block)
+            && let Some(shared) = block.shared
+            && to.shared_tenant == Some(block.tenant)
         {
             self.shares.set(shared, slot.index, Some(to.group));
             return true;
@@ -305,6 +285,8 @@ impl Blocks {
         blobs.fill(Blob::EMPTY);
         block.free.push(slot.index);
         if let Some(shared) = block.shared {
+            // The next occupant's viewers are not to hear of this one's change.
+            block.news &= !(1 << slot.index);
             self.shares.set(shared, slot.index, None);
         }
         let vacancy = Vacancy { tenant: block.tenant, table: block.table, block: slot.block };
@@ -324,9 +306,11 @@ impl Blocks {
     #[inline]
     pub(super) fn edit(&mut self, slot: Slot, send: SendEdit) -> Option<(&mut [i64], &mut [Blob])> {
         let block = self.by_id.get_mut(&slot.block)?;
-        if send == SendEdit::ThisTick && !block.dirty {
-            block.dirty = true;
-            self.dirty.push(slot.block);
+        if send == SendEdit::ThisTick {
+            if block.news == 0 {
+                self.dirty.push(slot.block);
+            }
+            block.news |= 1 << slot.index;
         }
         Some(block.history.edit(slot.index))
     }
@@ -336,18 +320,20 @@ impl Blocks {
         self.tick = tick;
         self.sealed.clear();
         self.has_sealed_shared = false;
-        self.encodings.clear();
-        self.encoded_bytes.clear();
+        self.encodings.begin_tick(tick);
         for id in self.dirty.drain(..) {
             let Some(block) = self.by_id.get_mut(&id) else { continue };
-            block.dirty = false;
+            if block.news == 0 {
+                continue;
+            }
+            block.sealed_news = (tick, std::mem::take(&mut block.news));
             match block.tenant {
                 Tenant::Group(group) if !is_watched(group) => block.history.forget(),
                 Tenant::Group(group) => {
                     block.history.seal(tick);
                     self.sealed.push(SealedBlock { group, block: id });
                 }
-                Tenant::Area(_) => {
+                Tenant::Shared(_) => {
                     block.history.seal(tick);
                     self.has_sealed_shared = true;
                 }

@@ -57,7 +57,7 @@ impl Held {
 
     /// The versions from which `version` is likely to take the fewest bytes.
     pub(super) fn best_for(self, version: Tick) -> Versions {
-        if self.ages == 0 {
+        if self.ages == 0 || self.newest < self.first {
             return Versions::default();
         }
         // Over a short span, a speed is mostly rounding, and over a long one it is out of date.

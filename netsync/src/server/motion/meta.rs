@@ -170,13 +170,12 @@ impl MotionMetas {
     /// The time between the samples that the server takes of a component.
     pub(crate) fn interval(
         &self,
-        world: &World,
-        entity: Entity,
         ty: &ComponentType,
+        own_interval: Option<Duration>,
         moment: Moment,
         leader_interval: Option<Millis>,
     ) -> Millis {
-        let own = ty.sample_interval(world, entity, ty.roles.interpolated, self.tick_interval);
+        let own = ty.sample_interval(own_interval, ty.roles.interpolated, self.tick_interval);
         moment.interval(own.min(leader_interval.unwrap_or(own)))
     }
 
@@ -205,7 +204,7 @@ impl MotionMetas {
         let by_owner = writer.is_some() && roles.owner_moves_it();
         let moment = steps::moment(world, (entity, table), clock.now);
         let leader_interval = capture.leader_interval.filter(|_| !by_owner);
-        let interval = self.interval(world, entity, ty, moment, leader_interval);
+        let interval = self.interval(ty, ty.own_interval(world, entity), moment, leader_interval);
         let meta = self.get_mut(table, row.row);
         if is_new {
             *meta = ServerMeta::default();

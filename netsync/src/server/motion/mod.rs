@@ -6,6 +6,7 @@
 
 pub(crate) mod bases;
 pub(crate) mod blocks;
+mod encodings;
 mod held;
 mod history;
 pub(crate) mod meta;

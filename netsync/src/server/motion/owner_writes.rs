@@ -345,8 +345,7 @@ impl Server {
                 meta.sequence = sequence;
                 if ty.roles.owner_moves_it() {
                     let interval = ty.sample_interval(
-                        world,
-                        entity,
+                        ty.own_interval(world, entity),
                         ty.roles.interpolated,
                         self.settings.send_interval,
                     );

@@ -3,9 +3,9 @@
 use bevy_platform::collections::HashMap;
 use bytes::Bytes;
 
-use super::blocks::{Blocks, EncodingIndex};
+use super::encodings::{Encoded, EncodingId, Encodings};
 use crate::{
-    base::limits::MAX_PIECE,
+    base::{limits::MAX_PIECE, time::Tick},
     wire::message::{Message, Motion},
 };
 
@@ -13,39 +13,41 @@ use crate::{
 /// then share the message.
 #[derive(Default)]
 pub(super) struct Packer {
-    /// The encodings in the message that is being filled, and how many bytes they take.
-    open: Vec<EncodingIndex>,
+    /// The encodings in the message that is being filled, their tick, and how many bytes they take.
+    open: Vec<EncodingId>,
+    open_tick: Tick,
     open_bytes: usize,
     /// The messages so far, by the encodings in them.
-    messages: HashMap<Vec<EncodingIndex>, Bytes>,
+    messages: HashMap<Vec<EncodingId>, Bytes>,
 }
 
 impl Packer {
     /// Adds the encoding to the open message. If it doesn't fit, that message is sent first.
     pub(super) fn add(
         &mut self,
-        encoding: EncodingIndex,
-        blocks: &Blocks,
+        encoded: Encoded,
+        encodings: &Encodings,
         send: impl FnOnce(Bytes),
     ) {
-        let len = blocks.encoded(encoding).len();
-        if Motion::OVERHEAD + self.open_bytes + len > MAX_PIECE {
-            self.finish(blocks, send);
+        let Encoded { id, tick, bytes } = encoded;
+        if tick != self.open_tick || Motion::OVERHEAD + self.open_bytes + bytes.len() > MAX_PIECE {
+            self.finish(encodings, send);
         }
-        self.open.push(encoding);
-        self.open_bytes += len;
+        self.open.push(id);
+        self.open_tick = tick;
+        self.open_bytes += bytes.len();
     }
 
     /// Sends the open message, if there is one.
-    pub(super) fn finish(&mut self, blocks: &Blocks, send: impl FnOnce(Bytes)) {
+    pub(super) fn finish(&mut self, encodings: &Encodings, send: impl FnOnce(Bytes)) {
         if self.open.is_empty() {
             return;
         }
         let message = self.messages.entry_ref(self.open.as_slice()).or_insert_with(|| {
             let mut message = Vec::with_capacity(Motion::OVERHEAD + self.open_bytes);
-            Motion { tick: blocks.tick, updates: &[] }.append_to(&mut message);
-            for &encoding in &self.open {
-                message.extend_from_slice(blocks.encoded(encoding));
+            Motion { tick: self.open_tick, updates: &[] }.append_to(&mut message);
+            for encoded in self.open.iter().filter_map(|&id| encodings.encoded(id)) {
+                message.extend_from_slice(encoded.bytes);
             }
             message.into()
         });

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::{
-    blocks::{Blocks, EncodingIndex},
+    blocks::Blocks,
+    encodings::{Encoded, EncodingId},
     held::Held,
     packer::Packer,
     shares::SeenSlots,
@@ -31,22 +32,28 @@ use crate::{
 /// there for longer than this.
 const MAX_WAIT: Duration = Duration::from_millis(50);
 
+/// How much of a block a client sees.
+enum Scope {
+    /// The block is this group's own.
+    Whole(GroupId),
+    Shared(Box<Sight>),
+}
+
 /// How far one client has got with one block. A version is named by its tick, and
 /// [`Tick::NEVER`] stands for none.
 struct Cursor {
     block: BlockId,
-    group: GroupId,
-    /// This exists if the block is shared. `group` is then any of those that the client sees in it.
-    sight: Option<Box<Sight>>,
+    scope: Scope,
     held: Held,
     /// The last version with a change that the client sees.
     latest: Tick,
-    /// The last version that was encoded for the client. It is later than `latest` if a shared block has
-    /// since changed only in slots that the client doesn't see.
+    /// The last version that was encoded for the client. For a shared block it may be later than
+    /// `latest`.
     offered: Tick,
     sent: Tick,
     sent_at: Millis,
-    /// How many more ticks are to repeat that version, unless a later one comes.
+    /// What was sent then, and how many more ticks are to repeat it unless a later version comes.
+    sent_encoding: EncodingId,
     copies_left: u8,
     /// The last version that was too large for a packet, and went reliably.
     sent_reliably: Tick,
@@ -54,16 +61,16 @@ struct Cursor {
 
 impl Cursor {
     /// A cursor for a block whose first version for this client is that of this tick.
-    fn new(block: BlockId, group: GroupId, clock: &ServerClock) -> Self {
+    fn new(block: BlockId, scope: Scope, clock: &ServerClock) -> Self {
         Self {
             block,
-            group,
-            sight: None,
+            scope,
             held: Held::new(clock.tick),
             latest: clock.tick,
             offered: Tick::NEVER,
             sent: Tick::NEVER,
             sent_at: clock.millis(),
+            sent_encoding: EncodingId::default(),
             copies_left: 0,
             sent_reliably: Tick::NEVER,
         }
@@ -71,17 +78,18 @@ impl Cursor {
 
     /// Returns the encoding of the block's latest version that the client is to be sent.
     #[inline]
-    fn encode(&mut self, blocks: &mut Blocks) -> Option<EncodingIndex> {
-        let encoding = blocks.encode(self.block, self.held, self.sight.as_deref())?;
-        let (version, from) = blocks.versions(encoding);
-        self.offered = version;
-        if let Some(oldest) = from.oldest() {
+    fn encode(&mut self, blocks: &mut Blocks) -> Option<EncodingId> {
+        let sight = match &self.scope {
+            Scope::Whole(_) => None,
+            Scope::Shared(sight) => Some(&**sight),
+        };
+        let id = blocks.encode(self.block, self.held, sight)?;
+        let encoding = blocks.encodings.get(id)?;
+        self.offered = encoding.version;
+        if let Some(oldest) = encoding.from.oldest() {
             self.held.first = oldest;
-            if let Some(sight) = &mut self.sight {
-                sight.forget_before(oldest);
-            }
         }
-        Some(encoding)
+        Some(id)
     }
 }
 
@@ -123,9 +131,9 @@ pub(crate) struct MotionContext<'a> {
     pub(crate) blocks: &'a mut Blocks,
     now: Millis,
     packer: Packer,
-    /// Buffers that each client uses in turn. `repeats` has positions among its cursors.
+    /// Buffers that each client uses in turn.
     due: Vec<DueBlock>,
-    repeats: Vec<usize>,
+    repeats: Vec<EncodingId>,
 }
 
 impl<'a> MotionContext<'a> {
@@ -186,8 +194,9 @@ impl MotionSender {
         clock: &ServerClock,
     ) {
         if std::mem::take(&mut subscriptions.any_dropped) {
-            self.cursors.retain(|cursor| {
-                cursor.sight.is_some() || subscriptions.has_lasted(cursor.group, cursor.held.first)
+            self.cursors.retain(|cursor| match cursor.scope {
+                Scope::Whole(group) => subscriptions.has_lasted(group, cursor.held.first),
+                Scope::Shared(_) => true,
             });
         }
         if !blocks.ended.is_empty() {
@@ -208,7 +217,8 @@ impl MotionSender {
                 match search.find(&mut self.cursors, block) {
                     Ok(cursor) => cursor.latest = clock.tick,
                     Err(position) => {
-                        self.cursors.insert(position, Cursor::new(block, group, clock));
+                        self.cursors
+                            .insert(position, Cursor::new(block, Scope::Whole(group), clock));
                     }
                 }
             }
@@ -218,28 +228,25 @@ impl MotionSender {
     /// Does the same for the shared blocks, of which the client now sees `seen`.
     fn update_shared(&mut self, seen: &[SeenSlots], blocks: &Blocks, clock: &ServerClock) {
         self.cursors.retain(|cursor| {
-            cursor.sight.is_none()
+            matches!(cursor.scope, Scope::Whole(_))
                 || seen.binary_search_by_key(&cursor.block, |seen| seen.block).is_ok()
         });
         let mut search = CursorSearch::default();
-        for &SeenSlots { block, slots, group, .. } in seen {
-            let Some((version, edited)) = blocks.latest(block) else { continue };
-            let has_news = version == clock.tick && edited & slots != 0;
+        for &SeenSlots { block, slots, .. } in seen {
+            let has_news = blocks.news_in(block) & slots != 0;
             self.is_busy |= has_news;
             match search.find(&mut self.cursors, block) {
                 Ok(cursor) => {
-                    cursor.group = group;
                     if has_news {
-                        cursor.latest = version;
+                        cursor.latest = clock.tick;
                     }
-                    if let Some(sight) = &mut cursor.sight {
-                        sight.update(slots, version.min(clock.tick.previous()));
+                    if let Scope::Shared(sight) = &mut cursor.scope {
+                        sight.update(slots, clock.tick);
                     }
                 }
                 Err(position) if has_news => {
-                    let sight = Some(Box::new(Sight::new(slots)));
-                    self.cursors
-                        .insert(position, Cursor { sight, ..Cursor::new(block, group, clock) });
+                    let scope = Scope::Shared(Box::new(Sight::new(slots)));
+                    self.cursors.insert(position, Cursor::new(block, scope, clock));
                 }
                 Err(_) => {}
             }
@@ -258,22 +265,24 @@ impl MotionSender {
             self.sort_by_urgency(&frames.view, context);
         }
         self.send_due(frames.is_stalled(), link, context);
-        if !context.repeats.is_empty() {
-            self.send_repeats(link, context);
+        if !self.is_short && !context.repeats.is_empty() {
+            send_repeats(link, context);
         }
+        context.repeats.clear();
     }
 
     /// Lists the blocks whose latest version is unsent or has gone unacknowledged for `timeout`, and
     /// those that are to be repeated.
     fn list_due(&mut self, timeout: Millis, context: &mut MotionContext) {
         self.is_busy = false;
-        for (position, cursor) in self.cursors.iter().enumerate() {
+        for (position, cursor) in self.cursors.iter_mut().enumerate() {
             if cursor.held.newest < cursor.latest {
                 self.is_busy = true;
                 if cursor.sent != cursor.latest || context.now >= cursor.sent_at + timeout {
                     context.due.push(DueBlock { cursor: position, urgency: 0.0 });
                 } else if cursor.copies_left > 0 {
-                    context.repeats.push(position);
+                    cursor.copies_left -= 1;
+                    context.repeats.push(cursor.sent_encoding);
                 }
             }
         }
@@ -281,10 +290,18 @@ impl MotionSender {
 
     /// A block's urgency grows as it waits, so whatever its weight, it gets its turn in the end.
     fn sort_by_urgency(&self, view: &View, context: &mut MotionContext) {
+        let weight_of =
+            |id| context.groups.get(id).map_or(0.0, |group| group.audience.weight(view));
         for due in &mut context.due {
-            let Cursor { group, sent_at, .. } = self.cursors[due.cursor];
-            let weight = context.groups.get(group).map_or(0.0, |group| group.audience.weight(view));
-            let waited = context.now - sent_at + Millis::ONE;
+            let cursor = &self.cursors[due.cursor];
+            let weight = match &cursor.scope {
+                Scope::Whole(group) => weight_of(*group),
+                Scope::Shared(sight) => {
+                    let groups = context.blocks.groups_in(cursor.block, sight.visible());
+                    groups.map(weight_of).fold(0.0, f32::max)
+                }
+            };
+            let waited = context.now - cursor.sent_at + Millis::ONE;
             due.urgency = weight * waited.0 as f32;
         }
         context.due.sort_by(|a, b| b.urgency.total_cmp(&a.urgency));
@@ -301,10 +318,12 @@ impl MotionSender {
                 break;
             }
             let cursor = &mut self.cursors[due.cursor];
-            let Some(encoding) = cursor.encode(blocks) else { continue };
-            let bytes = blocks.encoded(encoding);
+            let Some(id) = cursor.encode(blocks) else { continue };
+            let Some(encoded) = blocks.encodings.encoded(id) else { continue };
+            let Encoded { tick, bytes, .. } = encoded;
             if Motion::OVERHEAD + bytes.len() <= MAX_PIECE {
-                packer.add(encoding, blocks, |message| link.send_unreliable(message));
+                packer.add(encoded, &blocks.encodings, |message| link.send_unreliable(message));
+                cursor.sent_encoding = id;
                 cursor.copies_left = copies;
             } else if is_stalled || reliable_lane_is_slow(link) {
                 // A stall ends only when the reliable lane is empty.
@@ -316,29 +335,25 @@ impl MotionSender {
             } else {
                 cursor.sent_reliably = cursor.offered;
                 cursor.copies_left = 0;
-                link.send(&Motion { tick: blocks.tick, updates: bytes }.to_bytes());
+                link.send(&Motion { tick, updates: bytes }.to_bytes());
             }
             cursor.sent = cursor.latest;
             cursor.sent_at = *now;
             room = room.saturating_sub(bytes.len());
         }
-        packer.finish(blocks, |message| link.send_unreliable(message));
+        packer.finish(&blocks.encodings, |message| link.send_unreliable(message));
     }
+}
 
-    fn send_repeats(&mut self, link: &mut Lanes, context: &mut MotionContext) {
-        let MotionContext { blocks, packer, repeats, .. } = context;
-        for position in repeats.drain(..) {
-            let cursor = &mut self.cursors[position];
-            cursor.copies_left -= 1;
-            if !self.is_short
-                && let Some(encoding) = cursor.encode(blocks)
-                && Motion::OVERHEAD + blocks.encoded(encoding).len() <= MAX_PIECE
-            {
-                packer.add(encoding, blocks, |message| link.send_repeat(message));
-            }
-        }
-        packer.finish(blocks, |message| link.send_repeat(message));
+fn send_repeats(link: &mut Lanes, context: &mut MotionContext) {
+    let MotionContext { blocks, packer, repeats, .. } = context;
+    let encodings = &blocks.encodings;
+    // Those of one tick share messages, and keep the order of their blocks.
+    repeats.sort_by_key(|&id| encodings.encoded(id).map(|encoded| encoded.tick));
+    for encoded in repeats.iter().filter_map(|&id| encodings.encoded(id)) {
+        packer.add(encoded, encodings, |message| link.send_repeat(message));
     }
+    packer.finish(encodings, |message| link.send_repeat(message));
 }
 
 /// Whether a reliable message would wait for longer than [`MAX_WAIT`] before it is sent.

@@ -2,12 +2,16 @@
 //!
 //! Where each entity has its own list of viewers, it is a group of its own. A block for each would be
 //! mostly headers, and each change of a list would take a new slot. So small groups with rules share
-//! the blocks of their [`Area`], and each client is sent only the slots of the groups that it watches.
+//! blocks, and each client is sent only the slots of the groups that it watches.
+//!
+//! They share across rooms and cells. Otherwise the slot that an entity gets would tell its viewers
+//! how many hidden entities are near it.
 
 use smallvec::SmallVec;
 
 use crate::{
-    server::groups::{GroupId, audience::Area},
+    base::bandwidth::SendPriority,
+    server::groups::GroupId,
     wire::block::{BlockId, MAX_SLOTS},
 };
 
@@ -15,26 +19,30 @@ use crate::{
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Tenant {
     Group(GroupId),
-    Area(Area),
+    /// The groups that have the [`SendPriority`] with this number.
+    Shared(u8),
 }
 
 /// A group, as far as it decides where its entities have their slots.
 #[derive(Clone, Copy)]
 pub(crate) struct Home {
-    pub(crate) group: GroupId,
-    /// The area whose shared blocks it may use.
-    pub(crate) area: Option<Area>,
-    pub(crate) members: usize,
+    pub(super) group: GroupId,
+    /// This exists if it may use shared blocks.
+    pub(super) shared_tenant: Option<Tenant>,
+    members: usize,
 }
 
 impl Home {
+    /// `shares_at` is the priority of a group that has rules.
+    pub(crate) fn new(group: GroupId, members: usize, shares_at: Option<SendPriority>) -> Self {
+        let shared_tenant = shares_at.map(|priority| Tenant::Shared(priority as u8));
+        Self { group, shared_tenant, members }
+    }
+
     /// Where its next entity goes. A large group fills blocks by itself.
     pub(super) fn tenant(self) -> Tenant {
         const SMALL: usize = 8;
-        match self.area {
-            Some(area) if self.members <= SMALL => Tenant::Area(area),
-            _ => Tenant::Group(self.group),
-        }
+        self.shared_tenant.filter(|_| self.members <= SMALL).unwrap_or(Tenant::Group(self.group))
     }
 }
 
@@ -59,8 +67,6 @@ pub(super) struct SeenSlots {
     index: SharedIndex,
     pub(super) block: BlockId,
     pub(super) slots: u64,
-    /// One of their groups.
-    pub(super) group: GroupId,
 }
 
 #[derive(Default)]
@@ -117,6 +123,15 @@ impl Shares {
         }
     }
 
+    pub(super) fn groups_in(
+        &self,
+        block: SharedIndex,
+        slots: u64,
+    ) -> impl Iterator<Item = GroupId> {
+        let groups = self.blocks[block.0].groups.iter().enumerate();
+        groups.filter_map(move |(slot, group)| group.filter(|_| slots >> slot & 1 == 1))
+    }
+
     /// The slots of these groups, which must all exist, sorted by block.
     pub(super) fn seen_in(&mut self, groups: impl Iterator<Item = GroupId>) -> Vec<SeenSlots> {
         let mut seen = Vec::new();
@@ -125,7 +140,7 @@ impl Shares {
                 self.by_group.get(group.position()).into_iter().flatten()
             {
                 if self.scratch[index.0] == 0 {
-                    seen.push(SeenSlots { index, block: self.blocks[index.0].id, slots, group });
+                    seen.push(SeenSlots { index, block: self.blocks[index.0].id, slots });
                 }
                 self.scratch[index.0] |= slots;
             }

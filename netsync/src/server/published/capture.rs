@@ -157,14 +157,15 @@ impl Published {
             let mut waiting = std::mem::take(&mut self.waiting[table]);
             let due_by_default = ty.due_by_default(span);
             waiting.retain(|&entity, fields| {
+                // Without a row it was removed, and if it comes back it is captured whole.
+                let Some(row) = self.store.row(entity, table) else { return false };
                 let component = ComponentRef { entity, table, ty };
                 let due = if self.all_urgent || self.urgent.contains(&entity) {
                     *fields
                 } else {
-                    fields.and(self.due_fields(world, clock, component, span, due_by_default))
+                    fields.and(self.due_fields(world, clock, component, row, span, due_by_default))
                 };
-                // Without a row it was removed, and if it came back it was captured whole.
-                if !due.is_empty() && self.store.row(entity, table).is_some() {
+                if !due.is_empty() {
                     self.capture(world, clock, component, due, None);
                 }
                 *fields = fields.without(due);
@@ -181,26 +182,30 @@ impl Published {
         world: &World,
         clock: &ServerClock,
         component: ComponentRef,
+        row: RowIndex,
         span: Span,
         by_default: Mask,
     ) -> Mask {
         let ComponentRef { entity, table, ty } = component;
-        let due = ty.due(world, entity, span, by_default);
+        let own_interval = ty.own_interval(world, entity);
+        let due = ty.due(own_interval, span, by_default);
         let interpolated = ty.roles.interpolated;
         if interpolated.is_empty() {
             return due;
         }
-        let Some(meta) = self.meta(entity, table) else { return due };
+        let Some(meta) = self.metas.get(table, row) else { return due };
         let timing = meta.shared.timing;
         let moment = steps::moment(world, (entity, table), clock.now);
         let leader_interval = self.leader_interval(world, entity, table);
-        let interval = self.metas.interval(world, entity, ty, moment, leader_interval);
+        let interval = self.metas.interval(ty, own_interval, moment, leader_interval);
         // Clients must hear of a new interval before they wait for it, and a new platform is shown
         // best if the samples on either side of it are close.
-        let has_news = (meta.shared.writer.is_none() || !ty.roles.owner_moves_it())
-            && (interval != timing.interval || self.has_new_platform(world, entity, table));
+        let has_news = || {
+            (meta.shared.writer.is_none() || !ty.roles.owner_moves_it())
+                && (interval != timing.interval || self.has_new_platform(world, entity, table, row))
+        };
         let is_due = due.meets(interpolated)
-            || has_news
+            || has_news()
             || leader_interval.is_some_and(|leader| span.is_due(leader.into()));
         if moment.calls_for_sample(timing.time, interval, is_due) {
             due.or(interpolated)

@@ -6,7 +6,10 @@ use bevy_ecs::prelude::*;
 
 use super::Published;
 use crate::{
-    base::{index::TableIndex, time::Millis},
+    base::{
+        index::{RowIndex, TableIndex},
+        time::Millis,
+    },
     schema::access::typed,
     server::{clock::ServerClock, motion::meta::ServerMeta},
     world::simulation::pasts::Rewindable,
@@ -16,7 +19,11 @@ use crate::{
 impl Published {
     pub(crate) fn pose(&self, entity: Entity) -> Option<Pose> {
         let row = self.store.row(entity, self.pose_table)?;
-        Some(*typed(self.store.tables[self.pose_table].columns[POSE].get(row)))
+        Some(*self.pose_in(row))
+    }
+
+    fn pose_in(&self, row: RowIndex) -> &Pose {
+        typed(self.store.tables[self.pose_table].columns[POSE].get(row))
     }
 
     /// The interval with which a sample has to keep up, if that may be shorter than its own.
@@ -55,11 +62,9 @@ impl Published {
         world: &World,
         entity: Entity,
         table: TableIndex,
+        row: RowIndex,
     ) -> bool {
-        table == self.pose_table
-            && self
-                .pose(entity)
-                .is_some_and(|pose| riding::has_changed_platform(world, entity, &pose))
+        table == self.pose_table && riding::has_changed_platform(world, entity, self.pose_in(row))
     }
 
     /// Notes how fast the entity has gone from its published pose to its `live` one.

@@ -271,9 +271,11 @@ fn patience(
     delays: Delays,
 ) -> Duration {
     let interval = match fault {
-        Fault::Field { table, field } => schema.components[table]
-            .sample_interval(world, entity, Mask::only(field), delays.tick)
-            .into(),
+        Fault::Field { table, field } => {
+            let ty = &schema.components[table];
+            ty.sample_interval(ty.own_interval(world, entity), Mask::only(field), delays.tick)
+                .into()
+        }
         _ => delays.tick,
     };
     delays.round_trip + interval + MARGIN

@@ -25,7 +25,7 @@ use crate::{
 /// A history starts with this depth, which grows in steps as clients prove to lag.
 const INITIAL_DEPTH: usize = 6;
 const DEPTH_STEP: usize = 2;
-const MAX_DEPTH: usize = 30;
+pub(super) const MAX_DEPTH: usize = 30;
 
 /// The values of one block over time.
 pub(super) struct History {
@@ -86,6 +86,11 @@ impl History {
             latest_len: 0,
             depth: INITIAL_DEPTH,
         }
+    }
+
+    /// A history that keeps [`MAX_DEPTH`] versions from the start.
+    pub(super) fn deepest(shape: Shape) -> Self {
+        Self { depth: MAX_DEPTH, ..Self::new(shape) }
     }
 
     pub(super) fn grow_to(&mut self, slots: usize) {
@@ -161,14 +166,6 @@ impl History {
 
     pub(super) fn shape(&self) -> Shape {
         self.current.shape()
-    }
-
-    /// A bit for each slot that the latest version may have changed.
-    pub(super) fn latest_edits(&self) -> u64 {
-        match self.versions.as_slice() {
-            [_, .., latest] => latest.edits.slots,
-            _ => u64::MAX,
-        }
     }
 
     /// The values that a slot has in a version.
