@@ -279,6 +279,39 @@ fn a_new_owner_that_lacks_the_platform_takes_the_rider_over_where_it_is() {
 }
 
 #[test]
+fn a_platform_that_has_moved_on_out_of_sight_does_not_draw_its_rider_back() {
+    for is_level_object in [false, true] {
+        let (mut net, [_, owner, watcher]) = three_players(lifts);
+        let ship = net.spawn((SyncTransform::default(), Rideable::new(REACH)));
+        if is_level_object {
+            let load = || (LevelKey::new("ship"), Transform::default());
+            net.server().entity_mut(ship).insert(load());
+            for player in [owner, watcher] {
+                net.client(player).spawn(load());
+            }
+        }
+        let avatar = net.spawn_for(owner, SyncTransform::from_owner().with_max_speed(1.0));
+        net.settle();
+        stand_on(&mut net, owner, avatar, ship);
+        net.settle();
+
+        // The ship takes the avatar away, and the owner's word that it has stepped off comes too late.
+        let hidden = HiddenFrom([owner, watcher].map(|player| net.client_entity(player)).into());
+        let place = Transform::from_xyz(50.0, 0.0, 0.0);
+        net.set_links(owner, dead_link(), Link::ideal());
+        net.server().entity_mut(ship).insert(hidden);
+        net.server().commands().entity(ship).teleport(place);
+        net.run_for(secs(3));
+        assert_eq!(drawn(&mut net, watcher, avatar), place.translation, "{is_level_object}");
+        net.set_link(owner, Link::ideal());
+        net.server().commands().entity(avatar).overrule(());
+        net.settle();
+        assert_eq!(drawn(&mut net, owner, avatar), place.translation, "{is_level_object}");
+        assert_eq!(net.edit::<Transform>(avatar).translation, place.translation);
+    }
+}
+
+#[test]
 fn stepping_off_and_on_again_at_once_is_no_jump() {
     for kind in 0..2 {
         for frames_off in [2, 4, 7] {

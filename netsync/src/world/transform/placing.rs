@@ -80,6 +80,11 @@ pub(super) fn is_unplaced(world: &World, entity: Entity) -> bool {
     held(world, entity).is_some_and(|held| basis::mount(world, entity, held.basis).is_none())
 }
 
+/// Whether the entity holds a pose that its `Transform` has yet to follow.
+pub(super) fn has_new_pose(world: &World, entity: Entity) -> bool {
+    held(world, entity).is_some_and(|held| held.origin.is_none())
+}
+
 /// Takes back what the game has done to the `Transform` of a displaced entity.
 pub(super) fn undo_edits(world: &mut World, entity: Entity) {
     if let Some(&held) = held(world, entity).filter(|_| is_edited(world, entity)) {

@@ -125,23 +125,13 @@ pub(crate) fn update(world: &mut World, machine: &dyn Machine) -> CommandQueue {
         if world.get::<SyncTransform>(entity).is_none() {
             // It may yet get one.
         } else if machine.moves(world, entity) {
-            placing::carry(world, entity);
-            if !placing::is_unplaced(world, entity) {
-                follow_own_word(world, entity, machine);
-            } else if let Some(&RiderPose(fallback)) = world.get(entity) {
-                placing::pin(world, entity, Some(fallback.into()));
-                placing::release(world, entity);
-            } else {
-                // A new owner can't tell where the entity is until its platform has arrived.
-                placing::undo_edits(world, entity);
-            }
+            update_own(world, entity, machine);
         } else {
             if placing::is_edited(world, entity) {
                 placing::release(world, entity);
             }
-            let lacks_platform = is_remote_client(world) && platform_of(world, entity).is_none();
-            let fallback = world.get::<RiderPose>(entity).filter(|_| lacks_platform);
-            placing::pin(world, entity, fallback.map(|pose| pose.0.into()));
+            let fallback = place_without_platform(world, entity, machine);
+            placing::pin(world, entity, fallback);
             placing::place(world, entity);
             mirror(world, entity, &mut Commands::new(&mut queue, world));
         }
@@ -150,6 +140,37 @@ pub(crate) fn update(world: &mut World, machine: &dyn Machine) -> CommandQueue {
         }
     }
     queue
+}
+
+/// Does that for an entity that this machine moves.
+fn update_own(world: &mut World, entity: Entity, machine: &dyn Machine) {
+    // Where this machine last saw the platform says nothing about a pose that the server has just given.
+    if placing::has_new_pose(world, entity)
+        && let Some(fallback) = place_without_platform(world, entity, machine)
+    {
+        placing::pin(world, entity, Some(fallback));
+        placing::release(world, entity);
+        return;
+    }
+    placing::carry(world, entity);
+    if placing::is_unplaced(world, entity) {
+        // A new owner can't tell where the entity is until its platform has arrived.
+        placing::undo_edits(world, entity);
+    } else {
+        follow_own_word(world, entity, machine);
+    }
+}
+
+/// The [`RiderPose`] of a rider whose platform this client doesn't see.
+fn place_without_platform(
+    world: &World,
+    entity: Entity,
+    machine: &dyn Machine,
+) -> Option<Transform> {
+    let &RiderPose(pose) = world.get(entity).filter(|_| is_remote_client(world))?;
+    // A level object outlasts its time in sight, and then stands still.
+    let in_sight = placing::held(world, entity)?.basis.entity().and_then(|id| machine.local(id));
+    (in_sight.is_none() || platform_of(world, entity).is_none()).then(|| pose.into())
 }
 
 /// Places an entity whose pose has been set back to an earlier one, and queues the change of its
