@@ -278,18 +278,44 @@ fn a_new_owner_that_lacks_the_platform_takes_the_rider_over_where_it_is() {
     assert_eq!(net.edit::<Transform>(avatar).translation, place.translation);
 }
 
+/// A level object stays on a client that loses sight of it.
+fn ship(net: &mut TestNet, is_level_object: bool, players: [TestClient; 2]) -> Entity {
+    let ship = net.spawn((SyncTransform::default(), Rideable::new(REACH)));
+    if is_level_object {
+        let load = || (LevelKey::new("ship"), Transform::default());
+        net.server().entity_mut(ship).insert(load());
+        for player in players {
+            net.client(player).spawn(load());
+        }
+    }
+    ship
+}
+
+#[test]
+fn an_owner_that_loses_sight_of_its_platform_steps_off_and_walks_on() {
+    for is_level_object in [false, true] {
+        let (mut net, [_, owner, watcher]) = three_players(lifts);
+        let ship = ship(&mut net, is_level_object, [owner, watcher]);
+        // With a reference to the ship, the owner goes on knowing its id.
+        let avatar = net.spawn_for(owner, (SyncTransform::from_owner(), Follows(ship)));
+        net.settle();
+        stand_on(&mut net, owner, avatar, ship);
+        net.settle();
+        let hidden = HiddenFrom(vec![net.client_entity(owner)]);
+        net.server().entity_mut(ship).insert(hidden);
+        net.run_for(secs(3));
+        net.edit_on::<Transform>(owner, avatar).translation.x = 1.0;
+        net.settle();
+        assert_eq!(net.server().get::<Transform>(avatar).unwrap().translation.x, 1.0);
+        assert_eq!(net.server().get::<StandsOn>(avatar), None);
+    }
+}
+
 #[test]
 fn a_platform_that_has_moved_on_out_of_sight_does_not_draw_its_rider_back() {
     for is_level_object in [false, true] {
         let (mut net, [_, owner, watcher]) = three_players(lifts);
-        let ship = net.spawn((SyncTransform::default(), Rideable::new(REACH)));
-        if is_level_object {
-            let load = || (LevelKey::new("ship"), Transform::default());
-            net.server().entity_mut(ship).insert(load());
-            for player in [owner, watcher] {
-                net.client(player).spawn(load());
-            }
-        }
+        let ship = ship(&mut net, is_level_object, [owner, watcher]);
         let avatar = net.spawn_for(owner, SyncTransform::from_owner().with_max_speed(1.0));
         net.settle();
         stand_on(&mut net, owner, avatar, ship);

@@ -107,8 +107,6 @@ pub(crate) struct Blocks {
     scratch: Vec<u8>,
     /// The groups' own blocks that got a version in this tick, sorted.
     sealed: Vec<SealedBlock>,
-    /// Whether any shared block got one.
-    has_sealed_shared: bool,
     pub(super) shares: Shares,
     /// The blocks that have lost their last occupant since the last tick. Sealing sorts them.
     pub(crate) ended: Vec<BlockId>,
@@ -209,9 +207,10 @@ impl Blocks {
         std::hint::black_box(touched);
     }
 
-    /// Whether any block got a version or ended in this tick.
+    /// Whether this tick may concern a client that has acknowledged everything. What it sees of a shared
+    /// block can change without a version.
     pub(crate) fn has_changes(&self) -> bool {
-        !self.sealed.is_empty() || self.has_sealed_shared || !self.ended.is_empty()
+        !self.sealed.is_empty() || !self.ended.is_empty() || !self.shares.is_empty()
     }
 
     pub(super) fn has_sealed_own(&self) -> bool {
@@ -319,7 +318,6 @@ impl Blocks {
     pub(crate) fn seal(&mut self, tick: Tick, is_watched: impl Fn(GroupId) -> bool) {
         self.tick = tick;
         self.sealed.clear();
-        self.has_sealed_shared = false;
         self.encodings.begin_tick(tick);
         for id in self.dirty.drain(..) {
             let Some(block) = self.by_id.get_mut(&id) else { continue };
@@ -333,10 +331,7 @@ impl Blocks {
                     block.history.seal(tick);
                     self.sealed.push(SealedBlock { group, block: id });
                 }
-                Tenant::Shared(_) => {
-                    block.history.seal(tick);
-                    self.has_sealed_shared = true;
-                }
+                Tenant::Shared(_) => block.history.seal(tick),
             }
         }
         self.sealed.sort_unstable();

@@ -16,6 +16,37 @@ impl Versions {
     }
 }
 
+/// The versions that were encoded for a client.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Offered {
+    pub(super) newest: Tick,
+    /// Bit `n` stands for the version `n` ticks before the newest.
+    ages: u64,
+}
+
+impl Offered {
+    /// The version must not be older than the newest.
+    #[inline]
+    pub(super) fn add(&mut self, version: Tick) {
+        self.ages = with_newer(self.ages, self.newest, version);
+        self.newest = version;
+    }
+
+    /// A client that could acknowledge other versions of a shared block would learn from its next base
+    /// which of them exist. One that is too old to be remembered is never such a base.
+    #[inline]
+    pub(super) fn may_contain(self, version: Tick) -> bool {
+        let age = self.newest.0.checked_sub(version.0);
+        age.is_some_and(|age| age >= u64::BITS.into() || self.ages >> age & 1 == 1)
+    }
+}
+
+/// Has the `ages` that count from `newest` count from a `newer` version, and adds that.
+#[inline]
+fn with_newer(ages: u64, newest: Tick, newer: Tick) -> u64 {
+    ages.unbounded_shl((newer.0 - newest.0).min(u64::BITS.into()) as u32) | 1
+}
+
 /// The versions that a client has acknowledged, and has not been led to drop.
 #[derive(Clone, Copy)]
 pub(super) struct Held {
@@ -36,8 +67,7 @@ impl Held {
     #[inline]
     pub(super) fn add(&mut self, version: Tick) {
         if version > self.newest && version >= self.first {
-            let step = version.0 - self.newest.0;
-            self.ages = self.ages.unbounded_shl(step.min(u64::BITS.into()) as u32) | 1;
+            self.ages = with_newer(self.ages, self.newest, version);
             self.newest = version;
         }
     }
@@ -91,6 +121,16 @@ mod tests {
         let mut held = Held::new(Tick(5));
         versions.iter().for_each(|&version| held.add(Tick(version)));
         held
+    }
+
+    #[test]
+    fn a_recent_version_that_was_not_offered_cant_be_acknowledged() {
+        let mut offered = Offered::default();
+        for version in [100, 110, 110] {
+            offered.add(Tick(version));
+        }
+        let accepted = [40, 100, 105, 110, 111].map(|version| offered.may_contain(Tick(version)));
+        assert_eq!(accepted, [true, true, false, true, false]);
     }
 
     #[test]

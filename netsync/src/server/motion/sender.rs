@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{
     blocks::Blocks,
     encodings::{Encoded, EncodingId},
-    held::Held,
+    held::{Held, Offered},
     packer::Packer,
     shares::SeenSlots,
     sight::Sight,
@@ -47,9 +47,8 @@ struct Cursor {
     held: Held,
     /// The last version with a change that the client sees.
     latest: Tick,
-    /// The last version that was encoded for the client. For a shared block it may be later than
-    /// `latest`.
-    offered: Tick,
+    /// For a shared block, the newest of these may be later than `latest`.
+    offered: Offered,
     sent: Tick,
     sent_at: Millis,
     /// What was sent then, and how many more ticks are to repeat it unless a later version comes.
@@ -67,7 +66,7 @@ impl Cursor {
             scope,
             held: Held::new(clock.tick),
             latest: clock.tick,
-            offered: Tick::NEVER,
+            offered: Offered::default(),
             sent: Tick::NEVER,
             sent_at: clock.millis(),
             sent_encoding: EncodingId::default(),
@@ -85,7 +84,7 @@ impl Cursor {
         };
         let id = blocks.encode(self.block, self.held, sight)?;
         let encoding = blocks.encodings.get(id)?;
-        self.offered = encoding.version;
+        self.offered.add(encoding.version);
         if let Some(oldest) = encoding.from.oldest() {
             self.held.first = oldest;
         }
@@ -180,7 +179,7 @@ impl MotionSender {
                 cursor.sent = Tick::NEVER;
                 cursor.sent_reliably = Tick::NEVER;
                 self.is_busy = true;
-            } else if version <= cursor.offered {
+            } else if cursor.offered.may_contain(version) {
                 cursor.held.add(version);
             }
         }
@@ -333,7 +332,7 @@ impl MotionSender {
                 // Large versions go one at a time, so that they can't pile up.
                 continue;
             } else {
-                cursor.sent_reliably = cursor.offered;
+                cursor.sent_reliably = cursor.offered.newest;
                 cursor.copies_left = 0;
                 link.send(&Motion { tick, updates: bytes }.to_bytes());
             }

@@ -119,9 +119,6 @@ pub(crate) fn has_work(world: &World) -> bool {
 pub(crate) fn update(world: &mut World, machine: &dyn Machine) -> CommandQueue {
     let mut queue = CommandQueue::default();
     for entity in placing::displaced(world) {
-        if let Some(basis) = placing::held(world, entity).map(|held| held.basis) {
-            find_mount(world, entity, basis, machine);
-        }
         if world.get::<SyncTransform>(entity).is_none() {
             // It may yet get one.
         } else if machine.moves(world, entity) {
@@ -130,10 +127,7 @@ pub(crate) fn update(world: &mut World, machine: &dyn Machine) -> CommandQueue {
             if placing::is_edited(world, entity) {
                 placing::release(world, entity);
             }
-            let fallback = place_without_platform(world, entity, machine);
-            placing::pin(world, entity, fallback);
-            placing::place(world, entity);
-            mirror(world, entity, &mut Commands::new(&mut queue, world));
+            follow_pose(world, entity, machine, &mut queue);
         }
         if placing::held(world, entity).is_none() && world.get::<StandsOn>(entity).is_none() {
             world.resource_mut::<Displaced>().0.remove(&entity);
@@ -144,6 +138,7 @@ pub(crate) fn update(world: &mut World, machine: &dyn Machine) -> CommandQueue {
 
 /// Does that for an entity that this machine moves.
 fn update_own(world: &mut World, entity: Entity, machine: &dyn Machine) {
+    find_held_mount(world, entity, machine);
     // Where this machine last saw the platform says nothing about a pose that the server has just given.
     if placing::has_new_pose(world, entity)
         && let Some(fallback) = place_without_platform(world, entity, machine)
@@ -173,19 +168,25 @@ fn place_without_platform(
     (in_sight.is_none() || platform_of(world, entity).is_none()).then(|| pose.into())
 }
 
-/// Places an entity whose pose has been set back to an earlier one, and queues the change of its
-/// [`StandsOn`] that goes with that.
+/// Places an entity whose pose another machine has given, or that has been set back to an earlier one.
+/// Queues the change of its [`StandsOn`] that goes with that.
 pub(crate) fn follow_pose(
     world: &mut World,
     entity: Entity,
     machine: &dyn Machine,
     queue: &mut CommandQueue,
 ) {
+    find_held_mount(world, entity, machine);
+    let fallback = place_without_platform(world, entity, machine);
+    placing::pin(world, entity, fallback);
+    placing::place(world, entity);
+    mirror(world, entity, &mut Commands::new(queue, world));
+}
+
+fn find_held_mount(world: &mut World, entity: Entity, machine: &dyn Machine) {
     if let Some(basis) = placing::held(world, entity).map(|held| held.basis) {
         find_mount(world, entity, basis, machine);
     }
-    placing::place(world, entity);
-    mirror(world, entity, &mut Commands::new(queue, world));
 }
 
 /// Looks for the entity that a basis names, unless it is known where the basis is.
@@ -203,7 +204,9 @@ fn follow_own_word(world: &mut World, entity: Entity, machine: &dyn Machine) {
     let Some(&StandsOn { platform, is_carried }) = world.get(entity) else {
         return placing::release(world, entity);
     };
-    let platform_id = machine.server_id(platform).filter(|_| can_ride(world, entity, platform));
+    let is_in_sight = |&id: &Entity| machine.local(id).is_some();
+    let platform_id = machine.server_id(platform).filter(is_in_sight);
+    let platform_id = platform_id.filter(|_| can_ride(world, entity, platform));
     let Some(basis) = platform_id.map(Basis::platform) else {
         return placing::release(world, entity);
     };
