@@ -13,7 +13,7 @@ fn lifts(app: &mut App) {
             transform.translation.y = lift.0.value(&clock);
         }
     };
-    app.sync_component::<Lift>().add_systems(Update, place);
+    app.sync_component::<Lift>().sync_component::<Follows>().add_systems(Update, place);
 }
 
 const REACH: f32 = 5.0;
@@ -301,9 +301,11 @@ fn an_owner_that_loses_sight_of_its_platform_steps_off_and_walks_on() {
         net.settle();
         stand_on(&mut net, owner, avatar, ship);
         net.settle();
+        let copy = net.replica(owner, ship).unwrap();
         let hidden = HiddenFrom(vec![net.client_entity(owner)]);
         net.server().entity_mut(ship).insert(hidden);
         net.run_for(secs(3));
+        assert_eq!(net.client(owner).get::<Rideable>(copy).is_some(), is_level_object);
         net.edit_on::<Transform>(owner, avatar).translation.x = 1.0;
         net.settle();
         assert_eq!(net.server().get::<Transform>(avatar).unwrap().translation.x, 1.0);

@@ -112,14 +112,15 @@ fn what_a_client_does_not_see_costs_it_nothing() {
 
 #[test]
 fn lists_that_change_for_others_add_few_bytes() {
-    let bytes = |has_lists: bool| {
+    let bytes = |has_lists: bool, players: usize| {
         let (mut net, clients) = serve::<8>(scouts);
+        let clients = &clients[..players];
         let entities: Vec<_> = (0..100).map(|number| net.spawn(Scout::at(number, 0))).collect();
         let mut before = 0;
         for tick in 0..40 {
             for (number, &entity) in entities.iter().enumerate() {
                 if has_lists {
-                    let list = list(&net, &clients, (number + tick / 5) << 1 | 1);
+                    let list = list(&net, clients, (number + tick / 5) << 1 | 1);
                     net.server().entity_mut(entity).insert(list);
                 }
                 net.edit::<Scout>(entity).place = Scout::at(number, tick as u32).place;
@@ -131,8 +132,11 @@ fn lists_that_change_for_others_add_few_bytes() {
         }
         net.bytes_received(clients[0]) - before
     };
-    let [without, with] = [false, true].map(bytes);
-    assert!(with < 2 * without, "{with} bytes against {without}");
+    // With few players, many entities have the same list.
+    for players in [2, 8] {
+        let [without, with] = [false, true].map(|has_lists| bytes(has_lists, players));
+        assert!(with < 2 * without, "{with} bytes against {without}, with {players} players");
+    }
 }
 
 /// All that a client in a room is sent, while a scout that it doesn't see does this.

@@ -447,7 +447,7 @@ pub(crate) fn stop(world: &mut World) -> Option<Endpoint> {
     endpoint.close_all(&Farewell::Shutdown);
     for entity in all_entities::<(With<Networked>, Without<IsResource>)>(world) {
         if !level::outlasts_session(world, entity) {
-            let _ = world.try_despawn(entity);
+            hierarchy::despawn(world, entity);
         }
     }
     Some(endpoint)

@@ -241,6 +241,10 @@ impl Audience {
         Some(audience)
     }
 
+    pub(super) fn has_same_rules(&self, other: &Self) -> bool {
+        self.rules == other.rules
+    }
+
     /// Its priority, if it has rules.
     pub(super) fn priority_if_ruled(&self) -> Option<SendPriority> {
         self.rules.is_some().then_some(self.priority)

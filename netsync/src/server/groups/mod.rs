@@ -282,9 +282,11 @@ impl Groups {
         let to = if let Some(audience) = audience {
             // A transfer reaches the clients that subscribe in this tick too, and a spawn doesn't.
             let sent_live_to = if from.is_some() { tick } else { tick.previous() };
+            let keeps_rules = self.audience(entity).is_none_or(|old| old.has_same_rules(&audience));
             let group = self.registry.add_member(audience, Member { entity, sent_live_to });
-            has_new_slots =
-                !published.move_slots(entity, Tables::Public, self.registry.home(group));
+            let home = self.registry.home(group);
+            let home = if keeps_rules { home } else { home.for_changing_rules() };
+            has_new_slots = !published.move_slots(entity, Tables::Public, home);
             self.records.insert(entity, Record { group, quiet_until: tick });
             Destination::Group(group)
         } else if self.despawned.get(&entity) == Some(&LastValues::Sent) {

@@ -2,7 +2,7 @@
 //!
 //! Where each entity has its own list of viewers, it is a group of its own. A block for each would be
 //! mostly headers, and each change of a list would take a new slot. So small groups with rules share
-//! blocks, and each client is sent only the slots of the groups that it watches.
+//! blocks, as do entities whose rules have changed, and each client is sent only the slots of the groups that it watches.
 //!
 //! They share across rooms and cells. Otherwise the slot that an entity gets would tell its viewers
 //! how many hidden entities are near it.
@@ -37,6 +37,12 @@ impl Home {
     pub(crate) fn new(group: GroupId, members: usize, shares_at: Option<SendPriority>) -> Self {
         let shared_tenant = shares_at.map(|priority| Tenant::Shared(priority as u8));
         Self { group, shared_tenant, members }
+    }
+
+    /// For an entity whose rules have just changed. They may well change again, and then it keeps a
+    /// shared slot.
+    pub(crate) fn for_changing_rules(self) -> Self {
+        Self { members: 1, ..self }
     }
 
     /// Where its next entity goes. A large group fills blocks by itself.
