@@ -313,3 +313,34 @@ fn a_rule_counts_for_the_descendants_at_any_depth() {
     let seen = |client| chain.iter().filter(|&&link| net.replica(client, link).is_some()).count();
     assert_eq!([a, b].map(seen), [15, 40]);
 }
+
+#[test]
+fn a_chain_too_deep_for_bevy_to_despawn_can_change_rooms_and_leave_in_every_way() {
+    type Ending = fn(&mut TestNet, TestClient, Entity);
+    let endings: [Ending; 4] = [
+        |net, _, root| _ = net.server().entity_mut(root).insert(OnlyVisibleTo(Vec::new())),
+        |net, client, _| net.client(client).commands().disconnect(),
+        |net, _, _| net.server().commands().disconnect(),
+        |net, client, _| {
+            let client = net.client_entity(client);
+            net.server().commands().entity(client).leave_room("mine");
+        },
+    ];
+    let play = move || {
+        for ending in endings {
+            let (mut net, [client]) = serve(base);
+            let root = net.spawn(Shield);
+            (1..2000).fold(root, |parent, _| net.spawn((Shield, ChildOf(parent))));
+            let player = net.client_entity(client);
+            net.server().commands().entity(player).join_room("mine");
+            net.server().commands().entity(root).move_to_room("mine");
+            net.settle();
+            assert_eq!(count::<InRoom>(net.server()), 2000);
+            assert_eq!(count::<Shield>(net.client(client)), 2000);
+            ending(&mut net, client, root);
+            net.run_for(secs(1));
+            assert_eq!(count::<Shield>(net.client(client)), 0);
+        }
+    };
+    std::thread::Builder::new().stack_size(1 << 20).spawn(play).unwrap().join().unwrap();
+}

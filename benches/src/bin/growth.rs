@@ -30,17 +30,21 @@ struct List(#[sync(diff)] Vec<u32>);
 type Play = fn(&mut TestNet, TestClient, usize);
 
 const CASES: [(&str, usize, Play); 7] = [
-    ("depth", 400, |net, _, size| chain(net, size, || ())),
-    ("depth, with SyncTransform", 400, |net, _, size| chain(net, size, SyncTransform::default)),
-    ("depth, with a rule on each", 400, |net, _, size| chain(net, size, HiddenFrom::default)),
+    ("depth", 400, |net, client, size| chain(net, client, size, || ())),
+    ("depth, with SyncTransform", 400, |net, client, size| {
+        chain(net, client, size, SyncTransform::default)
+    }),
+    ("depth, with a rule on each", 400, |net, client, size| {
+        chain(net, client, size, HiddenFrom::default)
+    }),
     ("width", 1000, |net, _, size| put_child_first(net, size)),
     ("rooms", 200, rooms),
     ("a diff list", 5000, list),
     ("entities with lists of viewers", 1000, viewers),
 ];
 
-/// Spawns a chain of children, moves its root, and despawns it.
-fn chain<B: Bundle>(net: &mut TestNet, size: usize, more: fn() -> B) {
+/// Spawns a chain of children, moves its root, takes it to a room, and despawns it.
+fn chain<B: Bundle>(net: &mut TestNet, client: TestClient, size: usize, more: fn() -> B) {
     let root = net.server().spawn((Networked, Transform::IDENTITY, more())).id();
     let mut parent = root;
     for _ in 1..size {
@@ -51,6 +55,9 @@ fn chain<B: Bundle>(net: &mut TestNet, size: usize, more: fn() -> B) {
         net.server().get_mut::<Transform>(root).unwrap().translation.x += 0.1;
         net.step();
     }
+    let client = net.client_entity(client);
+    net.server().commands().entity(client).join_room("cave");
+    net.server().commands().entity(root).move_to_room("cave");
     net.settle();
     net.server().despawn(root);
 }
@@ -102,8 +109,14 @@ fn viewers(net: &mut TestNet, client: TestClient, size: usize) {
 }
 
 fn start() -> (TestNet, TestClient) {
-    let mut net = TestNet::new(|app: &mut App| _ = app.sync_component::<List>());
+    let mut net = TestNet::new(|app: &mut App| {
+        app.add_plugins(NetSyncPlugin::default().with_interest_grid(InterestGrid::xz(100.0)));
+        app.sync_component::<List>();
+    });
     let client = net.add_client();
+    net.settle();
+    let client_entity = net.client_entity(client);
+    net.server().entity_mut(client_entity).insert(Viewpoint::new(100.0));
     net.settle();
     (net, client)
 }
@@ -154,6 +167,21 @@ fn run(args: &Args) -> ExitCode {
         (net.bytes_received(client) - before) as f64,
         100.0,
     );
+
+    let (mut net, client) = start();
+    put_child_first(&mut net, 10_000);
+    net.settle();
+    let server = net.server();
+    let parent = server.query_filtered::<Entity, With<Children>>().single(server);
+    let parent = parent.expect("only the parent has children");
+    let before = net.bytes_received(client);
+    for _ in 0..1000 {
+        let child = net.server().spawn(Networked).id();
+        net.server().entity_mut(parent).insert_children(1, &[child]);
+        net.step();
+    }
+    let bytes = (net.bytes_received(client) - before) as f64 / 1000.0;
+    report.note("1,000 children put second, one in each tick", "bytes each", bytes);
     report.finish()
 }
 

@@ -88,7 +88,10 @@ impl Replicas {
                 self.borrowed.forget(local);
             }
             if matches!(fate, Fate::Despawned | Fate::Emptied) {
-                queue.push(move |world: &mut World| spare_descendants(world, local));
+                queue.push(move |world: &mut World| {
+                    spare_descendants(world, local);
+                    hierarchy::despawn_distant_descendants(world, vec![local]);
+                });
             }
             queue_on_entity(&mut queue, local, move |entity| meet_fate(entity, fate, on_host));
         }
@@ -198,7 +201,7 @@ impl Replicas {
         }
         for object in std::mem::take(&mut world.resource_mut::<Level>().unchecked) {
             if !level::outlasts_session(world, object) && world.get::<LevelKey>(object).is_some() {
-                let _ = world.try_despawn(object);
+                hierarchy::despawn(world, object);
             }
         }
         for object in all_entities::<With<Unshown>>(world) {

@@ -10,7 +10,7 @@ use crate::{
     client::Client,
     schema::{access::typed, calls::FromServer},
     world::{
-        level,
+        hierarchy, level,
         level::{Home, Level, Spot, Unshown, VacatedSpots},
     },
 };
@@ -98,5 +98,5 @@ pub(crate) fn despawn_placeless(world: &mut World) {
 
 fn despawn(world: &mut World, object: Entity) {
     spare_descendants(world, object);
-    let _ = world.try_despawn(object);
+    hierarchy::despawn(world, object);
 }

@@ -16,7 +16,12 @@ use crate::{
 #[derive(Component, PartialEq)]
 pub(super) struct Inherited(Entity);
 
+/// The entities whose children have yet to follow them to a room, while [`pass_room_down`] runs.
+#[derive(Resource, Default)]
+struct Passing(Option<Vec<Entity>>);
+
 pub(super) fn plugin(app: &mut App) {
+    app.init_resource::<Passing>();
     app.insert_resource(OnNetworked(|world, entity| {
         if parent(world, entity).is_some() {
             world.commands().queue(move |world: &mut World| follow_parent(world, entity));
@@ -37,10 +42,21 @@ pub(crate) fn inherits_room(world: &World, entity: Entity) -> bool {
     world.get::<InRoom>(entity).is_some_and(|room| world.get(entity) == Some(&Inherited(room.0)))
 }
 
+/// Each child's new room calls this again. Only the outermost call does the work, since a deep hierarchy
+/// would otherwise overflow the stack.
 fn pass_room_down(world: &mut World, entity: Entity) {
-    for child in children(world, entity) {
-        follow_parent(world, child);
+    let mut passing = world.resource_mut::<Passing>();
+    if let Some(pending) = &mut passing.0 {
+        pending.push(entity);
+        return;
     }
+    passing.0 = Some(vec![entity]);
+    while let Some(parent) = world.resource_mut::<Passing>().0.as_mut().and_then(Vec::pop) {
+        for child in children(world, parent) {
+            follow_parent(world, child);
+        }
+    }
+    world.resource_mut::<Passing>().0 = None;
 }
 
 /// What an entity's ancestors say about its room. The nearest one that is networked, is a room or is

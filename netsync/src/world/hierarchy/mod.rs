@@ -5,6 +5,7 @@
 //! *parent* and *child* mean the target and a source of any linked relationship, not only `ChildOf`.
 
 pub(crate) mod anchor;
+mod depth;
 pub(crate) mod footing;
 mod inherit;
 mod order;
@@ -18,13 +19,14 @@ use bevy_ecs::{
     world::DeferredWorld,
 };
 
-use self::{inherit::Inherited, order::Rank};
 pub(crate) use self::{
+    depth::{despawn, despawn_distant_descendants},
     inherit::{follow_parent, inherits_room},
     order::sort_sources,
     shortcuts::Shortcuts,
     spare::{despawn_sparing, put_down},
 };
+use self::{inherit::Inherited, order::Rank};
 use super::lifecycle::LocalServer;
 use crate::{
     base::{

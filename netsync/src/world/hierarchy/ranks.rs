@@ -1,7 +1,7 @@
 //! Finds rising numbers for a list, of which as many as possible are those that it had.
 
 /// New ranks are this far apart, which leaves room for later ones between them.
-const SPACING: i64 = 16;
+const SPACING: i64 = 256;
 
 /// Returns a rank for each of the `old` ones, some of which may be missing or out of order.
 pub(super) fn rerank(old: &[Option<i64>]) -> Vec<i64> {
@@ -12,14 +12,16 @@ pub(super) fn rerank(old: &[Option<i64>]) -> Vec<i64> {
             Some(&last) => (last, (rank - last) / (count + 1)),
             None => (rank - SPACING * (count + 1), SPACING),
         };
-        // Without room before it, this one is ranked anew too.
-        if step > 0 {
+        // Without room before it, this one is ranked anew too. A longer run asks for wider steps, or
+        // each further entry at that place would have it all ranked again.
+        if step >= count.isqrt().max(1) || ranks.is_empty() {
             ranks.extend((1..=count).map(|steps| before + steps * step));
             ranks.push(rank);
         }
     }
+    let step = SPACING.max((old.len() - ranks.len()).isqrt() as i64);
     while ranks.len() < old.len() {
-        ranks.push(ranks.last().map_or(0, |last| last + SPACING));
+        ranks.push(ranks.last().map_or(0, |last| last + step));
     }
     ranks
 }
@@ -51,6 +53,19 @@ fn longest_rise(values: &[Option<i64>]) -> Vec<(usize, i64)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn many_insertions_at_one_place_change_few_ranks_each() {
+        let mut ranks = rerank(&[None; 500]);
+        let mut changed = 0;
+        for _ in 0..1000 {
+            let mut old: Vec<_> = ranks.into_iter().map(Some).collect();
+            old.insert(1, None);
+            ranks = rerank(&old);
+            changed += old.iter().zip(&ranks).filter(|&(&old, &new)| old != Some(new)).count();
+        }
+        assert!(changed < 20_000, "{changed} ranks have changed");
+    }
 
     #[test]
     fn ranks_always_rise_and_an_edit_changes_few_on_average() {

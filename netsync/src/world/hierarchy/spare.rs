@@ -3,7 +3,7 @@
 use bevy_ecs::{entity::EntityHashSet, prelude::*};
 use bevy_transform::components::Transform;
 
-use super::{children, cut_loose, lineage};
+use super::{children, cut_loose, despawn, lineage};
 
 /// Despawns `entity` and its descendants, except for those that `stays` chooses and what is below
 /// them. Those keep their place in the world, and become children of the entity's own parent.
@@ -28,7 +28,7 @@ pub(crate) fn despawn_sparing(
     for descendant in spared {
         lift_out(world, descendant, &seen);
     }
-    let _ = world.try_despawn(entity);
+    despawn(world, entity);
 }
 
 /// Detaches `entity` from all its ancestors, and keeps its place in the world.

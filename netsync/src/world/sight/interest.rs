@@ -148,11 +148,16 @@ pub(crate) fn cell(
     roots: &mut hierarchy::Shortcuts,
 ) -> Option<Cell> {
     let grid = world.get_resource::<Interest>()?.grid;
+    let root = root_of(world, entity, roots)?;
+    Some(grid.cell(world_position(world, root)?, world.get::<InCell>(root)?.0))
+}
+
+/// The entity in whose cell this one is seen.
+fn root_of(world: &World, entity: Entity, roots: &mut hierarchy::Shortcuts) -> Option<Entity> {
     let has_cell = |ancestor: Entity| {
         world.get::<Networked>(ancestor).is_some() && world.get::<Transform>(ancestor).is_some()
     };
-    let root = roots.topmost(world, entity, has_cell)?;
-    Some(grid.cell(world_position(world, root)?, world.get::<InCell>(root)?.0))
+    roots.topmost(world, entity, has_cell)
 }
 
 /// Brings cells and views up to date before a tick. Returns the entities that have changed cells.
@@ -174,8 +179,11 @@ pub(crate) fn update(world: &mut World) -> Vec<Entity> {
         in_hierarchies.extend(&dirty.marked);
     }
     hierarchy::append_descendants(world, &mut in_hierarchies);
-    // Most descendants are not networked, and so their positions are not needed.
-    in_hierarchies.retain(|&entity| world.get::<InCell>(entity).is_some());
+    // Most descendants are not networked, or are seen in an ancestor's cell.
+    let mut roots = hierarchy::Shortcuts::default();
+    in_hierarchies.retain(|&entity| {
+        world.get::<InCell>(entity).is_some() && root_of(world, entity, &mut roots) == Some(entity)
+    });
     for entity in in_hierarchies {
         if let Some(position) = world_position(world, entity)
             && let Some(mut in_cell) = world.get_mut::<InCell>(entity)

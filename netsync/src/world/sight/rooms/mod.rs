@@ -26,7 +26,10 @@ use crate::{
         markers::Networked,
         report, session,
     },
-    world::lifecycle::{is_remote_client, is_server},
+    world::{
+        hierarchy,
+        lifecycle::{is_remote_client, is_server},
+    },
 };
 
 /// A part of the world that only its clients see.
@@ -235,6 +238,7 @@ pub(crate) fn despawn_deserted(world: &mut World) {
             continue;
         }
         if change::send_contents_after_owners(world, room) {
+            despawn_deep_contents(world, room);
             let _ = world.try_despawn(room);
         } else {
             world.resource_mut::<RoomIndex>().maybe_deserted.push(room);
@@ -288,6 +292,14 @@ fn note_emptied(emptied: OnRemove<RoomContents>, mut index: ResMut<RoomIndex>) {
     index.maybe_deserted.push(emptied.entity);
 }
 
+/// Bevy can despawn what this leaves of the room's hierarchies.
+fn despawn_deep_contents(world: &mut World, room: Entity) {
+    let contents = world.get::<RoomContents>(room).into_iter().flat_map(RoomContents::iter);
+    let roots = contents.filter(|&entity| !hierarchy::inherits_room(world, entity));
+    let roots = roots.chain([room]).collect();
+    hierarchy::despawn_distant_descendants(world, roots);
+}
+
 /// The hook for a removed [`Room`]: despawns its contents, and takes its clients out.
 fn end_room(mut world: DeferredWorld, context: HookContext) {
     let room = context.entity;
@@ -299,7 +311,7 @@ fn end_room(mut world: DeferredWorld, context: HookContext) {
         // Neither the room nor what was in it may become public.
         for entity in contents {
             // It may be gone already, with the room's entity or with its parent.
-            let _ = world.try_despawn(entity);
+            hierarchy::despawn(world, entity);
         }
         if let Ok(mut former_room) = world.get_entity_mut(room) {
             former_room.remove::<Networked>();
