@@ -342,5 +342,5 @@ fn a_chain_too_deep_for_bevy_to_despawn_can_change_rooms_and_leave_in_every_way(
             assert_eq!(count::<Shield>(net.client(client)), 0);
         }
     };
-    std::thread::Builder::new().stack_size(1 << 20).spawn(play).unwrap().join().unwrap();
+    std::thread::Builder::new().stack_size(512 << 10).spawn(play).unwrap().join().unwrap();
 }
