@@ -60,8 +60,11 @@ struct Crossing {
 
 impl Transit {
     fn add_offset(&mut self, offset: Vec3) {
-        self.offset += offset;
-        self.time_left = FADE_TIME;
+        // An ancestor may be nowhere for a while, and such an offset would never fade.
+        if (self.offset + offset).is_finite() {
+            self.offset += offset;
+            self.time_left = FADE_TIME;
+        }
     }
 
     fn fade(&mut self, elapsed: FloatMillis) {
@@ -285,5 +288,21 @@ impl Smoothing {
         if let Some(transit) = self.transits.get_mut(&entity) {
             *transit = Transit { is_exact: transit.is_exact, ..Transit::default() };
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_offset_fades_out_even_after_one_that_is_not_finite() {
+        let mut transit = Transit::default();
+        for offset in [Vec3::X, Vec3::INFINITY, Vec3::NAN] {
+            transit.add_offset(offset);
+        }
+        assert_eq!(transit.offset, Vec3::X);
+        transit.fade(FADE_TIME);
+        assert_eq!(transit.offset, Vec3::ZERO);
     }
 }
