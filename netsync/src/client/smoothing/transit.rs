@@ -60,7 +60,7 @@ struct Crossing {
 
 impl Transit {
     fn add_offset(&mut self, offset: Vec3) {
-        // An ancestor may be nowhere for a while, and such an offset would never fade.
+        // An offset that is not finite would never fade.
         if (self.offset + offset).is_finite() {
             self.offset += offset;
             self.time_left = FADE_TIME;
@@ -266,9 +266,13 @@ impl Smoothing {
         let origin = basis::mount(world, entity, plain.basis)?.place(world);
         let as_shown = compose(origin, plain.transform);
         let exact = past.place(entity, time)?;
+        let bridges = past.bridges(entity, playback, time);
+        // Two entities that swap roles can each count from the other for a moment, which puts them nowhere.
+        if past.budget.get() == 0 {
+            return None;
+        }
 
         transit.fade(self.timelines.elapsed);
-        let bridges = past.bridges(entity, playback, time);
         let drift = transit.follow_crossings(&bridges, time, self.timelines.now());
         let is_exact = is_crossing || !playback.clock.is_in_step;
         let (place, other) = if is_exact { (exact, as_shown) } else { (as_shown, exact) };
