@@ -237,7 +237,11 @@ impl Quantize for Quat {
     fn to_codes(&self, steps: Steps, codes: &mut [i64]) -> Option<()> {
         // `q` and `-q` are the same rotation. The sign picks the one with the smaller parameters.
         let scale = (self.length() + self.w.abs()).copysign(self.w);
-        (Vec3A::from_vec4((*self).into()) / scale).to_codes(steps.for_rotation(), codes)
+        let parameters = Vec3A::from_vec4((*self).into()) / scale;
+        let steps = steps.for_rotation();
+        parameters.to_codes(steps, codes)?;
+        keep_within_half_a_turn(parameters, steps, codes);
+        Some(())
     }
 
     #[inline]
@@ -254,6 +258,32 @@ impl Quantize for Quat {
         // For a small angle this is as good as `angle_between`, which loses it to rounding.
         let angle = 2.0 * (*self - *other).length().min((*self + *other).length());
         f64::from(angle) * steps.steps_per_unit <= 0.5
+    }
+}
+
+/// Codes for over half a turn would stand for a rotation that has other codes, and so would never count as
+/// unchanged. These are rounded towards zero instead, which is no coarser, as steps are twice as fine there.
+#[inline]
+fn keep_within_half_a_turn(parameters: Vec3A, steps: Steps, codes: &mut [i64]) {
+    /// This covers the rounding of `f32`.
+    const TOLERANCE: f64 = 1e-6;
+    let excess = |codes: &[i64]| {
+        let squared: f64 = codes.iter().map(|&code| (code as f64).powi(2)).sum();
+        squared / steps.steps_per_unit.powi(2) - 1.0
+    };
+    if excess(codes) < -TOLERANCE {
+        return;
+    }
+    if excess(codes) > TOLERANCE {
+        for (code, parameter) in codes.iter_mut().zip(parameters.to_array()) {
+            *code = (f64::from(parameter) * steps.steps_per_unit) as i64;
+        }
+    }
+    // Exactly half a turn is the same either way round.
+    if excess(codes) >= -TOLERANCE && codes.iter().find(|&&code| code != 0) < Some(&0) {
+        for code in codes {
+            *code = -*code;
+        }
     }
 }
 

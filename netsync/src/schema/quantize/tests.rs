@@ -131,3 +131,23 @@ fn any_codes_from_a_peer_decode_without_a_panic() {
         }
     }
 }
+
+#[test]
+fn a_rotation_of_about_half_a_turn_keeps_its_codes_once_it_is_rounded() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let steps = Steps::new(0.005);
+    let codes_of = |rotation: Quat| {
+        let mut codes = [0; 3];
+        rotation.to_codes(steps, &mut codes).unwrap();
+        codes
+    };
+    for round in 0..2000 {
+        let random = Vec3::from_array([(); 3].map(|()| rng.f32() - 0.5)).normalize();
+        let axis = [random, Vec3::Y, Vec3::NEG_X][round % 3];
+        let rotation = Quat::from_axis_angle(axis, std::f32::consts::PI + rng.f32() * 0.01 - 0.005);
+        let codes = codes_of(rotation);
+        let rounded = Quat::from_codes(&codes, steps);
+        assert_eq!([codes_of(rounded), codes_of(-rounded)], [codes; 2], "{rotation}");
+        assert!(rounded.angle_between(rotation) < 0.005, "{rotation}");
+    }
+}
