@@ -131,3 +131,29 @@ fn the_confirmed_pose_is_a_round_trip_behind_for_as_long_as_it_is_predicted() {
     net.run_for(secs(1));
     assert_eq!(net.seen::<SyncTransform>(player, avatar).unwrap().confirmed(), None);
 }
+
+#[test]
+fn a_pose_comes_to_rest_with_the_servers_when_from_owner_changes_while_it_is_predicted() {
+    let (mut net, [(player, _)]) = boxers(boxing);
+    let sync = |from_owner| SyncTransform::default().with_from_owner(from_owner);
+    for (frames, was_from_owner) in (0..8).flat_map(|frames| [(frames, true), (frames, false)]) {
+        let ball = net.spawn((Boxer::default(), sync(was_from_owner), PredictedByAll));
+        for _ in 0..60 {
+            net.edit::<Transform>(ball).translation.x += 0.1234;
+            net.step();
+        }
+        net.server().entity_mut(ball).insert(sync(!was_from_owner));
+        // The resend of the new setting may then come after the last sample.
+        net.set_links(player, clean(), dead_link());
+        net.run_for(FRAME_60 * frames);
+        net.set_link(player, clean());
+        net.run_for(secs(2));
+        missed(&mut net, player);
+        net.run_for(millis(500));
+        let error = drawn(&mut net, player, ball).distance(place(&mut net, ball));
+        assert!(error < 0.01, "{error} off with {frames} frames lost, from {was_from_owner}");
+        assert_eq!(missed(&mut net, player), [""; 0]);
+        net.server().despawn(ball);
+    }
+    assert_nothing_logged();
+}

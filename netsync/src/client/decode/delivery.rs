@@ -17,8 +17,11 @@ use crate::{
 
 impl Decoder<'_> {
     /// Passes on an update that has been stored in the received copy.
-    pub(super) fn deliver(&mut self, component: StoredComponent, update: ComponentUpdate) {
+    pub(super) fn deliver(&mut self, component: StoredComponent, mut update: ComponentUpdate) {
         let StoredComponent { replica, table, .. } = component;
+        if self.replicas.predicted.contains(replica.local) {
+            self.deliver_settings(component, &mut update);
+        }
         let direct = self.route(component, &update);
         if self.replicas.on_host || (!update.is_new && direct.is_empty()) {
             return;
@@ -43,6 +46,23 @@ impl Decoder<'_> {
         }
         if is_owner && self.game_has(replica.local) {
             self.effects.new_owners.push(replica.local);
+        }
+    }
+
+    /// The settings of a `SyncTransform` decide whether a predicted entity's pose is predicted or
+    /// interpolated. So they go first, and if they change that, `update` is made to hand the pose over.
+    fn deliver_settings(&mut self, component: StoredComponent, update: &mut ComponentUpdate) {
+        let StoredComponent { replica, table, .. } = component;
+        let settings = update.changed.without(self.replicas.schema.components[table].predicted);
+        if table != self.replicas.smoothing.pose_table || update.is_new || settings.is_empty() {
+            return;
+        }
+        let before = self.replicas.predicted_fields(self.world, replica.local, table);
+        self.write_to_world(component, settings);
+        if self.replicas.predicted_fields(self.world, replica.local, table) != before {
+            update.sampled = true;
+            // A pose that becomes predicted is faded in by the first correction instead.
+            update.new_writer = !before.is_empty();
         }
     }
 
