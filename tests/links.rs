@@ -301,3 +301,16 @@ fn a_simulated_link_can_be_changed_during_a_session() {
     net.step();
     assert_logged_once("needs a client that has connected `with_simulated_link`");
 }
+
+#[test]
+fn a_loss_is_repaired_as_soon_as_a_later_packet_is_acknowledged() {
+    let link = round_trip(133);
+    let mut game = Game::start(|| NetSyncPlugin::default().without_repeats(), link);
+    let usual = game.play(1).age(100);
+    game.net.set_links(game.client, link, dead_link());
+    // This is one tick.
+    game.net.run_for(FRAME_60 * 2);
+    game.net.set_link(game.client, link);
+    let delay = game.play(1).age(100) - usual;
+    assert!(delay < millis(150), "{delay:?}");
+}

@@ -4,9 +4,14 @@ use std::{collections::VecDeque, time::Duration};
 use super::format::{self, Sequence};
 use crate::{base::malformed::Malformed, link::round_trip::MAX_ROUND_TRIP};
 
+/// For this long after packets have arrived out of order, one that is overtaken may be only late.
+const DISORDER_MEMORY: Duration = Duration::from_secs(10);
+
 struct SentPacket {
     sequence: Sequence,
     sent_at: Duration,
+    /// When it was made, on renet's clock.
+    stamp: Duration,
 }
 
 /// The packets with pieces that are not acknowledged.
@@ -20,12 +25,14 @@ pub(super) struct Flight {
     last_progress: Duration,
     /// The longest round trip since the last call of [`take_sample`](Self::take_sample).
     sample: Option<Duration>,
+    /// When a packet was last acknowledged only after a later one.
+    disordered_at: Option<Duration>,
 }
 
 impl Flight {
-    pub(super) fn note_sent(&mut self, sequence: Sequence, now: Duration) {
+    pub(super) fn note_sent(&mut self, sequence: Sequence, stamp: Duration, now: Duration) {
         while self.packets.pop_front_if(|old| now - old.sent_at > MAX_ROUND_TRIP).is_some() {}
-        self.packets.push_back(SentPacket { sequence, sent_at: now });
+        self.packets.push_back(SentPacket { sequence, sent_at: now, stamp });
     }
 
     /// Forgets the packets that were sent before `time`, and returns whether there were any.
@@ -40,6 +47,7 @@ impl Flight {
     }
 
     pub(super) fn note_ack(&mut self, ack: &[u8], now: Duration) -> Result<(), Malformed> {
+        let newest_before = self.newest_acknowledged;
         format::read_ack(ack, |run| {
             if Some(*run.end()) > self.newest_acknowledged {
                 self.newest_acknowledged = Some(*run.end());
@@ -49,8 +57,26 @@ impl Flight {
             let end = self.packets.partition_point(|packet| packet.sequence <= *run.end());
             if let Some(oldest) = self.packets.drain(start..end).next() {
                 self.sample = self.sample.max(Some(now - oldest.sent_at));
+                if Some(oldest.sequence) < newest_before {
+                    self.disordered_at = Some(now);
+                }
             }
         })
+    }
+
+    /// The stamp of the latest flush that is known to have lost a packet: on a link that keeps the
+    /// order, all its packets have been acknowledged or overtaken, and some only overtaken.
+    pub(super) fn latest_loss(&self, now: Duration) -> Option<Duration> {
+        if self.disordered_at.is_some_and(|at| now - at < DISORDER_MEMORY) {
+            return None;
+        }
+        let overtaken =
+            self.packets.partition_point(|packet| Some(packet.sequence) < self.newest_acknowledged);
+        let lost = match self.packets.get(overtaken) {
+            Some(awaited) => self.packets.partition_point(|packet| packet.stamp < awaited.stamp),
+            None => overtaken,
+        };
+        Some(self.packets[lost.checked_sub(1)?].stamp)
     }
 
     /// For how long nothing new has been acknowledged.

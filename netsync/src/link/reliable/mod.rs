@@ -5,14 +5,16 @@
 //! knows the format of its packets.
 //!
 //! renet resends a piece after a fixed time. So that this follows the link, renet is given a clock
-//! of its own, which advances by that fixed time for each of the link's timeouts. In a stream,
-//! it all but stands still until a packet is known to have been dropped.
+//! of its own, which advances by that fixed time for each of the link's timeouts. It is put
+//! forward when a later packet's acknowledgement shows a loss. In a stream, it all but stands still
+//! until a packet is known to have been dropped.
 //!
 //! renet makes all the resends that are due at once. Those for which the pacer has no room are
 //! *held*, since dropping them would cost another timeout. The peer's renet would soon stop
 //! acknowledging a packet that a higher number has overtaken, so meanwhile this side's
 //! acknowledgements go out under an old number.
 
+mod clock;
 mod flight;
 pub(super) mod format;
 
@@ -23,6 +25,7 @@ use renet::{ChannelConfig, ConnectionConfig, RenetClient, SendType};
 use smallvec::SmallVec;
 
 use self::{
+    clock::{RENET_TIMEOUT, RenetClock},
     flight::Flight,
     format::{ACK, CHANNEL, Sequence},
 };
@@ -32,8 +35,6 @@ use crate::{
     wire::{Reader, Writer},
 };
 
-/// The timeout on renet's clock. renet forgets a packet after 3 s on that clock, or 20 timeouts.
-const RENET_TIMEOUT: Duration = Duration::from_millis(150);
 /// renet keeps a record of each packet for 20 timeouts, so none is longer than this.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -58,6 +59,7 @@ pub(super) struct Reliable {
     ack: Option<Vec<u8>>,
     /// The number of the last acknowledgement that overtook no held packet.
     last_ack: Option<Sequence>,
+    clock: RenetClock,
     /// When renet's clock was last brought up to date.
     renet_updated_at: Duration,
     /// In a stream, how far that clock has to advance until all that was dropped has been sent again.
@@ -110,6 +112,7 @@ impl Reliable {
             held: VecDeque::new(),
             ack: None,
             last_ack: None,
+            clock: RenetClock::default(),
             renet_updated_at: Duration::ZERO,
             repair_left: Duration::ZERO,
             incoming: BytesMut::new(),
@@ -202,7 +205,9 @@ impl Reliable {
             self.renet_updated_at = conditions.now;
             if self.held.is_empty() {
                 let timeouts = elapsed.div_duration_f64(self.backed_off(conditions));
-                let step = RENET_TIMEOUT.mul_f64(timeouts.min(1.0));
+                let is_stream = conditions.stream_position.is_some();
+                let lost = self.flight.latest_loss(conditions.now).filter(|_| !is_stream);
+                let step = self.clock.advance(timeouts, lost);
                 self.renet.update(step);
                 self.repair_left = self.repair_left.saturating_sub(step);
             }
@@ -228,7 +233,7 @@ impl Reliable {
     /// Takes the next packet with pieces, which has to be sent now.
     pub(super) fn next_packet(&mut self, now: Duration) -> Option<Vec<u8>> {
         let packet = self.held.pop_front()?;
-        self.flight.note_sent(format::sequence_of(&packet), now);
+        self.flight.note_sent(format::sequence_of(&packet), self.clock.now(), now);
         Some(packet)
     }
 
