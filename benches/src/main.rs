@@ -35,6 +35,9 @@ struct Args {
     /// How many turns each case gets, of which the median counts.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
+    /// How many ticks are measured. `world` and `bullets` play a third of them, and `idle` a tenth.
+    #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(300..))]
+    ticks: u32,
     /// Run only with this many clients.
     #[arg(long)]
     clients: Option<usize>,
@@ -88,7 +91,7 @@ fn main() -> ExitCode {
             for mut cases in workload.cases(link, args.clients) {
                 cases
                     .retain(|case| args.library.is_empty() || args.library.contains(&case.library));
-                for result in run::compare(&cases, args.rounds.into(), log.as_ref()) {
+                for result in run::compare(&cases, args.rounds.into(), args.ticks, log.as_ref()) {
                     println!(
                         "{}",
                         if args.json { report::json(&result) } else { report::row(&result) }
@@ -116,7 +119,8 @@ mod tests {
         for suite in Suite::value_variants().iter().filter(|&&suite| suite != Suite::Growth) {
             for case in suite.cases(LinkKind::Mixed, Some(2)).concat() {
                 let entities = if *suite == Suite::World { 1000 } else { case.entities.min(30) };
-                assert!(run::measure(run::Case { entities, ..case }, Some(&log)).down_bytes > 0.0);
+                let measured = run::measure(run::Case { entities, ..case }, 300, Some(&log));
+                assert!(measured.down_bytes > 0.0);
             }
         }
     }

@@ -111,12 +111,17 @@ struct Run {
 
 /// A machine's speed drifts, so the cases take turns, and the run with the median server time stands
 /// for each. One with a single client is over in a moment, and gets more turns.
-pub(crate) fn compare(cases: &[Case], rounds: usize, log: Option<&Log>) -> Vec<Measured> {
+pub(crate) fn compare(
+    cases: &[Case],
+    rounds: usize,
+    ticks: u32,
+    log: Option<&Log>,
+) -> Vec<Measured> {
     let rounds = if cases.iter().all(|case| case.clients == 1) { 2 * rounds + 1 } else { rounds };
     let mut runs: Vec<_> = cases.iter().map(|_| Vec::new()).collect();
     for _ in 0..rounds {
         for (&case, runs) in cases.iter().zip(&mut runs) {
-            runs.push(measure(case, log));
+            runs.push(measure(case, ticks, log));
         }
     }
     let median = |mut runs: Vec<Measured>| {
@@ -126,7 +131,8 @@ pub(crate) fn compare(cases: &[Case], rounds: usize, log: Option<&Log>) -> Vec<M
     runs.into_iter().map(median).collect()
 }
 
-pub(crate) fn measure(case: Case, log: Option<&Log>) -> Measured {
+/// The slow workloads play only a part of the `ticks`.
+pub(crate) fn measure(case: Case, ticks: u32, log: Option<&Log>) -> Measured {
     let mut run = Run::new(case);
     run.join(case);
     let script = case.workload.script(case.entities, case.clients, log);
@@ -135,11 +141,11 @@ pub(crate) fn measure(case: Case, log: Option<&Log>) -> Measured {
             (run.network.bytes().map(|bytes| bytes as f64), std::mem::take(&mut run.samples))
         }
         // An idle tick of bevy_replicon takes a large part of a second, and they are all alike.
-        Workload::Idle => run.play(script, 30),
-        Workload::World | Workload::Bullets => run.play(script, 100),
+        Workload::Idle => run.play(script, ticks / 10),
+        Workload::World | Workload::Bullets => run.play(script, ticks / 3),
         // Only every third tick sends, so the median is that of three in a row.
         Workload::Avatars => {
-            let (bytes, samples) = run.play(script, 300);
+            let (bytes, samples) = run.play(script, ticks);
             (bytes, samples.summed(3, case.clients).divided(3.0))
         }
         // The median tick has no log frame in it, so these figures are for a frame's three ticks.
@@ -149,7 +155,7 @@ pub(crate) fn measure(case: Case, log: Option<&Log>) -> Measured {
             let per_frame = bytes.map(|bytes| bytes * f64::from(TICKS_PER_FRAME));
             (per_frame, samples.summed(TICKS_PER_FRAME as usize, case.clients))
         }
-        _ => run.play(script, 300),
+        _ => run.play(script, ticks),
     };
     run.assert_clients_equal_server();
 
