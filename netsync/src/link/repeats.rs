@@ -15,7 +15,7 @@ const END_AFTER: Duration = Duration::from_secs(15);
 const PAUSE: Duration = Duration::from_secs(30);
 /// From this share of lost datagrams on, one copy is lost along with its original too often.
 const HEAVY_LOSS: f64 = 0.1;
-/// So many copies follow then.
+/// The number of copies on a link with heavy loss.
 pub(crate) const MAX_COPIES: u8 = 2;
 /// The share is taken over about this many datagrams.
 const LOSS_MEMORY: f64 = 300.0;

@@ -265,22 +265,23 @@ impl Quantize for Quat {
 /// unchanged. These are rounded towards zero instead, which is no coarser, as steps are twice as fine there.
 #[inline]
 fn keep_within_half_a_turn(parameters: Vec3A, steps: Steps, codes: &mut [i64]) {
-    /// This covers the rounding of `f32`.
-    const TOLERANCE: f64 = 1e-6;
+    let half_a_turn = steps.steps_per_unit.powi(2);
+    // This covers the rounding of `f32`.
+    let tolerance = half_a_turn * 1e-6;
     let excess = |codes: &[i64]| {
         let squared: f64 = codes.iter().map(|&code| (code as f64).powi(2)).sum();
-        squared / steps.steps_per_unit.powi(2) - 1.0
+        squared - half_a_turn
     };
-    if excess(codes) < -TOLERANCE {
+    if excess(codes) < -tolerance {
         return;
     }
-    if excess(codes) > TOLERANCE {
+    if excess(codes) > tolerance {
         for (code, parameter) in codes.iter_mut().zip(parameters.to_array()) {
             *code = (f64::from(parameter) * steps.steps_per_unit) as i64;
         }
     }
     // Exactly half a turn is the same either way round.
-    if excess(codes) >= -TOLERANCE && codes.iter().find(|&&code| code != 0) < Some(&0) {
+    if excess(codes) >= -tolerance && codes.iter().find(|&&code| code != 0) < Some(&0) {
         for code in codes {
             *code = -*code;
         }

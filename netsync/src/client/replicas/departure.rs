@@ -88,10 +88,7 @@ impl Replicas {
                 self.borrowed.forget(local);
             }
             if matches!(fate, Fate::Despawned | Fate::Emptied) {
-                queue.push(move |world: &mut World| {
-                    spare_descendants(world, local);
-                    hierarchy::despawn_distant_descendants(world, vec![local]);
-                });
+                queue.push(move |world: &mut World| clear_below(world, local));
             }
             queue_on_entity(&mut queue, local, move |entity| meet_fate(entity, fate, on_host));
         }
@@ -238,6 +235,14 @@ fn meet_fate(mut entity: EntityWorldMut, fate: Fate, on_host: bool) {
                 level_objects::await_server(entity.into_world_mut(), id);
             }
         }
+    }
+}
+
+/// Leaves below an entity only what Bevy may despawn along with it. Most have nothing there.
+fn clear_below(world: &mut World, entity: Entity) {
+    if !contents_and_children(world, entity).is_empty() {
+        spare_descendants(world, entity);
+        hierarchy::despawn_distant_descendants(world, vec![entity]);
     }
 }
 

@@ -329,7 +329,7 @@ impl Audience {
 
     /// Like [`is_within`](Self::is_within), for an entity that is no ancestor.
     pub(crate) fn is_within_other(&self, other: &Self, world: &World) -> bool {
-        (other.rules.is_none() || other.rules == self.rules) && self.is_within(other, world)
+        (other.rules.is_none() || self.has_same_rules(other)) && self.is_within(other, world)
     }
 
     fn in_range_of(&self) -> &[Entity] {

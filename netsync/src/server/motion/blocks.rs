@@ -40,8 +40,10 @@ struct Block {
     /// A bit for each slot with an edit that calls for a version. If it has any, it is in
     /// [`Blocks::dirty`].
     news: u64,
-    /// The tick of the last version that such edits have caused, and their slots.
-    sealed_news: (Tick, u64),
+    /// The tick of the last version that such edits have caused.
+    news_sealed_at: Tick,
+    /// The slots of the edits that have caused that version.
+    sealed_news: u64,
     last_encoding: Option<EncodingId>,
 }
 
@@ -62,7 +64,8 @@ impl Block {
             free: (0..capacity).rev().collect(),
             generations: Vec::new(),
             news: 0,
-            sealed_news: (Tick::NEVER, 0),
+            news_sealed_at: Tick::NEVER,
+            sealed_news: 0,
             last_encoding: None,
         }
     }
@@ -178,10 +181,8 @@ impl Blocks {
 
     /// A bit for each slot of the block that has changed in this tick.
     pub(super) fn news_in(&self, id: BlockId) -> u64 {
-        match self.by_id.get(&id).map(|block| block.sealed_news) {
-            Some((tick, slots)) if tick == self.tick => slots,
-            _ => 0,
-        }
+        let block = self.by_id.get(&id).filter(|block| block.news_sealed_at == self.tick);
+        block.map_or(0, |block| block.sealed_news)
     }
 
     /// The groups of some slots of a shared block.
@@ -235,7 +236,7 @@ impl Blocks {
         shape: Shape,
         slot_bytes: impl FnOnce() -> usize,
     ) -> Slot {
-        let tenant = home.tenant();
+        let tenant = home.tenant;
         let vacancy = |block| Vacancy { tenant, table, block };
         let candidates = vacancy(BlockId(0))..=vacancy(BlockId(u64::MAX));
         let id = match self.vacancies.range(candidates).next() {
@@ -324,7 +325,8 @@ impl Blocks {
             if block.news == 0 {
                 continue;
             }
-            block.sealed_news = (tick, std::mem::take(&mut block.news));
+            block.news_sealed_at = tick;
+            block.sealed_news = std::mem::take(&mut block.news);
             match block.tenant {
                 Tenant::Group(group) if !is_watched(group) => block.history.forget(),
                 Tenant::Group(group) => {

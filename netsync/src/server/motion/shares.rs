@@ -2,7 +2,8 @@
 //!
 //! Where each entity has its own list of viewers, it is a group of its own. A block for each would be
 //! mostly headers, and each change of a list would take a new slot. So small groups with rules share
-//! blocks, as do entities whose rules have changed, and each client is sent only the slots of the groups that it watches.
+//! blocks, as do entities whose rules have changed. Each client is sent only the slots of the groups
+//! that it watches.
 //!
 //! They share across rooms and cells. Otherwise the slot that an entity gets would tell its viewers
 //! how many hidden entities are near it.
@@ -19,9 +20,13 @@ use crate::{
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Tenant {
     Group(GroupId),
-    /// The groups that have the [`SendPriority`] with this number.
-    Shared(u8),
+    /// The groups with rules that have this priority.
+    Shared(PriorityKey),
 }
+
+/// A [`SendPriority`] in a form that can be sorted.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct PriorityKey(u8);
 
 /// A group, as far as it decides where its entities have their slots.
 #[derive(Clone, Copy)]
@@ -29,26 +34,24 @@ pub(crate) struct Home {
     pub(super) group: GroupId,
     /// This exists if it may use shared blocks.
     pub(super) shared_tenant: Option<Tenant>,
-    members: usize,
+    /// Where its next entity goes.
+    pub(super) tenant: Tenant,
 }
 
 impl Home {
     /// `shares_at` is the priority of a group that has rules.
     pub(crate) fn new(group: GroupId, members: usize, shares_at: Option<SendPriority>) -> Self {
-        let shared_tenant = shares_at.map(|priority| Tenant::Shared(priority as u8));
-        Self { group, shared_tenant, members }
+        /// A larger group fills blocks by itself.
+        const SMALL: usize = 8;
+        let shared_tenant = shares_at.map(|priority| Tenant::Shared(PriorityKey(priority as u8)));
+        let tenant = shared_tenant.filter(|_| members <= SMALL).unwrap_or(Tenant::Group(group));
+        Self { group, shared_tenant, tenant }
     }
 
     /// For an entity whose rules have just changed. They may well change again, and then it keeps a
     /// shared slot.
     pub(crate) fn for_changing_rules(self) -> Self {
-        Self { members: 1, ..self }
-    }
-
-    /// Where its next entity goes. A large group fills blocks by itself.
-    pub(super) fn tenant(self) -> Tenant {
-        const SMALL: usize = 8;
-        self.shared_tenant.filter(|_| self.members <= SMALL).unwrap_or(Tenant::Group(self.group))
+        Self { tenant: self.shared_tenant.unwrap_or(self.tenant), ..self }
     }
 }
 

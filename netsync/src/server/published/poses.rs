@@ -70,7 +70,7 @@ impl Published {
     /// Notes how fast the entity has gone from its published pose to its `live` one.
     pub(super) fn measure_speed(&mut self, clock: &ServerClock, entity: Entity, live: &Pose) {
         let Some(row) = self.store.row(entity, self.pose_table) else { return };
-        let published: &Pose = typed(self.store.tables[self.pose_table].columns[POSE].get(row));
+        let published = *self.pose_in(row);
         let meta = self.metas.get_mut(self.pose_table, row);
         let seconds = time_on_the_way(meta, clock).as_secs_f32();
         if live.basis == published.basis && seconds > 0.0 {

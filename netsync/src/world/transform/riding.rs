@@ -136,7 +136,7 @@ pub(crate) fn update(world: &mut World, machine: &dyn Machine) -> CommandQueue {
     queue
 }
 
-/// Does that for an entity that this machine moves.
+/// Brings an entity that this machine moves in line with its parent and its platform.
 fn update_own(world: &mut World, entity: Entity, machine: &dyn Machine) {
     find_held_mount(world, entity, machine);
     // Where this machine last saw the platform says nothing about a pose that the server has just given.
