@@ -196,13 +196,18 @@ fn values_that_overtake_their_spawn_are_kept_for_it() {
 fn values_that_overtake_a_despawn_do_not_reach_the_old_tenant_of_their_slot() {
     let (mut net, [a]) = serve(bodies);
     let [_, old] = [0.0, 1.0].map(|x| net.spawn(at(x)));
+    let link = Link::ideal().with_delay(millis(100));
+    net.set_link(a, link);
     net.settle();
     net.server().despawn(old);
-    net.lose_a_tick(a);
+    net.set_links(a, link, dead_link());
+    net.step();
+    net.set_link(a, link);
     let new = net.spawn(at(50.0));
     net.step();
     *net.edit(new) = at(51.0);
-    net.step();
+    // The values arrive in this time, and the resend doesn't.
+    net.run_for(millis(170));
     assert_eq!(net.seen(a, old), Some(&at(1.0)));
     net.settle();
     net.assert_in_sync();

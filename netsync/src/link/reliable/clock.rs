@@ -10,8 +10,9 @@ const LEAST_STEP: Duration = Duration::from_micros(1);
 #[derive(Default)]
 pub(super) struct RenetClock {
     now: Duration,
-    /// How far it has been put forward for losses. It gives that back, or the packets that are still on
-    /// their way would time out early.
+    /// How far it has been put forward for losses. It gives that back, so that the packets that
+    /// were on their way keep their timeout. Those that leave meanwhile have almost the same stamp, so
+    /// if one of them is lost, the others wait only for about a round trip.
     lead: Duration,
 }
 
@@ -39,7 +40,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_loss_is_due_at_once_and_makes_no_later_packet_due_early() {
+    fn a_loss_is_due_at_once_and_a_packet_on_its_way_keeps_its_timeout() {
         let mut clock = RenetClock::default();
         clock.advance(0.2, None);
         let later = clock.now();

@@ -19,7 +19,9 @@ struct SentPacket {
 pub(super) struct Flight {
     /// Oldest first. A lost packet stays until no acknowledgement can be expected any more.
     packets: VecDeque<SentPacket>,
-    /// The highest number that has been acknowledged.
+    /// The highest number that has left, be it that of an acknowledgement.
+    newest_sent: Option<Sequence>,
+    /// The highest of those that has been acknowledged.
     newest_acknowledged: Option<Sequence>,
     /// When that last rose, which shows that packets get through both ways.
     last_progress: Duration,
@@ -33,6 +35,12 @@ impl Flight {
     pub(super) fn note_sent(&mut self, sequence: Sequence, stamp: Duration, now: Duration) {
         while self.packets.pop_front_if(|old| now - old.sent_at > MAX_ROUND_TRIP).is_some() {}
         self.packets.push_back(SentPacket { sequence, sent_at: now, stamp });
+        self.note_number(sequence);
+    }
+
+    /// Notes that a packet of any kind has left with this number.
+    pub(super) fn note_number(&mut self, sequence: Sequence) {
+        self.newest_sent = self.newest_sent.max(Some(sequence));
     }
 
     /// Forgets the packets that were sent before `time`, and returns whether there were any.
@@ -49,8 +57,10 @@ impl Flight {
     pub(super) fn note_ack(&mut self, ack: &[u8], now: Duration) -> Result<(), Malformed> {
         let newest_before = self.newest_acknowledged;
         format::read_ack(ack, |run| {
-            if Some(*run.end()) > self.newest_acknowledged {
-                self.newest_acknowledged = Some(*run.end());
+            // A number from the future would make every later packet look overtaken.
+            let newest = Some(*run.end());
+            if newest > self.newest_acknowledged && newest <= self.newest_sent {
+                self.newest_acknowledged = newest;
                 self.last_progress = now;
             }
             let start = self.packets.partition_point(|packet| packet.sequence < *run.start());
@@ -88,5 +98,70 @@ impl Flight {
     /// packet that waited longest for the peer's frame.
     pub(super) fn take_sample(&mut self) -> Option<Duration> {
         self.sample.take()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOW: Duration = Duration::from_secs(1);
+
+    fn stamp(flush: u64) -> Duration {
+        Duration::from_millis(flush)
+    }
+
+    /// An acknowledgement of the packet with this number, which has that number itself.
+    fn ack(number: u64) -> Vec<u8> {
+        let mut packet = vec![format::ACK; 32];
+        let mut bytes = octets::OctetsMut::with_slice(&mut packet[1..]);
+        for value in [number, number, 0, 0] {
+            bytes.put_varint(value).unwrap();
+        }
+        packet
+    }
+
+    fn send(flight: &mut Flight, number: u64) {
+        flight.note_sent(format::sequence_of(&ack(number)), stamp(number / 2), NOW);
+    }
+
+    /// The packets 0 to 5, of which each flush has sent two.
+    fn flight() -> Flight {
+        let mut flight = Flight::default();
+        for number in 0..6 {
+            send(&mut flight, number);
+        }
+        flight
+    }
+
+    fn acknowledge(flight: &mut Flight, number: u64) {
+        flight.note_ack(&ack(number), NOW).unwrap();
+    }
+
+    #[test]
+    fn a_flush_is_lost_only_once_none_of_it_is_awaited() {
+        let mut flight = flight();
+        let mut losses_after = |number| {
+            acknowledge(&mut flight, number);
+            flight.latest_loss(NOW)
+        };
+        assert_eq!([0, 2, 5].map(&mut losses_after), [None, Some(stamp(0)), Some(stamp(2))]);
+    }
+
+    #[test]
+    fn after_disorder_an_overtaken_packet_is_not_lost_for_a_while() {
+        let mut flight = flight();
+        acknowledge(&mut flight, 3);
+        acknowledge(&mut flight, 0);
+        assert_eq!(flight.latest_loss(NOW), None);
+        assert_eq!(flight.latest_loss(NOW + DISORDER_MEMORY), Some(stamp(1)));
+    }
+
+    #[test]
+    fn a_number_that_never_left_overtakes_no_later_packet() {
+        let mut flight = Flight::default();
+        acknowledge(&mut flight, 1 << 61);
+        send(&mut flight, 0);
+        assert_eq!(flight.latest_loss(NOW), None);
     }
 }

@@ -246,7 +246,9 @@ impl Reliable {
             // a packet that overtakes others must not have a higher number than they do.
             Some(last_ack) if !self.held.is_empty() => Some(format::renumbered(&ack, last_ack)),
             _ => {
-                self.last_ack = Some(format::sequence_of(&ack));
+                let sequence = format::sequence_of(&ack);
+                self.last_ack = Some(sequence);
+                self.flight.note_number(sequence);
                 Some(ack)
             }
         }
