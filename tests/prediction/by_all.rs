@@ -147,7 +147,12 @@ fn a_pose_comes_to_rest_with_the_servers_when_from_owner_changes_while_it_is_pre
         net.set_links(player, clean(), dead_link());
         net.run_for(FRAME_60 * frames);
         net.set_link(player, clean());
-        net.run_for(secs(2));
+        for _ in 0..120 {
+            net.step();
+            assert!(net.seen::<SyncTransform>(player, ball).is_some());
+        }
+        let confirmed = net.seen::<SyncTransform>(player, ball).unwrap().confirmed();
+        assert_eq!(confirmed.is_some(), was_from_owner);
         missed(&mut net, player);
         net.run_for(millis(500));
         let error = drawn(&mut net, player, ball).distance(place(&mut net, ball));
@@ -156,4 +161,15 @@ fn a_pose_comes_to_rest_with_the_servers_when_from_owner_changes_while_it_is_pre
         net.server().despawn(ball);
     }
     assert_nothing_logged();
+}
+
+#[test]
+fn an_owner_who_is_to_write_its_predicted_pose_fades_back_to_the_servers() {
+    let (mut net, [who @ (player, avatar)]) = boxers(boxing);
+    controls(&mut net, who).walk = Vec2::X;
+    net.run_for(secs(1));
+    net.edit::<Boxer>(avatar).is_rooted = true;
+    net.server().entity_mut(avatar).insert(SyncTransform::from_owner());
+    let [velocities] = drawn_velocities(&mut net, [player], avatar, 60);
+    assert_speeds(&[velocities], -SPEED..=SPEED * 1.5);
 }

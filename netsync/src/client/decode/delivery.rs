@@ -149,7 +149,9 @@ impl Decoder<'_> {
         if update.new_writer && !update.has_jumped {
             shown = match (is_sampled_here, smoothing.source(key)) {
                 (true, Some(_)) => smoothing.last_shown(self.world, key, ty),
-                (false, None) if !*on_host => ty.read_interpolated(self.world, replica.local),
+                (_, None) if !*on_host && !predicted.meets(roles.interpolated) => {
+                    ty.read_interpolated(self.world, replica.local)
+                }
                 _ => None,
             };
         }

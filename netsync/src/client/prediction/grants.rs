@@ -178,10 +178,11 @@ impl Client {
             let Some(entity) = entities.get_mut(&local) else { continue };
             let grant = &confirmations.grants[&handle];
             let mut values = grant.values();
-            let confirmed = Confirmed::decode(&grant.head, &mut values, &self.schema, map)?;
-            if let Some([pose]) = confirmed.values(self.replicas.smoothing.pose_table) {
-                velocity::note_confirmed(world, local, Some(typed(&**pose)));
-            }
+            let mut confirmed = Confirmed::decode(&grant.head, &mut values, &self.schema, map)?;
+            let pose = confirmed.values(self.replicas.smoothing.pose_table);
+            velocity::note_confirmed(world, local, pose.map(|values| typed(&*values[0])));
+            let own = entity.history.get(&confirmations.step).map(|state| &state.synced);
+            confirmed.follow_lanes(world, &self.replicas, local, own);
             entity.confirmed = Some(confirmed);
             if !grant.head.is_owner {
                 confirmations.has_new_inputs |=

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bevy_ecs::{prelude::*, world::CommandQueue};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::Prediction;
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
     client::replicas::{ComponentKey, Replicas, queue_removal},
     schema::{
         Schema,
-        access::Boxed,
+        access::{Boxed, typed},
         bundle::{Inserter, Parts},
         description::Values,
     },
@@ -23,9 +23,12 @@ use crate::{
         confirmation::{self, Counts, StateHead},
         value::EntityMap,
     },
-    world::simulation::{
-        roll_back::{RollBacks, Saved},
-        spawning::Tally,
+    world::{
+        simulation::{
+            roll_back::{RollBacks, Saved},
+            spawning::Tally,
+        },
+        transform::{SyncTransform, pose::Pose, synced},
     },
 };
 
@@ -102,6 +105,29 @@ impl Confirmed {
 
     pub(super) fn values(&self, table: TableIndex) -> Option<&[Boxed]> {
         self.tables.iter().find(|(other, _)| *other == table).map(|(_, values)| &values[..])
+    }
+
+    /// Makes a confirmation agree with the lanes on whether the pose is predicted. That follows
+    /// `from_owner`, whose change may reach the one before the other. `own` is what the player has
+    /// predicted for the confirmed step.
+    pub(super) fn follow_lanes(
+        &mut self,
+        world: &World,
+        replicas: &Replicas,
+        entity: Entity,
+        own: Option<&Self>,
+    ) {
+        let table = replicas.smoothing.pose_table;
+        let Some(sync) = world.get::<SyncTransform>(entity) else { return };
+        if sync.is_from_owner() {
+            self.tables.retain(|(other, _)| *other != table);
+        } else if self.values(table).is_none() && replicas.store.row(entity, table).is_some() {
+            let pose = match own {
+                Some(own) => own.values(table).map(|values| *typed::<Pose>(&*values[0])),
+                None => synced::pose_of(world, entity),
+            };
+            self.tables.extend(pose.map(|pose| (table, smallvec![Box::new(pose) as Boxed])));
+        }
     }
 
     /// Notes the components that only one of two states of the entity has.
