@@ -172,6 +172,25 @@ fn a_new_owner_keeps_the_shown_place_for_everyone() {
 }
 
 #[test]
+fn a_second_handover_goes_on_from_what_the_first_has_left_to_fade() {
+    for (frames, next) in [2, 8, 14, 30].into_iter().flat_map(|frames| [(frames, 1), (frames, 2)]) {
+        let (mut net, players @ [_, a, _]) = three_players(drawn_game);
+        let walker = net.spawn_for(a, fine(SyncTransform::from_owner()));
+        net.run_for(secs(1));
+        insert_on(&mut net, a, walker, walks(3.0));
+        net.run_for(secs(2));
+        net.server().entity_mut(walker).remove::<OwnedBy>();
+        let replica = net.replica(a, walker).unwrap();
+        net.client(a).entity_mut(replica).remove::<Walks>();
+        let first = drawn_velocities(&mut net, players, walker, frames);
+        let owner = OwnedBy(net.client_entity(players[next]));
+        net.server().entity_mut(walker).insert(owner);
+        let second = drawn_velocities(&mut net, players, walker, 90);
+        assert_speeds(&[first, second].concat(), -4.0..=6.0);
+    }
+}
+
+#[test]
 fn what_an_owner_hands_to_the_server_in_motion_does_not_stop_on_its_screen() {
     let (mut net, [_, owner, _]) = three_players(drawn_game);
     let ball = net.spawn_for(owner, fine(SyncTransform::from_owner()));

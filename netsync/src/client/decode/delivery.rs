@@ -145,15 +145,13 @@ impl Decoder<'_> {
         let key = component.key();
         let values = || roles.interpolated.iter().map(|field| received.columns[field].boxed(row));
         // The time that the component is shown at changes when this machine starts or stops moving it.
+        let changes_time = match smoothing.source(key) {
+            Some(_) => is_sampled_here,
+            None => !*on_host && !predicted.meets(roles.interpolated),
+        };
         let mut shown = None;
-        if update.new_writer && !update.has_jumped {
-            shown = match (is_sampled_here, smoothing.source(key)) {
-                (true, Some(_)) => smoothing.last_shown(self.world, key, ty),
-                (_, None) if !*on_host && !predicted.meets(roles.interpolated) => {
-                    ty.read_interpolated(self.world, replica.local)
-                }
-                _ => None,
-            };
+        if changes_time && update.new_writer && !update.has_jumped {
+            shown = smoothing.last_shown(self.world, key, ty);
         }
 
         if predicted.meets(roles.interpolated) {

@@ -112,10 +112,11 @@ impl Decoder<'_> {
             self.insertions.push(Insertion { replica, table });
             if predicted.meets(ty.roles.interpolated) {
                 let component = StoredComponent { replica, table, row };
+                let shown = self.replicas.smoothing.last_shown(self.world, component.key(), ty);
                 self.route(component, &ComponentUpdate { sampled: true, ..Default::default() });
                 let columns = &self.replicas.store.tables[table].columns;
                 let received = ty.roles.interpolated.iter().map(|field| columns[field].boxed(row));
-                if let Some(shown) = ty.read_interpolated(self.world, local) {
+                if let Some(shown) = shown {
                     self.replicas.smoothing.fade(component.key(), ty, shown, received.collect());
                 }
             }

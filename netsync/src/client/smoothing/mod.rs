@@ -27,7 +27,7 @@ use self::{
     playback::{Keyframe, Playback, SampleValues},
     playbacks::Playbacks,
     time::FloatMillis,
-    timeline::{Sampler, Source, Timelines},
+    timeline::{Playhead, Sampler, Source, Timelines},
     transit::Transit,
 };
 use super::replicas::ComponentKey;
@@ -110,6 +110,7 @@ impl Smoothing {
             self.has_velocities |= component.table == self.velocity_table;
             self.timelines.join(source);
             self.playbacks.insert(component, Playback::new(source, timing, keyframe));
+            self.put_fade_on_playback_time(component);
             return;
         };
         let basis = |keyframe: &Keyframe| Some(keyframe.values[0].downcast_ref::<Pose>()?.basis);
@@ -127,6 +128,16 @@ impl Smoothing {
         }
     }
 
+    /// Keeps the progress of a fade whose component has just got a playback, and so an earlier time.
+    fn put_fade_on_playback_time(&mut self, component: ComponentKey) {
+        if self.fades.contains_key(&component)
+            && let Some(playhead) = self.playhead(component)
+            && let Some(fade) = self.fades.get_mut(&component)
+        {
+            fade.starts_at += playhead.seen - self.timelines.now();
+        }
+    }
+
     /// Names the entity at whose time the pose of this one is shown, at the earliest.
     pub(crate) fn set_leader(&mut self, entity: Entity, leader: Option<Entity>) {
         if let Some(playback) = self.playbacks.get_mut(self.pose_key(entity)) {
@@ -134,16 +145,23 @@ impl Smoothing {
         }
     }
 
-    /// The values that the player was last shown of a component with a playback.
+    /// The values that the player was last shown of a component, with what was left of its fade.
     pub(crate) fn last_shown(
         &mut self,
         world: &World,
         component: ComponentKey,
         ty: &ComponentType,
     ) -> Option<Vec<Boxed>> {
-        let time = self.playhead(component)?.seen;
-        let straight = self.playbacks.get(component)?.values_at(ty, time);
-        Some(ty.copy_sample(&self.curved(world, component, time, straight)))
+        let (values, time) = match self.playhead(component) {
+            Some(Playhead { seen, .. }) => {
+                let straight = self.playbacks.get(component)?.values_at(ty, seen);
+                (ty.copy_sample(&self.curved(world, component, seen, straight)), seen)
+            }
+            None => (ty.read_interpolated(world, component.entity)?, self.timelines.now()),
+        };
+        let fade = self.fades.get_mut(&component);
+        let faded = fade.and_then(|fade| fade.apply(world, component.entity, ty, &values, time));
+        Some(faded.unwrap_or(values))
     }
 
     /// Has a component that was `shown` with other values than its `actual` ones come round to those.
