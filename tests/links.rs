@@ -314,3 +314,26 @@ fn a_loss_is_repaired_as_soon_as_a_later_packet_is_acknowledged() {
     let delay = game.play(1).age(100) - usual;
     assert!(delay < millis(150), "{delay:?}");
 }
+
+#[test]
+fn a_join_is_sent_once_over_a_long_link_and_promptly_after_an_outage() {
+    let join = |outage: u32| {
+        let (mut net, []) = serve(base);
+        for _ in 0..20 {
+            net.spawn(Blob(vec![7; 1000]));
+        }
+        let (a, link) = (net.add_client(), round_trip(600));
+        let mut steps = 0;
+        while net.state(a) != ConnectionState::Online {
+            net.set_links(a, link, if steps < outage { dead_link() } else { link });
+            net.step();
+            steps += 1;
+        }
+        net.settle();
+        (net.bytes_received(a), steps)
+    };
+    let (bytes, steps) = join(0);
+    assert!(bytes < 23_000, "{bytes}");
+    // The outage takes the whole snapshot, and a round trip is 18 steps.
+    assert!(join(15).1 <= steps + 30);
+}

@@ -98,7 +98,8 @@ impl NetSyncPlugin {
     }
 
     /// How long data waits for its acknowledgement before it is sent again, until the round trip
-    /// has been measured. From then on that time follows the link. The default is 150 ms.
+    /// has been measured. From then on that time follows the link. The default is 150 ms. Over a few
+    /// hundred bytes for a peer that has been heard, as in a join, wait for up to a second.
     pub fn with_resend_time(mut self, time: Duration) -> Self {
         self.0.resend_time = time;
         self

@@ -307,6 +307,7 @@ impl Lanes {
             now: self.now,
             // What a busy peer has not acknowledged is waiting for it, and not lost.
             timeout: if self.is_peer_busy { Duration::MAX } else { self.timeout() },
+            is_measured: self.sender.round_trip.is_measured(),
             stream_position: self.sender.stream_position(),
             allowance: self.sender.reliable_credit(),
             has_other_traffic: !self.queued.is_empty(),

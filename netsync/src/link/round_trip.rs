@@ -51,6 +51,10 @@ impl RoundTrip {
         }
     }
 
+    pub(super) fn is_measured(&self) -> bool {
+        self.estimate.is_some()
+    }
+
     /// The usual round trip, which is zero until one has been measured.
     pub(super) fn smoothed(&self) -> Duration {
         self.estimate.map_or(Duration::ZERO, |estimate| estimate.smoothed)

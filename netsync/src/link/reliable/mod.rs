@@ -37,6 +37,8 @@ use crate::{
 
 /// renet keeps a record of each packet for 20 timeouts, so none is longer than this.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// The timeout of a large amount of data, for as long as the round trip is unknown.
+const UNMEASURED_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// One end of the reliable lane.
 pub(super) struct Reliable {
@@ -78,6 +80,8 @@ pub(super) struct Conditions {
     pub(super) now: Duration,
     /// How long a packet waits for its acknowledgement.
     pub(super) timeout: Duration,
+    /// Whether that follows from a measured round trip.
+    pub(super) is_measured: bool,
     /// If the transport is a stream, when the newest datagram that is known to have arrived was sent.
     pub(super) stream_position: Option<Duration>,
     /// How many new bytes may be sent.
@@ -226,7 +230,12 @@ impl Reliable {
         }
         let seconds_at_least_rate = self.in_flight as f64 / f64::from(Bandwidth::MIN.get());
         let longest = Duration::from_secs_f64(seconds_at_least_rate).min(LONGEST_TIMEOUT);
-        let silence = self.flight.silence(conditions.now);
+        let mut silence = self.flight.silence(conditions.now);
+        // A join can afford to wait. This side sends acknowledgements in every flush, and the first
+        // answer to one of them shows what was lost.
+        if !conditions.is_measured && self.last_ack.is_some() {
+            silence = silence.max(UNMEASURED_TIMEOUT);
+        }
         silence.min(longest).max(conditions.timeout).max(Duration::from_millis(1))
     }
 
