@@ -322,7 +322,7 @@ fn a_join_is_sent_once_over_a_long_link_and_promptly_after_an_outage() {
         for _ in 0..20 {
             net.spawn(Blob(vec![7; 1000]));
         }
-        let (a, link) = (net.add_client(), round_trip(600));
+        let (a, link) = (net.add_client(), round_trip(1200));
         let mut steps = 0;
         while net.state(a) != ConnectionState::Online {
             net.set_links(a, link, if steps < outage { dead_link() } else { link });
@@ -334,6 +334,6 @@ fn a_join_is_sent_once_over_a_long_link_and_promptly_after_an_outage() {
     };
     let (bytes, steps) = join(0);
     assert!(bytes < 23_000, "{bytes}");
-    // The outage takes the whole snapshot, and a round trip is 18 steps.
-    assert!(join(15).1 <= steps + 30);
+    // The snapshot leaves after 18 steps, and a round trip takes 36.
+    assert!(join(24).1 <= steps + 6 + 36 + 3);
 }

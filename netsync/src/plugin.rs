@@ -98,8 +98,8 @@ impl NetSyncPlugin {
     }
 
     /// How long data waits for its acknowledgement before it is sent again, until the round trip
-    /// has been measured. From then on that time follows the link. The default is 150 ms. Over a few
-    /// hundred bytes for a peer that has been heard, as in a join, wait for up to a second.
+    /// has been measured. From then on that time follows the link. The default is 150 ms. The snapshot
+    /// of a join waits longer, as the client's first answer shows what is missing of it.
     pub fn with_resend_time(mut self, time: Duration) -> Self {
         self.0.resend_time = time;
         self

@@ -37,8 +37,6 @@ use crate::{
 
 /// renet keeps a record of each packet for 20 timeouts, so none is longer than this.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(10);
-/// The timeout of a large amount of data, for as long as the round trip is unknown.
-const UNMEASURED_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// One end of the reliable lane.
 pub(super) struct Reliable {
@@ -230,12 +228,10 @@ impl Reliable {
         }
         let seconds_at_least_rate = self.in_flight as f64 / f64::from(Bandwidth::MIN.get());
         let longest = Duration::from_secs_f64(seconds_at_least_rate).min(LONGEST_TIMEOUT);
-        let mut silence = self.flight.silence(conditions.now);
-        // A join can afford to wait. This side sends acknowledgements in every flush, and the first
-        // answer to one of them shows what was lost.
-        if !conditions.is_measured && self.last_ack.is_some() {
-            silence = silence.max(UNMEASURED_TIMEOUT);
-        }
+        // A join can wait for the round trip to be known. This side sends an acknowledgement in every
+        // flush, and the first answer to one of those shows what was lost.
+        let awaits_answer = !conditions.is_measured && self.last_ack.is_some();
+        let silence = if awaits_answer { longest } else { self.flight.silence(conditions.now) };
         silence.min(longest).max(conditions.timeout).max(Duration::from_millis(1))
     }
 
