@@ -122,10 +122,10 @@ mod tests {
     }
 
     fn send(flight: &mut Flight, number: u64) {
-        flight.note_sent(format::sequence_of(&ack(number)), stamp(number / 2), NOW);
+        flight.note_sent(format::sequence_of(&ack(number)), stamp(number / 3), NOW);
     }
 
-    /// The packets 0 to 5, of which each flush has sent two.
+    /// The packets 0 to 5, of which each flush has sent three.
     fn flight() -> Flight {
         let mut flight = Flight::default();
         for number in 0..6 {
@@ -145,7 +145,7 @@ mod tests {
             acknowledge(&mut flight, number);
             flight.latest_loss(NOW)
         };
-        assert_eq!([0, 2, 5].map(&mut losses_after), [None, Some(stamp(0)), Some(stamp(2))]);
+        assert_eq!([1, 2, 5].map(&mut losses_after), [None, Some(stamp(0)), Some(stamp(1))]);
     }
 
     #[test]
@@ -154,7 +154,7 @@ mod tests {
         acknowledge(&mut flight, 3);
         acknowledge(&mut flight, 0);
         assert_eq!(flight.latest_loss(NOW), None);
-        assert_eq!(flight.latest_loss(NOW + DISORDER_MEMORY), Some(stamp(1)));
+        assert_eq!(flight.latest_loss(NOW + DISORDER_MEMORY), Some(stamp(0)));
     }
 
     #[test]
