@@ -232,6 +232,14 @@ fn run(seed: u64) -> f32 {
     worst
 }
 
+/// In these, a runner that moves in fixed steps gets two parents within one interval.
+#[test]
+fn a_second_new_parent_is_no_teleport() {
+    for seed in [150, 415, 711] {
+        assert!(run(seed) <= TOLERANCE);
+    }
+}
+
 #[test]
 fn what_is_drawn_lies_on_the_true_path_and_never_goes_back() {
     let (mut worst, mut failed) = (0.0_f32, Vec::new());
