@@ -248,6 +248,23 @@ fn a_ride_ends_at_the_platforms_reach_and_an_owner_cant_claim_more() {
 }
 
 #[test]
+fn a_ring_that_its_owner_cant_see_is_refused_and_named_by_the_server() {
+    let (mut net, [_, owner, _]) = three_players(lifts);
+    let truck = net.spawn_for(owner, (SyncTransform::from_owner(), Rideable::new(REACH)));
+    let on = |platform| (SyncTransform::default(), Rideable::new(REACH), StandsOn::new(platform));
+    let hidden = net.spawn((on(truck), HiddenFrom(vec![net.client_entity(owner)])));
+    let load = net.spawn(on(hidden));
+    net.settle();
+    stand_on(&mut net, owner, truck, load);
+    net.run_for(secs(1));
+    assert_logged_once("is set back until it leaves");
+    assert!(net.server().get::<StandsOn>(truck).is_none());
+    net.on_replica(owner, truck, |replica| _ = replica.remove::<StandsOn>());
+    net.settle();
+    net.assert_in_sync();
+}
+
+#[test]
 fn a_platform_that_cant_be_one_is_named_in_the_log() {
     let (mut net, _) = three_players(lifts);
     let plain = net.spawn(SyncTransform::default());

@@ -49,12 +49,20 @@ fn the_guarantees_hold_for_seeds_that_have_failed() {
 
 /// Whole ticks, hooks and the order of calls are checked by the game as they happen.
 fn run(seed: u64) -> usize {
+    clear_logs();
     let mut script = Script::new(seed);
     for _ in 0..150 {
         script.step();
     }
     script.calm_down();
     let Script { mut net, players, has_grid, .. } = script;
+
+    // An owner that stands on what it carries is set back for as long as it does.
+    if logged("is set back until it leaves") > 0 {
+        for player in &players {
+            movers::leave_platforms(net.client(player.client));
+        }
+    }
 
     // The last despawns may take away level objects that the server has since loaded again.
     net.settle();

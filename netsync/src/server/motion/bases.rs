@@ -11,7 +11,7 @@ use bevy_transform::components::{GlobalTransform, Transform};
 
 use super::meta::{self, Force};
 use crate::{
-    base::{filters::including_disabled, running::Running},
+    base::{filters::including_disabled, report, running::Running},
     server::{Server, connections::naming::Naming, groups::audience::Audience},
     world::simulation::spawning,
     world::transform::{
@@ -207,8 +207,15 @@ pub(super) fn admit(
     {
         let is_within_reach =
             pose.transform.translation.length() <= rideable.reach() + pose.leeway();
-        let can_ride = is_within_reach && !riding::depends_on(world, platform, entity);
-        return can_ride.then(|| Mount::on(world, pose.basis, platform));
+        if riding::depends_on(world, platform, entity) {
+            // The owner can't tell by itself if it doesn't see all that lies between the two.
+            let problem = format_args!(
+                "the owner of {entity} is set back until it leaves {platform}, which {entity} carries"
+            );
+            report::warn(world, (), problem);
+            return None;
+        }
+        return is_within_reach.then(|| Mount::on(world, pose.basis, platform));
     }
     known.filter(|mount| mount.left_at.is_some_and(|left_at| now - left_at <= GRACE))
 }
