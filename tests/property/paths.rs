@@ -240,6 +240,15 @@ fn a_second_new_parent_is_no_teleport() {
     }
 }
 
+/// In the first two, a platform gets a longer interval between two fixed steps. In the last, a runner
+/// boards one that has a long interval.
+#[test]
+fn a_rider_does_not_outrun_the_samples_of_its_platform() {
+    for seed in [1473, 7948, 4083] {
+        assert!(run(seed) <= TOLERANCE);
+    }
+}
+
 #[test]
 fn what_is_drawn_lies_on_the_true_path_and_never_goes_back() {
     let (mut worst, mut failed) = (0.0_f32, Vec::new());

@@ -36,7 +36,7 @@ impl Default for PlaybackClock {
 }
 
 impl PlaybackClock {
-    /// Moves on to `frame`. `newest` is the time of the playback's latest sample.
+    /// Moves on to `frame`. `newest` is the time up to which there are samples to show.
     fn follow(&mut self, guide: Playhead, newest: FloatMillis, frame: u64, elapsed: FloatMillis) {
         let previous = frame.checked_sub(1);
         let is_watched = self.frame == previous && self.watched_in >= previous;
@@ -79,9 +79,11 @@ impl Smoothing {
         }
         let timeline = self.timelines.playhead(playback.source);
         let leader = self.moving_leader(playback.leader);
+        // A rider that outruns its leader's samples would be placed on a guess.
+        let leaders_newest = leader.and_then(|leader| self.playbacks.get(leader)?.moves_until());
         let leader = leader.and_then(|leader| self.advance(leader, depth_left.checked_sub(1)?));
         let playback = self.playbacks.get_mut(component)?;
-        let newest = playback.newest().time;
+        let newest = playback.newest().time.min(leaders_newest.unwrap_or(FloatMillis::MAX));
         let guide = leader.map_or(timeline, |leader| timeline.earlier(leader));
         playback.clock.follow(guide, newest, frame, self.timelines.elapsed);
         // It may still be slowing down for its timeline while its leader slows down more.

@@ -125,6 +125,11 @@ impl Playback {
         &self.samples[self.samples.len() - 1].keyframe
     }
 
+    /// The time of the latest sample, unless the component has come to rest with that.
+    pub(super) fn moves_until(&self) -> Option<FloatMillis> {
+        self.samples.back().filter(|sample| !sample.at_rest).map(|sample| sample.keyframe.time)
+    }
+
     /// Adds a sample. The clock must be up to date.
     ///
     /// Returns the time from which the sample is needed, or `None` if it follows a teleport, so
