@@ -135,10 +135,13 @@ fn the_confirmed_pose_is_a_round_trip_behind_for_as_long_as_it_is_predicted() {
 #[test]
 fn a_pose_comes_to_rest_with_the_servers_when_from_owner_changes_while_it_is_predicted() {
     let (mut net, [(player, _)]) = boxers(boxing);
+    net.force_replays(player, true);
     let sync = |from_owner| SyncTransform::default().with_from_owner(from_owner);
     for (frames, was_from_owner) in (0..8).flat_map(|frames| [(frames, true), (frames, false)]) {
-        let ball = net.spawn((Boxer::default(), sync(was_from_owner), PredictedByAll));
+        let body = (Boxer::default(), sync(was_from_owner), SyncVelocity::default());
+        let ball = net.spawn((body, PredictedByAll));
         for _ in 0..60 {
+            net.edit::<SyncVelocity>(ball).linear.x += 0.1234;
             net.edit::<Transform>(ball).translation.x += 0.1234;
             net.step();
         }
@@ -150,6 +153,7 @@ fn a_pose_comes_to_rest_with_the_servers_when_from_owner_changes_while_it_is_pre
         for _ in 0..120 {
             net.step();
             assert!(net.seen::<SyncTransform>(player, ball).is_some());
+            assert!(net.seen::<SyncVelocity>(player, ball).is_some());
         }
         let confirmed = net.seen::<SyncTransform>(player, ball).unwrap().confirmed();
         assert_eq!(confirmed.is_some(), was_from_owner);

@@ -299,6 +299,11 @@ impl ComponentType {
         }
     }
 
+    /// Whether the settings of the entity's `SyncTransform` say who writes it, and how often.
+    pub(crate) fn follows_sync_transform(&self) -> bool {
+        self.storage.overrides.is_some()
+    }
+
     pub(crate) fn all_fields(&self) -> Mask {
         Mask::all(self.fields.len())
     }
@@ -309,7 +314,7 @@ impl ComponentType {
 
     /// Whether any field may be slower than the tick, without a `SendInterval`.
     pub(crate) fn has_intervals(&self) -> bool {
-        self.storage.overrides.is_some()
+        self.follows_sync_transform()
             || self.fields.iter().any(|field| field.options.interval.is_some())
     }
 

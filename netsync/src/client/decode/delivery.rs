@@ -59,10 +59,17 @@ impl Decoder<'_> {
         }
         let before = self.replicas.predicted_fields(self.world, replica.local, table);
         self.write_to_world(component, settings);
-        if self.replicas.predicted_fields(self.world, replica.local, table) != before {
-            update.sampled = true;
-            // A pose that becomes predicted is faded in by the first correction instead.
-            update.new_writer = !before.is_empty();
+        if self.replicas.predicted_fields(self.world, replica.local, table) == before {
+            return;
+        }
+        update.sampled = true;
+        // A pose that becomes predicted is faded in by the first correction instead.
+        update.new_writer = !before.is_empty();
+        // The velocity goes the same way, though it may have no update of its own.
+        let table = self.replicas.smoothing.velocity_table;
+        if let Some(row) = self.replicas.store.row(replica.local, table) {
+            let update = ComponentUpdate { sampled: true, ..Default::default() };
+            self.route(StoredComponent { replica, table, row }, &update);
         }
     }
 

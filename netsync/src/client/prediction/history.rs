@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bevy_ecs::{prelude::*, world::CommandQueue};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::Prediction;
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
     client::replicas::{ComponentKey, Replicas, queue_removal},
     schema::{
         Schema,
-        access::{Boxed, typed},
+        access::Boxed,
         bundle::{Inserter, Parts},
         description::Values,
     },
@@ -28,7 +28,7 @@ use crate::{
             roll_back::{RollBacks, Saved},
             spawning::Tally,
         },
-        transform::{SyncTransform, pose::Pose, synced},
+        transform::SyncTransform,
     },
 };
 
@@ -107,9 +107,9 @@ impl Confirmed {
         self.tables.iter().find(|(other, _)| *other == table).map(|(_, values)| &values[..])
     }
 
-    /// Makes a confirmation agree with the lanes on whether the pose is predicted. That follows
-    /// `from_owner`, whose change may reach the one before the other. `own` is what the player has
-    /// predicted for the confirmed step.
+    /// Makes a confirmation agree with the lanes on whether the pose and the velocity are predicted.
+    /// That follows `from_owner`, whose change may reach the one before the other. `own` is what the
+    /// player has predicted for the confirmed step.
     pub(super) fn follow_lanes(
         &mut self,
         world: &World,
@@ -117,16 +117,23 @@ impl Confirmed {
         entity: Entity,
         own: Option<&Self>,
     ) {
-        let table = replicas.smoothing.pose_table;
+        let (schema, pose_table) = (&replicas.schema, replicas.smoothing.pose_table);
         let Some(sync) = world.get::<SyncTransform>(entity) else { return };
         if sync.is_from_owner() {
-            self.tables.retain(|(other, _)| *other != table);
-        } else if self.values(table).is_none() && replicas.store.row(entity, table).is_some() {
-            let pose = match own {
-                Some(own) => own.values(table).map(|values| *typed::<Pose>(&*values[0])),
-                None => synced::pose_of(world, entity),
-            };
-            self.tables.extend(pose.map(|pose| (table, smallvec![Box::new(pose) as Boxed])));
+            self.tables.retain(|(table, _)| !schema.components[*table].follows_sync_transform());
+        } else if self.values(pose_table).is_none()
+            && replicas.store.row(entity, pose_table).is_some()
+        {
+            let present = Self::of(world, schema, entity);
+            for (table, ty) in schema.predicted().filter(|(_, ty)| ty.follows_sync_transform()) {
+                let values = own.and_then(|own| own.values(table)).or(present.values(table));
+                if let Some(values) = values.filter(|_| self.values(table).is_none()) {
+                    let fields = ty.predicted.iter().zip(values);
+                    let copies =
+                        fields.map(|(field, value)| ty.fields[field].access.boxed(&**value));
+                    self.tables.push((table, copies.collect()));
+                }
+            }
         }
     }
 

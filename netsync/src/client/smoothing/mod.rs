@@ -47,7 +47,7 @@ pub(crate) struct Smoothing {
     /// The table of `SyncTransform`.
     pub(crate) pose_table: TableIndex,
     /// That of `SyncVelocity`, and whether any entity has had one.
-    velocity_table: TableIndex,
+    pub(crate) velocity_table: TableIndex,
     has_velocities: bool,
     /// How many seconds of the server's game time pass in a second.
     pub(crate) game_speed: f32,

@@ -223,10 +223,13 @@ impl MotionMetas {
             let restarts = is_new || (takes_over && roles.owner_moves_it());
             let sampling =
                 Sampling { interpolated: roles.interpolated, moment, restarts, by_owner };
+            if !by_owner {
+                meta.shared.timing.interval = meta.shared.timing.interval.min(interval);
+            }
             meta.update_timing(clock, capture, sampling);
             resampled = meta.shared.timing.time != sampled_at;
-            // An owner's samples bring their own interval. A new one of the server's waits for the next
-            // sample, and until then it is the news that calls for that sample.
+            // An owner's samples bring their own interval. A longer one of the server's waits for the
+            // next sample, and until then it is the news that calls for that sample.
             if restarts || (!by_owner && (resampled || meta.shared.timing.is_at_rest())) {
                 meta.shared.timing.interval = interval;
             }

@@ -73,10 +73,10 @@ impl Published {
         let published = *self.pose_in(row);
         let meta = self.metas.get_mut(self.pose_table, row);
         let seconds = time_on_the_way(meta, clock).as_secs_f32();
-        let distance = live.transform.translation.distance(published.transform.translation);
         // What moves in fixed steps may be compared again before its next one.
-        if live.basis == published.basis && seconds > 0.0 && distance > 0.0 {
-            meta.speed = distance / seconds;
+        if live.basis == published.basis && seconds > 0.0 && live.transform != published.transform {
+            meta.speed =
+                live.transform.translation.distance(published.transform.translation) / seconds;
         }
     }
 
