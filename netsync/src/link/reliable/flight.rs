@@ -19,9 +19,9 @@ struct SentPacket {
 pub(super) struct Flight {
     /// Oldest first. A lost packet stays until no acknowledgement can be expected any more.
     packets: VecDeque<SentPacket>,
-    /// The highest number that has left, be it that of an acknowledgement.
+    /// The highest number of any packet that has left, with pieces or with only an acknowledgement.
     newest_sent: Option<Sequence>,
-    /// The highest of those that has been acknowledged.
+    /// The highest number that the peer has acknowledged.
     newest_acknowledged: Option<Sequence>,
     /// When that last rose, which shows that packets get through both ways.
     last_progress: Duration,
@@ -43,11 +43,10 @@ impl Flight {
         self.newest_sent = self.newest_sent.max(Some(sequence));
     }
 
-    /// Forgets the packets that were sent before `time`, and returns whether there were any.
-    pub(super) fn forget_before(&mut self, time: Duration) -> bool {
+    /// The stamp of the latest packet that was sent before `time`, and is not acknowledged.
+    pub(super) fn latest_sent_before(&self, time: Duration) -> Option<Duration> {
         let count = self.packets.partition_point(|packet| packet.sent_at < time);
-        self.packets.drain(..count);
-        count > 0
+        Some(self.packets[count.checked_sub(1)?].stamp)
     }
 
     pub(super) fn contains(&self, sequence: Sequence) -> bool {

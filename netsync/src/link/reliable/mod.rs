@@ -62,8 +62,6 @@ pub(super) struct Reliable {
     clock: RenetClock,
     /// When renet's clock was last brought up to date.
     renet_updated_at: Duration,
-    /// In a stream, how far that clock has to advance until all that was dropped has been sent again.
-    repair_left: Duration,
     /// The part of the peer's stream that has arrived and has not been taken as messages.
     incoming: BytesMut,
     /// The number of the first piece that has not reached `incoming`.
@@ -78,7 +76,7 @@ pub(super) struct Conditions {
     pub(super) now: Duration,
     /// How long a packet waits for its acknowledgement.
     pub(super) timeout: Duration,
-    /// Whether that follows from a measured round trip.
+    /// Whether `timeout` follows from a measured round trip, and is not the first guess.
     pub(super) is_measured: bool,
     /// If the transport is a stream, when the newest datagram that is known to have arrived was sent.
     pub(super) stream_position: Option<Duration>,
@@ -116,7 +114,6 @@ impl Reliable {
             last_ack: None,
             clock: RenetClock::default(),
             renet_updated_at: Duration::ZERO,
-            repair_left: Duration::ZERO,
             incoming: BytesMut::new(),
             next_piece: 0,
             flushes_since_piece: 0,
@@ -197,9 +194,6 @@ impl Reliable {
     /// clock stands still, so that resends don't pile up behind the pacer.
     pub(super) fn make_packets(&mut self, conditions: Conditions) {
         let elapsed = conditions.now - self.renet_updated_at;
-        if conditions.stream_position.is_some_and(|time| self.flight.forget_before(time)) {
-            self.repair_left = RENET_TIMEOUT;
-        }
         if self.held.is_empty() && self.unsent() > 0 {
             self.cut_pieces(conditions.allowance);
         }
@@ -207,11 +201,11 @@ impl Reliable {
             self.renet_updated_at = conditions.now;
             if self.held.is_empty() {
                 let timeouts = elapsed.div_duration_f64(self.backed_off(conditions));
-                let is_stream = conditions.stream_position.is_some();
-                let lost = self.flight.latest_loss(conditions.now).filter(|_| !is_stream);
-                let step = self.clock.advance(timeouts, lost);
-                self.renet.update(step);
-                self.repair_left = self.repair_left.saturating_sub(step);
+                let lost = match conditions.stream_position {
+                    Some(position) => self.flight.latest_sent_before(position),
+                    None => self.flight.latest_loss(conditions.now),
+                };
+                self.renet.update(self.clock.advance(timeouts, lost));
             }
             let mut packets = self.renet.get_packets_to_send();
             self.ack = packets.pop_if(|packet| packet[0] == ACK);
@@ -223,7 +217,7 @@ impl Reliable {
     /// While nothing is acknowledged, the timeout is as long as that has lasted, so each round of
     /// resends comes a few times later than the last. A few bytes, such as a hello, aren't slowed.
     fn backed_off(&self, conditions: Conditions) -> Duration {
-        if conditions.stream_position.is_some() && self.repair_left.is_zero() {
+        if conditions.stream_position.is_some() {
             return conditions.timeout.max(LONGEST_TIMEOUT);
         }
         let seconds_at_least_rate = self.in_flight as f64 / f64::from(Bandwidth::MIN.get());
