@@ -55,19 +55,13 @@ fn run(seed: u64) -> usize {
         script.step();
     }
     script.calm_down();
-    let Script { mut net, players, has_grid, .. } = script;
-
-    // An owner that stands on what it carries is set back for as long as it does.
-    if logged("is set back until it leaves") > 0 {
-        for player in &players {
-            movers::leave_platforms(net.client(player.client));
-        }
-    }
+    let Script { mut net, mut players, has_grid, .. } = script;
 
     // The last despawns may take away level objects that the server has since loaded again.
     net.settle();
     for player in &players {
         holdings::load_level(net.client(player.client));
+        player.given_parents.take_back(net.client(player.client));
     }
 
     // Convergence and privacy.

@@ -13,6 +13,7 @@ pub struct Player {
     /// Reliable calls sent to it, and by it.
     pub rpcs: u32,
     pub commands: u32,
+    pub given_parents: vandal::GivenParents,
 }
 
 pub struct Script {
@@ -100,7 +101,13 @@ impl Script {
     fn add_player(&mut self, client: TestClient) {
         self.net.client(client).resource_mut::<Seen>().may_be_stale =
             self.is_tight || self.history.has_outages();
-        self.players.push(Player { client, number: self.joined, rpcs: 0, commands: 0 });
+        self.players.push(Player {
+            client,
+            number: self.joined,
+            rpcs: 0,
+            commands: 0,
+            given_parents: Default::default(),
+        });
         self.joined += 1;
     }
 
@@ -184,11 +191,12 @@ impl Script {
             sight::edit(server, &mut self.rng, &self.rooms, &clients, self.has_grid);
             holdings::note_entitlements(server);
         }
-        for player in &self.players {
+        for player in &mut self.players {
             movers::steer(self.net.client(player.client), &mut self.rng);
             fighters::play(self.net.client(player.client), Some(&mut self.rng));
             if self.has_vandals && player.client != self.net.host_player() && self.rng.bool() {
-                vandal::damage(self.net.client(player.client), &mut self.rng);
+                let world = self.net.client(player.client);
+                vandal::damage(world, &mut self.rng, &mut player.given_parents);
             }
         }
         self.disturb_player();
