@@ -33,6 +33,25 @@ fn a_new_parent_keeps_the_shown_place_whatever_that_parent_is() {
 }
 
 #[test]
+fn a_plain_parent_whose_packet_is_lost_brings_no_jump() {
+    let (mut net, [_, guest, _]) = three_players(drawn_game);
+    let deck = net.server().spawn(Transform::from_xyz(40.0, 3.0, -7.0)).id();
+    let sync = fine(SyncTransform::default()).with_interval(millis(50));
+    let runner = net.spawn((sync, walks(6.0)));
+    net.run_for(secs(5));
+    reparent_in_place(net.server(), runner, Some(deck));
+    let link = Link::ideal().with_delay(millis(67));
+    net.set_links(guest, link, dead_link());
+    let [during] = drawn_velocities(&mut net, [guest], runner, 2);
+    net.set_link(guest, link);
+    let [after] = drawn_velocities(&mut net, [guest], runner, 60);
+    assert_speeds(&[during, after], 0.0..=12.0);
+    net.server().entity_mut(runner).remove::<Walks>();
+    net.settle();
+    net.assert_in_sync();
+}
+
+#[test]
 fn boarding_and_leaving_a_moving_parent_is_smooth_at_any_two_intervals() {
     for (own, parents) in [(100, 100), (33, 500), (500, 33)] {
         let (mut net, players) = three_players(drawn_game);

@@ -15,10 +15,6 @@ const TOLERANCE: f32 = 0.15;
 /// How far a runner may be drawn behind its last place, which rounding alone can cause.
 const ROUNDING: f32 = 0.01;
 
-/// The seeds among the first 10,000 that exceed those bounds after a lost packet, as the manual allows. In
-/// the first two the news of a parent is late, and in the last an extrapolation goes 2 cm too far.
-const SEEDS_THAT_STRAY: [u64; 3] = [8535, 9491, 9758];
-
 const INTERVALS: [u64; 6] = [33, 50, 100, 100, 200, 500];
 /// The time between two steps of the net, which is also the shortest frame.
 const STEP: Duration = Duration::from_nanos(1_000_000_000 / 240);
@@ -253,10 +249,18 @@ fn a_rider_does_not_outrun_the_samples_of_its_platform() {
     }
 }
 
+/// In these, the first sample under a new parent is late, or the news of that parent is.
+#[test]
+fn a_new_parent_that_is_late_takes_no_runner_back_or_off_its_path() {
+    for seed in [8535, 9491, 9758, 10033] {
+        assert!(run(seed) <= TOLERANCE);
+    }
+}
+
 #[test]
 fn what_is_drawn_lies_on_the_true_path_and_never_goes_back() {
     let (mut worst, mut failed) = (0.0_f32, Vec::new());
-    for seed in super::seeds().filter(|seed| !SEEDS_THAT_STRAY.contains(seed)) {
+    for seed in super::seeds() {
         match std::panic::catch_unwind(|| run(seed)) {
             Ok(error) => worst = worst.max(error),
             Err(_) => {

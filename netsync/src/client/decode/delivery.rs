@@ -11,8 +11,17 @@ use crate::{
         replicas::{Replicas, insertion::Insertion},
         smoothing::timeline::Sampler,
     },
+    schema::access::typed,
     wire::mask::Mask,
-    world::{components::Owner, disabling::DisabledOnServer, transform},
+    world::{
+        components::Owner,
+        disabling::DisabledOnServer,
+        transform::{
+            self, basis,
+            pose::Pose,
+            synced::{PARENT, POSE},
+        },
+    },
 };
 
 impl Decoder<'_> {
@@ -106,11 +115,39 @@ impl Decoder<'_> {
         }
     }
 
+    /// Whether the received copy holds a sample that is to be played back after this update.
+    ///
+    /// A pose can overtake the news of its new parent. Unless the player has that parent, the pose
+    /// can't be placed, so it counts as late until the news has come.
+    fn has_sample(&self, component: StoredComponent, update: &ComponentUpdate) -> bool {
+        let StoredComponent { replica, table, row } = component;
+        let Replicas { schema, store, smoothing, ids, .. } = &*self.replicas;
+        let interpolated = schema.components[table].roles.interpolated;
+        let is_sampled = update.sampled || update.new_epoch || update.changed.meets(interpolated);
+        if table != smoothing.pose_table || update.new_epoch {
+            return is_sampled;
+        }
+        let columns = &store.tables[table].columns;
+        let basis = typed::<Pose>(columns[POSE].get(row)).basis;
+        let is_new_basis =
+            || smoothing.newest_basis(replica.local).is_some_and(|newest| newest != basis);
+        if basis == *typed(columns[PARENT].get(row)) {
+            return is_sampled || (update.changed.contains(PARENT) && is_new_basis());
+        }
+        let is_unknown = |parent| {
+            ids.in_scope(parent).is_none()
+                && basis::mount(self.world, replica.local, basis).is_none()
+        };
+        let parent = basis.entity().filter(|_| !basis.is_platform());
+        is_sampled && !(parent.is_some_and(is_unknown) && is_new_basis())
+    }
+
     /// Tells interpolation and this player's own writing of an update, and returns the fields that
     /// are to be written to the world at once.
     pub(super) fn route(&mut self, component: StoredComponent, update: &ComponentUpdate) -> Mask {
         let StoredComponent { replica, table, row } = component;
         let predicted = self.replicas.predicted_fields(self.world, replica.local, table);
+        let has_sample = self.has_sample(component, update);
         let Replicas { schema, store, metas, smoothing, owner_writes, on_host, player, .. } =
             &mut *self.replicas;
         let ty = &schema.components[table];
@@ -152,12 +189,12 @@ impl Decoder<'_> {
         let key = component.key();
         let values = || roles.interpolated.iter().map(|field| received.columns[field].boxed(row));
         // The time that the component is shown at changes when this machine starts or stops moving it.
-        let changes_time = match smoothing.source(key) {
+        let changes_time = || match smoothing.source(key) {
             Some(_) => is_sampled_here,
             None => !*on_host && !predicted.meets(roles.interpolated),
         };
         let mut shown = None;
-        if changes_time && update.new_writer && !update.has_jumped {
+        if update.new_writer && !update.has_jumped && changes_time() {
             shown = smoothing.last_shown(self.world, key, ty);
         }
 
@@ -171,7 +208,7 @@ impl Decoder<'_> {
             }
         } else {
             direct = direct.without(roles.interpolated);
-            if update.sampled || update.new_epoch || update.changed.meets(roles.interpolated) {
+            if has_sample {
                 smoothing.add_sample(key, ty, sampler, meta.timing, values().collect());
             }
         }

@@ -35,7 +35,7 @@ use crate::{
     base::{index::TableIndex, time::Millis},
     schema::{Schema, access::Boxed, component::ComponentType},
     wire::motion_meta::Timing,
-    world::transform::{pose::Pose, synced, synced_velocity::SyncVelocity},
+    world::transform::{basis::Basis, synced, synced_velocity::SyncVelocity},
 };
 
 /// How far past the clock a time from the server is believed.
@@ -113,8 +113,10 @@ impl Smoothing {
             self.put_fade_on_playback_time(component);
             return;
         };
-        let basis = |keyframe: &Keyframe| Some(keyframe.values[0].downcast_ref::<Pose>()?.basis);
-        if basis(playback.newest()) != basis(&keyframe) {
+        if playback.newest().basis() != keyframe.basis() {
+            if playback.sets_aside(timing, &keyframe) {
+                return;
+            }
             self.transits.entry(component.entity).or_default();
         }
         let old_source = std::mem::replace(&mut playback.source, source);
@@ -126,6 +128,11 @@ impl Smoothing {
         } else if let Some(needed_at) = needed_at {
             self.timelines.note_arrival(source, needed_at);
         }
+    }
+
+    /// The basis of the latest sample of the entity's pose, if that has a playback.
+    pub(crate) fn newest_basis(&self, entity: Entity) -> Option<Basis> {
+        self.playbacks.get(self.pose_key(entity))?.newest().basis()
     }
 
     /// Keeps the progress of a fade whose component has just got a playback, and so an earlier time.
@@ -159,9 +166,21 @@ impl Smoothing {
             }
             None => (ty.read_interpolated(world, component.entity)?, self.timelines.now()),
         };
+        Some(self.with_fade(world, component, ty, values, time))
+    }
+
+    /// Adds to a component's `values` what is left of its fade at `time`.
+    fn with_fade(
+        &mut self,
+        world: &World,
+        component: ComponentKey,
+        ty: &ComponentType,
+        values: Vec<Boxed>,
+        time: FloatMillis,
+    ) -> Vec<Boxed> {
         let fade = self.fades.get_mut(&component);
-        let faded = fade.and_then(|fade| fade.apply(world, component.entity, ty, &values, time));
-        Some(faded.unwrap_or(values))
+        fade.and_then(|fade| fade.apply(world, component.entity, ty, &values, time))
+            .unwrap_or(values)
     }
 
     /// Has a component that was `shown` with other values than its `actual` ones come round to those.
@@ -203,9 +222,7 @@ impl Smoothing {
         if duration.is_zero() || pairs.all(|(access, (old, new))| access.is_near(&**old, &**new)) {
             return;
         }
-        let earlier = self.fades.get_mut(&component);
-        let shown = earlier.and_then(|fade| fade.apply(world, component.entity, ty, &before, now));
-        let shown = shown.unwrap_or(before);
+        let shown = self.with_fade(world, component, ty, before, now);
         self.fades
             .insert(component, Fade { shown, actual, starts_at: now, duration: duration.into() });
     }

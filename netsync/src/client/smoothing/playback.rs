@@ -12,6 +12,7 @@ use super::{
 use crate::{
     schema::{access::Boxed, component::ComponentType},
     wire::motion_meta::Timing,
+    world::transform::{basis::Basis, pose::Pose},
 };
 
 /// Beyond this many samples of one component, the oldest are dropped.
@@ -34,6 +35,18 @@ pub(crate) type SampleValues = Arc<[Boxed]>;
 pub(super) struct Keyframe {
     pub(super) time: FloatMillis,
     pub(super) values: SampleValues,
+}
+
+impl Keyframe {
+    /// What it counts from, if it is a pose.
+    pub(super) fn basis(&self) -> Option<Basis> {
+        Some(self.values[0].downcast_ref::<Pose>()?.basis)
+    }
+
+    /// Whether a line can be drawn from here through `next`.
+    fn leads_to(&self, next: &Self) -> bool {
+        self.time < next.time && self.basis() == next.basis()
+    }
 }
 
 /// The two keyframes between which a component is at some time. They are the same while it is held.
@@ -84,6 +97,8 @@ pub(super) struct Playback {
     pub(super) source: Source,
     /// Oldest first, and never empty.
     samples: VecDeque<Sample>,
+    /// A sample that is not shown, and serves only as the origin of the next.
+    aside: Option<Keyframe>,
     pub(super) clock: PlaybackClock,
     /// The count of teleports at the shown time.
     shown_jumps: u64,
@@ -112,6 +127,7 @@ impl Playback {
         Self {
             source,
             samples: [first].into(),
+            aside: None,
             clock: PlaybackClock::default(),
             shown_jumps: timing.jumps,
             leader: None,
@@ -128,6 +144,20 @@ impl Playback {
     /// The time of the latest sample, unless the component has come to rest with that.
     pub(super) fn moves_until(&self) -> Option<FloatMillis> {
         self.samples.back().filter(|sample| !sample.at_rest).map(|sample| sample.keyframe.time)
+    }
+
+    /// Sets the first sample in a new basis aside if extrapolation has passed it already, and returns
+    /// whether it has. One sample gives no line to follow, so the entity would go back to it and wait.
+    pub(super) fn sets_aside(&mut self, timing: Timing, keyframe: &Keyframe) -> bool {
+        let segment = self.segment_at(self.clock.playhead.seen);
+        let is_passed = !segment.is_held() && segment.time > keyframe.time;
+        let goes_on = !timing.is_at_rest() && timing.jumps == self.shown_jumps;
+        let has_origin = self.aside.as_ref().is_some_and(|aside| aside.leads_to(keyframe));
+        let sets_aside = is_passed && goes_on && !has_origin;
+        if sets_aside {
+            self.aside = Some(keyframe.clone());
+        }
+        sets_aside
     }
 
     /// Adds a sample. The clock must be up to date.
@@ -147,8 +177,10 @@ impl Playback {
         keyframe.time = keyframe.time.max(last_time + MIN_SAMPLE_GAP);
 
         let start = self.start_of_move(last, timing, keyframe.time);
-        let origin = (last.jumps == timing.jumps)
-            .then(|| Keyframe { time: start, values: last.keyframe.values.clone() });
+        let aside = self.aside.take().filter(|aside| aside.leads_to(&keyframe));
+        let origin = (last.jumps == timing.jumps).then(|| {
+            aside.unwrap_or_else(|| Keyframe { time: start, values: last.keyframe.values.clone() })
+        });
         // A sample that comes before its turn says nothing about how long the next one will take.
         let needed_at = origin
             .as_ref()

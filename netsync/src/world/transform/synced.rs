@@ -44,7 +44,9 @@ struct Synced {
     pose: Pose,
 }
 
-/// The index of [`Synced::pose`] among the fields that [`register`] describes.
+/// The index of [`Synced::parent`] among the fields that [`register`] describes.
+pub(crate) const PARENT: FieldIndex = FieldIndex(1);
+/// The index of [`Synced::pose`] among them.
 pub(crate) const POSE: FieldIndex = FieldIndex(2);
 
 /// The table of [`SyncTransform`].
