@@ -35,7 +35,7 @@ impl Bandwidth {
 ///
 /// With each step up, its `unreliable` fields are sent four times as often, and it comes earlier in
 /// a snapshot.
-#[derive(Component, Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Reflect)]
+#[derive(Component, Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Reflect)]
 #[reflect(Component, Debug, Default)]
 #[component(immutable, on_insert = dirty::audience_changed, on_remove = dirty::audience_changed)]
 #[non_exhaustive]

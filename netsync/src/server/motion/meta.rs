@@ -223,6 +223,7 @@ impl MotionMetas {
             let restarts = is_new || (takes_over && roles.owner_moves_it());
             let sampling =
                 Sampling { interpolated: roles.interpolated, moment, restarts, by_owner };
+            // A shorter interval of the server's holds at once, as the next sample will keep to it.
             if !by_owner {
                 meta.shared.timing.interval = meta.shared.timing.interval.min(interval);
             }

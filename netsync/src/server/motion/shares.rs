@@ -21,12 +21,8 @@ use crate::{
 pub(super) enum Tenant {
     Group(GroupId),
     /// The groups with rules that have this priority.
-    Shared(PriorityKey),
+    Shared(SendPriority),
 }
-
-/// A [`SendPriority`] in a form that can be sorted.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct PriorityKey(u8);
 
 /// A group, as far as it decides where its entities have their slots.
 #[derive(Clone, Copy)]
@@ -43,7 +39,7 @@ impl Home {
     pub(crate) fn new(group: GroupId, members: usize, shares_at: Option<SendPriority>) -> Self {
         /// A larger group fills blocks by itself.
         const SMALL: usize = 8;
-        let shared_tenant = shares_at.map(|priority| Tenant::Shared(PriorityKey(priority as u8)));
+        let shared_tenant = shares_at.map(Tenant::Shared);
         let tenant = shared_tenant.filter(|_| members <= SMALL).unwrap_or(Tenant::Group(group));
         Self { group, shared_tenant, tenant }
     }
