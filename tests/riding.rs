@@ -248,7 +248,7 @@ fn a_ride_ends_at_the_platforms_reach_and_an_owner_cant_claim_more() {
 }
 
 #[test]
-fn a_ring_that_its_owner_cant_see_is_refused_and_named_by_the_server() {
+fn an_owner_is_told_of_a_ring_that_it_cant_see_for_as_long_as_that_lasts() {
     let (mut net, [_, owner, _]) = three_players(lifts);
     let truck = net.spawn_for(owner, (SyncTransform::from_owner(), Rideable::new(REACH)));
     let on = |platform| (SyncTransform::default(), Rideable::new(REACH), StandsOn::new(platform));
@@ -257,10 +257,17 @@ fn a_ring_that_its_owner_cant_see_is_refused_and_named_by_the_server() {
     net.settle();
     stand_on(&mut net, owner, truck, load);
     net.run_for(secs(1));
-    assert_logged_once("is set back until it leaves");
-    assert!(net.server().get::<StandsOn>(truck).is_none());
-    net.on_replica(owner, truck, |replica| _ = replica.remove::<StandsOn>());
+    assert_logged_once("which it carries");
+    insert_on(&mut net, owner, truck, walks(1.0));
+    net.run_for(secs(1));
+    net.on_replica(owner, truck, |replica| _ = replica.remove::<Walks>());
     net.settle();
+    assert!((net.edit::<Transform>(truck).translation.x - 1.0).abs() < 0.05);
+    assert!(net.server().get::<StandsOn>(truck).is_none());
+
+    net.server().entity_mut(hidden).remove::<StandsOn>();
+    net.settle();
+    assert_eq!(net.server().get(truck).map(StandsOn::platform), Some(load));
     net.assert_in_sync();
 }
 

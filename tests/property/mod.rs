@@ -59,7 +59,7 @@ fn run(seed: u64) -> usize {
 
     // The last despawns may take away level objects that the server has since loaded again.
     net.settle();
-    for player in &players {
+    for player in &mut players {
         holdings::load_level(net.client(player.client));
         player.given_parents.take_back(net.client(player.client));
     }

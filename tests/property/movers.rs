@@ -132,12 +132,6 @@ pub fn steer(world: &mut World, rng: &mut Rng) {
     world.flush();
 }
 
-pub fn leave_platforms(world: &mut World) {
-    for entity in all_with::<LocallyOwned>(world) {
-        world.entity_mut(entity).remove::<StandsOn>();
-    }
-}
-
 pub fn change_rooms(client: &mut EntityCommands, rng: &mut Rng, rooms: &[Entity]) {
     let room = rooms[rng.usize(..rooms.len())];
     match rng.u8(..4) {

@@ -38,7 +38,9 @@ use self::{
         budget::SendBudget, overload::Overloads, remains::NamedEntities, sender::FrameContext,
     },
     groups::Groups,
-    motion::{bases::RiderWatch, meta::Force, sender::MotionContext, speed::SpeedChecks},
+    motion::{
+        bases::RiderWatch, meta::Force, rings::RingWatch, sender::MotionContext, speed::SpeedChecks,
+    },
     published::Published,
     simulation::Simulation,
     vacancies::Vacancies,
@@ -104,6 +106,7 @@ pub(crate) struct Server {
     /// The entities with a `SyncTransform` whose parent has changed in this frame.
     reparented: Vec<Entity>,
     riders: RiderWatch,
+    rings: RingWatch,
     speed_checks: SpeedChecks,
     forgotten: Forgotten,
     pub(crate) overload: Overloads,
@@ -182,6 +185,7 @@ impl Server {
             footings: FootingWatch::new(world, &schema),
             reparented: Vec::new(),
             riders: RiderWatch::new(world),
+            rings: RingWatch::default(),
             speed_checks: SpeedChecks::new(world),
             forgotten: Forgotten::new(&schema),
             overload: Overloads::default(),
@@ -380,6 +384,7 @@ fn prepare_tick(world: &mut World) {
         }
         server.footings.update(world, &mut commands);
         server.riders.update(world, &mut commands);
+        server.rings.update(world, &mut commands);
         server.speed_checks.refresh_limits(world, &mut commands);
     });
     derived.apply(world);

@@ -9,9 +9,12 @@ use bevy_ecs::{
 };
 use bevy_transform::components::{GlobalTransform, Transform};
 
-use super::meta::{self, Force};
+use super::{
+    meta::{self, Force},
+    rings::RingWatch,
+};
 use crate::{
-    base::{filters::including_disabled, report, running::Running},
+    base::{filters::including_disabled, running::Running},
     server::{Server, connections::naming::Naming, groups::audience::Audience},
     world::simulation::spawning,
     world::transform::{
@@ -195,6 +198,7 @@ pub(super) fn admit(
     entity: Entity,
     pose: &Pose,
     naming: &mut Naming,
+    rings: &mut RingWatch,
     now: Duration,
 ) -> Option<Mount> {
     let known = basis::mount(world, entity, pose.basis);
@@ -208,11 +212,7 @@ pub(super) fn admit(
         let is_within_reach =
             pose.transform.translation.length() <= rideable.reach() + pose.leeway();
         if riding::depends_on(world, platform, entity) {
-            // The owner can't tell by itself if it doesn't see all that lies between the two.
-            let problem = format_args!(
-                "the owner of {entity} is set back until it leaves {platform}, which {entity} carries"
-            );
-            report::warn(world, (), problem);
+            rings.note(entity, platform);
             return None;
         }
         return is_within_reach.then(|| Mount::on(world, pose.basis, platform));

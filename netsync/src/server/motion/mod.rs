@@ -12,6 +12,7 @@ mod history;
 pub(crate) mod meta;
 pub(crate) mod owner_writes;
 mod packer;
+pub(crate) mod rings;
 pub(crate) mod sender;
 pub(crate) mod shares;
 mod sight;

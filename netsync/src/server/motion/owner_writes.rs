@@ -268,7 +268,7 @@ impl Server {
         let now = self.clock.now;
 
         let mut naming = Naming::new(world, &self.groups, peer, &self.endpoint, now);
-        let mount = bases::admit(world, entity, to, &mut naming, now)?;
+        let mount = bases::admit(world, entity, to, &mut naming, &mut self.rings, now)?;
         if mount.basis.is_platform() {
             basis::remember(&mut *world.get_mut(entity)?, mount);
         }

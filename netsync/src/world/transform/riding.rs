@@ -86,6 +86,12 @@ impl StandsOn {
 #[sync(name = "netsync::RiderPose", interval = 0.1)]
 pub(crate) struct RiderPose(#[sync(interpolate)] pub(crate) Offset);
 
+/// The platforms that an entity carries, and on which its owner has tried to stand it. The owner can't
+/// tell so by itself if an entity between the two is hidden.
+#[derive(Component, NetSync, Clone, Default, PartialEq)]
+#[sync(name = "netsync::CarriedPlatforms", private)]
+pub(crate) struct CarriedPlatforms(#[sync] pub(crate) Vec<Entity>);
+
 impl Interpolate for Offset {
     fn interpolate(&self, to: &Self, t: f32) -> Self {
         Transform::from(*self).interpolate(&Transform::from(*to), t).into()
@@ -96,6 +102,8 @@ pub(super) fn plugin(app: &mut App) {
     let world = app.world_mut();
     component::register::<Rideable, _>(world, Rideable::describe(), Storage::of::<Rideable>());
     component::register::<RiderPose, _>(world, RiderPose::describe(), Storage::of::<RiderPose>());
+    let (description, storage) = (CarriedPlatforms::describe(), Storage::of::<CarriedPlatforms>());
+    component::register::<CarriedPlatforms, _>(world, description, storage);
 }
 
 /// What riding has to know of the server or the client on which it runs.
@@ -224,7 +232,8 @@ fn can_ride(world: &World, rider: Entity, platform: Entity) -> bool {
         report::warn(world, (), format_args!("{rider} stands on {platform}, which {problem}"));
         return false;
     };
-    if depends_on(world, platform, rider) {
+    let is_listed = |CarriedPlatforms(platforms): &_| platforms.contains(&platform);
+    if depends_on(world, platform, rider) || world.get(rider).is_some_and(is_listed) {
         report::warn(
             world,
             (),
