@@ -247,17 +247,24 @@ fn a_ride_ends_at_the_platforms_reach_and_an_owner_cant_claim_more() {
     }
 }
 
-#[test]
-fn an_owner_is_told_of_a_ring_that_it_cant_see_for_as_long_as_that_lasts() {
-    let (mut net, [_, owner, _]) = three_players(lifts);
+/// Has the owner stand its truck on a load, which the truck carries on an entity that the owner doesn't
+/// see. Returns the truck, that entity and the load.
+fn hidden_ring(net: &mut TestNet, owner: TestClient) -> [Entity; 3] {
     let truck = net.spawn_for(owner, (SyncTransform::from_owner(), Rideable::new(REACH)));
     let on = |platform| (SyncTransform::default(), Rideable::new(REACH), StandsOn::new(platform));
     let hidden = net.spawn((on(truck), HiddenFrom(vec![net.client_entity(owner)])));
     let load = net.spawn(on(hidden));
     net.settle();
-    stand_on(&mut net, owner, truck, load);
+    stand_on(net, owner, truck, load);
     net.run_for(secs(1));
     assert_logged_once("which it carries");
+    [truck, hidden, load]
+}
+
+#[test]
+fn an_owner_is_told_of_a_ring_that_it_cant_see_for_as_long_as_that_lasts() {
+    let (mut net, [_, owner, _]) = three_players(lifts);
+    let [truck, hidden, load] = hidden_ring(&mut net, owner);
     insert_on(&mut net, owner, truck, walks(1.0));
     net.run_for(secs(1));
     net.on_replica(owner, truck, |replica| _ = replica.remove::<Walks>());
@@ -269,6 +276,30 @@ fn an_owner_is_told_of_a_ring_that_it_cant_see_for_as_long_as_that_lasts() {
     net.settle();
     assert_eq!(net.server().get(truck).map(StandsOn::platform), Some(load));
     net.assert_in_sync();
+}
+
+#[test]
+fn an_owner_is_not_told_when_a_hidden_entity_leaves_a_ring() {
+    let (mut net, [_, owner, _]) = three_players(lifts);
+    let [_, _, load] = hidden_ring(&mut net, owner);
+    let rule = HiddenFrom(vec![net.client_entity(owner)]);
+    net.server().entity_mut(load).insert(rule);
+    net.settle();
+    let before = net.bytes_received(owner);
+    net.server().entity_mut(load).remove::<StandsOn>();
+    net.settle();
+    assert_eq!(net.bytes_received(owner), before);
+}
+
+#[test]
+fn a_clone_can_stand_on_what_its_original_carries() {
+    let (mut net, [_, owner, _]) = three_players(lifts);
+    let [truck, _, load] = hidden_ring(&mut net, owner);
+    let clone = net.server().entity_mut(truck).clone_and_spawn();
+    net.settle();
+    stand_on(&mut net, owner, clone, load);
+    net.settle();
+    assert_eq!(net.server().get(clone).map(StandsOn::platform), Some(load));
 }
 
 #[test]

@@ -185,7 +185,7 @@ impl Server {
             footings: FootingWatch::new(world, &schema),
             reparented: Vec::new(),
             riders: RiderWatch::new(world),
-            rings: RingWatch::default(),
+            rings: RingWatch::new(world),
             speed_checks: SpeedChecks::new(world),
             forgotten: Forgotten::new(&schema),
             overload: Overloads::default(),
@@ -384,7 +384,7 @@ fn prepare_tick(world: &mut World) {
         }
         server.footings.update(world, &mut commands);
         server.riders.update(world, &mut commands);
-        server.rings.update(world, &mut commands);
+        server.rings.update(world, &server.peers, &server.groups, &mut commands);
         server.speed_checks.refresh_limits(world, &mut commands);
     });
     derived.apply(world);

@@ -229,8 +229,8 @@ impl MotionMetas {
             }
             meta.update_timing(clock, capture, sampling);
             resampled = meta.shared.timing.time != sampled_at;
-            // An owner's samples bring their own interval. A longer one of the server's waits for the
-            // next sample, and until then it is the news that calls for that sample.
+            // An owner's samples bring their own interval. A longer one of the server's is stored only
+            // with the next sample, since the difference from the stored one makes that sample due.
             if restarts || (!by_owner && (resampled || meta.shared.timing.is_at_rest())) {
                 meta.shared.timing.interval = interval;
             }
