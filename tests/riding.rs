@@ -347,6 +347,24 @@ fn ship(net: &mut TestNet, is_level_object: bool, players: [TestClient; 2]) -> E
 }
 
 #[test]
+fn a_host_shows_no_jump_when_an_owner_boards_a_platform_with_another_interval() {
+    for (own, platforms) in [(33, 500), (100, 500), (50, 200), (200, 33)] {
+        let (mut net, [host, owner, _]) = three_players(lifts);
+        let with_interval = |sync, interval| fine(sync).with_interval(millis(interval));
+        let sync = with_interval(SyncTransform::default(), platforms);
+        let ship = net.spawn((sync, Rideable::new(100.0), walks(2.0)));
+        let avatar = net.spawn_for(owner, with_interval(SyncTransform::from_owner(), own));
+        net.run_for(secs(2));
+        insert_on(&mut net, owner, avatar, walks(1.0));
+        net.run_for(secs(4));
+        stand_on(&mut net, owner, avatar, ship);
+        assert_speeds(&drawn_velocities(&mut net, [host], avatar, 120), -1.0..=8.0);
+        step_off(&mut net, owner, avatar);
+        assert_speeds(&drawn_velocities(&mut net, [host], avatar, 120), -4.0..=4.0);
+    }
+}
+
+#[test]
 fn an_owner_that_loses_sight_of_its_platform_steps_off_and_walks_on() {
     for is_level_object in [false, true] {
         let (mut net, [_, owner, watcher]) = three_players(lifts);

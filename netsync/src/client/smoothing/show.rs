@@ -69,16 +69,11 @@ impl Smoothing {
         placing::place_all(world);
         let mut entities: Vec<_> = in_transit.keys().copied().collect();
         placing::sort_by_depth(world, &mut entities);
+        let ty = &schema.components[self.pose_table];
         for entity in entities {
             let pose =
-                self.pose_in_transit(world, machine, entity, *typed(&*in_transit[&entity][0]));
-            self.put(
-                world,
-                self.pose_key(entity),
-                &schema.components[self.pose_table],
-                &[Box::new(pose)],
-                mode,
-            );
+                self.pose_in_transit(world, machine, ty, entity, *typed(&*in_transit[&entity][0]));
+            self.put(world, self.pose_key(entity), ty, &[Box::new(pose)], mode);
             placing::place(world, entity);
         }
     }

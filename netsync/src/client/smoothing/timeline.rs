@@ -19,8 +19,11 @@ const WINDOW: usize = 32;
 /// The delay covers this share of the samples. The rest, such as those after a loss, are
 /// extrapolated, which costs less than delaying everything by another interval.
 const COVERED: f64 = 0.85;
-/// This is added to every delay, together with a quarter of the interval.
+/// This is added to every delay, together with the share of the interval below.
 const MARGIN: FloatMillis = FloatMillis(10.0);
+const MARGIN_PER_INTERVAL: f64 = 0.25;
+/// How much a delay grows with its interval.
+pub(super) const DELAY_PER_INTERVAL: f64 = 1.0 + MARGIN_PER_INTERVAL;
 /// The most lateness beyond one interval that a delay makes up for.
 const MAX_LATENESS: FloatMillis = FloatMillis(2000.0);
 /// How late the server's samples are assumed to be, beyond their trip, until that is measured.
@@ -94,7 +97,7 @@ impl Timeline {
         };
         let interval = FloatMillis::from(source.interval);
         let needed = self.measured_delay.unwrap_or(interval + travel);
-        needed.min(interval + MAX_LATENESS) + interval / 4.0 + MARGIN
+        needed.min(interval + MAX_LATENESS) + interval * MARGIN_PER_INTERVAL + MARGIN
     }
 
     /// Takes the samples of the last frame into the measured delay.

@@ -19,11 +19,11 @@ use super::{
     fade::FADE_TIME,
     playback::{Keyframe, Playback},
     time::FloatMillis,
-    timeline::Sampler,
+    timeline::{DELAY_PER_INTERVAL, Sampler},
 };
 use crate::{
-    base::interpolate::Interpolate,
-    schema::access::typed,
+    base::{interpolate::Interpolate, time::Millis},
+    schema::{access::typed, component::ComponentType},
     world::transform::{
         SyncTransform,
         basis::{self, Basis},
@@ -126,6 +126,7 @@ fn pose_of(keyframe: &Keyframe) -> &Pose {
 struct Past<'a> {
     smoothing: &'a Smoothing,
     world: &'a World,
+    pose_type: &'a ComponentType,
     sampler: Sampler,
     /// How many more entities may be looked at, since a server could send a ring of them.
     budget: Cell<usize>,
@@ -183,28 +184,44 @@ impl Past<'_> {
         let place =
             |keyframe| Some(self.in_world(entity, pose_of(keyframe), keyframe.time)?.transform);
         let way = place(to)?.translation - place(from)?.translation;
-        // What this machine moves, an owner sees about as late as this machine sees that owner.
-        let is_seen_late = |keyframe| {
-            self.sampler != Sampler::Server && self.is_moved_here(entity, pose_of(keyframe).basis)
+        let delay = self.smoothing.timelines.now() - time;
+        let lead = match self.interval_seen_by_owner(entity, [from, to]) {
+            // An owner sees what this machine moves about as late as this machine sees that owner,
+            // apart from the difference that their intervals make.
+            Some(interval) => {
+                let own = self.smoothing.source(self.smoothing.pose_key(entity))?.interval;
+                let difference = FloatMillis::from(interval) - FloatMillis::from(own);
+                delay + (delay + difference * DELAY_PER_INTERVAL).max(FloatMillis::ZERO)
+            }
+            None => delay,
         };
-        let delays = if is_seen_late(from) || is_seen_late(to) { 2.0 } else { 1.0 };
-        let lead = (self.smoothing.timelines.now() - time) * delays;
         Some(Bridge { starts_at: from.time, ends_at: to.time, way, lead })
     }
 
-    /// Whether the basis goes with a `SyncTransform` that this machine is moving.
-    fn is_moved_here(&self, entity: Entity, basis: Basis) -> bool {
-        let Some(base) = basis::mount(self.world, entity, basis).and_then(|mount| mount.entity)
-        else {
-            return false;
+    /// If an owner took these samples in a basis that goes with something which this machine is moving:
+    /// the longest interval of any such thing.
+    fn interval_seen_by_owner(&self, entity: Entity, ends: [&Keyframe; 2]) -> Option<Millis> {
+        if self.sampler == Sampler::Server {
+            return None;
+        }
+        let base_of = |end| basis::mount(self.world, entity, pose_of(end).basis)?.entity;
+        let bases = ends.into_iter().filter_map(base_of);
+        let supports =
+            bases.flat_map(|base| [base].into_iter().chain(placing::supports(self.world, base)));
+        let moved_here = supports.filter(|&support| self.is_moved_here(support));
+        moved_here
+            .filter_map(|support| self.pose_type.own_interval(self.world, support))
+            .max()
+            .map(Millis::from)
+    }
+
+    /// Whether the entity has a `SyncTransform` that this machine is moving.
+    fn is_moved_here(&self, entity: Entity) -> bool {
+        let is_moving = |sync: &SyncTransform| {
+            sync.velocity() != Vec3::ZERO || sync.angular_velocity() != Vec3::ZERO
         };
-        [base].into_iter().chain(placing::supports(self.world, base)).any(|support| {
-            let is_moving = |sync: &SyncTransform| {
-                sync.velocity() != Vec3::ZERO || sync.angular_velocity() != Vec3::ZERO
-            };
-            self.smoothing.source(self.smoothing.pose_key(support)).is_none()
-                && self.world.get(support).is_some_and(is_moving)
-        })
+        self.smoothing.source(self.smoothing.pose_key(entity)).is_none()
+            && self.world.get(entity).is_some_and(is_moving)
     }
 }
 
@@ -215,12 +232,13 @@ impl Smoothing {
         &mut self,
         world: &mut World,
         machine: &dyn Machine,
+        pose_type: &ComponentType,
         entity: Entity,
         plain: Pose,
     ) -> Pose {
         let Some(mut transit) = self.transits.remove(&entity) else { return plain };
         let is_crossing = self.prepare_bases(world, machine, entity);
-        let pose = self.work_out(world, entity, plain, is_crossing, &mut transit);
+        let pose = self.work_out(world, pose_type, entity, plain, is_crossing, &mut transit);
         if is_crossing || (pose.is_some() && (transit.is_exact || transit.offset != Vec3::ZERO)) {
             self.transits.insert(entity, transit);
         }
@@ -254,6 +272,7 @@ impl Smoothing {
     fn work_out(
         &self,
         world: &World,
+        pose_type: &ComponentType,
         entity: Entity,
         plain: Pose,
         is_crossing: bool,
@@ -262,7 +281,8 @@ impl Smoothing {
         let playback = self.playbacks.get(self.pose_key(entity))?;
         let time = playback.clock.playhead.shown;
         let budget = Cell::new(8 * MAX_CHAIN);
-        let past = Past { smoothing: self, world, sampler: playback.source.sampler, budget };
+        let past =
+            Past { smoothing: self, world, pose_type, sampler: playback.source.sampler, budget };
         let origin = basis::mount(world, entity, plain.basis)?.place(world);
         let as_shown = compose(origin, plain.transform);
         let exact = past.place(entity, time)?;
