@@ -140,6 +140,23 @@ fn an_owner_walks_on_through_a_new_parent() {
 }
 
 #[test]
+fn an_owner_that_comes_out_of_a_hidden_parent_is_first_seen_in_its_place() {
+    let (mut net, [_, owner, watcher]) = three_players(drawn_game);
+    let rule = HiddenFrom(vec![net.client_entity(watcher)]);
+    let bunker = net.spawn((SyncTransform::default(), Transform::from_xyz(40.0, 3.0, -7.0), rule));
+    let avatar = net.spawn_for(owner, (fine(SyncTransform::from_owner()), ChildOf(bunker)));
+    net.run_for(secs(1));
+    insert_on(&mut net, owner, avatar, walks(2.0));
+    net.run_for(secs(2));
+    reparent_in_place(net.server(), avatar, None);
+    while net.replica(watcher, avatar).is_none() {
+        net.step();
+    }
+    assert!(drawn(&mut net, watcher, avatar).distance(drawn(&mut net, owner, avatar)) < 1.0);
+    assert_speeds(&drawn_velocities(&mut net, [watcher], avatar, 90), 0.0..=3.0);
+}
+
+#[test]
 fn a_seat_that_the_server_gives_an_owner_is_exact_however_near() {
     let (mut net, [_, owner, _]) = three_players(drawn_game);
     let car = net.spawn((SyncTransform::default(), Transform::from_xyz(5.1, 0.0, 0.0)));

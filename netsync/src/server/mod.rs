@@ -75,7 +75,7 @@ use crate::{
         resources::SyncedResource,
         sight::{interest, rooms, view::ChangedViews, visibility, visibility::AnyRuleChanged},
         simulation::spawning,
-        transform,
+        transform::{self, former_parent::FormerParentWatch},
     },
 };
 
@@ -107,6 +107,7 @@ pub(crate) struct Server {
     reparented: Vec<Entity>,
     riders: RiderWatch,
     rings: RingWatch,
+    former_parents: FormerParentWatch,
     speed_checks: SpeedChecks,
     forgotten: Forgotten,
     pub(crate) overload: Overloads,
@@ -186,6 +187,7 @@ impl Server {
             reparented: Vec::new(),
             riders: RiderWatch::new(world),
             rings: RingWatch::new(world),
+            former_parents: FormerParentWatch::new(world),
             speed_checks: SpeedChecks::new(world),
             forgotten: Forgotten::new(&schema),
             overload: Overloads::default(),
@@ -384,6 +386,7 @@ fn prepare_tick(world: &mut World) {
         }
         server.footings.update(world, &mut commands);
         server.riders.update(world, &mut commands);
+        server.former_parents.update(world, &mut commands);
         server.rings.update(world, &server.peers, &server.groups, &mut commands);
         server.speed_checks.refresh_limits(world, &mut commands);
     });

@@ -138,7 +138,7 @@ impl Decoder<'_> {
             ids.in_scope(parent).is_none()
                 && basis::mount(self.world, replica.local, basis).is_none()
         };
-        let parent = basis.entity().filter(|_| !basis.is_platform());
+        let parent = basis.entity().filter(|_| basis.is_parent());
         is_sampled && !(parent.is_some_and(is_unknown) && is_new_basis())
     }
 

@@ -52,6 +52,10 @@ impl Basis {
         Self(id << Self::KIND_BITS | kind)
     }
 
+    pub(crate) fn is_parent(self) -> bool {
+        self.0 % (1 << Self::KIND_BITS) == Self::PARENT
+    }
+
     pub(crate) fn is_platform(self) -> bool {
         self.0 % (1 << Self::KIND_BITS) == Self::PLATFORM
     }

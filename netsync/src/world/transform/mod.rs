@@ -3,11 +3,13 @@
 //! - [`synced`] makes one component on the wire of a `Transform` and its [`SyncTransform`].
 //! - A [`pose`] is what that sends of the `Transform`. It counts from a [`basis`], which is the
 //!   entity's parent or, for a [rider](riding), its platform.
-//! - [`placing`] keeps the `Transform` right while the basis is not the parent.
+//! - [`placing`] keeps the `Transform` right while the basis is not the parent, and
+//!   [`former_parent`] tells new viewers where such a basis was.
 //! - [`synced_velocity`] sends how fast it moves, and [`velocity`] measures that.
 
 pub(crate) mod basis;
 pub(crate) mod blended;
+pub(crate) mod former_parent;
 pub(crate) mod max_speed;
 pub(crate) mod placing;
 pub(crate) mod pose;
@@ -202,6 +204,7 @@ pub(crate) fn plugin(app: &mut App) {
     synced_velocity::register(app);
     basis::plugin(app);
     riding::plugin(app);
+    former_parent::plugin(app);
     max_speed::plugin(app);
 }
 

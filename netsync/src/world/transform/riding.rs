@@ -9,6 +9,7 @@ use netsync_derive::NetSync;
 use super::{
     SyncTransform,
     basis::{self, Basis},
+    former_parent,
     placing::{self, Displaced},
     pose::Pose,
     space::world_pose,
@@ -199,11 +200,17 @@ fn find_held_mount(world: &mut World, entity: Entity, machine: &dyn Machine) {
 
 /// Looks for the entity that a basis names, unless it is known where the basis is.
 pub(crate) fn find_mount(world: &mut World, entity: Entity, basis: Basis, machine: &dyn Machine) {
-    if basis::mount(world, entity, basis).is_none_or(|mount| mount.is_gone(world))
+    let known = basis::mount(world, entity, basis);
+    if known.is_none_or(|mount| mount.is_gone(world))
         && let Some(base) = basis.entity().and_then(|server| machine.local(server))
         && world.get::<Transform>(base).is_some()
     {
         basis::mount_on(world, entity, basis, base);
+    } else if known.is_none()
+        && let Some(mount) = former_parent::mount(world, entity, basis)
+        && let Some(mut bases) = world.get_mut(entity)
+    {
+        basis::remember(&mut bases, mount);
     }
 }
 
