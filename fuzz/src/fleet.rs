@@ -15,7 +15,7 @@ use crate::{
     Reached,
     game::Value,
     input::{self, FRAME, Step},
-    machine::{Client, Server},
+    machine::{self, Client, Server},
     wire::{Framer, Pipe},
 };
 
@@ -33,11 +33,6 @@ const FROM_TARGET: u8 = 4;
 /// The real time that the sockets' threads get after a step.
 const PAUSE: Duration = Duration::from_micros(300);
 const LOCALHOST: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
-
-fn run_frame(server: &mut Server, client: &mut Client, elapsed: Duration) {
-    server.machine.wait(elapsed);
-    client.machine.wait(elapsed);
-}
 
 /// Has the client ask a socket, which answers with `status`, and reads the details in that.
 fn answer(client: &mut Client, status: &[u8]) {
@@ -84,7 +79,7 @@ pub(crate) fn attack(server: &mut Server, client: &mut Client, steps: &[Step]) -
     server.machine.world().insert_resource(Listing::new("fuzz").with_details(&Value::Nothing));
     client.start_with_target(ClientConfig::from_transport(clients), Some(couriers));
     for _ in 0..12 {
-        run_frame(server, client, FRAME);
+        machine::run_frame(server, client, FRAME);
     }
 
     let listening = server.machine.world().resource::<ListeningOn>().clone();
@@ -104,7 +99,7 @@ pub(crate) fn attack(server: &mut Server, client: &mut Client, steps: &[Step]) -
             FROM_TARGET => framer.frame(true, step.bytes, |packet| target.put(packet)),
             _ => {}
         }
-        run_frame(server, client, step.pause);
+        machine::run_frame(server, client, step.pause);
     }
     client.stop();
     server.stop()

@@ -185,6 +185,12 @@ impl Client {
     }
 }
 
+/// Runs a frame on both machines, after this much time.
+pub(crate) fn run_frame(server: &mut Server, client: &mut Client, elapsed: Duration) {
+    server.machine.wait(elapsed);
+    client.machine.wait(elapsed);
+}
+
 thread_local! {
     /// Logged in this run by anything but netsync's limiter, whose target is the crate's bare name.
     static LINES: Cell<usize> = const { Cell::new(0) };

@@ -12,7 +12,7 @@ use netsync::{ConnectToken, PrivateKey, ServerKey, prelude::*};
 use crate::{
     Reached,
     input::{self, Step},
-    machine::{Client, Server},
+    machine::{self, Client, Server},
 };
 
 const SECRET: [u8; 32] = [7; 32];
@@ -138,8 +138,7 @@ impl Path {
 
     fn run_frame(&mut self, server: &mut Server, client: &mut Client, elapsed: Duration) {
         if !elapsed.is_zero() {
-            server.machine.wait(elapsed);
-            client.machine.wait(elapsed);
+            machine::run_frame(server, client, elapsed);
             thread::sleep(PAUSE);
             self.forward();
         }

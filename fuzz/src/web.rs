@@ -13,7 +13,7 @@ use netsync::{ConnectToken, PrivateKey, prelude::*};
 use crate::{
     Reached,
     input::{self, Step},
-    machine::{Client, Server},
+    machine::{self, Client, Server},
 };
 
 /// The real time that the sockets' threads get after each frame.
@@ -91,8 +91,7 @@ impl Path {
 
     fn run_frame(&mut self, server: &mut Server, client: &mut Client, elapsed: Duration) {
         if !elapsed.is_zero() {
-            server.machine.wait(elapsed);
-            client.machine.wait(elapsed);
+            machine::run_frame(server, client, elapsed);
             thread::sleep(PAUSE);
             self.forward();
         }
