@@ -148,7 +148,8 @@ fn an_owner_that_comes_out_of_a_hidden_parent_is_first_seen_in_its_place() {
     net.run_for(secs(1));
     insert_on(&mut net, owner, avatar, walks(2.0));
     net.run_for(secs(2));
-    reparent_in_place(net.server(), avatar, None);
+    net.server().entity_mut(avatar).remove_parent_in_place();
+    net.edit::<Transform>(bunker).translation.y = -1000.0;
     while net.replica(watcher, avatar).is_none() {
         net.step();
     }

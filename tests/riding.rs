@@ -348,11 +348,16 @@ fn ship(net: &mut TestNet, is_level_object: bool, players: [TestClient; 2]) -> E
 
 #[test]
 fn a_host_shows_no_jump_when_an_owner_boards_a_platform_with_another_interval() {
-    for (own, platforms) in [(33, 500), (100, 500), (50, 200), (200, 33)] {
+    let cases = [(33, 500, false), (100, 500, false), (200, 33, false), (33, 1000, true)];
+    for (own, platforms, is_rewindable) in cases {
         let (mut net, [host, owner, _]) = three_players(lifts);
         let with_interval = |sync, interval| fine(sync).with_interval(millis(interval));
         let sync = with_interval(SyncTransform::default(), platforms);
         let ship = net.spawn((sync, Rideable::new(100.0), walks(2.0)));
+        if is_rewindable {
+            // It is then sampled in every tick.
+            net.server().entity_mut(ship).insert(Rewindable);
+        }
         let avatar = net.spawn_for(owner, with_interval(SyncTransform::from_owner(), own));
         net.run_for(secs(2));
         insert_on(&mut net, owner, avatar, walks(1.0));

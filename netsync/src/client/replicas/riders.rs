@@ -1,12 +1,17 @@
 //! A client's part in placing the entities that count from a platform or from a former parent.
 
 use bevy_ecs::prelude::*;
+use typed_index_collections::TiVec;
 
-use super::{ComponentKey, Ids, Replicas, predicted::PredictedSet};
+use super::{ComponentKey, Ids, ReceivedMeta, Replicas, predicted::PredictedSet};
 use crate::{
-    base::{index::TableIndex, running::Running},
+    base::{
+        index::{RowIndex, TableIndex},
+        running::Running,
+        time::Millis,
+    },
     client::{Client, owner::OwnerWrites, smoothing::Smoothing},
-    schema::Schema,
+    schema::{Schema, store::Store},
     world::transform::riding::{self, Machine},
 };
 
@@ -17,6 +22,16 @@ pub(crate) struct ClientMachine<'a> {
     predicted: &'a PredictedSet,
     schema: &'a Schema,
     pose_table: TableIndex,
+    store: &'a Store,
+    metas: &'a TiVec<TableIndex, TiVec<RowIndex, ReceivedMeta>>,
+}
+
+impl ClientMachine<'_> {
+    /// The interval at which the entity's pose is sampled, which may be shorter than its own.
+    pub(crate) fn pose_interval(&self, entity: Entity) -> Option<Millis> {
+        let row = self.store.row(entity, self.pose_table)?;
+        Some(self.metas[self.pose_table][row].motion.timing.interval)
+    }
 }
 
 impl Machine for ClientMachine<'_> {
@@ -44,6 +59,8 @@ impl Replicas {
             predicted: &self.predicted,
             schema: &self.schema,
             pose_table,
+            store: &self.store,
+            metas: &self.metas,
         };
         (&mut self.smoothing, &self.schema, machine)
     }

@@ -7,7 +7,7 @@ use crate::{
     base::running::Running,
     client::{
         Client,
-        replicas::{ComponentKey, Replicas},
+        replicas::{ComponentKey, Replicas, riders::ClientMachine},
     },
     schema::{
         Schema,
@@ -16,7 +16,7 @@ use crate::{
     },
     world::{
         steps::Steps,
-        transform::{self, blended::Blended, placing, riding::Machine},
+        transform::{self, blended::Blended, placing},
     },
 };
 
@@ -35,7 +35,7 @@ impl Smoothing {
         &mut self,
         world: &mut World,
         schema: &Schema,
-        machine: &dyn Machine,
+        machine: &ClientMachine,
         mode: Mode,
     ) {
         self.settled = true;
@@ -72,7 +72,7 @@ impl Smoothing {
         let ty = &schema.components[self.pose_table];
         for entity in entities {
             let pose =
-                self.pose_in_transit(world, machine, ty, entity, *typed(&*in_transit[&entity][0]));
+                self.pose_in_transit(world, machine, entity, *typed(&*in_transit[&entity][0]));
             self.put(world, self.pose_key(entity), ty, &[Box::new(pose)], mode);
             placing::place(world, entity);
         }

@@ -23,7 +23,8 @@ use super::{
 };
 use crate::{
     base::{interpolate::Interpolate, time::Millis},
-    schema::{access::typed, component::ComponentType},
+    client::replicas::riders::ClientMachine,
+    schema::access::typed,
     world::transform::{
         SyncTransform,
         basis::{self, Basis},
@@ -126,7 +127,7 @@ fn pose_of(keyframe: &Keyframe) -> &Pose {
 struct Past<'a> {
     smoothing: &'a Smoothing,
     world: &'a World,
-    pose_type: &'a ComponentType,
+    machine: &'a ClientMachine<'a>,
     sampler: Sampler,
     /// How many more entities may be looked at, since a server could send a ring of them.
     budget: Cell<usize>,
@@ -209,10 +210,7 @@ impl Past<'_> {
         let supports =
             bases.flat_map(|base| [base].into_iter().chain(placing::supports(self.world, base)));
         let moved_here = supports.filter(|&support| self.is_moved_here(support));
-        moved_here
-            .filter_map(|support| self.pose_type.own_interval(self.world, support))
-            .max()
-            .map(Millis::from)
+        moved_here.filter_map(|support| self.machine.pose_interval(support)).max()
     }
 
     /// Whether the entity has a `SyncTransform` that this machine is moving.
@@ -231,14 +229,13 @@ impl Smoothing {
     pub(super) fn pose_in_transit(
         &mut self,
         world: &mut World,
-        machine: &dyn Machine,
-        pose_type: &ComponentType,
+        machine: &ClientMachine,
         entity: Entity,
         plain: Pose,
     ) -> Pose {
         let Some(mut transit) = self.transits.remove(&entity) else { return plain };
         let is_crossing = self.prepare_bases(world, machine, entity);
-        let pose = self.work_out(world, pose_type, entity, plain, is_crossing, &mut transit);
+        let pose = self.work_out(world, machine, entity, plain, is_crossing, &mut transit);
         if is_crossing || (pose.is_some() && (transit.is_exact || transit.offset != Vec3::ZERO)) {
             self.transits.insert(entity, transit);
         }
@@ -272,7 +269,7 @@ impl Smoothing {
     fn work_out(
         &self,
         world: &World,
-        pose_type: &ComponentType,
+        machine: &ClientMachine,
         entity: Entity,
         plain: Pose,
         is_crossing: bool,
@@ -282,7 +279,7 @@ impl Smoothing {
         let time = playback.clock.playhead.shown;
         let budget = Cell::new(8 * MAX_CHAIN);
         let past =
-            Past { smoothing: self, world, pose_type, sampler: playback.source.sampler, budget };
+            Past { smoothing: self, world, machine, sampler: playback.source.sampler, budget };
         let origin = basis::mount(world, entity, plain.basis)?.place(world);
         let as_shown = compose(origin, plain.transform);
         let exact = past.place(entity, time)?;

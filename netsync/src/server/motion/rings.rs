@@ -32,7 +32,7 @@ impl RingWatch {
     }
 
     /// Queues the changes. A platform stays listed while the rider carries it and the rider's owner
-    /// sees it, so the list tells nothing about a hidden entity.
+    /// sees it, so the list doesn't tell what becomes of a platform that is hidden.
     pub(crate) fn update(
         &mut self,
         world: &World,

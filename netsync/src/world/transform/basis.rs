@@ -90,12 +90,21 @@ pub(crate) struct Mount {
     pub(super) last_place: Transform,
     /// On the server: when it stopped being a basis that the entity may have.
     pub(crate) left_at: Option<Duration>,
+    /// On the server: where in the world it was at that time.
+    pub(super) left_place: Transform,
 }
 
 impl Mount {
     pub(crate) fn new(basis: Basis, entity: Option<Entity>) -> Self {
         let nowhere = Transform::IDENTITY;
-        Self { basis, entity, offset: nowhere, last_place: nowhere, left_at: None }
+        Self {
+            basis,
+            entity,
+            offset: nowhere,
+            last_place: nowhere,
+            left_at: None,
+            left_place: nowhere,
+        }
     }
 
     /// A basis that moves with the local entity `base`.
@@ -106,7 +115,7 @@ impl Mount {
 
     /// Marks it as one that the entity has stopped having at this time.
     pub(crate) fn left(self, now: Duration) -> Self {
-        Self { left_at: Some(now), ..self }
+        Self { left_at: Some(now), left_place: self.last_place, ..self }
     }
 
     /// The place from which `child` counts now. It does without stand-ins, as they go with their

@@ -59,7 +59,7 @@ impl FormerParentWatch {
                 && mount(world, entity, basis).is_none()
                 && let Some(mount) = basis::mount(world, entity, basis)
             {
-                let place = mount.place(world).into();
+                let place = mount.left_place.into();
                 commands.entity(entity).try_insert(FormerParent { basis, place });
             }
         }

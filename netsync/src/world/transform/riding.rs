@@ -198,7 +198,8 @@ fn find_held_mount(world: &mut World, entity: Entity, machine: &dyn Machine) {
     }
 }
 
-/// Looks for the entity that a basis names, unless it is known where the basis is.
+/// Unless it is known where a basis is, looks for the entity that it names, or else takes its place from
+/// the server's word on a former parent.
 pub(crate) fn find_mount(world: &mut World, entity: Entity, basis: Basis, machine: &dyn Machine) {
     let known = basis::mount(world, entity, basis);
     if known.is_none_or(|mount| mount.is_gone(world))
