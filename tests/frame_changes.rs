@@ -158,6 +158,29 @@ fn an_owner_that_comes_out_of_a_hidden_parent_is_first_seen_in_its_place() {
 }
 
 #[test]
+fn a_parent_that_an_owner_has_left_does_not_take_it_along_to_a_pool_or_a_teleport() {
+    for is_pooled in [false, true] {
+        let (mut net, [_, owner, _]) = three_players(drawn_game);
+        let pod = net.spawn((SyncTransform::default(), Transform::from_xyz(40.0, 3.0, -7.0)));
+        let avatar = net.spawn_for(owner, (SyncTransform::from_owner(), ChildOf(pod)));
+        net.run_for(secs(1));
+        insert_on(&mut net, owner, avatar, walks(2.0));
+        net.run_for(secs(1));
+        net.server().entity_mut(avatar).remove_parent_in_place();
+        let far = Transform::from_xyz(0.0, -1000.0, 0.0);
+        if is_pooled {
+            net.server().entity_mut(pod).insert((Disabled, far));
+        } else {
+            net.server().commands().entity(pod).teleport(far);
+        }
+        for _ in 0..60 {
+            net.step();
+            assert_eq!(net.edit::<Transform>(avatar).translation.y, 3.0, "{is_pooled}");
+        }
+    }
+}
+
+#[test]
 fn a_seat_that_the_server_gives_an_owner_is_exact_however_near() {
     let (mut net, [_, owner, _]) = three_players(drawn_game);
     let car = net.spawn((SyncTransform::default(), Transform::from_xyz(5.1, 0.0, 0.0)));

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use bevy_ecs::{
+    entity_disabling::Disabled,
     prelude::*,
     world::{CommandQueue, DeferredWorld},
 };
@@ -157,13 +158,21 @@ impl Server {
         }
         match mount.left_at {
             Some(left_at) if now - left_at > GRACE => placing::release(world, entity),
-            Some(_) => {}
-            None => {
-                if let Some(mut bases) = world.get_mut::<Bases>(entity) {
-                    basis::remember(&mut bases, mount.left(now));
-                }
+            Some(_) if mount.entity.is_some_and(|base| self.is_taken_away(world, base)) => {
+                basis::remember_on(world, entity, mount.where_left());
             }
+            Some(_) => {}
+            None => basis::remember_on(world, entity, mount.left(now)),
         }
+    }
+
+    /// Whether the entity, or anything that it moves with, teleports or is in a pool. What has left it
+    /// must not go along.
+    fn is_taken_away(&self, world: &World, base: Entity) -> bool {
+        [base].into_iter().chain(placing::supports(world, base)).any(|support| {
+            self.published.forced.get(&support) == Some(&Force::Teleport)
+                || world.get::<Disabled>(support).is_some()
+        })
     }
 }
 

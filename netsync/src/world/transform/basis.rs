@@ -118,6 +118,11 @@ impl Mount {
         Self { left_at: Some(now), left_place: self.last_place, ..self }
     }
 
+    /// Has it stand where the entity left it, and no longer move with anything.
+    pub(crate) fn where_left(self) -> Self {
+        Self { entity: None, offset: self.left_place, ..self }
+    }
+
     /// The place from which `child` counts now. It does without stand-ins, as they go with their
     /// child.
     pub(crate) fn above(world: &World, child: Entity, basis: Basis) -> Self {
@@ -225,7 +230,11 @@ pub(crate) fn remember(bases: &mut Bases, mount: Mount) {
 
 /// Has the basis move with the local entity `base`.
 pub(crate) fn mount_on(world: &mut World, entity: Entity, basis: Basis, base: Entity) {
-    let mount = Mount::on(world, basis, base);
+    remember_on(world, entity, Mount::on(world, basis, base));
+}
+
+/// As [`remember`], for an entity in the world.
+pub(crate) fn remember_on(world: &mut World, entity: Entity, mount: Mount) {
     if let Some(mut bases) = world.get_mut::<Bases>(entity) {
         remember(&mut bases, mount);
     }

@@ -209,9 +209,8 @@ pub(crate) fn find_mount(world: &mut World, entity: Entity, basis: Basis, machin
         basis::mount_on(world, entity, basis, base);
     } else if known.is_none()
         && let Some(mount) = former_parent::mount(world, entity, basis)
-        && let Some(mut bases) = world.get_mut(entity)
     {
-        basis::remember(&mut bases, mount);
+        basis::remember_on(world, entity, mount);
     }
 }
 
