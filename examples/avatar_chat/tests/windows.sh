@@ -113,13 +113,16 @@ kill -KILL "$ana_pid"
 expect garden.log '\* Ana left'
 kill -TERM "$server"
 expect Ken.log 'The server shut down'
+listed='the list has the server at 192.168.77.1'
+expect Ken.log "$listed"
 shot join-screen
 
 # The join screen says why a join fails.
 xdotool key Return
 expect Ken.log 'No server answered'
 
-# The first server in its list is the one on the other machine.
+# The search then starts anew, and the first server that it finds is the one on the other machine.
+expect Ken.log "$listed" 2
 xdotool mousemove --window "$ken" 660 325 sleep 1 click 1
 expect garden.log '^\[lobby\] \* Ken joined'
 echo "The windows agree; the screenshots are in $out."

@@ -70,6 +70,7 @@ fn show(
     }
     for (entity, server) in &servers {
         if shown.len() < MAX_ROWS && !shown.contains(&server.address) {
+            debug!("the list has the server at {}", server.address);
             shown.push(server.address);
             let color = if server.is_compatible { Color::WHITE } else { MUTED };
             let shape =
